@@ -1,0 +1,72 @@
+/* What a program hands to the driver (PTX text, a fatbin or its wrapper, a cubin), and the PTX inside. */
+#ifndef NEUTRINO_IMAGE_IMAGE_H
+#define NEUTRINO_IMAGE_IMAGE_H
+
+#include "base/error.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum image_kind { IMAGE_PTX, IMAGE_FATBIN, IMAGE_CUBIN };
+
+struct image_target {
+    uint32_t sm;
+    char suffix; /* 'a', 'f' or 0 */
+};
+
+struct image;
+
+/* For a pointer passed to the driver, which comes with no size. Follows a fatbin wrapper. The bytes are
+ * copied unless `preserved` promises that they outlive the image. Nothing is decompressed yet. */
+struct image *image_from_driver(const void *data, bool preserved, struct error *err);
+
+/* For untrusted bytes, such as a file's. Copies them, and never reads past `size`. */
+struct image *image_from_bytes(const void *data, size_t size, struct error *err);
+
+void image_free(struct image *image);
+enum image_kind image_kind_of(const struct image *image);
+
+/* The code of an image that one device would run. Everything belongs to the image. */
+struct image_code {
+    struct image_target target;
+    const char *ptx; /* NUL-terminated, and for that same target; or NULL */
+    size_t ptx_size;
+    const char *why_no_ptx; /* then one sentence: the reason, and the compiler flag that cures it */
+    const void *cubin;      /* or NULL, if the driver would compile the PTX */
+    size_t cubin_size;
+    const char *ptxas_options; /* as recorded by the compiler, or "" */
+};
+
+/* Chooses as the driver does for a device of compute capability `sm` (90 for 9.0), or with 0 the newest
+ * target that has PTX. NULL sets `err`: the image is corrupt, or has nothing for that device.
+ * The result is kept, so asking again is cheap. Not thread-safe within an image. */
+const struct image_code *image_code_for(struct image *image, uint32_t sm, struct error *err);
+
+/* A kernel's machine code in `code->cubin`, which identifies it when there is no PTX. */
+bool image_kernel_text(const struct image_code *code, const char *kernel, const void **text, size_t *size);
+
+struct image_resources {
+    uint32_t registers;
+    uint32_t stack_bytes;  /* per thread: local arrays and spills */
+    uint32_t shared_bytes; /* static */
+    uint32_t code_bytes;
+};
+
+bool image_kernel_resources(const struct image_code *code, const char *kernel,
+                            struct image_resources *resources);
+
+/* Source lines of PTX that came out of a cubin, and so lost its .loc directives. */
+struct image_lines;
+
+/* Joins the cubin's line tables. A cubin that has none gives an empty result. The caller frees it. */
+struct image_lines *image_lines_read(const struct image_code *code, struct error *err);
+
+/* The outermost source position of line `ptx_line` (from 1) of `code->ptx`. `file` belongs to `lines`. */
+bool image_lines_find(const struct image_lines *lines, uint32_t ptx_line, const char **file, uint32_t *line);
+void image_lines_free(struct image_lines *lines);
+
+/* Calls `visit` on each fatbin in a host executable, library or object, until it returns false. */
+bool image_each_embedded(const char *path, bool (*visit)(void *context, const void *fatbin, size_t size),
+                         void *context, struct error *err);
+
+#endif

@@ -1,0 +1,67 @@
+-- The only build description. It serves premake 5 and the 4.3 that Debian 12 packages.
+local premake4 = _PREMAKE_VERSION:match "^4" ~= nil
+
+newoption { trigger = "cuda", value = "DIR", description = "The CUDA toolkit, for its headers" }
+newoption { trigger = "build", value = "DIR", description = "Where everything generated goes" }
+newoption { trigger = "sanitize", value = "LIST", description = "As for -fsanitize" }
+
+local root = path.getabsolute "."
+local build = path.getabsolute(_OPTIONS.build or "build")
+local private = build .. "/lib/neutrino"
+
+local declare_workspace = premake4 and solution or workspace
+declare_workspace "neutrino"
+configurations { "release" }
+location(build .. "/make")
+language "C"
+includedirs { "core" }
+defines { "_GNU_SOURCE" }
+buildoptions {
+  "-std=c11 -O2 -g -fPIC -fvisibility=hidden -pthread -Wall -Wextra -Werror",
+  "-isystem " .. (_OPTIONS.cuda or "/usr/local/cuda") .. "/include",
+}
+linkoptions { "-pthread" }
+-- Without this, both versions strip what they link.
+if premake4 then
+  flags { "Symbols" }
+else
+  symbols "On"
+end
+if _OPTIONS.sanitize then
+  buildoptions { "-fno-omit-frame-pointer -fsanitize=" .. _OPTIONS.sanitize }
+  linkoptions { "-fsanitize=" .. _OPTIONS.sanitize }
+end
+
+-- Premake 4 names objects by base name, so file names must be unique within a project.
+local function component(name, what, folder, sources)
+  project(name)
+  kind(what)
+  targetdir(folder)
+  objdir(build .. "/obj/" .. name)
+  files(sources)
+end
+
+local function archive(name, folder) component(name, "StaticLib", build .. "/obj", { folder .. "/**.c" }) end
+
+-- `exports` is a version script that lists the library's symbols.
+local function shared_library(name, folder, soname, sources, exports)
+  component(name, "SharedLib", folder, sources)
+  targetprefix ""
+  targetname(soname)
+  targetextension ""
+  linkoptions {
+    "-Wl,-soname," .. soname,
+    "-Wl,-Bsymbolic,--no-undefined,--as-needed",
+    "-Wl,--version-script=" .. path.getrelative(build .. "/make", root .. "/" .. exports),
+  }
+end
+
+archive("base", "core/base")
+
+archive("ptx", "core/ptx")
+
+-- The CPU device.
+
+-- Probing.
+
+-- What only the specs use.
