@@ -62,6 +62,9 @@ archive("ptx", "core/ptx")
 
 -- The CPU device.
 
+archive("engine", "core/cpu/engine")
+buildoptions { "-fopenmp-simd -fno-math-errno -fno-trapping-math -ffp-contract=off -fno-strict-aliasing" }
+
 -- Probing.
 
 -- What only the specs use.

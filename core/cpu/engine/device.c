@@ -1,0 +1,68 @@
+/* The limits of each architecture, and occupancy. */
+#include "cpu/engine/engine.h"
+
+enum { KIB = 1024, SM_COUNT = 16, REGISTER_GRANULE = 256, SCHEDULERS = 4 };
+
+static const struct {
+    uint32_t sm, threads, blocks, shared_kib, reserved_kib, l2_mib;
+} architectures[] = {
+    {75, 1024, 16, 64, 0, 4},  {80, 2048, 32, 164, 1, 40}, {86, 1536, 16, 100, 1, 6},
+    {87, 1536, 16, 164, 1, 4}, {89, 1536, 24, 100, 1, 48}, {90, 2048, 32, 228, 1, 50},
+};
+
+bool engine_describe(uint32_t sm, struct engine_device *device)
+{
+    for (size_t i = 0; i < COUNT_OF(architectures); i++) {
+        if (architectures[i].sm != sm)
+            continue;
+        *device = (struct engine_device){
+            .sm = sm,
+            .sm_count = SM_COUNT,
+            .clock_khz = 1000 * 1000,
+            .max_block = {1024, 1024, 64},
+            .max_grid = {INT32_MAX, 65535, 65535},
+            .threads_per_block = 1024,
+            .threads_per_sm = architectures[i].threads,
+            .blocks_per_sm = architectures[i].blocks,
+            .registers_per_sm = 64 * KIB,
+            .shared_per_block = 48 * KIB,
+            .shared_per_block_optin = (architectures[i].shared_kib - architectures[i].reserved_kib) * KIB,
+            .shared_per_sm = architectures[i].shared_kib * KIB,
+            .reserved_shared_per_block = architectures[i].reserved_kib * KIB,
+            .constant_bytes = 64 * KIB,
+            .l2_bytes = architectures[i].l2_mib * KIB * KIB,
+            .portable_cluster = sm >= 90 ? 8 : 0,
+            .max_cluster = sm >= 90 ? 16 : 0,
+            .ptx_version = 90,
+            .memory_bytes = UINT64_C(16) << 30,
+        };
+        return true;
+    }
+    return false;
+}
+
+static uint64_t round_up(uint64_t value, uint64_t unit)
+{
+    return (value + unit - 1) / unit * unit;
+}
+
+static uint64_t least(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+uint32_t engine_occupancy(const struct engine_device *device, uint32_t threads, uint32_t registers,
+                          uint64_t shared_bytes)
+{
+    if (threads == 0 || threads > device->threads_per_block || shared_bytes > device->shared_per_block_optin)
+        return 0;
+    uint32_t warps = (threads + 31) / 32;
+    uint64_t blocks = least(device->blocks_per_sm, device->threads_per_sm / 32 / warps);
+    if (registers) {
+        /* Each scheduler has its own quarter of the register file. */
+        uint64_t per_warp = round_up((uint64_t)registers * 32, REGISTER_GRANULE);
+        blocks = least(blocks, device->registers_per_sm / SCHEDULERS / per_warp * SCHEDULERS / warps);
+    }
+    uint64_t shared = round_up(shared_bytes + device->reserved_shared_per_block, device->sm < 80 ? 256 : 128);
+    return (uint32_t)(shared ? least(blocks, device->shared_per_sm / shared) : blocks);
+}
