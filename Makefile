@@ -1,8 +1,45 @@
-# The front door. premake5.lua describes the build.
-CUDA ?= /usr/local/cuda
-MAKEFLAGS += --no-print-directory
+# The front door. premake5.lua describes the build, and .make/ holds the scripts.
+#
+#   make               install what is missing, and build
+#   make demo          probe a naive and a tiled transpose
+#   make test          run the specs; FILES="spec/plot" chooses files or folders
+#   make test-vendor   run the specs that need NVIDIA's large tools
+#   make lint          check the sources; takes FILES
+#   make format        format the sources; takes FILES
+#   make bench         run the benchmarks; takes FILES
+#   make gpu-check     pack the end-to-end checks for a machine with a GPU
+#   make clean         remove build/
+#
+# CUDA_HOME=DIR chooses the toolkit, JOBS=N the parallelism, and SANITIZE=LIST builds apart with -fsanitize=LIST.
 
-.PHONY: all
+FILES :=
+
+.PHONY: all demo test test-vendor lint format bench gpu-check clean
+
 all:
-	@premake4 --file=premake5.lua --cuda=$(CUDA) gmake >/dev/null
-	@$(MAKE) -s -j2 -C build/make
+	@.make/setup
+	@.make/build
+
+demo: all
+	@.make/demo
+
+test: all
+	@.make/test $(FILES)
+
+test-vendor: all
+	@.make/test spec/vendor
+
+lint: all
+	@.make/lint $(FILES)
+
+format:
+	@.make/lint --format $(FILES)
+
+bench: all
+	@.make/bench $(FILES)
+
+gpu-check: all
+	@.make/lua spec/gpu-check/pack.lua
+
+clean:
+	@rm -rf build

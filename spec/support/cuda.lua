@@ -4,7 +4,7 @@ local shell = require "spec.support.shell"
 local cuda = {}
 
 --- Set-up leaves build/cuda pointing at the toolkit.
-cuda.home = shell.exists(shell.build .. "/cuda") and shell.build .. "/cuda" or "/usr/local/cuda"
+cuda.home = shell.exists(shell.root .. "/build/cuda") and shell.root .. "/build/cuda" or "/usr/local/cuda"
 cuda.include = cuda.home .. "/include"
 cuda.lib = cuda.home .. "/lib64"
 cuda.nvcc = cuda.home .. "/bin/nvcc"

@@ -27,7 +27,7 @@ local function capture(command)
   return (output:gsub("\n$", ""))
 end
 
---- Absolute paths. `make BUILD=...` sets NEUTRINO_BUILD.
+--- Absolute paths. `make` sets NEUTRINO_BUILD, which differs under SANITIZE.
 shell.root = capture "pwd -P"
 shell.build = os.getenv "NEUTRINO_BUILD" or shell.root .. "/build"
 shell.neutrino = shell.build .. "/bin/neutrino"

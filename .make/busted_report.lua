@@ -1,0 +1,25 @@
+-- A busted output handler: what failed or was skipped, then the line of counts that .make/test adds up.
+return function()
+  local busted = require "busted"
+  local handler = require "busted.outputHandlers.base"()
+
+  local function show(verdict, results)
+    for _, result in ipairs(results) do
+      local message = result.message or ""
+      if type(message) ~= "string" then message = require("pl.pretty").write(message) end
+      if verdict == "error" and result.trace then message = message .. (result.trace.traceback or "") end
+      io.write(("  %s: %s\n"):format(verdict, result.name), (message:gsub("([^\n]+)\n*", "    %1\n")))
+    end
+  end
+
+  busted.subscribe({ "exit" }, function()
+    show("skipped", handler.pendings)
+    show("failed", handler.failures)
+    show("error", handler.errors)
+    local failed = handler.failuresCount + handler.errorsCount
+    io.write(("%d passed, %d failed, %d skipped\n"):format(handler.successesCount, failed, handler.pendingsCount))
+    return nil, true
+  end)
+
+  return handler
+end
