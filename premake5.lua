@@ -60,6 +60,9 @@ archive("base", "core/base")
 
 archive("ptx", "core/ptx")
 
+-- What links this also links elf, zstd and lz4.
+archive("image", "core/image")
+
 -- The CPU device.
 
 archive("engine", "core/cpu/engine")
@@ -68,3 +71,6 @@ buildoptions { "-fopenmp-simd -fno-math-errno -fno-trapping-math -ffp-contract=o
 -- Probing.
 
 -- What only the specs use.
+
+component("describe_image", "ConsoleApp", build .. "/spec", { "spec/image/describe.c" })
+links { "image", "base", "elf", "zstd", "lz4" }

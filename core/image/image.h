@@ -26,6 +26,12 @@ struct image *image_from_bytes(const void *data, size_t size, struct error *err)
 void image_free(struct image *image);
 enum image_kind image_kind_of(const struct image *image);
 
+/* The PTX of one translation unit. */
+struct image_unit {
+    const char *ptx; /* NUL-terminated */
+    size_t size;
+};
+
 /* The code of an image that one device would run. Everything belongs to the image. */
 struct image_code {
     struct image_target target;
@@ -35,12 +41,29 @@ struct image_code {
     const void *cubin;      /* or NULL, if the driver would compile the PTX */
     size_t cubin_size;
     const char *ptxas_options; /* as recorded by the compiler, or "" */
+    bool ptx_from_cubin;       /* so it has no .loc directives; see image_lines_read */
+    /* Code linked from several units has no `ptx`, but may have the PTX of each, which needs linking again.
+     * Where there is `ptx`, it is the only unit. */
+    const struct image_unit *units;
+    size_t unit_count;
 };
 
 /* Chooses as the driver does for a device of compute capability `sm` (90 for 9.0), or with 0 the newest
  * target that has PTX. NULL sets `err`: the image is corrupt, or has nothing for that device.
  * The result is kept, so asking again is cheap. Not thread-safe within an image. */
 const struct image_code *image_code_for(struct image *image, uint32_t sm, struct error *err);
+
+/* For a device that executes only PTX. Like image_code_for, but where the chosen machine code has no PTX of
+ * its own, gives the newest other PTX that the device can compile, if there is any. */
+const struct image_code *image_runnable_for(struct image *image, uint32_t sm, struct error *err);
+
+/* Whether the image has any code for that device. It tells image_code_for's two failures apart. */
+bool image_fits(const struct image *image, uint32_t sm);
+
+/* Calls `visit` on each kernel and variable that `code->cubin` defines, until it returns false. */
+void image_each_symbol(const struct image_code *code,
+                       bool (*visit)(void *context, const char *name, bool is_kernel, size_t size),
+                       void *context);
 
 /* A kernel's machine code in `code->cubin`, which identifies it when there is no PTX. */
 bool image_kernel_text(const struct image_code *code, const char *kernel, const void **text, size_t *size);

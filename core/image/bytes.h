@@ -1,0 +1,43 @@
+/* Little-endian fields at any alignment. The caller has checked the bounds. */
+#ifndef NEUTRINO_IMAGE_BYTES_H
+#define NEUTRINO_IMAGE_BYTES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+struct bytes {
+    const uint8_t *at;
+    size_t size;
+};
+
+static inline uint64_t read_unsigned(const uint8_t *at, size_t width)
+{
+    uint64_t value = 0;
+    memcpy(&value, at, width);
+    return value;
+}
+
+static inline uint16_t read_u16(const uint8_t *at)
+{
+    return (uint16_t)read_unsigned(at, 2);
+}
+
+static inline uint32_t read_u32(const uint8_t *at)
+{
+    return (uint32_t)read_unsigned(at, 4);
+}
+
+static inline uint64_t read_u64(const uint8_t *at)
+{
+    return read_unsigned(at, 8);
+}
+
+/* Whether `length` bytes at `offset` lie within `size`, however large the two are. */
+static inline bool within(uint64_t size, uint64_t offset, uint64_t length)
+{
+    return offset <= size && length <= size - offset;
+}
+
+#endif

@@ -1,0 +1,211 @@
+/* Recognises an image by its magic and lists its entries. choose.c picks among them. */
+#include "image/contents.h"
+#include "image/cubin.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+struct wrapper {
+    uint32_t magic;
+    uint32_t version;
+    const uint8_t *fatbin;
+    const uint8_t *const *objects; /* in the version for linked code; ends with NULL */
+};
+
+enum { WRAPPER_LINKED = 2 };
+
+void *image_adopt(struct image *image, void *block, struct error *err)
+{
+    if (!block || buffer_append(&image->blocks, (const void *)&block, sizeof block))
+        return block;
+    free(block);
+    error_set(err, "out of memory");
+    return NULL;
+}
+
+static bool keep(struct image *image, struct bytes *bytes, bool preserved, struct error *err)
+{
+    if (preserved)
+        return true;
+    void *copy = image_adopt(image, malloc(bytes->size + 1), err);
+    if (!copy)
+        return error_set(err, "out of memory for an image of %zu bytes", bytes->size);
+    bytes->at = memcpy(copy, bytes->at, bytes->size);
+    return true;
+}
+
+static bool add_whole(struct image *image, enum entry_kind kind, struct image_target target,
+                      struct bytes bytes, struct error *err)
+{
+    struct entry entry = {.kind = kind,
+                          .target = target,
+                          .payload = bytes,
+                          .unpacked_size = bytes.size,
+                          .options = text_of("")};
+    return buffer_append(&image->entries, &entry, sizeof entry) || error_set(err, "out of memory");
+}
+
+/* Past white space and comments. */
+static const char *skip_blanks(const char *at, const char *end)
+{
+    while (at < end) {
+        struct text rest = text_between(at, end);
+        const char *close = text_starts(rest, "//") ? "\n" : text_starts(rest, "/*") ? "*/" : NULL;
+        if (close) {
+            const char *found = memmem(at + 2, rest.length - 2, close, strlen(close));
+            at = found ? found + strlen(close) : end;
+        } else if (isspace((unsigned char)*at)) {
+            at++;
+        } else {
+            break;
+        }
+    }
+    return at;
+}
+
+/* PTX opens with .version and then .target, whose list may hold options before the architecture. */
+static bool read_ptx_target(struct text ptx, struct image_target *target, struct error *err)
+{
+    const char *end = text_end(ptx),
+               *at = skip_blanks(ptx.at + (text_starts(ptx, "\xEF\xBB\xBF") ? 3 : 0), end);
+    if (!text_starts(text_between(at, end), ".version"))
+        return error_set(err, "not a fatbin, a cubin or PTX: expected .version at byte %td", at - ptx.at);
+    for (; at < end && *at != ';' && *at != '{'; at = skip_blanks(at + 1, end)) {
+        struct text rest = text_between(at, end);
+        if (!text_starts(rest, "sm_") && !text_starts(rest, "compute_"))
+            continue;
+        at += *at == 's' ? strlen("sm_") : strlen("compute_");
+        for (; at < end && isdigit((unsigned char)*at) && target->sm < 1000; at++)
+            target->sm = target->sm * 10 + (uint32_t)(*at - '0');
+        if (at < end && (*at == 'a' || *at == 'f'))
+            target->suffix = *at;
+        break;
+    }
+    return target->sm || error_set(err, "corrupt PTX: no .target such as sm_80 before byte %td", at - ptx.at);
+}
+
+static bool add_ptx(struct image *image, struct bytes bytes, bool preserved, struct error *err)
+{
+    struct image_target target = {0};
+    image->kind = IMAGE_PTX;
+    bytes.size = strnlen((const char *)bytes.at, bytes.size);
+    return read_ptx_target((struct text){(const char *)bytes.at, bytes.size}, &target, err) &&
+           keep(image, &bytes, preserved, err) && add_whole(image, ENTRY_PTX, target, bytes, err);
+}
+
+static bool add_cubin(struct image *image, struct bytes bytes, bool preserved, struct error *err)
+{
+    struct cubin cubin;
+    image->kind = IMAGE_CUBIN;
+    if (!keep(image, &bytes, preserved, err) || !cubin_open(&cubin, bytes, err))
+        return false;
+    struct image_target target = cubin_target(&cubin);
+    cubin_close(&cubin);
+    return add_whole(image, ENTRY_CUBIN, target, bytes, err);
+}
+
+static bool add_fatbin(struct image *image, struct bytes bytes, bool preserved, uint32_t object,
+                       struct error *err)
+{
+    image->kind = IMAGE_FATBIN;
+    return keep(image, &bytes, preserved, err) && fatbin_read(bytes, object, &image->entries, err);
+}
+
+/* Compares a byte at a time, since `data` may be a string shorter than the magic. */
+static bool has_magic(const void *data, size_t size, uint32_t magic)
+{
+    return size >= sizeof magic && strncmp(data, (const char *)&magic, sizeof magic) == 0;
+}
+
+static bool is_elf(const void *data, size_t size)
+{
+    return has_magic(data, size, read_u32((const uint8_t *)ELFMAG));
+}
+
+static bool add_unsized(struct image *image, const uint8_t *data, bool preserved, uint32_t object,
+                        struct error *err)
+{
+    if (has_magic(data, SIZE_MAX, FATBIN_MAGIC))
+        return add_fatbin(image, (struct bytes){data, fatbin_size(data)}, preserved, object, err);
+    if (object != 0)
+        return error_set(err, "corrupt fatbin at byte 0 of linked object %u: not a fatbin's header", object);
+    if (is_elf(data, SIZE_MAX))
+        return add_cubin(image, (struct bytes){data, cubin_size(data)}, preserved, err);
+    return add_ptx(image, (struct bytes){data, strlen((const char *)data)}, preserved, err);
+}
+
+static bool add_wrapped(struct image *image, const void *data, bool preserved, struct error *err)
+{
+    struct wrapper wrapper;
+    memcpy(&wrapper, data, sizeof wrapper);
+    if (!wrapper.fatbin)
+        return error_set(err, "corrupt fatbin wrapper at byte 8: it points to nothing");
+    if (!add_unsized(image, wrapper.fatbin, preserved, 0, err))
+        return false;
+    for (uint32_t i = 0; wrapper.version == WRAPPER_LINKED && wrapper.objects && wrapper.objects[i]; i++)
+        if (!add_unsized(image, wrapper.objects[i], preserved, i + 1, err))
+            return false;
+    return true;
+}
+
+static bool add_sized(struct image *image, struct bytes bytes, struct error *err)
+{
+    if (has_magic(bytes.at, bytes.size, FATBIN_WRAPPER_MAGIC))
+        return error_set(err,
+                         "byte 0 starts a fatbin wrapper, whose pointers mean nothing outside a program");
+    if (has_magic(bytes.at, bytes.size, FATBIN_MAGIC))
+        return add_fatbin(image, bytes, false, 0, err);
+    if (is_elf(bytes.at, bytes.size))
+        return add_cubin(image, bytes, false, err);
+    return add_ptx(image, bytes, false, err);
+}
+
+static struct image *new_image(const void *data, struct error *err)
+{
+    struct image *image = data ? calloc(1, sizeof *image) : NULL;
+    if (!image)
+        error_set(err, data ? "out of memory" : "the image is empty at byte 0");
+    return image;
+}
+
+static struct image *finish(struct image *image, bool ok)
+{
+    if (ok)
+        return image;
+    image_free(image);
+    return NULL;
+}
+
+struct image *image_from_driver(const void *data, bool preserved, struct error *err)
+{
+    struct image *image = new_image(data, err);
+    if (!image)
+        return NULL;
+    if (has_magic(data, SIZE_MAX, FATBIN_WRAPPER_MAGIC))
+        return finish(image, add_wrapped(image, data, preserved, err));
+    return finish(image, add_unsized(image, data, preserved, 0, err));
+}
+
+struct image *image_from_bytes(const void *data, size_t size, struct error *err)
+{
+    struct image *image = new_image(data, err);
+    return finish(image, image && add_sized(image, (struct bytes){data, size}, err));
+}
+
+void image_free(struct image *image)
+{
+    if (!image)
+        return;
+    for (size_t i = 0; i < BUFFER_COUNT(image->blocks, void *); i++)
+        free(BUFFER_ITEMS(image->blocks, void *)[i]);
+    buffer_free(&image->blocks);
+    buffer_free(&image->entries);
+    table_free(&image->choices);
+    arena_free(&image->arena);
+    free(image);
+}
+
+enum image_kind image_kind_of(const struct image *image)
+{
+    return image->kind;
+}
