@@ -12,7 +12,7 @@
 #include "ptx/opcodes.h"
 #include "ptx/types.h"
 
-enum { PTX_MAX_NESTING = 256, PTX_MAX_REGISTERS = 1 << 26 };
+enum { PTX_MAX_NESTING = 256, PTX_MAX_DIMENSIONS = 4, PTX_MAX_REGISTERS = 1 << 26 };
 
 enum ptx_linkage { PTX_INTERNAL, PTX_VISIBLE, PTX_EXTERN, PTX_WEAK, PTX_COMMON };
 
@@ -21,6 +21,9 @@ struct ptx_variable {
     struct text name;
     struct text text;        /* the declaration, from its first directive to its last token */
     struct text initializer; /* what follows '=', or empty; see ptx_read_initializer */
+    struct text head;        /* the directives of `text`, which several variables may share */
+    uint64_t dimensions[PTX_MAX_DIMENSIONS];
+    uint8_t dimension_count;
     enum ptx_space space;
     enum ptx_type type;
     enum ptx_linkage linkage;
@@ -70,6 +73,12 @@ struct ptx_operand {
                                 .x to .w on a vector register are folded into `index` instead */
     bool component;          /* one of .x to .w was folded */
 };
+
+/* Whether the operand has `elements`. */
+static inline bool ptx_is_compound(const struct ptx_operand *operand)
+{
+    return operand->kind >= PTX_OPERAND_ADDRESS && operand->kind <= PTX_OPERAND_PAIR;
+}
 
 /* An opcode such as ld.global.nc.v4.f32, decoded once and shared by the instructions that spell it so. */
 struct ptx_opcode {

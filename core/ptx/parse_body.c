@@ -1,0 +1,285 @@
+/* Function bodies: instructions, labels, declarations and scopes. */
+#include "ptx/parser.h"
+
+enum { LONGEST_OPCODE = 255, MOST_MODIFIERS = 32 };
+
+/* A statement that names labels, which may be defined after it. */
+struct unresolved {
+    uint32_t statement;
+    uint32_t scope;
+};
+
+static void decode_modifier(struct ptx_opcode *opcode, struct text modifier)
+{
+    enum ptx_type type = ptx_type_named(modifier);
+    enum ptx_space space = ptx_space_named(modifier);
+    if (type != PTX_NONE && opcode->type_count < COUNT_OF(opcode->types))
+        opcode->types[opcode->type_count++] = type;
+    else if (space != PTX_SPACE_GENERIC && opcode->space_count < COUNT_OF(opcode->spaces))
+        opcode->spaces[opcode->space_count++] = space;
+    else if (text_is(modifier, "v2") || text_is(modifier, "v4") || text_is(modifier, "v8"))
+        opcode->vector = (uint8_t)(modifier.at[1] - '0');
+}
+
+static const struct ptx_opcode *intern_opcode(struct parser *p, struct text text)
+{
+    struct ptx_opcode *opcode = table_get(&p->module->opcodes, text);
+    if (opcode)
+        return opcode;
+    opcode = parser_alloc(p, sizeof *opcode);
+    const char *at = memcpy(parser_alloc(p, text.length + 1), text.at, text.length);
+    opcode->text = (struct text){at, text.length};
+    opcode->vector = 1;
+    const char *dot = strchrnul(at, '.');
+    opcode->op = ptx_op_named(text_between(at, dot));
+    struct text modifiers[MOST_MODIFIERS];
+    while (*dot) {
+        if (opcode->modifier_count == MOST_MODIFIERS)
+            parser_fail(p, "an opcode may have at most %d modifiers", MOST_MODIFIERS);
+        at = dot + 1;
+        dot = strchrnul(at, '.');
+        modifiers[opcode->modifier_count++] = text_between(at, dot);
+        decode_modifier(opcode, text_between(at, dot));
+    }
+    opcode->modifiers = arena_copy(&p->module->arena, modifiers, opcode->modifier_count * sizeof *modifiers);
+    parser_need_memory(p, opcode->modifiers && table_put(&p->module->opcodes, opcode->text, opcode));
+    return opcode;
+}
+
+/* `text` has been read. Hand-written PTX may put blanks between the parts of an opcode. */
+static const struct ptx_opcode *parse_opcode(struct parser *p, struct text text)
+{
+    if (p->token.kind != TOKEN_DIRECTIVE && text.length <= LONGEST_OPCODE)
+        return intern_opcode(p, text);
+    char joined[LONGEST_OPCODE];
+    size_t length = 0;
+    for (;; lexer_advance(p)) {
+        if (length + text.length > sizeof joined)
+            parser_fail(p, "an opcode may have at most %d characters", LONGEST_OPCODE);
+        memcpy(joined + length, text.at, text.length);
+        length += text.length;
+        if (p->token.kind != TOKEN_DIRECTIVE)
+            return intern_opcode(p, (struct text){joined, length});
+        text = p->token.text;
+    }
+}
+
+static void parse_operands(struct parser *p, struct ptx_statement *statement, enum ptx_op op)
+{
+    if (!lexer_at(p, ';')) {
+        do {
+            struct ptx_operand operand = parse_operand(p, op);
+            parser_push(p, &p->operands, &operand, sizeof operand);
+            statement->operand_count++;
+        } while (lexer_accept(p, ','));
+    }
+    if (!lexer_accept(p, ';'))
+        parser_expected(p, "',' or ';'");
+    statement->operands = parser_keep(p, &p->operands, 0);
+}
+
+static void skip_to_semicolon(struct parser *p)
+{
+    while (!lexer_accept(p, ';')) {
+        if (p->token.kind == TOKEN_END)
+            parser_expected(p, "';'");
+        lexer_advance(p);
+    }
+}
+
+static uint32_t next_statement(const struct parser *p)
+{
+    return (uint32_t)BUFFER_COUNT(p->statements, struct ptx_statement);
+}
+
+/* What follows "name:". */
+static void parse_labelled(struct parser *p, struct ptx_statement *statement, struct text name)
+{
+    scopes_declare_label(p, name, next_statement(p));
+    statement->kind = PTX_TARGETS;
+    if (lexer_accept_word(p, ".branchtargets")) {
+        parse_operands(p, statement, PTX_OP_BRA);
+    } else if (lexer_accept_word(p, ".calltargets")) {
+        parse_operands(p, statement, PTX_OP_UNKNOWN);
+    } else if (lexer_accept_word(p, ".callprototype")) {
+        statement->kind = PTX_PROTOTYPE;
+        skip_to_semicolon(p);
+    } else {
+        statement->kind = PTX_LABEL;
+        statement->text = name;
+    }
+}
+
+static void parse_guard(struct parser *p, struct ptx_statement *statement)
+{
+    struct ptx_operand *guard = parser_alloc(p, sizeof *guard);
+    *guard = parse_name(p);
+    if (guard->kind != PTX_OPERAND_REGISTER || guard->variable->type != PTX_PRED)
+        parser_fail(p, "the guard '%.*s' is not a predicate register", TEXT_ARGS(guard->text));
+    statement->guard = guard;
+}
+
+static void parse_instruction_or_label(struct parser *p, struct ptx_statement *statement)
+{
+    if (lexer_accept(p, '@'))
+        parse_guard(p, statement);
+    struct text word = p->token.text;
+    if (p->token.kind != TOKEN_NAME)
+        parser_expected(p, "an instruction");
+    lexer_advance(p);
+    if (!statement->guard && lexer_accept(p, ':')) {
+        parse_labelled(p, statement, word);
+        return;
+    }
+    statement->kind = PTX_INSTRUCTION;
+    statement->opcode = parse_opcode(p, word);
+    parse_operands(p, statement, statement->opcode->op);
+}
+
+static uint64_t parse_position(struct parser *p, struct ptx_location *location)
+{
+    location->file = lexer_expect_count(p);
+    location->line = lexer_expect_count(p);
+    uint64_t column = p->token.kind == TOKEN_INTEGER ? lexer_expect_count(p) : 0;
+    return (uint64_t)location->file << 48 ^ (uint64_t)location->line << 16 ^ column;
+}
+
+/* .loc FILE LINE COLUMN [, function_name LABEL [+ N], inlined_at FILE LINE COLUMN] */
+static void parse_loc(struct parser *p, struct ptx_location *source)
+{
+    struct scopes *scopes = &p->scopes;
+    uint64_t position = parse_position(p, source);
+    while (lexer_accept(p, ',')) {
+        if (lexer_accept_word(p, "inlined_at")) {
+            const struct ptx_location *outer = table_get_id(&scopes->inlined, parse_position(p, source));
+            if (outer)
+                *source = *outer;
+        } else if (lexer_accept_word(p, "function_name")) {
+            lexer_advance(p);
+            if (lexer_accept(p, '+'))
+                lexer_expect_count(p);
+        } else {
+            parser_expected(p, "function_name or inlined_at");
+        }
+    }
+    struct ptx_location *known = table_get_id(&scopes->inlined, position);
+    if (!known) {
+        known = arena_alloc(&scopes->arena, sizeof *known);
+        parser_need_memory(p, known && table_put_id(&scopes->inlined, position, known));
+    }
+    *known = *source;
+}
+
+static void parse_local_declaration(struct parser *p)
+{
+    const char *start = p->token.text.at;
+    enum ptx_linkage linkage;
+    parse_linkage(p, &linkage);
+    if (!at_declaration(p))
+        parser_expected(p, "a declaration or an instruction");
+    size_t first = BUFFER_COUNT(p->variables, struct ptx_variable *);
+    parse_declaration(p, start, linkage);
+    for (size_t i = first; i < BUFFER_COUNT(p->variables, struct ptx_variable *); i++)
+        scopes_declare(p, BUFFER_ITEMS(p->variables, struct ptx_variable *)[i]);
+}
+
+static void parse_statement(struct parser *p, struct ptx_location source)
+{
+    struct ptx_statement statement = {.line = p->token.line, .source = source};
+    const char *start = p->token.text.at;
+    p->has_forward_names = false;
+    if (lexer_accept(p, '{')) {
+        statement.kind = PTX_SCOPE_OPEN;
+        scopes_open(p);
+    } else if (lexer_accept(p, '}')) {
+        statement.kind = PTX_SCOPE_CLOSE;
+        scopes_close(p);
+    } else if (p->token.kind != TOKEN_DIRECTIVE) {
+        parse_instruction_or_label(p, &statement);
+    } else if (lexer_accept_word(p, ".pragma")) {
+        statement.kind = PTX_PRAGMA;
+        skip_to_semicolon(p);
+    } else {
+        statement.kind = PTX_DECLARATION;
+        parse_local_declaration(p);
+    }
+    if (!statement.text.at)
+        statement.text = text_between(start, p->previous_end);
+    if (p->has_forward_names) {
+        struct unresolved unresolved = {next_statement(p), p->scopes.current};
+        parser_push(p, &p->unresolved, &unresolved, sizeof unresolved);
+    }
+    parser_push(p, &p->statements, &statement, sizeof statement);
+}
+
+static void resolve_labels(struct parser *p, const struct unresolved *user, struct ptx_operand *operands,
+                           uint32_t count)
+{
+    struct ptx_statement *statements = BUFFER_ITEMS(p->statements, struct ptx_statement);
+    const struct ptx_opcode *opcode = statements[user->statement].opcode;
+    for (struct ptx_operand *operand = operands; operand < operands + count; operand++) {
+        if (ptx_is_compound(operand))
+            resolve_labels(p, user, operand->elements, operand->count);
+        if (operand->kind != PTX_OPERAND_LABEL)
+            continue;
+        if (scopes_find_label(p, user->scope, operand->text, &operand->index)) {
+            statements[operand->index].targeted = true;
+        } else if (opcode && opcode->op == PTX_OP_UNKNOWN) {
+            operand->kind = PTX_OPERAND_SPECIAL;
+        } else {
+            p->token.line = statements[user->statement].line;
+            parser_fail(p, "'%.*s' is not declared", TEXT_ARGS(operand->text));
+        }
+    }
+}
+
+static void parse_body(struct parser *p, void *argument)
+{
+    struct ptx_function *function = p->function = argument;
+    function->register_count = 0;
+    scopes_open(p);
+    for (uint32_t i = 0; i < function->result_count; i++)
+        scopes_declare(p, function->results[i]);
+    for (uint32_t i = 0; i < function->param_count; i++)
+        scopes_declare(p, function->params[i]);
+    scopes_open(p);
+    lexer_expect(p, '{');
+
+    struct ptx_location source = {0};
+    while (p->scopes.depth > 2 || !lexer_at(p, '}')) {
+        if (lexer_accept_word(p, ".loc"))
+            parse_loc(p, &source);
+        else if (text_is(p->token.text, ".file"))
+            lexer_skip_line(p);
+        else if (!lexer_accept(p, ';'))
+            parse_statement(p, source);
+    }
+
+    for (size_t i = 0; i < BUFFER_COUNT(p->unresolved, struct unresolved); i++) {
+        const struct unresolved *user = &BUFFER_ITEMS(p->unresolved, struct unresolved)[i];
+        struct ptx_statement *statement = &BUFFER_ITEMS(p->statements, struct ptx_statement)[user->statement];
+        resolve_labels(p, user, statement->operands, statement->operand_count);
+    }
+    uint32_t statement_count = next_statement(p);
+    uint32_t variable_count = (uint32_t)BUFFER_COUNT(p->variables, struct ptx_variable *);
+    function->statements = parser_keep(p, &p->statements, 0);
+    function->variables = parser_keep(p, &p->variables, 0);
+    function->statement_count = statement_count;
+    function->variable_count = variable_count;
+    function->parsed = true;
+}
+
+bool ptx_parse_body(struct ptx_module *module, struct ptx_function *function, struct error *err)
+{
+    return function->parsed || !function->body_text.length ||
+           parser_run(module, function->body_text, function->body_line, err, parse_body, function);
+}
+
+bool ptx_has_modifier(const struct ptx_opcode *opcode, const char *modifier)
+{
+    struct text wanted = text_of(modifier);
+    for (unsigned i = 0; i < opcode->modifier_count; i++)
+        if (text_equal(opcode->modifiers[i], wanted))
+            return true;
+    return false;
+}
