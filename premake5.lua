@@ -18,7 +18,7 @@ includedirs { "core" }
 defines { "_GNU_SOURCE" }
 buildoptions {
   "-std=c11 -O2 -g -fPIC -fvisibility=hidden -pthread -Wall -Wextra -Werror",
-  "-isystem " .. (_OPTIONS.cuda or "/usr/local/cuda") .. "/include",
+  "-isystem '" .. (_OPTIONS.cuda or "/usr/local/cuda") .. "/include'",
 }
 linkoptions { "-pthread" }
 -- Without this, both versions strip what they link.
