@@ -36,8 +36,7 @@ local function fingerprint(argv)
 end
 
 local function compile_command(sources, flags)
-  -- The wheels have no stub of libcuda, so there the CPU device is what -lcuda finds.
-  local libraries = { "-L" .. cuda.lib .. "/stubs", "-L" .. cuda.cpu }
+  local libraries = { "-L" .. cuda.lib .. "/stubs" }
   if not sources[1]:match "%.c$" then return append({ cuda.nvcc }, sources, flags, libraries) end
   local cc = { "cc", "-std=c11", "-D_GNU_SOURCE", "-O1", "-g", "-Wall", "-Wextra", "-Werror", "-pthread" }
   local headers = { "-isystem", cuda.include }
