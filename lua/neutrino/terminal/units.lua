@@ -21,7 +21,7 @@ local LARGEST_EXACT_COUNT = 1e9 - 1
 ---@param decimals? integer
 ---@return string
 function units.fixed(value, decimals)
-  local whole, fraction = ("%." .. (decimals or 0) .. "f"):format(math.abs(value)):match "^(%d+)(.*)"
+  local whole, fraction = ("%%.%df"):format(decimals or 0):format(math.abs(value)):match "^(%d+)(.*)"
   local digits = whole:reverse():gsub("%d%d%d", "%0,"):gsub(",$", ""):reverse() .. fraction
   return (value < 0 and digits:find "[1-9]" and "-" or "") .. digits
 end
@@ -74,7 +74,25 @@ function units.format(value, unit)
     return significant(value / divisor) .. " " .. name
   end
   local number = math.abs(value) > LARGEST_EXACT_COUNT and units.brief(value) or significant(value)
+  if number == "1" and unit == "cycles" then return "1 cycle" end
   return (unit == nil or unit == "count" or unit == "") and number or number .. " " .. unit
+end
+
+--- As `format`, but bytes and times are never rounded: "1.25 MiB", or else "1,281 KiB".
+---@param value number
+---@param unit? string
+---@return string
+function units.exact(value, unit)
+  local ladder = units.ladders[unit]
+  for rung = ladder and #ladder.names or 0, 1, -1 do
+    local scaled = value / ladder.factor ^ (rung - 1)
+    local digits = units.fixed(scaled, 2):gsub("%.?0*$", "")
+    if math.abs(scaled) >= 1 and tonumber((digits:gsub(",", ""))) == scaled then
+      return digits .. " " .. ladder.names[rung]
+    end
+  end
+  return value == math.floor(value) and not ladder and unit ~= "ratio" and units.fixed(value)
+    or units.format(value, unit)
 end
 
 return units

@@ -1,0 +1,85 @@
+--- The part of cairo that plots use. The library is loaded at the first call.
+local ffi = require "ffi"
+
+ffi.cdef [[
+  typedef struct _cairo cairo_t;
+  typedef struct _cairo_surface cairo_surface_t;
+  typedef struct _cairo_pattern cairo_pattern_t;
+  typedef struct _cairo_font_options cairo_font_options_t;
+  typedef struct { double x_bearing, y_bearing, width, height, x_advance, y_advance; } cairo_text_extents_t;
+
+  const char *cairo_status_to_string(int status);
+
+  cairo_surface_t *cairo_image_surface_create(int format, int width, int height);
+  unsigned char *cairo_image_surface_get_data(cairo_surface_t *);
+  cairo_surface_t *cairo_svg_surface_create(const char *path, double width, double height);
+  int cairo_surface_write_to_png(cairo_surface_t *, const char *path);
+  int cairo_surface_status(cairo_surface_t *);
+  void cairo_surface_mark_dirty(cairo_surface_t *);
+  void cairo_surface_finish(cairo_surface_t *);
+  void cairo_surface_destroy(cairo_surface_t *);
+
+  cairo_t *cairo_create(cairo_surface_t *);
+  int cairo_status(cairo_t *);
+  void cairo_destroy(cairo_t *);
+  void cairo_save(cairo_t *);
+  void cairo_restore(cairo_t *);
+  void cairo_translate(cairo_t *, double x, double y);
+  void cairo_scale(cairo_t *, double x, double y);
+  void cairo_rotate(cairo_t *, double angle);
+
+  void cairo_set_source_rgba(cairo_t *, double red, double green, double blue, double alpha);
+  void cairo_set_source_surface(cairo_t *, cairo_surface_t *, double x, double y);
+  cairo_pattern_t *cairo_get_source(cairo_t *);
+  void cairo_pattern_set_filter(cairo_pattern_t *, int filter);
+  void cairo_set_line_width(cairo_t *, double width);
+  void cairo_set_line_join(cairo_t *, int join);
+  void cairo_set_dash(cairo_t *, const double *dashes, int count, double offset);
+
+  void cairo_new_path(cairo_t *);
+  void cairo_move_to(cairo_t *, double x, double y);
+  void cairo_line_to(cairo_t *, double x, double y);
+  void cairo_rectangle(cairo_t *, double x, double y, double width, double height);
+  void cairo_arc(cairo_t *, double x, double y, double radius, double from, double to);
+  void cairo_fill(cairo_t *);
+  void cairo_stroke(cairo_t *);
+  void cairo_clip(cairo_t *);
+  void cairo_paint(cairo_t *);
+
+  cairo_font_options_t *cairo_font_options_create(void);
+  void cairo_font_options_set_antialias(cairo_font_options_t *, int antialias);
+  void cairo_font_options_set_hint_style(cairo_font_options_t *, int style);
+  void cairo_font_options_set_hint_metrics(cairo_font_options_t *, int metrics);
+  void cairo_font_options_destroy(cairo_font_options_t *);
+  void cairo_set_font_options(cairo_t *, const cairo_font_options_t *);
+  void cairo_select_font_face(cairo_t *, const char *family, int slant, int weight);
+  void cairo_set_font_size(cairo_t *, double size);
+  void cairo_text_extents(cairo_t *, const char *text, cairo_text_extents_t *);
+  void cairo_show_text(cairo_t *, const char *text);
+]]
+
+local library
+
+--- Functions and constants, without their prefix.
+---@type table<string, any>
+local cairo = {
+  FORMAT_ARGB32 = 0,
+  FORMAT_RGB24 = 1,
+  FILTER_NEAREST = 3,
+  LINE_JOIN_ROUND = 1,
+  ANTIALIAS_GRAY = 2,
+  HINT_STYLE_NONE = 1,
+  HINT_METRICS_OFF = 1,
+}
+
+return setmetatable(cairo, {
+  __index = function(_, name)
+    if not library then
+      local loaded, result = pcall(ffi.load, "libcairo.so.2")
+      if not loaded then error("plots need cairo (on Debian, the package libcairo2): " .. tostring(result), 0) end
+      library = result
+    end
+    cairo[name] = library["cairo_" .. name]
+    return cairo[name]
+  end,
+})
