@@ -4,7 +4,6 @@ local ffi = require "ffi"
 ffi.cdef [[
   typedef struct _cairo cairo_t;
   typedef struct _cairo_surface cairo_surface_t;
-  typedef struct _cairo_pattern cairo_pattern_t;
   typedef struct _cairo_font_options cairo_font_options_t;
   typedef struct { double x_bearing, y_bearing, width, height, x_advance, y_advance; } cairo_text_extents_t;
 
@@ -30,8 +29,6 @@ ffi.cdef [[
 
   void cairo_set_source_rgba(cairo_t *, double red, double green, double blue, double alpha);
   void cairo_set_source_surface(cairo_t *, cairo_surface_t *, double x, double y);
-  cairo_pattern_t *cairo_get_source(cairo_t *);
-  void cairo_pattern_set_filter(cairo_pattern_t *, int filter);
   void cairo_set_line_width(cairo_t *, double width);
   void cairo_set_line_join(cairo_t *, int join);
   void cairo_set_dash(cairo_t *, const double *dashes, int count, double offset);
@@ -43,7 +40,6 @@ ffi.cdef [[
   void cairo_arc(cairo_t *, double x, double y, double radius, double from, double to);
   void cairo_fill(cairo_t *);
   void cairo_stroke(cairo_t *);
-  void cairo_clip(cairo_t *);
   void cairo_paint(cairo_t *);
 
   cairo_font_options_t *cairo_font_options_create(void);
@@ -65,7 +61,6 @@ local library
 local cairo = {
   FORMAT_ARGB32 = 0,
   FORMAT_RGB24 = 1,
-  FILTER_NEAREST = 3,
   LINE_JOIN_ROUND = 1,
   ANTIALIAS_GRAY = 2,
   HINT_STYLE_NONE = 1,

@@ -118,18 +118,12 @@ function Canvas:text(line, x, y, style)
   cairo.restore(context)
 end
 
----@param context ffi.cdata*
----@param box neutrino.Box
-local function trace_box(context, box)
-  local left, top = canvas.snap(box.left), canvas.snap(box.top)
-  cairo.rectangle(context, left, top, canvas.snap(box.right) - left, canvas.snap(box.bottom) - top)
-end
-
 ---@param box neutrino.Box
 ---@param fill neutrino.Colour
 ---@param opacity? number
 function Canvas:fill(box, fill, opacity)
-  trace_box(self.context, box)
+  local left, top = canvas.snap(box.left), canvas.snap(box.top)
+  cairo.rectangle(self.context, left, top, canvas.snap(box.right) - left, canvas.snap(box.bottom) - top)
   set_colour(self.context, fill, opacity)
   cairo.fill(self.context)
 end
@@ -158,25 +152,52 @@ function Canvas:line(points, pen)
   cairo.stroke(context)
 end
 
---- Stretches pixels over a box, without smoothing.
+--- For each pixel from `start` on, which of `count` cells between `from` and `to` is under it, or -1.
+---@param start number
+---@param pixels integer
+---@param from number
+---@param to number
+---@param count integer
+---@return ffi.cdata*
+local function cells_under(start, pixels, from, to, count)
+  local cells = ffi.new("int32_t[?]", pixels)
+  for i = 0, pixels - 1 do
+    local cell = math.floor((start + (i + 0.5) / PNG_SCALE - from) / (to - from) * count)
+    cells[i] = cell >= 0 and cell < count and cell or -1
+  end
+  return cells
+end
+
+--- Stretches cells over a box. They are enlarged here, since many programs that read SVG would blur them.
 ---@param columns integer
 ---@param rows integer
----@param paint fun(pixels: ffi.cdata*) sets premultiplied 0xAARRGGBB values, by rows from the top; they start clear
+---@param paint fun(cells: ffi.cdata*) sets premultiplied 0xAARRGGBB values, by rows from the top; they start clear
 ---@param box neutrino.Box
 ---@param clip? neutrino.Box
 function Canvas:image(columns, rows, paint, box, clip)
-  local context = self.context
-  local surface = ffi.gc(cairo.image_surface_create(cairo.FORMAT_ARGB32, columns, rows), cairo.surface_destroy)
+  clip = clip or box
+  local left, top = canvas.snap(clip.left), canvas.snap(clip.top)
+  local width, height = (canvas.snap(clip.right) - left) * PNG_SCALE, (canvas.snap(clip.bottom) - top) * PNG_SCALE
+  local cells = ffi.new("uint32_t[?]", columns * rows)
+  paint(cells)
+  local across = cells_under(left, width, box.left, box.right, columns)
+  local down = cells_under(top, height, box.top, box.bottom, rows)
+
+  local surface = ffi.gc(cairo.image_surface_create(cairo.FORMAT_ARGB32, width, height), cairo.surface_destroy)
   if cairo.surface_status(surface) ~= 0 then error("no memory for an image", 0) end
-  paint(ffi.cast("uint32_t *", cairo.image_surface_get_data(surface)))
+  local pixels = ffi.cast("uint32_t *", cairo.image_surface_get_data(surface))
+  for y = 0, height - 1 do
+    for x = 0, down[y] >= 0 and width - 1 or -1 do
+      if across[x] >= 0 then pixels[y * width + x] = cells[down[y] * columns + across[x]] end
+    end
+  end
   cairo.surface_mark_dirty(surface)
+
+  local context = self.context
   cairo.save(context)
-  trace_box(context, clip or box)
-  cairo.clip(context)
-  cairo.translate(context, box.left, box.top)
-  cairo.scale(context, (box.right - box.left) / columns, (box.bottom - box.top) / rows)
+  cairo.translate(context, left, top)
+  cairo.scale(context, 1 / PNG_SCALE, 1 / PNG_SCALE)
   cairo.set_source_surface(context, surface, 0, 0)
-  cairo.pattern_set_filter(cairo.get_source(context), cairo.FILTER_NEAREST)
   cairo.paint(context)
   cairo.restore(context)
   cairo.surface_destroy(ffi.gc(surface, nil))

@@ -19,7 +19,7 @@ local STRIDE = COLUMNS + 8
 local ROW_BYTES = STRIDE * ffi.sizeof "double"
 
 local Doubles = ffi.typeof "double[?]"
-local Points = ffi.typeof("struct { double x, y, weight, miss; int32_t row, slot; }[$]", BLOCK)
+local Points = ffi.typeof("struct { double x, y, weight, miss; int32_t position, row, slot; }[$]", BLOCK)
 
 ---@class neutrino.Band
 ---@field base number
@@ -47,7 +47,7 @@ local Points = ffi.typeof("struct { double x, y, weight, miss; int32_t row, slot
 ---@field package capacity integer rows allocated
 ---@field package used integer rows ever handed out
 ---@field package free integer[] rows that were given back
----@field package merges integer times that rows have merged
+---@field package changes integer times that rows have merged or a band has joined the search
 ---@field package points ffi.cdata* added, and not yet counted
 ---@field package waiting integer how many
 ---@field package cache neutrino.RowCache
@@ -142,7 +142,7 @@ function Density:merge_rows(band)
       rows[key] = row
     end
   end
-  band.rows, band.height, self.merges = rows, band.height * 2, self.merges + 1
+  band.rows, band.height, self.changes = rows, band.height * 2, self.changes + 1
   self.cache:forget(band)
 end
 
@@ -210,16 +210,17 @@ function Density:ask_for_band(y)
     self.named[base][size] = band
   end
   add_label(band, label and tostring(label))
-  self.cache:insert(band)
+  if self.cache:insert(band) then self.changes = self.changes + 1 end
   return band
 end
 
 --- The row for a y that the cache missed.
 ---@package
+---@param position integer where the cache's search ended
 ---@param y number
 ---@return integer
-function Density:find_row(y)
-  local band = self.locate and (self.cache:band(y) or self:ask_for_band(y)) or self.rest
+function Density:find_row(position, y)
+  local band = self.locate and (self.cache:band(position, y) or self:ask_for_band(y)) or self.rest
   local row = band.rows[floor(y / band.height)] or self:new_row(band, y)
   local low = floor(y / band.height) * band.height
   if not band.rest then
@@ -230,16 +231,19 @@ function Density:find_row(y)
   return row
 end
 
---- Finds each waiting point's row. False if rows merged meanwhile, which moves those already found.
+--- Finds each waiting point's row. False if it must start again, as rows or bands have moved.
 ---@package
 ---@return boolean
 function Density:find_rows()
-  local points, merges = self.points, self.merges
+  local points, changes = self.points, self.changes
   if not self.cache:look_up(points, self.waiting) then return true end
   for i = 0, self.waiting - 1 do
-    if points[i].miss > 0 then points[i].row = self:find_row(points[i].y) end
+    if points[i].miss > 0 then
+      points[i].row = self:find_row(points[i].position, points[i].y)
+      if self.changes ~= changes then return false end
+    end
   end
-  return self.merges == merges
+  return true
 end
 
 --- Finds each waiting point's column.
@@ -292,9 +296,9 @@ function Density:add(x, y, weight)
     error(("density: add needs numbers, got %s, %s and %s"):format(type(x), type(y), type(weight)), 2)
   end
   if math.abs(across) + math.abs(up) + math.abs(amount) < LARGEST then
-    local point = self.points[self.waiting]
-    point.x, point.y, point.weight = across, up, amount
-    self.waiting = self.waiting + 1
+    local points, last = self.points, self.waiting
+    points[last].x, points[last].y, points[last].weight = across, up, amount
+    self.waiting = last + 1
     if self.waiting == BLOCK then self:flush() end
   else
     self.skipped = self.skipped + 1
@@ -390,7 +394,7 @@ function density.new(options)
     capacity = FIRST_ROWS,
     used = 0,
     free = {},
-    merges = 0,
+    changes = 0,
     points = Points(),
     waiting = 0,
   }, Density)

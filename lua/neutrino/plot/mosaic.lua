@@ -148,6 +148,10 @@ local function new_strip(density, band, most_pieces)
   end
   local step = density.y_step and band.height or max(band.height, mosaic.common_step(starts))
   if #starts > 1 and not density.y_step then step = max(step, (starts[#starts] - starts[1]) * 1e-9) end
+  -- A double must be able to tell a row's top from its bottom.
+  while step < max(-starts[1], starts[#starts]) * 2 ^ -50 do
+    step = step * 2
+  end
   local breaks = breaks_in(starts, step, (density.y_step or #starts >= EVIDENCE) and most_pieces - 1 or 0)
   local pieces, first = {}, 1
   for last = 1, #keys do

@@ -62,10 +62,11 @@ end
 
 --- Adds a band to the search.
 ---@param band neutrino.Band
+---@return boolean added false if it was there
 function RowCache:insert(band)
   local position = 1
   while self.bands[position] and self.bands[position].base <= band.base do
-    if self.bands[position] == band then return end
+    if self.bands[position] == band then return false end
     position = position + 1
   end
   table.insert(self.bands, position, band)
@@ -75,6 +76,7 @@ function RowCache:insert(band)
     ffi.fill(self.lines, self.numbers * LINES * LINE_BYTES, EMPTY)
   end
   self:describe_bands()
+  return true
 end
 
 --- Notes that every y from `low` up to `limit` belongs to a row.
@@ -89,45 +91,36 @@ function RowCache:remember(band, y, low, limit, row)
   line.high = max(line.high, y)
 end
 
----@param positions ffi.cdata*
----@param y ffi.cdata*
----@param position ffi.cdata*
----@param stride integer
----@return ffi.cdata*
-local function advance(positions, y, position, stride)
-  return position + band_of(arshift(positions[position + stride].below - y, 63), stride)
-end
-
---- The position of the last band that starts at or below y.
----@param positions ffi.cdata*
----@param count integer
----@param y number
----@return ffi.cdata*
-local function search(positions, count, y)
-  local whole, position = int64(y), int64(0)
-  if count >= 16 then position = advance(positions, whole, advance(positions, whole, position, 32), 16) end
-  if count >= 4 then position = advance(positions, whole, advance(positions, whole, position, 8), 4) end
-  return advance(positions, whole, advance(positions, whole, position, 2), 1)
-end
-
---- The band in the search that holds y, if any.
+--- The band at a point's position, if it holds the point.
+---@param position integer from `look_up`
 ---@param y number
 ---@return neutrino.Band?
-function RowCache:band(y)
-  local band = self.bands[tonumber(search(self.positions, #self.bands, y))]
+function RowCache:band(position, y)
+  local band = self.bands[position]
   return band and y >= band.base and y < band.limit and band or nil
 end
 
---- Sets each point's `row`, and its `miss` above 0 if that row is wrong.
+--- Sets each point's `position`, that of the last band to start at or below it, its `row`, and its `miss`, which is
+--- above 0 if that row is wrong. The search takes one step for all points at a time, so that their loads overlap.
 ---@param points ffi.cdata*
 ---@param count integer
 ---@return boolean missed whether any is
 function RowCache:look_up(points, count)
   local positions, bands, lines, worst = self.positions, #self.bands, self.lines, 0
   for i = 0, count - 1 do
-    local y = points[i].y
-    local position = positions[search(positions, bands, y)]
-    points[i].row = position.first_line + line_of(y, position.height)
+    points[i].position = 0
+  end
+  for power = select(2, math.frexp(bands)) - 1, 0, -1 do
+    local stride = bit.lshift(1, power)
+    for i = 0, count - 1 do
+      local position = points[i].position
+      points[i].position = position
+        + band_of(arshift(positions[position + stride].below - int64(points[i].y), 63), stride)
+    end
+  end
+  for i = 0, count - 1 do
+    local position = positions[points[i].position]
+    points[i].row = position.first_line + line_of(points[i].y, position.height)
   end
   for i = 0, count - 1 do
     local y, line = points[i].y, lines[points[i].row]

@@ -143,7 +143,7 @@ function Scale:marks(count, standalone)
   local step = scale.round_step(math.max(least, span / count, abs(self.high) * 1e-15), self.unit)
   local decimals = decimals_of(step / divisor)
   local function write(value, trimmed)
-    if abs(step / divisor) < 1e-6 or abs(value / divisor) >= 1e18 then return ("%.6g"):format(value / divisor) end
+    if abs(step / divisor) < 1e-6 or abs(value / divisor) >= 1e18 then return ("%.14g"):format(value / divisor) end
     local number = with_minus_sign(units.fixed(value / divisor, decimals))
     return trimmed and decimals > 0 and number:gsub("%.?0*$", "") or number
   end
@@ -156,7 +156,7 @@ function Scale:marks(count, standalone)
     offset = floor(self.low / (10 * step)) * 10 * step
     marks.offset = write(offset, true) .. suffix
   end
-  for multiple = ceil(self.low / step - SLACK), floor(self.high / step + SLACK) do
+  for multiple = math.max(ceil(self.low / step - SLACK), self.log and 1 or -math.huge), floor(self.high / step + SLACK) do
     local value = multiple * step
     local written = named and units.exact(value, self.unit) or write(value - offset, suffix ~= "") .. suffix
     table.insert(marks.ticks, { value = value, text = value == offset and "0" or written })

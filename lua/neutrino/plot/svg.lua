@@ -6,8 +6,6 @@ local ANCHORS = { left = "start", centre = "middle", right = "end" }
 
 --- Verdana has nearly the widths of DejaVu Sans, with which text is measured.
 local TEXT_GROUP = [[<g font-family="'DejaVu Sans', Verdana, sans-serif" xml:space="preserve">]]
---- Browsers read the style, and converters the attribute.
-local SHARP_IMAGES = [[image-rendering="optimizeSpeed" style="image-rendering:pixelated"]]
 
 ---@param text string cleaned
 ---@return string
@@ -40,8 +38,8 @@ function svg.finish(document, title, texts)
   assert(opening, "cairo wrote no SVG element")
   -- Sizes are CSS pixels, not cairo's points, so that the SVG and the PNG show at one size.
   opening = opening:gsub('(%d)pt"', '%1"')
-  local template = '%s role="img" %s>\n<title>%s</title>%s%s\n%s\n</g>\n</svg>\n'
-  return template:format(opening, SHARP_IMAGES, escape(title), shapes, TEXT_GROUP, table.concat(texts, "\n"))
+  local template = '%s role="img">\n<title>%s</title>%s%s\n%s\n</g>\n</svg>\n'
+  return template:format(opening, escape(title), shapes, TEXT_GROUP, table.concat(texts, "\n"))
 end
 
 return svg

@@ -83,6 +83,7 @@ end
 ---@param unit? string
 ---@return string
 function units.exact(value, unit)
+  if math.abs(value) >= 2 ^ 64 then return units.format(value, unit) end
   local ladder = units.ladders[unit]
   for rung = ladder and #ladder.names or 0, 1, -1 do
     local scaled = value / ladder.factor ^ (rung - 1)

@@ -147,7 +147,8 @@ local function preview_bins(histogram, y, columns, coloured)
     for column = 1, width do
       local first = math.floor((column - 1) * #totals / width) + 1
       local total = math.max(unpack(totals, first, math.max(first, math.floor(column * #totals / width))))
-      local eighths = total > 0 and math.ceil(y:fraction(total) * PREVIEW_LINES * 8) or 0
+      local eighths = total > 0 and math.ceil(y:fraction(total) / y:fraction(histogram.highest) * PREVIEW_LINES * 8)
+        or 0
       characters[column] = EIGHTHS[math.max(0, math.min(8, eighths - (PREVIEW_LINES - line) * 8))]
     end
     lines[line] = preview.paint(table.concat(characters), coloured and colour.terminal(1, 1))
