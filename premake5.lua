@@ -66,11 +66,14 @@ archive("image", "core/image")
 -- The CPU device.
 
 archive("engine", "core/cpu/engine")
-buildoptions { "-fopenmp-simd -fno-math-errno -fno-trapping-math -ffp-contract=off -fno-strict-aliasing" }
+buildoptions { "-Wno-psabi -fpeel-loops -fopenmp-simd -fno-math-errno -fno-trapping-math -ffp-contract=off -fno-strict-aliasing" }
 
 -- Probing.
 
 -- What only the specs use.
+
+shared_library("engine_shim", build .. "/spec", "libengine_shim.so", { "spec/cpu/engine/shim.c" }, "spec/cpu/engine/shim.map")
+links { "engine", "ptx", "base", "m" }
 
 component("describe_image", "ConsoleApp", build .. "/spec", { "spec/image/describe.c" })
 links { "image", "base", "elf", "zstd", "lz4" }

@@ -1,0 +1,236 @@
+/* Decoding one kernel or function: its prologue, its instructions, its epilogue, and the passes. */
+#include "cpu/engine/decode/passes.h"
+#include "cpu/engine/memory/backing.h"
+#include "cpu/engine/ops/families.h"
+#include "cpu/engine/run/address.h"
+
+#include <stdlib.h>
+
+static void decode_arithmetic(struct decoder *d)
+{
+    (d->opcode->type_count && is_float(d->opcode->types[0]) ? decode_float : decode_integer)(d);
+}
+
+static decode_function *const decoders[PTX_OP_COUNT] = {
+#define X(op, decoder) [PTX_OP_##op] = (decoder),
+    INSTRUCTION_FAMILIES(X)
+#undef X
+};
+
+static uint32_t usual_cycles(enum ptx_class class)
+{
+    static const uint8_t cycles[PTX_CLASS_UNKNOWN + 1] = {
+        [PTX_CLASS_TENSOR] = CYCLES_TENSOR,   [PTX_CLASS_WARP] = CYCLES_WARP,
+        [PTX_CLASS_BARRIER] = CYCLES_BARRIER, [PTX_CLASS_FENCE] = CYCLES_FENCE,
+        [PTX_CLASS_BRANCH] = CYCLES_BRANCH,   [PTX_CLASS_CALL] = CYCLES_BRANCH,
+    };
+    return cycles[class] ? cycles[class] : CYCLES_SIMPLE;
+}
+
+static size_t step_count(const struct decoder *d)
+{
+    return BUFFER_COUNT(d->builder->program->steps, struct step);
+}
+
+static struct step *step_at(const struct decoder *d, size_t index)
+{
+    return BUFFER_ITEMS(d->builder->program->steps, struct step) + index;
+}
+
+static bool writes_own_guard(const struct ptx_statement *statement)
+{
+    for (uint32_t i = 0; statement->operand_count && i < element_count(statement->operands); i++) {
+        struct ptx_operand written = element_of(statement->operands, i);
+        if (written.kind == PTX_OPERAND_REGISTER && written.index == statement->guard->index)
+            return true;
+    }
+    return false;
+}
+
+static void set_guard(struct decoder *d)
+{
+    struct ptx_operand guard = *d->statement->guard;
+    guard.negated = false;
+    row_id row = source_of(d, &guard, PTX_PRED).low;
+    d->pattern.guard = writes_own_guard(d->statement) ? compute(d, LANE_AND, ROWS(row, row)) : row;
+    d->pattern.guarded = true;
+    d->pattern.inverted = d->statement->guard->negated;
+}
+
+static void decode_instruction(struct decoder *d, const struct ptx_statement *statement)
+{
+    size_t first = step_count(d);
+    d->statement = d->pattern.statement = statement;
+    d->opcode = statement->opcode;
+    d->operands = statement->operands;
+    d->taken = 0;
+    d->cycles = usual_cycles(ptx_ops[d->opcode->op].class);
+    if (statement->guard)
+        set_guard(d);
+    check_requirements(d);
+    if (decoders[d->opcode->op])
+        decoders[d->opcode->op](d);
+    else
+        refuse(d, "the CPU device does not implement this instruction");
+    refuse_untaken_modifiers(d);
+    if (step_count(d) == first)
+        emit_nothing(d);
+    if (!d->failed)
+        step_at(d, first)->tally = ONE_INSTRUCTION + d->cycles;
+    d->statement = NULL;
+    d->pattern = (struct step){.unit = d->routine->unit};
+}
+
+/* Writes the frame's local address, then the top of the stack before it. `mode.bytes` is log2 of its
+ * alignment. */
+static void open_frame(struct warp *warp, const struct step *step)
+{
+    uint32_t spare_bits = (1u << step->mode.bytes) - 1;
+    EACH_LANE (lane, warp->mask) {
+        uint32_t top = warp->local_top[lane], base = (top + spare_bits) & ~spare_bits;
+        operand(warp, step, 0)[lane] = base;
+        operand(warp, step, 1)[lane] = top;
+        set_local_top(warp, lane, base + (uint64_t)step->offset);
+    }
+}
+
+static void close_frame(struct warp *warp, const struct step *step)
+{
+    lane_code()->blend(warp->local_top, input(warp, step, 0), warp->mask);
+}
+
+static void write_garbage(struct warp *warp, const struct step *step)
+{
+    _Alignas(32) uint32_t garbage[LANES];
+    fill_with_garbage(garbage, sizeof garbage);
+    for (uint32_t i = 0; i < step->destination_count; i++)
+        warp->worker->launch->code->blend(operand(warp, step, i), garbage, warp->mask);
+}
+
+static uint32_t word_count(const struct ptx_variable *variable)
+{
+    return (uint32_t)(variable->bytes + 3) / 4;
+}
+
+/* Emits the step that passes the link, and these variables, between the routine and its caller. */
+static void emit_boundary(struct decoder *d, enum step_kind kind, row_id link,
+                          struct ptx_variable **variables, uint32_t count)
+{
+    struct buffer list = {0};
+    buffer_append(&list, &link, sizeof link);
+    for (uint32_t i = 0; i < count; i++)
+        add_variable_rows(d, &list, variables[i]);
+    struct rows rows = {BUFFER_ITEMS(list, row_id), BUFFER_COUNT(list, row_id)};
+    if (list.failed)
+        lack_memory(d);
+    emit(d, kind, NULL, kind == STEP_ENTER ? rows : NO_ROWS, kind == STEP_ENTER ? NO_ROWS : rows);
+    buffer_free(&list);
+}
+
+static bool takes_address_of(const struct ptx_function *function, const struct ptx_variable *variable)
+{
+    for (uint32_t i = 0; i < function->statement_count; i++) {
+        const struct ptx_statement *statement = &function->statements[i];
+        if (statement->kind == PTX_INSTRUCTION && statement->operand_count == 2 &&
+            statement->operands[1].kind == PTX_OPERAND_VARIABLE &&
+            statement->operands[1].variable == variable)
+            return true;
+    }
+    return false;
+}
+
+static void copy_to_frame(struct decoder *d, const struct ptx_variable *param)
+{
+    uint32_t offset = local_offset_of(d, param);
+    d->local_bytes = (uint32_t)align_up(d->local_bytes, 4);
+    for (uint32_t word = 0; word < word_count(param) && !d->failed; word++) {
+        struct step *step = emit(d, STEP_MASKED, lane_code()->store, NO_ROWS,
+                                 ROWS(d->frame_base, ROW_ZERO, first_row_of(d, param) + word * ROW_BYTES));
+        step->mode = (struct mode){.type = PTX_B32, .space = PTX_SPACE_LOCAL, .bytes = 4};
+        step->offset = offset + 4 * word;
+    }
+}
+
+static void decode_body(struct decoder *d)
+{
+    const struct ptx_function *function = d->routine->function;
+    row_id link = new_rows(d, ROW_OF_PREDICATE, 1), base = new_rows(d, ROW_OF_REGISTER, 1);
+    row_id outer_top = new_rows(d, ROW_OF_PREDICATE, 1);
+    d->carry = new_rows(d, ROW_OF_PREDICATE, 1);
+    d->frame_base = function->is_kernel ? ROW_ZERO : base;
+    d->return_label = new_label(d);
+    emit_boundary(d, STEP_ENTER, link, function->params, function->is_kernel ? 0 : function->param_count);
+    emit(d, STEP_MASKED, open_frame, ROWS(base, outer_top), NO_ROWS);
+    emit(d, STEP_MASKED, write_garbage, NO_ROWS, NO_ROWS);
+    for (uint32_t i = 0; !function->is_kernel && i < function->param_count; i++)
+        if (function->params[i]->space == PTX_SPACE_PARAM && takes_address_of(function, function->params[i]))
+            copy_to_frame(d, function->params[i]);
+
+    for (uint32_t i = 0; i < function->statement_count && !d->failed; i++) {
+        if (function->statements[i].kind == PTX_INSTRUCTION)
+            decode_instruction(d, &function->statements[i]);
+        else if (function->statements[i].kind == PTX_LABEL && function->statements[i].targeted)
+            emit_label(d, i);
+    }
+
+    emit_label(d, d->return_label);
+    if (function->is_kernel) {
+        emit(d, STEP_EXIT, NULL, NO_ROWS, NO_ROWS);
+        return;
+    }
+    if (d->local_alignment)
+        emit(d, STEP_MASKED, close_frame, NO_ROWS, ROWS(outer_top));
+    emit_boundary(d, STEP_RETURN, link, function->results, function->result_count);
+}
+
+static void run_passes(struct decoder *d)
+{
+    static void (*const passes[])(struct body *) = {simplify, analyse_flow, allocate_rows, compact};
+    struct routine *routine = d->routine;
+    struct body body = {.d = d,
+                        .steps = step_at(d, routine->first_step),
+                        .count = (uint32_t)step_count(d) - routine->first_step,
+                        .row_count = (uint32_t)d->row_uses.length};
+    if (d->local_alignment) {
+        body.steps[FRAME_STEP].offset = d->local_bytes;
+        body.steps[FRAME_STEP].mode.bytes = (uint8_t)__builtin_ctz(d->local_alignment);
+    } else {
+        make_idle(&body.steps[FRAME_STEP]);
+    }
+    for (size_t i = 0; i < COUNT_OF(passes) && !d->failed; i++)
+        passes[i](&body);
+    routine->last_step = routine->first_step + body.count - 1;
+    arena_free(&body.arena);
+}
+
+bool decode_routine(struct builder *builder, struct routine *routine, struct error *err)
+{
+    struct ptx_module *ptx = builder->module->units[routine->unit].ptx;
+    if (!ptx_parse_body(ptx, routine->function, err))
+        return false;
+    struct decoder d = {
+        .builder = builder,
+        .routine = routine,
+        .ptx = ptx,
+        .err = err,
+        .register_rows = calloc(routine->function->register_count + 1, sizeof(uint32_t)),
+        .label_count = routine->function->statement_count,
+        .pattern.unit = routine->unit,
+    };
+    routine->first_step = (uint32_t)step_count(&d);
+    if (d.register_rows)
+        decode_body(&d);
+    else
+        lack_memory(&d);
+    if (!d.failed)
+        run_passes(&d);
+    buffer_truncate(&builder->program->steps,
+                    (d.failed ? routine->first_step : routine->last_step + 1) * sizeof(struct step));
+    if (routine->function->is_kernel)
+        builder->program->resources.local_bytes = d.local_bytes;
+    free(d.register_rows);
+    buffer_free(&d.row_uses);
+    table_free(&d.param_rows);
+    table_free(&d.local_offsets);
+    return !d.failed;
+}

@@ -1,0 +1,98 @@
+#include "cpu/engine/decode/passes.h"
+
+struct row_facts {
+    uint32_t writes;
+    uint32_t reads;
+    uint32_t version;      /* counts writes as the walk goes */
+    row_id copy_of;        /* what it holds, if the fields below say so */
+    uint32_t copy_version; /* of that row, when it was copied */
+    uint32_t copy_stretch; /* the stretch of steps between labels in which it was, from 1 */
+    bool always_copy;      /* its only write copies a row that never changes */
+};
+
+struct simplifier {
+    struct body *body;
+    struct row_facts *facts;
+    uint32_t stretch;
+};
+
+static struct row_facts *facts_of(const struct simplifier *s, row_id row)
+{
+    return bank_of(row) == BANK_FRAME ? &s->facts[index_of(row)] : NULL;
+}
+
+static void read_through(const struct simplifier *s, row_id *row)
+{
+    const struct row_facts *facts = facts_of(s, *row);
+    if (!facts || !(facts->always_copy || facts->copy_stretch == s->stretch))
+        return;
+    const struct row_facts *original = facts_of(s, facts->copy_of);
+    if (!original || original->version == facts->copy_version)
+        *row = facts->copy_of;
+}
+
+static void note_copy(struct simplifier *s, row_id to, row_id from)
+{
+    struct row_facts *facts = facts_of(s, to);
+    const struct row_facts *original = facts_of(s, from);
+    facts->copy_of = from;
+    facts->copy_version = original ? original->version : 0;
+    facts->copy_stretch = s->stretch;
+    facts->always_copy = !original && facts->writes == 1;
+}
+
+static void propagate_copies(struct simplifier *s)
+{
+    step_function *move = lane_code()->ops[LANE_MOVE];
+    for (struct step *step = s->body->steps; step < s->body->steps + s->body->count; step++) {
+        row_id *rows = rows_in(s->body, step);
+        s->stretch += step->kind == STEP_LABEL || step->kind == STEP_ENTER;
+        if (step->guarded)
+            read_through(s, &step->guard);
+        for (uint32_t i = 0; i < step->source_count; i++)
+            read_through(s, &rows[step->destination_count + i]);
+        for (uint32_t i = 0; i < step->destination_count; i++) {
+            facts_of(s, rows[i])->version++;
+            facts_of(s, rows[i])->copy_stretch = 0;
+        }
+        if (step->run == move && !step->guarded && rows[0] != rows[1])
+            note_copy(s, rows[0], rows[1]);
+    }
+}
+
+static void count_reads(const struct simplifier *s, const struct step *step, uint32_t change)
+{
+    const row_id *sources = rows_in(s->body, step) + step->destination_count;
+    for (uint32_t i = 0; i < read_count(step); i++) {
+        struct row_facts *facts = facts_of(s, i < step->source_count ? sources[i] : step->guard);
+        if (facts)
+            facts->reads += change;
+    }
+}
+
+static bool is_unread(const struct simplifier *s, const struct step *step)
+{
+    for (uint32_t i = 0; i < step->destination_count; i++)
+        if (facts_of(s, rows_in(s->body, step)[i])->reads)
+            return false;
+    return true;
+}
+
+void simplify(struct body *body)
+{
+    struct simplifier s = {body, body_array(body, body->row_count, sizeof(struct row_facts)), 0};
+    if (!s.facts)
+        return;
+    for (const struct step *step = body->steps; step < body->steps + body->count; step++)
+        for (uint32_t i = 0; i < step->destination_count; i++)
+            facts_of(&s, rows_in(body, step)[i])->writes++;
+    propagate_copies(&s);
+    for (const struct step *step = body->steps; step < body->steps + body->count; step++)
+        count_reads(&s, step, 1);
+    for (uint32_t i = body->count; i-- > 0;) {
+        if (body->steps[i].kind == STEP_PURE && is_unread(&s, &body->steps[i])) {
+            count_reads(&s, &body->steps[i], UINT32_MAX);
+            make_idle(&body->steps[i]);
+        }
+    }
+}

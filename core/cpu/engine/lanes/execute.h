@@ -1,0 +1,92 @@
+/* The inner loop, and the table of one build of the lane code. */
+#ifndef NEUTRINO_CPU_ENGINE_EXECUTE_H
+#define NEUTRINO_CPU_ENGINE_EXECUTE_H
+
+#include "cpu/engine/lanes/arithmetic.h"
+#include "cpu/engine/lanes/transfer.h"
+
+/* A pure step writes every lane, so the inactive ones are put back afterwards. */
+static void run_in_some_lanes(struct warp *warp, const struct step *step, uint32_t mask)
+{
+    _Alignas(32) uint32_t saved[2][LANES];
+    uint32_t *low = operand(warp, step, 0);
+    copy_row(saved[0], low);
+    if (step->destination_count == 2) {
+        uint32_t *high = operand(warp, step, 1);
+        copy_row(saved[1], high);
+        step->run(warp, step);
+        blend(high, saved[1], ~mask);
+    } else {
+        step->run(warp, step);
+    }
+    blend(low, saved[0], ~mask);
+}
+
+ALWAYS_INLINE uint32_t guarded_lanes(const struct warp *warp, const struct step *step, uint32_t lanes)
+{
+    if (!step->guarded)
+        return lanes;
+    const uint32_t *guard = (const uint32_t *)(warp->banks[bank_of(step->guard)] + step->guard);
+    return lanes & (true_lanes(guard) ^ -(uint32_t)step->inverted);
+}
+
+ALWAYS_INLINE bool is_complete_sync(const struct warp *warp, const struct step *step, uint32_t mask)
+{
+    return step->kind == STEP_SYNC && mask == warp->alive &&
+           step->rows[step->destination_count + step->source_count - 1] == ROW_ONES;
+}
+
+static void execute(struct warp *warp)
+{
+    const struct step *step = warp->path.next;
+    const uint32_t lanes = warp->path.lanes;
+    const bool converged = lanes == warp->alive;
+    uint64_t tally = 0;
+    uint32_t mask;
+    for (;; step++) {
+        for (; converged && step->plain; step++) {
+            tally += step->tally;
+            step->run(warp, step);
+        }
+        tally += step->tally;
+        mask = guarded_lanes(warp, step, lanes);
+        if (!mask)
+            continue;
+        if (step->kind == STEP_MASKED || is_complete_sync(warp, step, mask)) {
+            warp->step = step;
+            warp->mask = mask;
+            step->run(warp, step);
+        } else if (step->kind == STEP_PURE) {
+            if (mask == warp->alive)
+                step->run(warp, step);
+            else
+                run_in_some_lanes(warp, step, mask);
+        } else if (step->kind == STEP_BRANCH) {
+            if ((step->target <= 0 && (--warp->fuel <= 0 || warp->spin)) || mask != lanes)
+                break;
+            step += step->target - 1;
+        } else if (step->kind != STEP_LABEL || warp->join_count) {
+            break;
+        }
+    }
+    warp->step = step;
+    warp->mask = mask;
+    warp->clock += (uint32_t)tally + (tally >> 32) * warp->worker->launch->crowding;
+    warp->worker->instructions += tally >> 32;
+}
+
+#define X(name, ...) run_##name,
+static const struct lane_code this_lane_code = {
+    .ops = {WORD_OPS(X) PAIR_OPS(X) PAIR_TESTS(X) DOUBLE_OPS(X) run_F64_FROM_F32},
+    .load = load,
+    .store = store,
+    .execute = execute,
+    .blend = blend,
+    .equal_lanes = equal_lanes,
+    .true_lanes = true_lanes,
+    .multiply = multiply,
+    .widen_halves = widen_halves,
+};
+#undef X
+
+#endif

@@ -1,0 +1,290 @@
+/* Loads and stores whose lanes all fall within one allocation, checked and moved together. */
+#ifndef NEUTRINO_CPU_ENGINE_TRANSFER_H
+#define NEUTRINO_CPU_ENGINE_TRANSFER_H
+
+#include "cpu/engine/lanes/vector.h"
+#include "cpu/engine/ops/formats.h"
+#include "cpu/engine/run/address.h"
+#include "cpu/engine/run/timing.h"
+
+/* Where each lane's bytes are: at `base` plus its offset. An inactive lane repeats an active one. */
+struct spread {
+    _Alignas(32) uint32_t offsets[LANES];
+    char *base;
+    bool consecutive;
+    bool uniform;
+};
+
+/* The memory that the first lane reaches, as far as the low words of addresses can tell. */
+struct reach {
+    char *host;
+    uint32_t start; /* the low word of the address of `host` */
+    uint64_t size;
+    bool global;
+};
+
+ALWAYS_INLINE bool same_in_lanes(const uint32_t *row, uint32_t mask)
+{
+    return (equal_lanes(row, row[first_lane(mask)]) & mask) == mask;
+}
+
+ALWAYS_INLINE bool reach_shared(const struct warp *warp, struct reach *reach)
+{
+    const struct launch *launch = warp->worker->launch;
+    *reach = (struct reach){warp->block->shared + SHARED_START, SHARED_START,
+                            launch->shared_end - SHARED_START, false};
+    return true;
+}
+
+ALWAYS_INLINE bool find_reach(struct warp *warp, const struct step *step, bool writes, struct reach *reach)
+{
+    enum ptx_space space = step->mode.space;
+    if (space == PTX_SPACE_SHARED)
+        return reach_shared(warp, reach);
+    uint64_t unshifted = wide_input(warp, step, 0, first_lane(warp->mask));
+    if (space == PTX_SPACE_CONST)
+        unshifted = aperture_base(APERTURE_CONST) + (uint32_t)unshifted;
+    else if (space > PTX_SPACE_GLOBAL || !same_in_lanes(input(warp, step, 1), warp->mask))
+        return false;
+    uint64_t address = unshifted + (uint64_t)step->offset;
+    if (space == PTX_SPACE_GENERIC && (address >> 32) - space_origin < APERTURE_CONST)
+        return address >> 32 == space_origin + APERTURE_SHARED && reach_shared(warp, reach);
+    const struct window *window = window_at(warp, address);
+    if (!window || (writes && !window->writable))
+        return false;
+    /* Keep to the part of the window that registers with this high word can name. */
+    uint64_t floor = (unshifted >> 32 << 32) + (uint64_t)step->offset, ceiling = floor + UINT32_MAX;
+    uint64_t start = later(window->start, floor), end = window->start + window->size;
+    end = end < ceiling ? end : ceiling;
+    *reach = (struct reach){window->host + (start - window->start), (uint32_t)start,
+                            end > start ? end - start : 0, space != PTX_SPACE_CONST};
+    return true;
+}
+
+/* Runs of lanes in one sector, which is the number of sectors unless lanes come back to one. */
+ALWAYS_INLINE uint32_t count_sectors(const struct spread *spread, uint32_t start, uint32_t mask)
+{
+    uint32_t changes = 1;
+    words before = splat(0);
+    EACH_VECTOR (v) {
+        words sectors = (VECTORS_OF(spread->offsets)[v] + start) / SECTOR_BYTES;
+        words previous = __builtin_shufflevector(before, sectors, 7, 8, 9, 10, 11, 12, 13, 14);
+        changes |= sign_bits((words)(sectors != previous)) << v * WIDTH;
+        before = sectors;
+    }
+    return count_lanes((changes & mask) | (mask & -mask));
+}
+
+/* False if any lane needs the slow path, which is also the one that reports faults. */
+ALWAYS_INLINE bool find_spread(struct warp *warp, const struct step *step, bool writes, struct spread *spread)
+{
+    struct reach reach;
+    uint32_t size = step->mode.bytes, mask = warp->mask;
+    if (!find_reach(warp, step, writes, &reach) || reach.size < size)
+        return false;
+    const uint32_t *low = input(warp, step, 0);
+    uint32_t shift = (uint32_t)step->offset - reach.start, first = low[first_lane(mask)] + shift;
+    words highest = splat(0), bits = splat(0), irregular = splat(0), varying = splat(0);
+    words expected = lane_numbers(0) * size + first;
+    EACH_VECTOR (v) {
+        words offsets = VECTORS_OF(low)[v] + shift;
+        if (mask != ALL_LANES)
+            offsets = choose(mask, v, offsets, splat(first));
+        VECTORS_OF(spread->offsets)[v] = offsets;
+        highest |= (words)(offsets > (uint32_t)(reach.size - size));
+        bits |= offsets + reach.start;
+        irregular |= offsets ^ (expected + v * WIDTH * size);
+        varying |= offsets ^ first;
+    }
+    if (any_bits(highest | (bits & (size - 1))))
+        return false;
+    spread->base = reach.host;
+    spread->consecutive = !any_bits(irregular);
+    spread->uniform = !any_bits(varying);
+    if (reach.global)
+        warp->clock += (writes ? CYCLES_GLOBAL_STORE : CYCLES_GLOBAL_LOAD) +
+                       count_sectors(spread, reach.start, mask) * CYCLES_PER_SECTOR;
+    else
+        warp->clock += CYCLES_NEAR_MEMORY;
+    return true;
+}
+
+/* The rows of local memory that are accessed, if all lanes access the same whole words. */
+static inline uint32_t *find_local_rows(struct warp *warp, const struct step *step)
+{
+    uint32_t lane = first_lane(warp->mask);
+    uint64_t address = wide_input(warp, step, 0, lane) + (uint64_t)step->offset;
+    bool local = step->mode.space == PTX_SPACE_LOCAL ||
+                 (step->mode.space == PTX_SPACE_GENERIC && address >> 32 == space_origin + APERTURE_LOCAL &&
+                  same_in_lanes(input(warp, step, 1), warp->mask));
+    uint64_t offset = (uint32_t)address;
+    if (!local || bits_of(step->mode.type) < 32 || offset & (step->mode.bytes - 1u) ||
+        offset + step->mode.bytes > warp->local_top[lane] ||
+        !same_in_lanes(input(warp, step, 0), warp->mask) || !same_in_lanes(warp->local_top, warp->mask))
+        return NULL;
+    warp->clock += CYCLES_NEAR_MEMORY;
+    return warp->local.rows[offset / 4];
+}
+
+#define AT(type, spread, lane) (*(type *)((spread)->base + (spread)->offsets[lane]))
+
+ALWAYS_INLINE void put(const struct warp *warp, uint32_t *row, uint32_t vector, words value)
+{
+    words *to = &VECTORS_OF(row)[vector];
+    *to = warp->mask == warp->alive ? value : choose(warp->mask, vector, value, *to);
+}
+
+ALWAYS_INLINE void load_words(struct warp *warp, const struct step *step, const struct spread *spread)
+{
+    uint32_t *row = operand(warp, step, 0);
+    EACH_VECTOR (v) {
+        uint32_t i = v * WIDTH;
+        if (spread->consecutive)
+            put(warp, row, v, VECTORS_OF(spread->base + spread->offsets[0])[v]);
+        else
+            put(warp, row, v,
+                (words){AT(uint32_t, spread, i), AT(uint32_t, spread, i + 1), AT(uint32_t, spread, i + 2),
+                        AT(uint32_t, spread, i + 3), AT(uint32_t, spread, i + 4), AT(uint32_t, spread, i + 5),
+                        AT(uint32_t, spread, i + 6), AT(uint32_t, spread, i + 7)});
+    }
+}
+
+ALWAYS_INLINE void load_pairs(struct warp *warp, const struct step *step, const struct spread *spread)
+{
+    typedef uint64_t pairs __attribute__((vector_size(32)));
+    uint32_t *low = operand(warp, step, 0), *high = operand(warp, step, 1);
+    EACH_VECTOR (v) {
+        uint32_t i = v * WIDTH;
+        words a = (words)(pairs){AT(uint64_t, spread, i), AT(uint64_t, spread, i + 1),
+                                 AT(uint64_t, spread, i + 4), AT(uint64_t, spread, i + 5)};
+        words b = (words)(pairs){AT(uint64_t, spread, i + 2), AT(uint64_t, spread, i + 3),
+                                 AT(uint64_t, spread, i + 6), AT(uint64_t, spread, i + 7)};
+        put(warp, low, v, __builtin_shufflevector(a, b, 0, 2, 8, 10, 4, 6, 12, 14));
+        put(warp, high, v, __builtin_shufflevector(a, b, 1, 3, 9, 11, 5, 7, 13, 15));
+    }
+}
+
+ALWAYS_INLINE void load_quads(struct warp *warp, const struct step *step, const struct spread *spread)
+{
+    uint32_t *rows[4] = {operand(warp, step, 0), operand(warp, step, 1), operand(warp, step, 2),
+                         operand(warp, step, 3)};
+    for (uint32_t v = 0; v < VECTORS; v++) {
+        words parts[4];
+        EACH_VECTOR (i)
+            parts[i] = join_quads(AT(quad, spread, v * WIDTH + i), AT(quad, spread, v * WIDTH + i + 4));
+        transpose_quads(parts);
+        EACH_VECTOR (i)
+            put(warp, rows[i], v, parts[i]);
+    }
+}
+
+static void load_narrow(struct warp *warp, const struct step *step, const struct spread *spread)
+{
+    uint32_t bits = bits_of(step->mode.type), sign = is_signed(step->mode.type) ? 1u << (bits - 1) : 0;
+    for (uint32_t i = 0; i < step->destination_count; i++) {
+        uint32_t *row = operand(warp, step, i);
+        EACH_LANE (lane, warp->mask)
+            row[lane] =
+                ((bits == 8 ? (&AT(uint8_t, spread, lane))[i] : (&AT(uint16_t, spread, lane))[i]) ^ sign) -
+                sign;
+    }
+}
+
+static void load_elsewhere(struct warp *warp, const struct step *step)
+{
+    const uint32_t *local = find_local_rows(warp, step);
+    if (!local)
+        load_each_lane(warp, step);
+    for (size_t i = 0; local && i < step->destination_count; i++)
+        blend(operand(warp, step, i), local + i * LANES, warp->mask);
+}
+
+static void load(struct warp *warp, const struct step *step)
+{
+    struct spread spread;
+    if (!find_spread(warp, step, false, &spread)) {
+        load_elsewhere(warp, step);
+    } else if (step->mode.bytes != 4 * step->destination_count) {
+        load_narrow(warp, step, &spread);
+    } else if (spread.uniform) {
+        for (uint32_t i = 0; i < step->destination_count; i++) {
+            words value = splat((&AT(uint32_t, &spread, 0))[i]);
+            uint32_t *row = operand(warp, step, i);
+            EACH_VECTOR (v)
+                put(warp, row, v, value);
+        }
+    } else if (step->destination_count == 1) {
+        load_words(warp, step, &spread);
+    } else if (step->destination_count == 2) {
+        load_pairs(warp, step, &spread);
+    } else {
+        load_quads(warp, step, &spread);
+    }
+}
+
+ALWAYS_INLINE void store_quads(struct warp *warp, const struct step *step, const struct spread *spread)
+{
+    const uint32_t *rows[4] = {input(warp, step, 2), input(warp, step, 3), input(warp, step, 4),
+                               input(warp, step, 5)};
+    quad lanes[LANES];
+    for (uint32_t v = 0; v < VECTORS; v++) {
+        words parts[4];
+        EACH_VECTOR (i)
+            parts[i] = VECTORS_OF(rows[i])[v];
+        transpose_quads(parts);
+        EACH_VECTOR (i) {
+            lanes[v * WIDTH + i] = __builtin_shufflevector(parts[i], parts[i], 0, 1, 2, 3);
+            lanes[v * WIDTH + i + 4] = __builtin_shufflevector(parts[i], parts[i], 4, 5, 6, 7);
+        }
+    }
+    EACH_LANE (lane, warp->mask)
+        AT(quad, spread, lane) = lanes[lane];
+}
+
+static void store_narrow(struct warp *warp, const struct step *step, const struct spread *spread)
+{
+    bool bytes = bits_of(step->mode.type) == 8;
+    for (uint32_t i = 0; i + 2 < step->source_count; i++) {
+        const uint32_t *row = input(warp, step, 2 + i);
+        EACH_LANE (lane, warp->mask) {
+            if (bytes)
+                (&AT(uint8_t, spread, lane))[i] = (uint8_t)row[lane];
+            else
+                (&AT(uint16_t, spread, lane))[i] = (uint16_t)row[lane];
+        }
+    }
+}
+
+static void store_elsewhere(struct warp *warp, const struct step *step)
+{
+    uint32_t *local = find_local_rows(warp, step);
+    if (!local)
+        store_each_lane(warp, step);
+    for (size_t i = 0; local && i + 2 < step->source_count; i++)
+        blend(local + i * LANES, input(warp, step, 2 + i), warp->mask);
+}
+
+static void store(struct warp *warp, const struct step *step)
+{
+    struct spread spread;
+    const uint32_t *low = input(warp, step, 2);
+    uint32_t count = step->source_count - 2u;
+    if (!find_spread(warp, step, true, &spread)) {
+        store_elsewhere(warp, step);
+    } else if (step->mode.bytes != 4 * count) {
+        store_narrow(warp, step, &spread);
+    } else if (count == 1 && spread.consecutive) {
+        copy_row(&AT(uint32_t, &spread, 0), low);
+    } else if (count == 1) {
+        EACH_LANE (lane, warp->mask)
+            AT(uint32_t, &spread, lane) = low[lane];
+    } else if (count == 2) {
+        const uint32_t *high = input(warp, step, 3);
+        EACH_LANE (lane, warp->mask)
+            AT(uint64_t, &spread, lane) = low[lane] | (uint64_t)high[lane] << 32;
+    } else {
+        store_quads(warp, step, &spread);
+    }
+}
+
+#endif

@@ -1,0 +1,87 @@
+/* Large allocations are private mappings of one file of garbage, so the kernel fills pages on demand. */
+#include "cpu/engine/memory/backing.h"
+
+#include "base/file.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { PAGE = 4096, LARGE = 256 << 10, PATTERN_BYTES = 2 << 20, PADDING = 64 };
+
+static int pattern_file = -1;
+
+void fill_with_garbage(void *memory, size_t size)
+{
+    uint32_t *words = memory;
+    size_t count = (size + 3) / 4;
+#pragma omp simd
+    for (size_t i = 0; i < count; i++)
+        words[i] = GARBAGE;
+}
+
+static void create_pattern_file(void)
+{
+    uint32_t chunk[4 * PAGE / sizeof(uint32_t)];
+    fill_with_garbage(chunk, sizeof chunk);
+    int file = memfd_create("neutrino-garbage", MFD_CLOEXEC);
+    for (size_t done = 0; file >= 0 && done < PATTERN_BYTES; done += sizeof chunk) {
+        if (!file_write_all(file, chunk, sizeof chunk)) {
+            close(file);
+            return;
+        }
+    }
+    pattern_file = file;
+}
+
+void *backing_reserve(void *hint, size_t size)
+{
+    void *memory = mmap(hint, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+static bool map_garbage(char *at, size_t size)
+{
+    int flags = MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE;
+    if (pattern_file >= 0)
+        return mmap(at, size, PROT_READ | PROT_WRITE, flags, pattern_file, 0) != MAP_FAILED;
+    if (mprotect(at, size, PROT_READ | PROT_WRITE) != 0)
+        return false;
+    fill_with_garbage(at, size);
+    return true;
+}
+
+/* A last page stays unmapped, so that no two allocations adjoin. */
+static void *create_large(size_t size)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, create_pattern_file);
+    size = align_up(size, PAGE);
+    char *memory = backing_reserve(NULL, size + PAGE);
+    for (size_t done = 0; memory && done < size; done += PATTERN_BYTES) {
+        if (!map_garbage(memory + done, size - done < PATTERN_BYTES ? size - done : PATTERN_BYTES)) {
+            munmap(memory, size + PAGE);
+            return NULL;
+        }
+    }
+    return memory;
+}
+
+void *backing_create(size_t size, size_t alignment)
+{
+    if (size >= LARGE)
+        return size > SIZE_MAX / 2 ? NULL : create_large(size);
+    void *memory = aligned_alloc(alignment, align_up(size + PADDING, alignment));
+    if (memory)
+        fill_with_garbage(memory, size);
+    return memory;
+}
+
+void backing_destroy(void *memory, size_t size)
+{
+    if (size >= LARGE)
+        munmap(memory, align_up(size, PAGE) + PAGE);
+    else
+        free(memory);
+}

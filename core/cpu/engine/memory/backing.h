@@ -1,0 +1,26 @@
+/* Host memory that starts as garbage. */
+#ifndef NEUTRINO_CPU_ENGINE_BACKING_H
+#define NEUTRINO_CPU_ENGINE_BACKING_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* A NaN as f32 and f64 and in its upper half, a wild index, and no address. */
+#define GARBAGE UINT32_C(0xfffaddad)
+
+/* Rounds `size` up to whole words. */
+void fill_with_garbage(void *memory, size_t size);
+
+/* NULL if there is no room. Large ones are page-aligned, and cost nothing until they are touched. */
+void *backing_create(size_t size, size_t alignment);
+void backing_destroy(void *memory, size_t size);
+
+/* Address space that nothing may touch, at `hint` if that is free. NULL if there is no room. */
+void *backing_reserve(void *hint, size_t size);
+
+static inline uint64_t align_up(uint64_t value, uint64_t alignment)
+{
+    return (value + alignment - 1) / alignment * alignment;
+}
+
+#endif

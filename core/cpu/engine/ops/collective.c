@@ -1,0 +1,205 @@
+/* Instructions in which the lanes of a warp work together. The last source of each is the member mask.
+ * One step may serve several groups of lanes, each with its own mask. */
+#include "cpu/engine/memory/backing.h"
+#include "cpu/engine/ops/atomic.h"
+#include "cpu/engine/ops/families.h"
+#include "cpu/engine/run/machine.h"
+
+enum { SHUFFLE_UP, SHUFFLE_DOWN, SHUFFLE_BUTTERFLY, SHUFFLE_INDEX };
+enum { VOTE_ALL, VOTE_ANY, VOTE_UNIFORM, VOTE_BALLOT };
+enum { MATCH_ANY, MATCH_ALL };
+
+/* Visits the groups of executing lanes. It reads a group's mask before the body can overwrite it. */
+#define EACH_GROUP(group, warp, step)                                                           \
+    for (uint32_t ungrouped = (warp)->mask, group; (group = next_group(warp, step, ungrouped)); \
+         ungrouped &= ~group)
+
+static uint32_t next_group(const struct warp *warp, const struct step *step, uint32_t left)
+{
+    return left ? (input(warp, step, step->source_count - 1u)[first_lane(left)] & left) | (left & -left) : 0;
+}
+
+static void write_lanes(struct warp *warp, const struct step *step, uint32_t index, uint32_t lanes,
+                        uint32_t value)
+{
+    _Alignas(32) uint32_t row[LANES];
+#pragma omp simd
+    for (uint32_t lane = 0; lane < LANES; lane++)
+        row[lane] = value;
+    warp->worker->launch->code->blend(operand(warp, step, index), row, lanes);
+}
+
+static void read_active_mask(struct warp *warp, const struct step *step)
+{
+    write_lanes(warp, step, 0, warp->mask, warp->mask);
+}
+
+void decode_activemask(struct decoder *d)
+{
+    take_type(d, TYPE(B32));
+    d->cycles = CYCLES_SIMPLE;
+    if (expect_operands(d, 1, 1))
+        emit(d, STEP_MASKED, read_active_mask, ROWS(destination(d, 0, PTX_B32).low), NO_ROWS);
+}
+
+/* The two results of `d|p`. */
+static struct value word_and_flag(struct decoder *d)
+{
+    struct ptx_operand word = element_of(d->operands, 0), flag = element_of(d->operands, 1);
+    row_id low = destination_of(d, &word, PTX_B32).low;
+    return (struct value){low, destination_of(d, &flag, PTX_PRED).low};
+}
+
+static void take_sync(struct decoder *d)
+{
+    require(d, take(d, "sync"), "the form without .sync does not exist from sm_70 on");
+}
+
+/* A lane that reads from one that takes no part gets garbage. */
+static void shuffle(struct warp *warp, const struct step *step)
+{
+    const uint32_t *a = input(warp, step, 0), *b = input(warp, step, 1), *c = input(warp, step, 2);
+    const uint32_t *members = input(warp, step, 3);
+    _Alignas(32) uint32_t values[LANES], valid[LANES];
+    for (int32_t lane = 0; lane < LANES; lane++) {
+        int32_t amount = (int32_t)(b[lane] & 31), segment = (int32_t)(c[lane] >> 8 & 31);
+        int32_t first = lane & segment, limit = first | ((int32_t)(c[lane] & 31) & ~segment);
+        int32_t from = step->mode.op == SHUFFLE_UP          ? lane - amount
+                       : step->mode.op == SHUFFLE_DOWN      ? lane + amount
+                       : step->mode.op == SHUFFLE_BUTTERFLY ? lane ^ amount
+                                                            : first | (amount & ~segment);
+        bool within = step->mode.op == SHUFFLE_UP ? from >= limit : from <= limit;
+        from = within ? from : lane;
+        values[lane] = (members[lane] & warp->mask) >> from & 1 ? a[from] : GARBAGE;
+        valid[lane] = predicate(within);
+    }
+    warp->worker->launch->code->blend(operand(warp, step, 0), values, warp->mask);
+    warp->worker->launch->code->blend(operand(warp, step, 1), valid, warp->mask);
+}
+
+void decode_shuffle(struct decoder *d)
+{
+    take_sync(d);
+    take_type(d, TYPE(B32));
+    int op = take_choice(d, "up down bfly idx");
+    require(d, op >= 0, "expected .up, .down, .bfly or .idx");
+    if (!expect_operands(d, 5, 5))
+        return;
+    struct value to = word_and_flag(d);
+    emit(d, STEP_SYNC, shuffle, ROWS(to.low, to.high),
+         ROWS(word_source(d, 1), word_source(d, 2), word_source(d, 3), word_source(d, 4)))
+        ->mode.op = (uint8_t)op;
+}
+
+static void vote(struct warp *warp, const struct step *step)
+{
+    uint32_t ballot = warp->worker->launch->code->true_lanes(input(warp, step, 0));
+    EACH_GROUP(group, warp, step)
+    {
+        uint32_t ayes = ballot & group;
+        uint32_t results[] = {predicate(ayes == group), predicate(ayes), predicate(!ayes || ayes == group),
+                              ayes};
+        write_lanes(warp, step, 0, group, results[step->mode.op]);
+    }
+}
+
+void decode_vote(struct decoder *d)
+{
+    take_sync(d);
+    int op = take_choice(d, "all any uni ballot");
+    require(d, op >= 0, "expected .all, .any, .uni or .ballot");
+    enum ptx_type type = take_type(d, op == VOTE_BALLOT ? TYPE(B32) : TYPE(PRED));
+    if (expect_operands(d, 3, 3))
+        emit(d, STEP_SYNC, vote, ROWS(destination(d, 0, type).low),
+             ROWS(source(d, 1, PTX_PRED).low, word_source(d, 2)))
+            ->mode.op = (uint8_t)op;
+}
+
+static uint32_t peers_of(const struct warp *warp, const struct step *step, uint32_t lane)
+{
+    const struct lane_code *code = warp->worker->launch->code;
+    const uint32_t *low = input(warp, step, 0), *high = input(warp, step, 1);
+    return code->equal_lanes(low, low[lane]) & code->equal_lanes(high, high[lane]);
+}
+
+static void match_any(struct warp *warp, const struct step *step)
+{
+    uint32_t *to = operand(warp, step, 0);
+    EACH_GROUP(group, warp, step)
+    {
+        for (uint32_t left = group; left;) {
+            uint32_t peers = left & peers_of(warp, step, first_lane(left));
+            EACH_LANE (lane, peers)
+                to[lane] = peers;
+            left &= ~peers;
+        }
+    }
+}
+
+static void match_all(struct warp *warp, const struct step *step)
+{
+    EACH_GROUP(group, warp, step)
+    {
+        bool same = (peers_of(warp, step, first_lane(group)) & group) == group;
+        write_lanes(warp, step, 0, group, same ? group : 0);
+        write_lanes(warp, step, 1, group, predicate(same));
+    }
+}
+
+void decode_match(struct decoder *d)
+{
+    take_sync(d);
+    int op = take_choice(d, "any all");
+    require(d, op >= 0, "expected .any or .all");
+    enum ptx_type type = take_type(d, TYPE(B32) | TYPE(B64));
+    if (!expect_operands(d, 3, 3))
+        return;
+    struct value to = word_and_flag(d), a = source(d, 1, type);
+    emit(d, STEP_SYNC, op == MATCH_ANY ? match_any : match_all, ROWS(to.low, to.high),
+         ROWS(a.low, a.high, word_source(d, 2)));
+}
+
+static void reduce(struct warp *warp, const struct step *step)
+{
+    const uint32_t *a = input(warp, step, 0);
+    EACH_GROUP(group, warp, step)
+    {
+        uint64_t total = a[first_lane(group)];
+        EACH_LANE (lane, group & (group - 1))
+            total =
+                step->mode.op == ATOMIC_ADD ? total + a[lane] : atomic_combine(step->mode, total, a[lane], 0);
+        write_lanes(warp, step, 0, group, (uint32_t)total);
+    }
+}
+
+void decode_redux(struct decoder *d)
+{
+    take_sync(d);
+    int op = take_choice(d, "add min max and or xor");
+    require(d, op >= 0, "expected an operation");
+    struct mode mode = {.op = (uint8_t)op,
+                        .type = take_type(d, op >= ATOMIC_AND ? TYPE(B32) : WORD_INTEGER_TYPES)};
+    if (expect_operands(d, 3, 3))
+        emit(d, STEP_SYNC, reduce, ROWS(destination(d, 0, mode.type).low),
+             ROWS(source(d, 1, mode.type).low, word_source(d, 2)))
+            ->mode = mode;
+}
+
+static void elect(struct warp *warp, const struct step *step)
+{
+    EACH_GROUP(group, warp, step)
+    {
+        write_lanes(warp, step, 0, group, first_lane(group));
+        write_lanes(warp, step, 1, group, predicate(false));
+        operand(warp, step, 1)[first_lane(group)] = predicate(true);
+    }
+}
+
+void decode_elect(struct decoder *d)
+{
+    take_sync(d);
+    if (!expect_operands(d, 2, 2))
+        return;
+    struct value to = word_and_flag(d);
+    emit(d, STEP_SYNC, elect, ROWS(to.low, to.high), ROWS(word_source(d, 1)));
+}

@@ -1,0 +1,177 @@
+/* Loads, stores, fences, and hints to caches that the CPU device does not have. */
+#include "cpu/engine/ops/families.h"
+#include "cpu/engine/run/address.h"
+#include "cpu/engine/run/specials.h"
+
+#define WRITABLE_SPACES \
+    (SPACE(GENERIC) | SPACE(GLOBAL) | SPACE(SHARED) | SPACE(SHARED_CLUSTER) | SPACE(LOCAL) | SPACE(PARAM))
+#define EVICTION_HINTS                                                                                      \
+    "L1::evict_normal L1::evict_unchanged L1::evict_first L1::evict_last L1::no_allocate L2::evict_normal " \
+    "L2::evict_unchanged L2::evict_first L2::evict_last"
+
+enum { MAX_ACCESS_BYTES = 16 };
+
+/* Takes what ld and st have in common. `hints` are those that only one of them has. */
+static struct mode take_access(struct decoder *d, uint32_t spaces, const char *hints)
+{
+    struct mode mode = {.space = take_space(d, spaces),
+                        .type = take_type(d, PLAIN_TYPES | BYTE_TYPES | TYPE(B128))};
+    take_choice(d, "v2 v4");
+    mode.bytes = (uint8_t)(ptx_type_bytes(mode.type) * d->opcode->vector);
+    require(d, mode.bytes <= MAX_ACCESS_BYTES, "an access of more than 128 bits needs .target sm_100");
+    if (take_choice(d, "weak volatile mmio") > 0)
+        mode.flags = ACCESS_ORDERED;
+    if (take_ordering(d) || take(d, "cv"))
+        mode.flags = ACCESS_ORDERED;
+    skip_choices(d, hints);
+    skip_choices(d, EVICTION_HINTS);
+    bool has_policy = take(d, "L2::cache_hint");
+    if (expect_operands(d, 2, 2 + has_policy) && d->statement->operand_count == 3)
+        source(d, 2, PTX_B64);
+    return mode;
+}
+
+/* The parameter that an address names, if the access is a proper one within it. */
+static const struct ptx_variable *named_parameter(struct decoder *d, const struct ptx_operand *address,
+                                                  struct mode mode)
+{
+    if (mode.space != PTX_SPACE_PARAM || address->kind != PTX_OPERAND_ADDRESS || !address->count ||
+        address->elements->kind != PTX_OPERAND_VARIABLE ||
+        address->elements->variable->space != PTX_SPACE_PARAM)
+        return NULL;
+    const struct ptx_variable *variable = address->elements->variable;
+    bool in_kernel = is_kernel_parameter(d, variable);
+    uint64_t offset = (uint64_t)address->value, element = ptx_type_bytes(mode.type);
+    bool aligned = ((in_kernel ? variable->offset : 0) + offset) % (element < 4 ? element : 4) == 0;
+    if (aligned && offset < variable->bytes && offset + mode.bytes <= (variable->bytes + 3) / 4 * 4)
+        return variable;
+    if (!in_kernel)
+        refuse(d, "the access is misaligned or lies outside %.*s", TEXT_ARGS(variable->name));
+    return NULL;
+}
+
+static void load_parameter(struct decoder *d, const struct ptx_variable *variable, struct mode mode,
+                           const struct row_list *to)
+{
+    bool in_kernel = is_kernel_parameter(d, variable);
+    uint32_t offset = (in_kernel ? variable->offset : 0) + (uint32_t)d->operands[1].value;
+    for (size_t i = 0; i < to->count; i++, offset += mode.bytes / (uint32_t)to->count) {
+        row_id word = in_kernel ? input_row(d, (struct input){SPECIAL_PARAMETER, offset / 4 * 4})
+                                : first_row_of(d, variable) + offset / 4 * ROW_BYTES;
+        if (offset % 4)
+            word = compute(d, LANE_SHR_U, ROWS(word, constant(d, offset % 4 * 8)));
+        emit_move(d, to->ids[i], extend_to_word(d, word, mode.type));
+    }
+}
+
+static void store_parameter(struct decoder *d, const struct ptx_variable *variable, struct mode mode,
+                            const struct row_list *from)
+{
+    require(d, !is_kernel_parameter(d, variable), "a kernel's parameters are read-only");
+    uint32_t offset = (uint32_t)d->operands[0].value, bits = bits_of(mode.type);
+    for (size_t i = 0; i < from->count; i++, offset += mode.bytes / (uint32_t)from->count) {
+        row_id word = first_row_of(d, variable) + offset / 4 * ROW_BYTES;
+        if (bits >= 32) {
+            emit_move(d, word, from->ids[i]);
+            continue;
+        }
+        row_id shifted = compute(d, LANE_SHL, ROWS(from->ids[i], constant(d, offset % 4 * 8)));
+        emit_lanes(d, LANE_MERGE, ROWS(word),
+                   ROWS(shifted, word, constant(d, ((1u << bits) - 1) << offset % 4 * 8)));
+    }
+}
+
+static void emit_access(struct decoder *d, struct mode mode, const struct ptx_operand *where,
+                        const struct row_list *data, bool writes)
+{
+    /* A function reaches its parameters by address only through their copies in its frame. */
+    if (mode.space == PTX_SPACE_PARAM && !d->routine->function->is_kernel &&
+        !ptx_has_modifier(d->opcode, "param::entry"))
+        mode.space = PTX_SPACE_LOCAL;
+    struct address address = address_of(d, where, mode.space);
+    row_id sources[2 + MAX_ACCESS_BYTES / 4] = {address.base.low, address.base.high};
+    if (d->failed)
+        return;
+    memcpy(sources + 2, data->ids, data->count * sizeof(row_id));
+    bool ordered = mode.flags & ACCESS_ORDERED;
+    struct step *step = writes ? emit(d, STEP_MASKED, ordered ? store_each_lane : lane_code()->store, NO_ROWS,
+                                      (struct rows){sources, 2 + data->count})
+                               : emit(d, STEP_MASKED, ordered ? load_each_lane : lane_code()->load,
+                                      rows_of(data), (struct rows){sources, 2});
+    step->mode = mode;
+    step->offset = address.offset;
+}
+
+void decode_load(struct decoder *d)
+{
+    struct mode mode =
+        take_access(d, WRITABLE_SPACES | SPACE(CONST), "nc ca cg cs lu L2::64B L2::128B L2::256B");
+    struct row_list to = {0};
+    if (d->failed)
+        return;
+    add_destinations(d, &to, d->operands, d->opcode->vector, mode.type);
+    const struct ptx_variable *parameter = named_parameter(d, &d->operands[1], mode);
+    if (parameter)
+        load_parameter(d, parameter, mode, &to);
+    else
+        emit_access(d, mode, &d->operands[1], &to, false);
+    /* Loads extend what they read to 32 bits themselves. */
+    for (uint32_t i = 0; i < d->opcode->vector; i++) {
+        struct ptx_operand element = element_of(d->operands, i);
+        if (register_bits(&element) > 32)
+            widen_result(d, &element, mode.type);
+    }
+}
+
+void decode_store(struct decoder *d)
+{
+    struct mode mode = take_access(d, WRITABLE_SPACES, "wb cg cs wt");
+    struct row_list from = {0};
+    if (d->failed)
+        return;
+    add_sources(d, &from, &d->operands[1], d->opcode->vector, mode.type);
+    const struct ptx_variable *parameter = named_parameter(d, d->operands, mode);
+    if (parameter)
+        store_parameter(d, parameter, mode, &from);
+    else
+        emit_access(d, mode, d->operands, &from, true);
+}
+
+static void fence(struct warp *warp, const struct step *step)
+{
+    (void)warp, (void)step;
+    atomic_thread_fence(memory_order_seq_cst);
+}
+
+void decode_fence(struct decoder *d)
+{
+    /* One host thread runs a whole cluster, and it has a single view of memory. */
+    bool within_cluster = take_choice(d, "cta cluster") >= 0;
+    if (take(d, "proxy")) {
+        within_cluster = true;
+        d->cycles = CYCLES_WARP;
+        skip_choices(d, "alias async global shared::cta shared::cluster tensormap::generic async::generic");
+    }
+    skip_choices(d, "sc acq_rel acquire release gl gpu sys mbarrier_init sync_restrict::shared::cta "
+                    "sync_restrict::shared::cluster");
+    expect_operands(d, 0, ptx_has_modifier(d->opcode, "tensormap::generic") ? 2 : 0);
+    if (!within_cluster)
+        emit(d, STEP_MASKED, fence, NO_ROWS, NO_ROWS);
+}
+
+void decode_cache_hint(struct decoder *d)
+{
+    enum ptx_space space =
+        take_space(d, SPACE(GENERIC) | SPACE(GLOBAL) | SPACE(LOCAL) | SPACE(CONST) | SPACE(PARAM));
+    skip_choices(d, "L1 L2 tensormap " EVICTION_HINTS);
+    if (expect_operands(d, 1, 2))
+        address_of(d, d->operands, space);
+}
+
+void decode_createpolicy(struct decoder *d)
+{
+    take_type(d, TYPE(B64));
+    skip_choices(d, "fractional range cvt global L2 " EVICTION_HINTS);
+    if (expect_operands(d, 1, 4))
+        emit_move_pair(d, destination(d, 0, PTX_B64), narrow(ROW_ZERO));
+}

@@ -1,0 +1,188 @@
+/* The blocks of one cluster: their storage, and the turns that their warps take. */
+#include "cpu/engine/memory/backing.h"
+#include "cpu/engine/run/specials.h"
+#include "cpu/engine/run/timing.h"
+
+#include <stdlib.h>
+
+enum { TURN_INSTRUCTIONS = 100000, MAX_IDLE_ROUNDS = 1 << 16 };
+
+void cluster_free(const struct launch *launch, struct cluster *cluster)
+{
+    for (uint32_t rank = 0; cluster->blocks && rank < launch->cluster_blocks; rank++) {
+        struct block *block = &cluster->blocks[rank];
+        for (uint32_t i = 0; block->warps && i < launch->block_warps; i++) {
+            free(block->warps[i].registers.rows);
+            free(block->warps[i].local.rows);
+            free(block->warps[i].specials);
+        }
+        free(block->warps);
+        free(block->shared);
+    }
+    buffer_free(&cluster->transfers);
+    free(cluster->blocks);
+    free(cluster);
+}
+
+static void *needed(struct worker *worker, void *memory)
+{
+    if (!memory)
+        fault_out_of_memory(worker);
+    return memory;
+}
+
+static void equip_warp(struct worker *worker, struct block *block, uint32_t index)
+{
+    const struct launch *launch = worker->launch;
+    const struct program *program = launch->program;
+    struct warp *warp = &block->warps[index];
+    size_t specials = BUFFER_COUNT(program->inputs[BANK_WARP], struct input) + 1;
+    warp->worker = worker;
+    warp->block = block;
+    warp->index = index;
+    warp->specials = needed(worker, aligned_alloc(ROW_BYTES, specials * ROW_BYTES));
+    warp->banks[BANK_CONSTANT] = (char *)program->constants - BANK_CONSTANT;
+    warp->banks[BANK_LAUNCH] = (char *)launch->inputs - BANK_LAUNCH;
+    warp->banks[BANK_WARP] = (char *)warp->specials - BANK_WARP;
+    row_stack_reserve(worker, &warp->registers, program_routine(program, 0)->frame_rows + 1);
+    fill_thread_inputs(warp);
+}
+
+/* It joins the spares before it is complete, so that it is freed whatever happens. */
+static void create_spare(struct worker *worker)
+{
+    const struct launch *launch = worker->launch;
+    struct cluster *cluster = worker->spares = needed(worker, calloc(1, sizeof *cluster));
+    cluster->blocks = needed(worker, calloc(launch->cluster_blocks, sizeof(struct block)));
+    for (uint32_t rank = 0; rank < launch->cluster_blocks; rank++) {
+        struct block *block = &cluster->blocks[rank];
+        block->cluster = cluster;
+        block->rank = rank;
+        block->warp_count = launch->block_warps;
+        block->shared = needed(worker, aligned_alloc(ROW_BYTES, align_up(launch->shared_end, ROW_BYTES)));
+        block->warps = needed(worker, calloc(launch->block_warps, sizeof(struct warp)));
+        for (uint32_t i = 0; i < launch->block_warps; i++)
+            equip_warp(worker, block, i);
+    }
+}
+
+static void split_index(uint64_t number, const uint32_t shape[3], uint32_t index[3])
+{
+    for (int axis = 0; axis < 3; axis++) {
+        bool fits = number < shape[axis];
+        index[axis] = (uint32_t)(fits ? number : number % shape[axis]);
+        number = fits ? 0 : number / shape[axis];
+    }
+}
+
+static void start_block(struct worker *worker, const struct processor *processor, struct block *block)
+{
+    const struct launch *launch = worker->launch;
+    const struct cluster *cluster = block->cluster;
+    split_index(block->rank, launch->cluster_shape, block->id);
+    for (int axis = 0; axis < 3; axis++)
+        block->id[axis] += cluster->id[axis] * launch->cluster_shape[axis];
+    block->sm = processor->index * launch->cluster_blocks + block->rank;
+    block->live_warps = launch->block_warps;
+    block->barriers_in_use = 0;
+    fill_with_garbage(block->shared + launch->shared_start, launch->shared_end - launch->shared_start);
+    for (uint32_t i = 0; i < launch->block_warps; i++) {
+        block->warps[i].worker = worker;
+        warp_start(&block->warps[i], cluster->clock + i / SCHEDULERS_PER_SM);
+        fill_block_inputs(&block->warps[i]);
+    }
+}
+
+struct cluster *cluster_start(struct worker *worker, struct processor *processor, uint32_t slot)
+{
+    const struct launch *launch = worker->launch;
+    if (!worker->spares)
+        create_spare(worker);
+    struct cluster *cluster = worker->spares;
+    worker->spares = cluster->next_spare;
+    buffer_truncate(&cluster->transfers, 0);
+    *cluster = (struct cluster){
+        .blocks = cluster->blocks,
+        .transfers = cluster->transfers,
+        .number = processor->next_cluster,
+        .slot = slot,
+        .live_warps = launch->cluster_blocks * launch->block_warps,
+        .clock = processor->free_at[slot] + CYCLES_BLOCK_START,
+        .phase = 1,
+    };
+    split_index(cluster->number, launch->cluster_grid, cluster->id);
+    for (uint32_t rank = 0; rank < launch->cluster_blocks; rank++)
+        start_block(worker, processor, &cluster->blocks[rank]);
+    return cluster;
+}
+
+static struct warp *find_warp(const struct launch *launch, struct cluster *cluster, enum warp_state state)
+{
+    for (uint32_t rank = 0; rank < launch->cluster_blocks; rank++)
+        for (uint32_t i = 0; i < launch->block_warps; i++)
+            if (cluster->blocks[rank].warps[i].state == state)
+                return &cluster->blocks[rank].warps[i];
+    return NULL;
+}
+
+static _Noreturn void report_deadlock(const struct launch *launch, struct cluster *cluster)
+{
+    struct warp *warp = find_warp(launch, cluster, WARP_READY);
+    if (warp) {
+        warp->step = warp->polls[0].step;
+        fault(warp, first_lane(warp->mask), ENGINE_DEADLOCK,
+              "an mbarrier can never complete: every thread that could arrive is waiting or has exited");
+    }
+    if ((warp = find_warp(launch, cluster, WARP_AT_BARRIER))) {
+        const struct barrier *barrier = &warp->block->barriers[warp->barrier];
+        fault(warp, first_lane(warp->alive), ENGINE_DEADLOCK,
+              "barrier %u can never complete: %u of %u warps have arrived, and the others wait elsewhere or "
+              "have exited",
+              warp->barrier, barrier->arrived,
+              barrier->expected ? barrier->expected : warp->block->live_warps);
+    }
+    warp = find_warp(launch, cluster, WARP_AT_CLUSTER_BARRIER);
+    fault(warp, first_lane(warp->alive), ENGINE_DEADLOCK,
+          "the cluster's barrier can never complete: %u of %u warps have arrived", cluster->arrived_warps,
+          cluster->live_warps);
+}
+
+struct round {
+    bool ran;
+    bool worked;   /* some warp did more than spin */
+    uint32_t spin; /* enum spin */
+};
+
+static void run_block(struct worker *worker, struct block *block, struct round *round)
+{
+    const struct launch *launch = worker->launch;
+    for (uint32_t i = 0; i < launch->block_warps; i++) {
+        struct warp *warp = &block->warps[launch->request->adversarial ? launch->block_warps - 1 - i : i];
+        if (warp->state != WARP_READY)
+            continue;
+        warp->worker = worker;
+        warp_run(warp);
+        block->cluster->clock = later(block->cluster->clock, warp->clock);
+        round->ran = true;
+        round->worked |= !warp->spin;
+        round->spin |= warp->spin;
+    }
+}
+
+bool cluster_run(struct worker *worker, struct cluster *cluster)
+{
+    const struct launch *launch = worker->launch;
+    uint64_t limit = worker->instructions + TURN_INSTRUCTIONS;
+    for (bool first = true; cluster->live_warps && worker->instructions < limit; first = false) {
+        struct round round = {0};
+        for (uint32_t rank = 0; rank < launch->cluster_blocks; rank++)
+            run_block(worker, &cluster->blocks[rank], &round);
+        bool idle = !round.worked && round.spin == SPIN_ON_MBARRIER;
+        cluster->idle_rounds = idle ? cluster->idle_rounds + 1 : 0;
+        if (!round.ran || cluster->idle_rounds > MAX_IDLE_ROUNDS)
+            report_deadlock(launch, cluster);
+        if (!round.worked && !idle)
+            return !first;
+    }
+    return true;
+}

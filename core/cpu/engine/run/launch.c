@@ -1,0 +1,286 @@
+/* A launch, and the host threads that share its processors. */
+#include "cpu/engine/lanes/lanes.h"
+#include "cpu/engine/run/address.h"
+#include "cpu/engine/run/specials.h"
+#include "cpu/engine/run/timing.h"
+
+#include <fenv.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <time.h>
+
+enum {
+    FIRST_SHIFT = 20000, /* instructions; a launch that ends within them needs no other thread */
+    SHIFT = 200000,
+    SPINS_IN_A_SHIFT = 256,
+    SHIFTS_BEFORE_SLEEP = 64,
+    SLEEP_NANOSECONDS = 50000,
+    PROGRESS_NANOSECONDS = 100000000,
+    GRID_WORKSPACE_BYTES = 64,
+};
+
+static uint64_t host_nanoseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static uint32_t host_cores(void)
+{
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (uint32_t)CPU_COUNT(&cores) : 1;
+}
+
+/* A worker's state between shifts. */
+struct shift {
+    struct worker worker;
+    uint32_t next_processor;
+    uint32_t idle_shifts;
+};
+
+/* Takes a fair share of neighbouring processors, whose blocks touch neighbouring memory. */
+static uint32_t claim_processors(struct shift *shift, struct processor **claimed)
+{
+    struct launch *launch = shift->worker.launch;
+    uint32_t workers = launch->workers, share = (launch->unfinished + workers - 1) / workers, count = 0;
+    for (uint32_t i = 0; i < launch->processor_count && count < share; i++) {
+        struct processor *processor = &launch->processors[shift->next_processor++ % launch->processor_count];
+        if (!processor->finished && !atomic_exchange(&processor->claimed, true))
+            claimed[count++] = processor;
+    }
+    return count;
+}
+
+/* False if there was nothing to do but spin. */
+static bool work_shift(struct shift *shift, uint64_t instructions)
+{
+    struct worker *worker = &shift->worker;
+    struct launch *launch = worker->launch;
+    struct processor *claimed[MAX_SMS];
+    uint32_t count = claim_processors(shift, claimed), spins = 0;
+    uint64_t limit = worker->instructions + instructions;
+    bool worked = false, busy = true;
+    refresh_windows(worker);
+    while (busy && worker->instructions < limit && spins < SPINS_IN_A_SHIFT) {
+        busy = false;
+        for (uint32_t i = 0; i < count && !launch->stopping; i++) {
+            if (claimed[i]->finished)
+                continue;
+            busy = true;
+            if (processor_advance(worker, claimed[i]))
+                worked = true;
+            else
+                spins++;
+        }
+    }
+    for (uint32_t i = 0; i < count; i++)
+        claimed[i]->claimed = false;
+    launch->clusters_done += worker->clusters_done;
+    worker->clusters_done = 0;
+    return worked;
+}
+
+/* False once the launch is over. */
+static bool take_shift(struct shift *shift, uint64_t instructions)
+{
+    struct launch *launch = shift->worker.launch;
+    if (setjmp(shift->worker.escape))
+        return false;
+    if (launch->request->cancel && *launch->request->cancel)
+        launch_fail(launch, ENGINE_CANCELLED, "cancelled");
+    if (work_shift(shift, instructions))
+        shift->idle_shifts = 0;
+    else if (++shift->idle_shifts > SHIFTS_BEFORE_SLEEP)
+        nanosleep(&(struct timespec){.tv_nsec = SLEEP_NANOSECONDS}, NULL);
+    else
+        sched_yield();
+    return launch->unfinished && !launch->stopping;
+}
+
+static void dismiss(struct worker *worker)
+{
+    struct launch *launch = worker->launch;
+    while (worker->spares) {
+        struct cluster *cluster = worker->spares;
+        worker->spares = cluster->next_spare;
+        cluster_free(launch, cluster);
+    }
+    buffer_free(&worker->line);
+    launch->workers--;
+    pthread_mutex_lock(&launch->lock);
+    launch->outcome->instructions += worker->instructions;
+    pthread_mutex_unlock(&launch->lock);
+}
+
+static void *help(void *argument)
+{
+    struct shift shift = {.worker.launch = argument};
+    const struct launch *launch = argument;
+    /* A helper leaves once there are more workers than processors left. */
+    while (take_shift(&shift, SHIFT) && (launch->unfinished >= launch->workers || !shift.idle_shifts))
+        continue;
+    dismiss(&shift.worker);
+    return NULL;
+}
+
+static uint32_t hire_helpers(struct launch *launch, pthread_t *helpers)
+{
+    uint32_t wanted = launch->request->host_threads ? launch->request->host_threads : host_cores(), count = 0;
+    /* The program's signals are none of their business. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    for (; count + 1 < wanted && count + 1 < launch->unfinished; count++) {
+        launch->workers++;
+        if (pthread_create(&helpers[count], NULL, help, launch) != 0) {
+            launch->workers--;
+            break;
+        }
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return count;
+}
+
+static void lead(struct launch *launch)
+{
+    const struct engine_launch *request = launch->request;
+    struct shift shift = {.worker.launch = launch};
+    pthread_t helpers[MAX_SMS];
+    uint32_t helper_count = 0;
+    if (take_shift(&shift, FIRST_SHIFT)) {
+        helper_count = hire_helpers(launch, helpers);
+        uint64_t reported = host_nanoseconds();
+        while (take_shift(&shift, SHIFT)) {
+            if (!request->progress || host_nanoseconds() - reported < PROGRESS_NANOSECONDS)
+                continue;
+            reported = host_nanoseconds();
+            request->progress(request->progress_context, launch->clusters_done * launch->cluster_blocks,
+                              launch->cluster_count * launch->cluster_blocks);
+        }
+    }
+    while (helper_count)
+        pthread_join(helpers[--helper_count], NULL);
+    dismiss(&shift.worker);
+}
+
+static uint64_t least(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static void plan_shape(struct launch *launch)
+{
+    const struct engine_launch *request = launch->request;
+    launch->cluster_count = launch->cluster_blocks = launch->block_threads = 1;
+    for (int axis = 0; axis < 3; axis++) {
+        launch->cluster_shape[axis] = request->cluster[axis] ? request->cluster[axis] : 1;
+        launch->cluster_grid[axis] = request->grid[axis] / launch->cluster_shape[axis];
+        launch->cluster_count *= launch->cluster_grid[axis];
+        launch->cluster_blocks *= launch->cluster_shape[axis];
+        launch->block_threads *= request->block[axis];
+    }
+    launch->block_warps = (launch->block_threads + LANES - 1) / LANES;
+    launch->shared_start = launch->program->uses_reserved_shared ? 0 : SHARED_START;
+    launch->shared_end = request->dynamic_shared_bytes
+                             ? launch->program->dynamic_shared_start + request->dynamic_shared_bytes
+                             : SHARED_START + launch->program->resources.shared_bytes;
+}
+
+static void plan_processors(struct launch *launch)
+{
+    const struct engine_launch *request = launch->request;
+    const struct engine_resources *resources = &launch->program->resources;
+    uint64_t groups = later(1, least(launch->device->sm_count, MAX_SMS) / launch->cluster_blocks);
+    uint32_t fitting = engine_occupancy(launch->device, launch->block_threads,
+                                        request->registers ? request->registers : resources->registers,
+                                        (uint64_t)resources->shared_bytes + request->dynamic_shared_bytes);
+    uint64_t dealt = (launch->cluster_count + groups - 1) / groups;
+    launch->unfinished = launch->processor_count = (uint32_t)least(groups, launch->cluster_count);
+    launch->resident = (uint32_t)later(1, least(least(fitting, dealt), MAX_RESIDENT));
+    launch->crowding = (launch->resident * launch->block_warps - 1) / SCHEDULERS_PER_SM;
+    for (uint32_t i = 0; i < launch->processor_count; i++) {
+        struct processor *processor = &launch->processors[i];
+        *processor = (struct processor){.index = i, .next_cluster = i};
+        /* The first wave is handed out one cluster a cycle. */
+        for (uint32_t slot = 0; slot < launch->resident; slot++)
+            processor->free_at[slot] = (uint64_t)slot * launch->processor_count + i;
+    }
+}
+
+static bool create_grid_workspace(struct launch *launch)
+{
+    launch->grid_workspace =
+        engine_allocate(ENGINE_MEMORY_DEVICE, GRID_WORKSPACE_BYTES, launch->request->owner);
+    uint32_t *words = engine_host_view(launch->grid_workspace, GRID_WORKSPACE_BYTES);
+    if (!words)
+        return false;
+    memset(words, 0, GRID_WORKSPACE_BYTES);
+    words[0] = GRID_WORKSPACE_BYTES;
+    return true;
+}
+
+/* Frees the clusters that a fault left running, and returns the cycle in which the last one ended. */
+static uint64_t clear_processors(struct launch *launch)
+{
+    uint64_t end = 0;
+    for (uint32_t i = 0; i < launch->processor_count; i++) {
+        for (uint32_t slot = 0; slot < launch->resident; slot++) {
+            end = later(end, launch->processors[i].free_at[slot]);
+            if (launch->processors[i].slots[slot])
+                cluster_free(launch, launch->processors[i].slots[slot]);
+        }
+    }
+    return end;
+}
+
+static void run(struct launch *launch)
+{
+    struct space_visitor visitor;
+    fenv_t environment;
+    fill_launch_inputs(launch);
+    space_enter(&visitor);
+    /* The program may have turned on flush-to-zero or traps. Helpers inherit what is set here. */
+    fegetenv(&environment);
+    fesetenv(FE_DFL_ENV);
+    lead(launch);
+    fesetenv(&environment);
+    space_leave(&visitor);
+    launch->outcome->duration_ns += clear_processors(launch);
+    messages_deliver(launch);
+}
+
+void engine_run(const struct engine_launch *request, struct engine_outcome *outcome)
+{
+    *outcome = (struct engine_outcome){.duration_ns = LAUNCH_NANOSECONDS};
+    if (!engine_kernel_prepare(request->kernel, NULL, &outcome->error)) {
+        outcome->fault = ENGINE_INVALID_CODE;
+        error_prefix(&outcome->error, "kernel %s", request->kernel->name);
+        return;
+    }
+    struct processor processors[MAX_SMS];
+    struct launch launch = {
+        .processors = processors,
+        .request = request,
+        .device = &request->kernel->module->device,
+        .program = request->kernel->program,
+        .code = lane_code(),
+        .workers = 1,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .outcome = outcome,
+    };
+    plan_shape(&launch);
+    if (!launch.cluster_count || !launch.block_threads)
+        return;
+    plan_processors(&launch);
+    size_t inputs = BUFFER_COUNT(launch.program->inputs[BANK_LAUNCH], struct input) + 1;
+    launch.inputs = aligned_alloc(ROW_BYTES, inputs * ROW_BYTES);
+    if (launch.inputs && (!request->cooperative || create_grid_workspace(&launch)))
+        run(&launch);
+    else
+        launch_fail(&launch, ENGINE_OUT_OF_MEMORY, "the host is out of memory");
+    if (launch.grid_workspace)
+        engine_free(launch.grid_workspace);
+    free(launch.inputs);
+}
