@@ -68,6 +68,24 @@ archive("image", "core/image")
 archive("engine", "core/cpu/engine")
 buildoptions { "-Wno-psabi -fpeel-loops -fopenmp-simd -fno-math-errno -fno-trapping-math -ffp-contract=off -fno-strict-aliasing" }
 
+-- Each of the two libraries has one more source, generated from its others and the toolkit's headers.
+local exports = dofile(root .. "/core/cpu/exports.lua")
+local function cpu_library(name, soname)
+  local folder, generated = "core/cpu/" .. name, ("%s/generated/%s_exports.c"):format(build, name)
+  os.mkdir(build .. "/generated")
+  exports[name]((_OPTIONS.cuda or "/usr/local/cuda") .. "/include", os.matchfiles(folder .. "/*.c"), generated)
+  shared_library(name, private .. "/cpu", soname, { folder .. "/*.c", generated }, folder .. "/exports.map")
+  -- Its threads and its exit handler outlive any dlclose.
+  linkoptions { "-Wl,-z,nodelete" }
+end
+
+cpu_library("driver", "libcuda.so.1")
+links { "engine", "image", "ptx", "base", "elf", "zstd", "lz4", "m", "dl" }
+
+cpu_library("runtime", "libcudart.so.13")
+links { "base", "dl" }
+postbuildcommands { "ln -sf libcudart.so.13 $(TARGETDIR)/libcudart.so.12" }
+
 -- Probing.
 
 -- What only the specs use.

@@ -1,0 +1,55 @@
+/* Graphs. An executable graph is a private clone. Every edge is a full dependency, whatever its data says. */
+#ifndef NEUTRINO_CPU_DRIVER_GRAPH_H
+#define NEUTRINO_CPU_DRIVER_GRAPH_H
+
+#include "cpu/driver/stream.h"
+
+/* What a node does. The type says which one of the other fields is set, if any. */
+struct node_content {
+    CUgraphNodeType type;
+    struct work *work;
+    CUgraph child;
+    CUevent event;
+    CUdeviceptr address;
+};
+
+struct CUgraphNode_st {
+    CUgraph graph;
+    size_t index; /* in the graph's list */
+    uint64_t id;
+    struct node_content content;
+    struct buffer dependencies;
+    bool disabled;
+
+    /* Scratch space for walks and launches. */
+    bool mark;
+    struct task *entry, *exit;
+};
+
+struct CUgraph_st {
+    struct buffer nodes;
+    struct table clones; /* its nodes, by the id of those that they were cloned from */
+    bool is_child;       /* or an executable's */
+    bool capturing;
+};
+
+CUgraph graph_new(void);
+void graph_free(CUgraph graph);
+CUgraph graph_clone(CUgraph original);
+
+/* Whether `graph` is a graph and these are its nodes. */
+CUresult graph_check_nodes(CUgraph graph, const CUgraphNode *nodes, size_t count);
+
+/* Takes over `content`, even on failure. */
+CUresult graph_add(CUgraph graph, const CUgraphNode *after, size_t count, struct node_content content,
+                   CUgraphNode *node);
+
+/* Sets `mark` on these nodes and all that they depend on, and clears it on the rest. */
+void graph_mark_ancestors(CUgraph graph, const struct buffer *nodes);
+
+/* `previous` is what it will replace, or NULL. A kernel keeps the attributes that it had. */
+CUresult content_from_params(CUgraphNodeParams *params, const struct node_content *previous,
+                             struct node_content *content);
+void content_release(struct node_content *content);
+
+#endif
