@@ -7,4 +7,4 @@ self = false
 files["spec/**/*_spec.lua"] = { std = "+busted" }
 
 -- Premake's whole interface is globals.
-files["premake5.lua"] = { ignore = { "113" } }
+files["premake5.lua"] = { ignore = { "113", "143" } }

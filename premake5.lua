@@ -66,7 +66,9 @@ archive("image", "core/image")
 -- The CPU device.
 
 archive("engine", "core/cpu/engine")
-buildoptions { "-Wno-psabi -fpeel-loops -fopenmp-simd -fno-math-errno -fno-trapping-math -ffp-contract=off -fno-strict-aliasing" }
+buildoptions {
+  "-Wno-psabi -fpeel-loops -fopenmp-simd -fno-math-errno -fno-trapping-math -ffp-contract=off -fno-strict-aliasing",
+}
 
 -- Each of the two libraries has one more source, generated from its others and the toolkit's headers.
 local exports = dofile(root .. "/core/cpu/exports.lua")
@@ -90,7 +92,13 @@ postbuildcommands { "ln -sf libcudart.so.13 $(TARGETDIR)/libcudart.so.12" }
 
 -- What only the specs use.
 
-shared_library("engine_shim", build .. "/spec", "libengine_shim.so", { "spec/cpu/engine/shim.c" }, "spec/cpu/engine/shim.map")
+shared_library(
+  "engine_shim",
+  build .. "/spec",
+  "libengine_shim.so",
+  { "spec/cpu/engine/shim.c" },
+  "spec/cpu/engine/shim.map"
+)
 links { "engine", "ptx", "base", "m" }
 
 component("describe_image", "ConsoleApp", build .. "/spec", { "spec/image/describe.c" })

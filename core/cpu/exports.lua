@@ -167,7 +167,12 @@ function exports.driver(include, sources, path)
     for _, version in ipairs(functions[name]) do
       nth = nth + (version.suffix == "" and 1 or 0)
       local address = output:provide(name .. (nth > 1 and "_v" .. nth or "") .. version.suffix)
-      rows[#rows + 1] = ('    {"%s", %d, %s, %s},'):format(name, version.number, tostring(version.suffix ~= ""), address)
+      rows[#rows + 1] = ('    {"%s", %d, %s, %s},'):format(
+        name,
+        version.number,
+        tostring(version.suffix ~= ""),
+        address
+      )
     end
   end
   output:add("const struct entry_point entry_points[] = {\n%s\n    {0},\n};", table.concat(rows, "\n"))
@@ -212,7 +217,7 @@ function exports.runtime(include, sources, path)
     local old = (names_of_12[name] or is_own and "v12_" .. name or name) .. symbol:sub(#name + 1)
     local current = functions[name] and output:provide(symbol) or "NULL"
     rows[#rows + 1] = ('    {"%s", %s, %s},'):format(symbol, current, output:provide(old))
-    output:add('EXPORT_AS_12(%s, %s);', symbol, old)
+    output:add("EXPORT_AS_12(%s, %s);", symbol, old)
   end
   output:add("const struct entry_point entry_points[] = {\n%s\n};", table.concat(rows, "\n"))
   output:add("const size_t entry_point_count = %d;", #rows)

@@ -23,7 +23,10 @@ local expected = {
 }
 
 for _, topic in ipairs { "lifetimes", "launches", "streams", "memory", "graphs" } do
-  describe("the CPU device's driver, on " .. topic, function() cases(it, program(topic), expected, { KERNELS = kernels }) end)
+  describe(
+    "the CPU device's driver, on " .. topic,
+    function() cases(it, program(topic), expected, { KERNELS = kernels }) end
+  )
 end
 
 describe("the CPU device's driver", function()

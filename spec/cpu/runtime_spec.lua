@@ -11,9 +11,12 @@ local expected = {
 
 describe("a program built with plain nvcc", function() cases(it, cuda.compile(folder .. "calls.cu"), expected) end)
 
-describe("a program with a shared runtime and per-thread streams", function()
-  cases(it, cuda.compile(folder .. "calls.cu", { "-cudart", "shared", "--default-stream", "per-thread" }), expected)
-end)
+describe(
+  "a program with a shared runtime and per-thread streams",
+  function()
+    cases(it, cuda.compile(folder .. "calls.cu", { "-cudart", "shared", "--default-stream", "per-thread" }), expected)
+  end
+)
 
 describe("a program for CUDA 12", function() cases(it, cuda.compile(folder .. "version_12.c"), {}) end)
 
@@ -21,9 +24,10 @@ describe("the CPU device's runtime", function()
   local units = { folder .. "unit_kernel.cu", folder .. "unit_device.cu" }
   local function run(...) return { shell.run({ ... }, { env = cuda.cpu_env() }) } end
 
-  it("runs code that was linked from several units", function()
-    assert.same({ 0, "42\n", "" }, run(cuda.compile(units, { "-rdc=true" })))
-  end)
+  it(
+    "runs code that was linked from several units",
+    function() assert.same({ 0, "42\n", "" }, run(cuda.compile(units, { "-rdc=true" }))) end
+  )
 
   it("takes the place of a static runtime in a library that is opened later", function()
     local library = cuda.compile(units, { "-rdc=true", "-shared", "-Xcompiler", "-fPIC" }, "libunits.so")

@@ -44,7 +44,9 @@ describe("PTX text", function()
 end)
 
 describe("a fatbin", function()
-  local function packed(mode) return build("-fatbin", "-arch=sm_80", "-compress-mode=" .. mode, "-Xfatbin=-compress-all") end
+  local function packed(mode)
+    return build("-fatbin", "-arch=sm_80", "-compress-mode=" .. mode, "-Xfatbin=-compress-all")
+  end
 
   it("gives the same code plain, under LZ4 and under zstd", function()
     local plain = build("-fatbin", "-arch=sm_80", "-compress-mode=none")
@@ -77,9 +79,10 @@ describe("a fatbin", function()
       assert.equal("sm_89", read(fatbin, 0).ptx)
     end)
 
-    it("gives a device that runs only PTX the newest that it can", function()
-      assert.equal("sm_75", read(fatbin, 86, "runnable").ptx)
-    end)
+    it(
+      "gives a device that runs only PTX the newest that it can",
+      function() assert.equal("sm_75", read(fatbin, 86, "runnable").ptx) end
+    )
   end)
 
   it("pairs machine code with the older PTX that it came from", function()

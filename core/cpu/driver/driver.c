@@ -29,7 +29,7 @@ void driver_explain(bool print, const char *format, ...)
 
 CUresult driver_status(void)
 {
-    switch (state) {
+    switch ((enum state)state) {
     case UNINITIALISED:
         return CUDA_ERROR_NOT_INITIALIZED;
     case FORKED:

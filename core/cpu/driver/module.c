@@ -206,7 +206,7 @@ CUresult module_variable(CUmodule module, const char *name, struct engine_alloca
 CUresult cuModuleGetGlobal_v2(CUdeviceptr *address, size_t *bytes, CUmodule module, const char *name)
 {
     ENTER_CONTEXT(context);
-    struct engine_allocation variable;
+    struct engine_allocation variable = {0};
     TRY(handle_check(HANDLE_MODULE, module));
     TRY(module_variable(module, name, &variable));
     GIVE(address, variable.address);

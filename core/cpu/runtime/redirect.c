@@ -47,7 +47,7 @@ static struct text dynamic_names(const struct dl_phdr_info *object)
                 names.length = tag->d_un.d_val;
         }
     }
-    return segment_at(object, (uintptr_t)names.at) ? names : text_of("");
+    return names.at && segment_at(object, (uintptr_t)names.at) ? names : text_of("");
 }
 
 static bool mentions(struct text names, const char *name)

@@ -15,13 +15,13 @@ static struct {
 } cases[64];
 static int case_count;
 
-#define CASE(title)                                               \
-    static void title(void);                                      \
-    __attribute__((constructor)) static void add_##title(void)    \
-    {                                                             \
-        cases[case_count].name = #title;                          \
-        cases[case_count++].run = title;                          \
-    }                                                             \
+#define CASE(title)                                            \
+    static void title(void);                                   \
+    __attribute__((constructor)) static void add_##title(void) \
+    {                                                          \
+        cases[case_count].name = #title;                       \
+        cases[case_count++].run = title;                       \
+    }                                                          \
     static void title(void)
 
 static void expect_equal(long long expected, long long actual, const char *text, int line)

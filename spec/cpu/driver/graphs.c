@@ -195,7 +195,8 @@ CASE(follows_edges_whatever_the_order_of_the_nodes)
 {
     CUgraphExec executable = NULL;
     start_graph();
-    CUgraphNode last = add_digit(graph, NULL, 3), first = add_digit(graph, NULL, 1), middle = add_digit(graph, first, 2);
+    CUgraphNode last = add_digit(graph, NULL, 3), first = add_digit(graph, NULL, 1),
+                middle = add_digit(graph, first, 2);
     OK(cuGraphAddDependencies(graph, &middle, &last, NULL, 1));
     EQUAL(123, result_of(instantiate(graph)));
     OK(cuGraphAddDependencies(graph, &last, &first, NULL, 1));

@@ -51,7 +51,9 @@ __global__ void stage(int *result, int words)
     *result = fixed[255] + dynamic[words - 1];
 }
 
-__global__ void __launch_bounds__(64) bounded() {}
+__global__ void __launch_bounds__(64) bounded()
+{
+}
 
 __global__ void greet(int number)
 {

@@ -22,7 +22,8 @@ CASE(runs_a_grid_with_a_partial_last_block)
         values[i] = i * i;
     CUdeviceptr address = device_bytes(sizeof values);
     OK(cuMemcpyHtoD(address, values, sizeof values));
-    OK(cuLaunchKernel(kernel("add"), 8, 1, 1, 128, 1, 1, 0, NULL, (void *[]){&address, &amount, &count}, NULL));
+    OK(cuLaunchKernel(kernel("add"), 8, 1, 1, 128, 1, 1, 0, NULL, (void *[]){&address, &amount, &count},
+                      NULL));
     OK(cuMemcpyDtoH(values, address, sizeof values));
     for (int i = 0; i <= COUNT; i++)
         EQUAL(i * i + (i < COUNT ? 5 : 0), values[i]);
@@ -41,7 +42,8 @@ CASE(takes_parameters_as_a_list_or_packed)
     } packed = {1, {20, 300}, 4000, NULL};
     size_t size = sizeof packed, offset = 0, bytes = 0;
     void *params[] = {&packed.small, &packed.middle, &packed.last, &packed.sum};
-    void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, &packed, CU_LAUNCH_PARAM_BUFFER_SIZE, &size, CU_LAUNCH_PARAM_END};
+    void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, &packed, CU_LAUNCH_PARAM_BUFFER_SIZE, &size,
+                     CU_LAUNCH_PARAM_END};
     start();
     CUfunction mixed = kernel("mixed");
     OK(cuMemAllocHost((void **)&packed.sum, 2 * sizeof(double)));
@@ -83,7 +85,9 @@ static const char *hungry_ptx(void)
     static char ptx[16384] = PTX_HEADER ".global .b32 g; .entry hungry() { .reg .b32 %r<100>;\n";
     char *end = ptx + strlen(ptx);
     for (int i = 0; i < 200; i++)
-        end += sprintf(end, i < 100 ? "ld.volatile.global.b32 %%r%d, [g];\n" : "st.volatile.global.b32 [g], %%r%d;\n", i % 100);
+        end += sprintf(
+            end, i < 100 ? "ld.volatile.global.b32 %%r%d, [g];\n" : "st.volatile.global.b32 [g], %%r%d;\n",
+            i % 100);
     sprintf(end, "ret; }");
     return ptx;
 }
@@ -103,7 +107,8 @@ CASE(limits_a_block_by_its_registers)
 
 static CUresult stage(CUfunction function, int bytes, CUdeviceptr result)
 {
-    return cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, (unsigned)bytes, NULL, (void *[]){&result, &(int){bytes / 4}}, NULL);
+    return cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, (unsigned)bytes, NULL,
+                          (void *[]){&result, &(int){bytes / 4}}, NULL);
 }
 
 CASE(needs_an_opt_in_for_much_shared_memory)
@@ -180,8 +185,9 @@ CASE(checks_clusters_on_sm_90)
 static CUresult encode(CUdeviceptr address, cuuint64_t stride, cuuint32_t width, CUtensorMapSwizzle swizzle)
 {
     CUtensorMap map;
-    return cuTensorMapEncodeTiled(&map, CU_TENSOR_MAP_DATA_TYPE_FLOAT32, 2, (void *)address, (cuuint64_t[]){64, 64},
-                                  &stride, (cuuint32_t[]){width, 8}, (cuuint32_t[]){1, 1}, 0, swizzle, 0, 0);
+    return cuTensorMapEncodeTiled(&map, CU_TENSOR_MAP_DATA_TYPE_FLOAT32, 2, (void *)address,
+                                  (cuuint64_t[]){64, 64}, &stride, (cuuint32_t[]){width, 8},
+                                  (cuuint32_t[]){1, 1}, 0, swizzle, 0, 0);
 }
 
 CASE(checks_tensor_maps_on_sm_90)

@@ -214,7 +214,8 @@ CASE(refuses_ptx_that_a_driver_would)
     check_load(CUDA_ERROR_INVALID_PTX, ".version 6.5\n.target sm_80\n.address_size 64\n", "too old");
     check_load(CUDA_ERROR_INVALID_PTX, PTX_HEADER ".entry k() {\nnonsense;\n}", "line 5");
     check_load(CUDA_ERROR_INVALID_PTX, PTX_HEADER ".entry k(.param .b8 p[4097]) { ret; }", "4096");
-    check_load(CUDA_SUCCESS, ".version 8.1\n.target sm_80\n.address_size 64\n.entry k(.param .b8 p[32764]) { ret; }", "");
+    check_load(CUDA_SUCCESS,
+               ".version 8.1\n.target sm_80\n.address_size 64\n.entry k(.param .b8 p[32764]) { ret; }", "");
     check_load(CUDA_ERROR_INVALID_IMAGE, "hello", "byte 0");
     FAILS(FILE_NOT_FOUND, cuModuleLoad(&module, "/absent.cubin"));
 }

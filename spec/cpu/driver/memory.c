@@ -52,12 +52,27 @@ CASE(copies_and_fills_rectangles)
     start();
     OK(cuMemAllocPitch(&address, &pitch, sizeof result[0], 4, 4));
     OK(cuMemsetD2D16(address, pitch, 0xabcd, 5, 4));
-    OK(cuMemcpy2D(&(CUDA_MEMCPY2D){.srcMemoryType = CU_MEMORYTYPE_HOST, .srcHost = patch, .srcPitch = 4,
-                                   .dstMemoryType = CU_MEMORYTYPE_DEVICE, .dstDevice = address, .dstPitch = pitch,
-                                   .dstXInBytes = 6, .dstY = 1, .WidthInBytes = 4, .Height = 2}));
-    OK(cuMemcpy3D(&(CUDA_MEMCPY3D){.srcMemoryType = CU_MEMORYTYPE_DEVICE, .srcDevice = address, .srcPitch = pitch,
-                                   .srcHeight = 2, .dstMemoryType = CU_MEMORYTYPE_HOST, .dstHost = result,
-                                   .dstPitch = 10, .dstHeight = 2, .WidthInBytes = 10, .Height = 2, .Depth = 2}));
+    OK(cuMemcpy2D(&(CUDA_MEMCPY2D){.srcMemoryType = CU_MEMORYTYPE_HOST,
+                                   .srcHost = patch,
+                                   .srcPitch = 4,
+                                   .dstMemoryType = CU_MEMORYTYPE_DEVICE,
+                                   .dstDevice = address,
+                                   .dstPitch = pitch,
+                                   .dstXInBytes = 6,
+                                   .dstY = 1,
+                                   .WidthInBytes = 4,
+                                   .Height = 2}));
+    OK(cuMemcpy3D(&(CUDA_MEMCPY3D){.srcMemoryType = CU_MEMORYTYPE_DEVICE,
+                                   .srcDevice = address,
+                                   .srcPitch = pitch,
+                                   .srcHeight = 2,
+                                   .dstMemoryType = CU_MEMORYTYPE_HOST,
+                                   .dstHost = result,
+                                   .dstPitch = 10,
+                                   .dstHeight = 2,
+                                   .WidthInBytes = 10,
+                                   .Height = 2,
+                                   .Depth = 2}));
     for (int y = 0; y < 4; y++)
         for (int x = 0; x < 5; x++)
             EQUAL(x >= 3 && (y == 1 || y == 2) ? patch[y - 1][x - 3] : 0xabcd, result[y][x]);
@@ -105,7 +120,8 @@ CASE(describes_pointers)
     EQUAL(CU_MEMORYTYPE_DEVICE, type);
     OK(cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, (CUdeviceptr)pinned_int()));
     EQUAL(CU_MEMORYTYPE_HOST, type);
-    FAILS(INVALID_VALUE, cuPointerGetAttribute(&base, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, (CUdeviceptr)&type));
+    FAILS(INVALID_VALUE,
+          cuPointerGetAttribute(&base, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, (CUdeviceptr)&type));
 }
 
 CASE(frees_in_stream_order)
@@ -135,7 +151,8 @@ CASE(frees_in_stream_order)
 
 CASE(maps_one_physical_allocation_twice)
 {
-    CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+    CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                      .location = {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
     CUmemGenericAllocationHandle physical = 0;
     CUdeviceptr address = 0;
     size_t granule = 0;
@@ -146,7 +163,8 @@ CASE(maps_one_physical_allocation_twice)
     OK(cuMemMap(address, granule, 0, physical, 0));
     OK(cuMemMap(address + granule, granule, 0, physical, 0));
     OK(cuMemRelease(physical));
-    OK(cuMemSetAccess(address, 2 * granule, &(CUmemAccessDesc){properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE}, 1));
+    OK(cuMemSetAccess(address, 2 * granule,
+                      &(CUmemAccessDesc){properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE}, 1));
     OK(cuMemsetD32(address, 4, 1));
     OK(append((char *)address + granule, 2, NULL));
     EQUAL(42, read_int(address));

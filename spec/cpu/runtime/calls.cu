@@ -93,7 +93,8 @@ CASE(launches_in_every_way)
     OK(cudaDeviceSynchronize());
     EQUAL(1234, *number);
     EQUAL(19 * 20 / 2, *total);
-    EQUAL(cudaErrorInvalidDeviceFunction, cudaLaunchKernel((void *)managed_ints, 1, 1, arguments, 0, nullptr));
+    EQUAL(cudaErrorInvalidDeviceFunction,
+          cudaLaunchKernel((void *)managed_ints, 1, 1, arguments, 0, nullptr));
 }
 
 CASE(reaches_variables_by_symbol_and_again_after_a_reset)
@@ -207,7 +208,8 @@ CASE(builds_captures_and_updates_graphs)
     EXPECT(params.func == (void *)append);
     params.kernelParams = arguments;
     OK(cudaGraphAddKernelNode(&second, graph, &first, 1, &params));
-    OK(cudaGraphAddMemcpyNode1D(&copy, graph, &second, 1, &result, number, sizeof result, cudaMemcpyDeviceToHost));
+    OK(cudaGraphAddMemcpyNode1D(&copy, graph, &second, 1, &result, number, sizeof result,
+                                cudaMemcpyDeviceToHost));
     OK(cudaGraphInstantiate(&executable, graph));
     OK(cudaGraphLaunch(executable, stream));
     digit = 3;

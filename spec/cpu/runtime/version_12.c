@@ -1,4 +1,5 @@
-/* Calls CUDA 12's runtime as a program built with that toolkit does. The offsets are those of 12.8's headers. */
+/* Calls CUDA 12's runtime as a program built with that toolkit does. The offsets are those of 12.8's headers.
+ */
 #include "../driver/cases.h"
 
 #include <dlfcn.h>
