@@ -160,10 +160,10 @@ DOUBLE_OPS(X)
 
 DEFINE_STEP(F64_FROM_F32, 2, 1, STORE_DOUBLE(as_f32(a)))
 
-static void multiply(float *c, const float *a, const float *b, size_t n, size_t k)
+static void multiply(float *c, const float *a, const float *b, size_t m, size_t n, size_t k)
 {
-    enum { ROWS = 16, AT_ONCE = 8 };
-    for (size_t top = 0; top < ROWS; top += AT_ONCE) {
+    enum { AT_ONCE = 8 };
+    for (size_t top = 0; top < m; top += AT_ONCE) {
         for (size_t left = 0; left < n; left += WIDTH) {
             floats sums[AT_ONCE];
 #pragma GCC unroll 8

@@ -122,8 +122,8 @@ struct lane_code {
     uint32_t (*equal_lanes)(const uint32_t *row, uint32_t value);
     uint32_t (*true_lanes)(const uint32_t *row);
 
-    /* c[16][n] += a[16][k] * b[k][n], where n is a multiple of 8. */
-    void (*multiply)(float *c, const float *a, const float *b, size_t n, size_t k);
+    /* c[m][n] += a[m][k] * b[k][n], where m and n are multiples of 8. */
+    void (*multiply)(float *c, const float *a, const float *b, size_t m, size_t n, size_t k);
     void (*widen_halves)(float *to, const uint16_t *from, size_t count, enum ptx_type type);
 };
 

@@ -204,6 +204,10 @@ static uint64_t types_for(int op, bool vector)
 
 void decode_atomic(struct decoder *d)
 {
+    if (d->opcode->op == PTX_OP_RED && take(d, "async")) {
+        decode_async_store(d);
+        return;
+    }
     bool returns = d->opcode->op == PTX_OP_ATOM, vector = take_choice(d, "v2 v4 v8") >= 0;
     int op = take_choice(d, returns && !vector ? REDUCTIONS " exch cas"
                             : vector           ? "add min max"

@@ -43,6 +43,18 @@ static uint32_t uniform_input(struct warp *warp, const struct step *step, uint32
     return value;
 }
 
+static struct barrier *count_arrival(struct warp *warp, uint32_t id, uint32_t expected)
+{
+    struct block *block = warp->block;
+    struct barrier *barrier = &block->barriers[id];
+    if (!(block->barriers_in_use >> id & 1))
+        *barrier = (struct barrier){.expected = expected};
+    block->barriers_in_use |= 1u << id;
+    barrier->arrived++;
+    barrier->clock = later(barrier->clock, warp->clock);
+    return barrier;
+}
+
 /* The sources are the barrier, the number of threads, and the predicate of a reduction. */
 static void arrive(struct warp *warp, const struct step *step)
 {
@@ -55,12 +67,7 @@ static void arrive(struct warp *warp, const struct step *step)
     if (threads % LANES)
         fault(warp, lane, ENGINE_ILLEGAL_INSTRUCTION,
               "a barrier's thread count must be a multiple of 32, not %u", threads);
-    struct barrier *barrier = &block->barriers[id];
-    if (!(block->barriers_in_use >> id & 1))
-        *barrier = (struct barrier){.expected = threads / LANES};
-    block->barriers_in_use |= 1u << id;
-    barrier->arrived++;
-    barrier->clock = later(barrier->clock, warp->clock);
+    struct barrier *barrier = count_arrival(warp, id, threads / LANES);
     if (step->mode.op == BARRIER_REDUCE) {
         barrier->threads += count_lanes(warp->mask);
         barrier->votes +=
@@ -71,6 +78,15 @@ static void arrive(struct warp *warp, const struct step *step)
         warp->barrier = id;
     }
     complete_if_full(block, id);
+}
+
+void wait_for_warp_group(struct warp *warp, const struct step *step)
+{
+    (void)step;
+    warp->state = WARP_AT_BARRIER;
+    warp->barrier = BARRIERS + warp->index / GROUP_WARPS;
+    count_arrival(warp, warp->barrier, GROUP_WARPS);
+    complete_if_full(warp->block, warp->barrier);
 }
 
 static void read_reduction(struct warp *warp, const struct step *step)

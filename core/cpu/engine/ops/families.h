@@ -29,6 +29,7 @@
     X(CNOT, decode_logic)                     \
     X(COPYSIGN, decode_float)                 \
     X(COS, decode_float)                      \
+    X(CP, decode_copy)                        \
     X(CREATEPOLICY, decode_createpolicy)      \
     X(CVT, decode_convert)                    \
     X(CVTA, decode_cvta)                      \
@@ -46,6 +47,7 @@
     X(GRIDDEPCONTROL, decode_scheduling_hint) \
     X(ISSPACEP, decode_isspacep)              \
     X(LD, decode_load)                        \
+    X(LDMATRIX, decode_tile_move)             \
     X(LDU, decode_load)                       \
     X(LG2, decode_float)                      \
     X(LOP3, decode_lop3)                      \
@@ -55,9 +57,12 @@
     X(MAPA, decode_cluster_address)           \
     X(MATCH, decode_match)                    \
     X(MAX, decode_arithmetic)                 \
+    X(MBARRIER, decode_mbarrier)              \
     X(MEMBAR, decode_fence)                   \
     X(MIN, decode_arithmetic)                 \
+    X(MMA, decode_mma)                        \
     X(MOV, decode_move)                       \
+    X(MOVMATRIX, decode_tile_move)            \
     X(MUL, decode_arithmetic)                 \
     X(MUL24, decode_integer)                  \
     X(NANOSLEEP, decode_nanosleep)            \
@@ -90,13 +95,40 @@
     X(ST, decode_store)                       \
     X(STACKRESTORE, decode_stack)             \
     X(STACKSAVE, decode_stack)                \
+    X(STMATRIX, decode_tile_move)             \
     X(SUB, decode_arithmetic)                 \
     X(SUBC, decode_integer)                   \
     X(SZEXT, decode_bits)                     \
     X(TANH, decode_float)                     \
+    X(TENSORMAP, decode_tensor_map)           \
     X(TESTP, decode_testp)                    \
     X(TRAP, decode_trap)                      \
+    X(VABSDIFF, decode_video)                 \
+    X(VABSDIFF2, decode_video)                \
+    X(VABSDIFF4, decode_video)                \
+    X(VADD, decode_video)                     \
+    X(VADD2, decode_video)                    \
+    X(VADD4, decode_video)                    \
+    X(VAVRG2, decode_video)                   \
+    X(VAVRG4, decode_video)                   \
+    X(VMAD, decode_video)                     \
+    X(VMAX, decode_video)                     \
+    X(VMAX2, decode_video)                    \
+    X(VMAX4, decode_video)                    \
+    X(VMIN, decode_video)                     \
+    X(VMIN2, decode_video)                    \
+    X(VMIN4, decode_video)                    \
     X(VOTE, decode_vote)                      \
+    X(VSET, decode_video)                     \
+    X(VSET2, decode_video)                    \
+    X(VSET4, decode_video)                    \
+    X(VSHL, decode_video)                     \
+    X(VSHR, decode_video)                     \
+    X(VSUB, decode_video)                     \
+    X(VSUB2, decode_video)                    \
+    X(VSUB4, decode_video)                    \
+    X(WGMMA, decode_wgmma)                    \
+    X(WMMA, decode_wmma)                      \
     X(XOR, decode_logic)
 
 /* One line for each file. */
@@ -110,11 +142,21 @@ decode_function decode_load, decode_store, decode_fence, decode_cache_hint, deco
 decode_function decode_atomic;
 decode_function decode_activemask, decode_shuffle, decode_vote, decode_match, decode_redux, decode_elect;
 decode_function decode_barrier;
+decode_function decode_copy;
+decode_function decode_mbarrier, decode_async_store;
+decode_function decode_tensor_map;
+decode_function decode_mma, decode_tile_move;
+decode_function decode_wmma;
+decode_function decode_wgmma;
+decode_function decode_video;
 decode_function decode_branch, decode_indexed_branch, decode_call, decode_exit, decode_trap, decode_stack,
     decode_nanosleep, decode_scheduling_hint;
 
 /* barrier.c. For a step that needs its lanes to meet and nothing more. */
 step_function only_synchronise;
+
+/* barrier.c. Holds a warp until the other three of its warp group have come. */
+step_function wait_for_warp_group;
 
 /* control.c. Appends the row_id of each word of a parameter or result. */
 void add_variable_rows(struct decoder *d, struct buffer *list, const struct ptx_variable *variable);

@@ -124,8 +124,8 @@ static void decode_sum(struct decoder *d, enum ptx_op op)
         finish_sum(d, op, type, source(d, 1, type), source(d, 2, type));
 }
 
-static void emit_product(struct decoder *d, enum product part, enum ptx_type type, struct value to,
-                         struct value a, struct value b)
+static void emit_integer_product(struct decoder *d, enum product part, enum ptx_type type, struct value to,
+                                 struct value a, struct value b)
 {
     bool sign = is_signed(type);
     if (bits_of(type) == 64 && part == PRODUCT_LOW) {
@@ -171,7 +171,7 @@ static void decode_product(struct decoder *d)
         emit_scalar(d, multiply_24, (struct mode){.type = type, .flags = part ? HIGH_HALF : 0}, product,
                     VALUES(a, b));
     else
-        emit_product(d, part, type, product, a, b);
+        emit_integer_product(d, part, type, product, a, b);
     if (adds)
         finish_sum(d, PTX_OP_ADD, result, product, source(d, 3, result));
 }

@@ -125,6 +125,10 @@ void decode_load(struct decoder *d)
 
 void decode_store(struct decoder *d)
 {
+    if (take(d, "async")) {
+        decode_async_store(d);
+        return;
+    }
     struct mode mode = take_access(d, WRITABLE_SPACES, "wb cg cs wt");
     struct row_list from = {0};
     if (d->failed)

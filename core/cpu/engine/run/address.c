@@ -202,7 +202,7 @@ void traffic_charge(struct warp *warp, const struct traffic *traffic, bool waits
 }
 
 /* One lane's bytes. Other host threads must see an aligned access of up to 16 bytes whole. */
-union piece {
+union lane_bytes {
     uint8_t bytes[32];
     uint16_t halves[16];
     uint32_t words[8];
@@ -221,7 +221,7 @@ static void copy_piece(void *to, const void *from, uint32_t size)
         memcpy(to, from, size);
 }
 
-static void read_piece(union piece *piece, struct place place, uint32_t size)
+static void read_piece(union lane_bytes *piece, struct place place, uint32_t size)
 {
     if (place.space != PTX_SPACE_LOCAL || size <= 4)
         copy_piece(piece, place.host, size);
@@ -230,7 +230,7 @@ static void read_piece(union piece *piece, struct place place, uint32_t size)
             memcpy(&piece->words[word], place.host + word * ROW_BYTES, 4);
 }
 
-static void write_piece(const union piece *piece, struct place place, uint32_t size)
+static void write_piece(const union lane_bytes *piece, struct place place, uint32_t size)
 {
     if (place.space != PTX_SPACE_LOCAL || size <= 4)
         copy_piece(place.host, piece, size);
@@ -248,7 +248,7 @@ void load_each_lane(struct warp *warp, const struct step *step)
     EACH_LANE (lane, warp->mask) {
         struct access access = access_of(warp, step, lane, false);
         struct place place = locate(warp, lane, access);
-        union piece piece = {0};
+        union lane_bytes piece = {0};
         read_piece(&piece, place, step->mode.bytes);
         traffic_add(&traffic, place, access.address);
         hash = mix_poll(hash, access.address + piece.wide * 3);
@@ -273,7 +273,7 @@ void store_each_lane(struct warp *warp, const struct step *step)
     EACH_LANE (lane, warp->mask) {
         struct access access = access_of(warp, step, lane, true);
         struct place place = locate(warp, lane, access);
-        union piece piece = {0};
+        union lane_bytes piece = {0};
         for (uint32_t i = 0; i + 2 < step->source_count; i++) {
             uint32_t word = input(warp, step, 2 + i)[lane];
             if (bits == 8)

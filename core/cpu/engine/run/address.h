@@ -24,6 +24,21 @@ struct place locate(struct warp *warp, uint32_t lane, struct access access);
 /* Also faults unless the place is in `space`, which is GLOBAL or SHARED. */
 struct place locate_in(struct warp *warp, uint32_t lane, struct access access, enum ptx_space space);
 
+/* A quick locate() for the block's own shared memory, with `size` as the alignment. */
+static inline char *own_shared(struct warp *warp, uint32_t lane, uint32_t address, uint32_t size, bool writes)
+{
+    if (address >= SHARED_START && (uint64_t)address + size <= warp->worker->launch->shared_end &&
+        !(address & (size - 1)))
+        return warp->block->shared + address;
+    return locate(warp, lane, (struct access){PTX_SPACE_SHARED, address, size, size, writes}).host;
+}
+
+/* Where a byte of shared memory goes when rows of 16 << `swizzle` bytes have their chunks permuted. */
+static inline uint32_t swizzled(uint32_t address, uint32_t swizzle, uint32_t base_offset)
+{
+    return address ^ (((address >> 7) - base_offset) & ((1u << swizzle) - 1)) << 4;
+}
+
 /* The access of a step whose first two sources are an address. */
 static inline struct access access_of(const struct warp *warp, const struct step *step, uint32_t lane,
                                       bool writes)

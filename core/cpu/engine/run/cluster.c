@@ -15,6 +15,7 @@ void cluster_free(const struct launch *launch, struct cluster *cluster)
             free(block->warps[i].registers.rows);
             free(block->warps[i].local.rows);
             free(block->warps[i].specials);
+            async_free(block->warps[i].copies);
         }
         free(block->warps);
         free(block->shared);

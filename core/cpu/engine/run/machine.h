@@ -12,7 +12,7 @@
 #include <pthread.h>
 #include <setjmp.h>
 
-enum { MAX_SMS = 64, MAX_RESIDENT = 32, BARRIERS = 16, WINDOWS = 32, POLLS = 4 };
+enum { MAX_SMS = 64, MAX_RESIDENT = 32, BARRIERS = 16, GROUP_WARPS = 4, WINDOWS = 32, POLLS = 4 };
 
 /* Lanes of a warp that execute together. */
 struct path {
@@ -101,7 +101,8 @@ struct block {
     uint32_t warp_count;
     uint32_t live_warps;
     uint32_t barriers_in_use; /* one bit for each at which some warp has arrived */
-    struct barrier barriers[BARRIERS];
+    struct barrier
+        barriers[BARRIERS + LANES / GROUP_WARPS]; /* the named ones, then one for each warp group */
 };
 
 struct cluster {
@@ -115,6 +116,7 @@ struct cluster {
     uint32_t phase; /* of its barrier, from 1 */
     uint32_t arrived_warps;
     uint64_t barrier_clock;
+    uint64_t mbarrier_clock; /* when a phase of any mbarrier last completed */
     uint32_t idle_rounds;    /* in which its warps did nothing but find mbarriers incomplete */
     struct buffer transfers; /* asynchronous operations that will signal an mbarrier */
 };

@@ -390,6 +390,7 @@ static void exit_lanes(struct warp *warp)
     }
     if (warp->alive)
         return;
+    async_finish(warp);
     warp->state = WARP_EXITED;
     barriers_forget(warp);
 }

@@ -1,0 +1,128 @@
+/* cp.async.bulk and cp.reduce.async.bulk, of ranges and of a tensor's boxes. */
+#include "cpu/engine/ops/async.h"
+#include "cpu/engine/ops/atomic.h"
+
+enum { BULK_ALIGNMENT = 16 };
+enum { SIGNALS = 1, MULTICAST = 2, REDUCES = 4, TENSOR = 8 };
+
+/* The sources of the step. A tensor map's address stands for that of global memory. `mode.space` is the
+ * destination's, `mode.from` the source's, and `mode.bytes` a tensor's rank. */
+enum { TO = 0, FROM = 2, MBARRIER = 4, RECEIVERS, SIZE, CORNER = SIZE };
+
+static struct piece landing_of(struct mode mode)
+{
+    return (struct piece){
+        .landing = mode.flags & REDUCES ? LAND_REDUCE : LAND_COPY, .op = mode.op, .type = mode.type};
+}
+
+static void copy_range(struct completion completion, const struct step *step, uint64_t to)
+{
+    struct warp *warp = completion.warp;
+    uint32_t lane = completion.lane, size = input(warp, step, SIZE)[lane];
+    if (size % BULK_ALIGNMENT)
+        fault(warp, lane, ENGINE_ILLEGAL_INSTRUCTION, "a bulk copy's size must be a multiple of 16, not %u",
+              size);
+    if (!size)
+        return;
+    struct piece piece = landing_of(step->mode);
+    piece.size = piece.read = size;
+    piece.to = locate(warp, lane, (struct access){step->mode.space, to, size, BULK_ALIGNMENT, true}).host;
+    piece.from = locate(warp, lane,
+                        (struct access){step->mode.from, wide_input(warp, step, FROM, lane), size,
+                                        BULK_ALIGNMENT, false})
+                     .host;
+    defer(completion, piece);
+}
+
+static void copy_to(struct warp *warp, const struct step *step, uint32_t lane, uint64_t to, uint32_t mbarrier)
+{
+    struct completion completion = {warp, lane, NULL};
+    if (step->mode.flags & SIGNALS)
+        completion.mbarrier = find_mbarrier(warp, lane, PTX_SPACE_SHARED_CLUSTER, mbarrier);
+    if (!(step->mode.flags & TENSOR)) {
+        copy_range(completion, step, to);
+        return;
+    }
+    uint64_t from = wide_input(warp, step, FROM, lane);
+    bool stores = step->mode.space == PTX_SPACE_GLOBAL;
+    struct box_copy copy = {
+        stores ? to : from,    step->mode.bytes, {0}, (uint32_t)(stores ? from : to), stores,
+        landing_of(step->mode)};
+    for (uint32_t i = 0; i < copy.rank; i++)
+        copy.corner[i] = (int32_t)input(warp, step, CORNER + i)[lane];
+    copy_box(completion, &copy);
+}
+
+static uint32_t in_block(uint64_t address, uint32_t rank)
+{
+    return (uint32_t)low_bits(address, SHARED_RANK_SHIFT) | (rank + 1) << SHARED_RANK_SHIFT;
+}
+
+static void issue(struct warp *warp, const struct step *step)
+{
+    EACH_LANE (lane, warp->mask) {
+        uint64_t to = wide_input(warp, step, TO, lane);
+        uint32_t mbarrier = input(warp, step, MBARRIER)[lane];
+        if (!(step->mode.flags & MULTICAST))
+            copy_to(warp, step, lane, to, mbarrier);
+        EACH_LANE (rank, input(warp, step, RECEIVERS)[lane] & 0xffff)
+            copy_to(warp, step, lane, in_block(to, rank), in_block(mbarrier, rank));
+    }
+}
+
+static struct mode take_modifiers(struct decoder *d, bool reduces)
+{
+    struct mode mode = {.flags = take(d, "tensor") ? TENSOR : 0};
+    if (mode.flags) {
+        mode.bytes = (uint8_t)(take_choice(d, "1d 2d 3d 4d 5d") + 1);
+        require(d, mode.bytes, "expected a number of dimensions");
+        take(d, "tile");
+    }
+    if (reduces) {
+        int op = take_choice(d, REDUCTIONS);
+        require(d, op >= 0, "expected an operation");
+        mode.op = (uint8_t)op;
+        if (!mode.flags)
+            mode.type = take_type(d, LONG_INTEGER_TYPES | TYPE(B32) | TYPE(B64) | FLOAT_TYPES | TYPE(F16) |
+                                         TYPE(BF16));
+        take(d, "noftz");
+        mode.flags |= REDUCES;
+    }
+    return mode;
+}
+
+void decode_bulk_copy(struct decoder *d, bool reduces)
+{
+    struct mode mode = take_modifiers(d, reduces);
+    bool has_policy = take(d, "L2::cache_hint"), tensor = mode.flags & TENSOR;
+    if (take(d, "prefetch")) {
+        skip_choices(d, "L2 global");
+        expect_operands(d, 2 - tensor, 2 - tensor + has_policy);
+        return;
+    }
+    mode.space = take_space(d, SPACE(GLOBAL) | SPACE(SHARED) | SPACE(SHARED_CLUSTER));
+    bool stores = mode.space == PTX_SPACE_GLOBAL, multicast = !stores && take(d, "multicast::cluster");
+    mode.from = take_space(d, stores ? SPACE(SHARED) : SPACE(GLOBAL) | (tensor ? 0 : SPACE(SHARED)));
+    require(d, take(d, stores ? "bulk_group" : "mbarrier::complete_tx::bytes"),
+            "expected the way in which it completes");
+    mode.flags |= (stores ? 0 : SIGNALS) | (multicast ? MULTICAST : 0);
+    refuse_untaken_modifiers(d);
+    uint32_t mbarrier = tensor ? 2 : 3, count = mbarrier + !stores + multicast;
+    if (!expect_operands(d, count, count + has_policy))
+        return;
+
+    struct value to = folded_address(d, 0, tensor && stores ? PTX_SPACE_GENERIC : mode.space);
+    struct value from = folded_address(d, 1, tensor && !stores ? PTX_SPACE_GENERIC : mode.from);
+    struct row_list rows = {SIZE, {to.low, to.high, from.low, from.high, ROW_ZERO, ROW_ZERO}};
+    if (!stores)
+        rows.ids[MBARRIER] = folded_address(d, mbarrier, PTX_SPACE_SHARED_CLUSTER).low;
+    if (multicast)
+        rows.ids[RECEIVERS] = loose_source_of(d, &d->operands[count - 1], PTX_B16).low;
+    const struct ptx_operand *box = &d->operands[!stores];
+    require(d, !tensor || box->count == 2, "expected [tensor map, {coordinates}]");
+    if (!tensor)
+        add_row(d, &rows, word_source(d, 2));
+    else if (!d->failed)
+        add_sources(d, &rows, &box->elements[1], mode.bytes, PTX_S32);
+    emit(d, STEP_TIMED, issue, NO_ROWS, rows_of(&rows))->mode = mode;
+}

@@ -1,0 +1,113 @@
+/* mma, and the instructions that move its 8 by 8 tiles of 16-bit elements. */
+#include "cpu/engine/ops/product.h"
+
+static bool is_mma_shape(struct shape shape, enum ptx_type type)
+{
+    uint32_t tiles = type == PTX_F64 ? shape.k / 4 : shape.k * bits_of(type) / (TILE_ROW_BYTES * 8);
+    bool whole = type == PTX_F64 ? shape.k % 4 == 0 : shape.k * bits_of(type) % (TILE_ROW_BYTES * 8) == 0;
+    if (shape.n != 8 || !whole)
+        return false;
+    if (shape.m == 8)
+        return tiles == 1 && (type == PTX_F64 || !is_float(type));
+    return shape.m == 16 && (tiles == 1 || tiles == 2 || (tiles == 4 && type == PTX_F64));
+}
+
+void decode_mma(struct decoder *d)
+{
+    require(d, take_choice(d, "sp sp::ordered_metadata") < 0,
+            "the CPU device does not implement sparse matrices");
+    struct product product = {.shape = take_shape(d), .d = take_type(d, ACCUMULATOR_TYPES)};
+    product.a = take_type(d, MULTIPLICAND_TYPES);
+    product.b = take_type(d, MULTIPLICAND_TYPES);
+    product.c = take_type(d, ACCUMULATOR_TYPES);
+    require(d, is_mma_shape(product.shape, product.a),
+            "the CPU device does not implement this shape for this type");
+    require(d, take(d, "row") && take(d, "col"), "expected .row.col");
+    take_product_modifiers(d, &product);
+    product.a_rows = fragment_rows(product.a, product.shape.m * product.shape.k);
+    product.b_rows = fragment_rows(product.b, product.shape.n * product.shape.k);
+    emit_product(d, &product);
+}
+
+static void copy_tile(void *to, const void *from, bool transposes)
+{
+    uint16_t tile[TILE][TILE];
+    memcpy(tile, from, sizeof tile);
+    if (!transposes) {
+        memcpy(to, tile, sizeof tile);
+        return;
+    }
+#pragma GCC unroll 8
+    for (size_t row = 0; row < TILE; row++)
+        for (size_t column = 0; column < TILE; column++)
+            ((uint16_t *)to)[row * TILE + column] = tile[column][row];
+}
+
+/* Lanes 8i to 8i + 7 give the rows of tile i. */
+static void find_tile_rows(struct warp *warp, const struct step *step, uint32_t tiles, bool writes,
+                           char **rows)
+{
+    require_whole_warp(warp);
+    const uint32_t *low = input(warp, step, 0);
+    for (uint32_t lane = 0; lane < tiles * TILE; lane++)
+        rows[lane] = step->mode.space == PTX_SPACE_SHARED
+                         ? own_shared(warp, lane, low[lane] + (uint32_t)step->offset, TILE_ROW_BYTES, writes)
+                         : locate_in(warp, lane, access_of(warp, step, lane, writes), PTX_SPACE_SHARED).host;
+    warp->clock += CYCLES_NEAR_MEMORY;
+}
+
+static void load_tiles(struct warp *warp, const struct step *step)
+{
+    char *rows[LANES];
+    find_tile_rows(warp, step, step->destination_count, false, rows);
+    for (size_t i = 0; i < step->destination_count; i++) {
+        char *tile = (char *)operand(warp, step, i);
+        for (size_t row = 0; row < TILE; row++)
+            memcpy(tile + row * TILE_ROW_BYTES, rows[i * TILE + row], TILE_ROW_BYTES);
+        if (step->mode.op)
+            copy_tile(tile, tile, true);
+    }
+}
+
+static void store_tiles(struct warp *warp, const struct step *step)
+{
+    char *rows[LANES], tile[TILE][TILE_ROW_BYTES];
+    uint32_t tiles = step->source_count - 3u;
+    find_tile_rows(warp, step, tiles, true, rows);
+    for (size_t i = 0; i < tiles; i++) {
+        copy_tile(tile, input(warp, step, 2 + i), step->mode.op);
+        for (size_t row = 0; row < TILE; row++)
+            memcpy(rows[i * TILE + row], tile[row], TILE_ROW_BYTES);
+    }
+}
+
+static void transpose_tile(struct warp *warp, const struct step *step)
+{
+    require_whole_warp(warp);
+    copy_tile(operand(warp, step, 0), input(warp, step, 0), true);
+}
+
+void decode_tile_move(struct decoder *d)
+{
+    require(d, take(d, "sync") && take(d, "aligned") && take(d, "m8n8"), "expected .sync.aligned.m8n8");
+    take_type(d, TYPE(B16));
+    struct mode mode = {.op = take(d, "trans"), .bytes = TILE_ROW_BYTES};
+    if (!expect_operands(d, 2, 2))
+        return;
+    if (d->opcode->op == PTX_OP_MOVMATRIX) {
+        emit(d, STEP_SYNC, transpose_tile, ROWS(destination(d, 0, PTX_B32).low),
+             ROWS(word_source(d, 1), ROW_ONES));
+        return;
+    }
+    bool loads = d->opcode->op == PTX_OP_LDMATRIX;
+    int doublings = take_choice(d, "x1 x2 x4");
+    require(d, doublings >= 0, "expected .x1, .x2 or .x4");
+    mode.space = take_space(d, SPACE(GENERIC) | SPACE(SHARED));
+    struct address address = address_of(d, &d->operands[loads], mode.space);
+    struct row_list to = {0}, from = {2, {address.base.low, address.base.high}};
+    add_fragment(d, loads ? &to : &from, !loads, 1u << (doublings & 3), PTX_B32, loads);
+    add_row(d, &from, ROW_ONES);
+    struct step *step = emit(d, STEP_SYNC, loads ? load_tiles : store_tiles, rows_of(&to), rows_of(&from));
+    step->mode = mode;
+    step->offset = address.offset;
+}

@@ -1,0 +1,261 @@
+/* Everything but f64 is multiplied as f32, which holds the sums of the integer types exactly. */
+#include "cpu/engine/ops/product.h"
+
+#include <fenv.h>
+#include <math.h>
+
+uint32_t fragment_rows(enum ptx_type type, uint32_t elements)
+{
+    return elements * bits_of(type) / (LANES * 32);
+}
+
+void require_whole_warp(struct warp *warp)
+{
+    if (warp->mask != ALL_LANES)
+        fault(warp, first_lane(warp->mask), ENGINE_ILLEGAL_INSTRUCTION,
+              "all 32 lanes must execute this instruction, and only 0x%08x do", warp->mask);
+}
+
+static uint32_t tile_depth(enum ptx_type type)
+{
+    return TILE_ROW_BYTES * 8 / bits_of(type);
+}
+
+void widen_tile(const struct warp *warp, const struct product *product, enum ptx_type type, const void *tile,
+                float *to)
+{
+    uint32_t bits = bits_of(type), count = TILE * tile_depth(type);
+    const uint32_t *words = tile;
+    if (bits == 16) {
+        warp->worker->launch->code->widen_halves(to, tile, count, type);
+    } else if (type == PTX_TF32) {
+        for (uint32_t i = 0; i < count; i++)
+            to[i] = as_f32(words[i] & 0xffffe000);
+    } else {
+        for (uint32_t i = 0; i < count; i++) {
+            uint64_t element = words[i * bits / 32] >> i * bits % 32;
+            to[i] = is_float(type) ? (float)float_value(type, element)
+                                   : (float)(int64_t)extend_integer(type, element);
+        }
+    }
+    /* With bits as 1 and -1, the product counts agreements less differences. */
+    for (uint32_t i = 0; product->counts_differences && i < count; i++)
+        to[i] = 1 - 2 * to[i];
+}
+
+void place_in_a(const struct product *product, float *a, const float *tile, uint32_t line, uint32_t depth)
+{
+    size_t count = tile_depth(product->a), k = product->shape.k;
+    for (size_t row = 0; row < TILE; row++)
+        for (size_t i = 0; i < count; i += 4)
+            memcpy(a + (line + row) * k + depth + i, tile + row * count + i, 4 * sizeof(float));
+}
+
+void place_in_b(const struct product *product, float *b, const float *tile, uint32_t line, uint32_t depth)
+{
+    size_t count = tile_depth(product->b), n = product->shape.n;
+    for (size_t i = 0; i < count; i++) {
+#pragma GCC unroll 8
+        for (uint32_t column = 0; column < TILE; column++)
+            b[(depth + i) * n + line + place_of_column(column)] = tile[column * count + i];
+    }
+}
+
+void unpack_a(const struct warp *warp, const struct step *step, const struct product *product, float *a)
+{
+    float tile[TILE * TILE_ROW_BYTES * 8];
+    uint32_t row = 0;
+    for (uint32_t depth = 0; depth < product->shape.k; depth += tile_depth(product->a)) {
+        for (uint32_t line = 0; line < product->shape.m; line += TILE) {
+            widen_tile(warp, product, product->a, input(warp, step, row++), tile);
+            place_in_a(product, a, tile, line, depth);
+        }
+    }
+}
+
+static void unpack_b(const struct warp *warp, const struct step *step, const struct product *product,
+                     float *b)
+{
+    float tile[TILE * TILE_ROW_BYTES * 8];
+    uint32_t row = product->a_rows;
+    for (uint32_t depth = 0; depth < product->shape.k; depth += tile_depth(product->b)) {
+        for (uint32_t line = 0; line < product->shape.n; line += TILE) {
+            widen_tile(warp, product, product->b, input(warp, step, row++), tile);
+            place_in_b(product, b, tile, line, depth);
+        }
+    }
+}
+
+/* One of a lane's two elements of a tile, for all lanes. Four lanes hold half of one of its rows. */
+struct strip {
+    float *sums;
+    size_t pitch;
+    uint32_t tile;
+    uint32_t side;
+};
+
+static struct strip strip_of(const struct product *product, float *sums, uint32_t index)
+{
+    size_t tile = index / 2, down = product->shape.m / TILE, n = product->shape.n;
+    size_t shift = (size_t)__builtin_ctzll(down);
+    return (struct strip){sums + (tile & (down - 1)) * TILE * n + (tile >> shift) * TILE +
+                              (size_t)(index % 2) * 4,
+                          n, (uint32_t)tile, index % 2};
+}
+
+static void read_strip(struct strip strip, float *values)
+{
+    for (size_t row = 0; row < TILE; row++)
+        memcpy(values + 4 * row, strip.sums + row * strip.pitch, 4 * sizeof(float));
+}
+
+static void load_strip(const struct warp *warp, const struct step *step, enum ptx_type type, uint32_t first_c,
+                       struct strip strip)
+{
+    float widened[LANES];
+    const float *values = widened;
+    if (type == PTX_F32)
+        values = (const float *)input(warp, step, first_c + 2 * strip.tile + strip.side);
+    for (uint32_t lane = 0; type == PTX_F16 && lane < LANES; lane++)
+        widened[lane] =
+            (float)float_value(PTX_F16, input(warp, step, first_c + strip.tile)[lane] >> 16 * strip.side);
+    for (size_t row = 0; row < TILE; row++)
+        memcpy(strip.sums + row * strip.pitch, values + 4 * row, 4 * sizeof(float));
+}
+
+static void store_halves(uint32_t *to, struct strip strip)
+{
+    float values[LANES];
+    read_strip(strip, values);
+    for (uint32_t lane = 0; lane < LANES; lane++) {
+        uint32_t half = (uint32_t)float_bits(PTX_F16, values[lane], ROUND_NEAREST, false);
+        to[lane] = strip.side ? to[lane] | half << 16 : half;
+    }
+}
+
+static void store_integers(const struct product *product, uint32_t *to, const uint32_t *c, struct strip strip)
+{
+    float values[LANES];
+    read_strip(strip, values);
+    for (uint32_t lane = 0; lane < LANES; lane++) {
+        int64_t sum = (int64_t)values[lane];
+        sum = (product->counts_differences ? (product->shape.k - sum) / 2 : sum) + (c ? (int32_t)c[lane] : 0);
+        to[lane] = (uint32_t)(!product->saturates ? sum
+                              : sum < INT32_MIN   ? INT32_MIN
+                              : sum > INT32_MAX   ? INT32_MAX
+                                                  : sum);
+    }
+}
+
+void finish_product(struct warp *warp, const struct step *step, const struct product *product, const float *a,
+                    const float *b, uint32_t first_c, bool accumulates)
+{
+    float sums[MAX_RESULT_ELEMENTS];
+    uint32_t count = product->shape.m * product->shape.n, strips = count / LANES;
+    if (!accumulates || product->c == PTX_S32)
+        memset(sums, 0, count * sizeof(float));
+    else
+        for (uint32_t i = 0; i < strips; i++)
+            load_strip(warp, step, product->c, first_c, strip_of(product, sums, i));
+    warp->worker->launch->code->multiply(sums, a, b, product->shape.m, product->shape.n, product->shape.k);
+    for (uint32_t i = 0; i < strips; i++) {
+        struct strip strip = strip_of(product, sums, i);
+        if (product->d == PTX_F32)
+            read_strip(strip, (float *)operand(warp, step, i));
+        else if (product->d == PTX_F16)
+            store_halves(operand(warp, step, strip.tile), strip);
+        else
+            store_integers(product, operand(warp, step, i),
+                           accumulates ? input(warp, step, first_c + i) : NULL, strip);
+    }
+}
+
+static void multiply_fragments(struct warp *warp, const struct step *step)
+{
+    const struct product *product = step->detail;
+    float a[MAX_OPERAND_ELEMENTS], b[MAX_OPERAND_ELEMENTS];
+    require_whole_warp(warp);
+    unpack_a(warp, step, product, a);
+    unpack_b(warp, step, product, b);
+    finish_product(warp, step, product, a, b, product->a_rows + product->b_rows, true);
+}
+
+/* A tile of f64 multiplicands is 8 by 4. */
+static void multiply_doubles(struct warp *warp, const struct step *step)
+{
+    static const int directions[] = {FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
+    const struct product *product = step->detail;
+    uint32_t down = product->shape.m / TILE, first_c = product->a_rows + product->b_rows;
+    double sums[4][LANES];
+    require_whole_warp(warp);
+    fesetround(directions[product->rounding]);
+    for (uint32_t i = 0; i < 2 * down; i++) {
+        for (uint32_t lane = 0; lane < LANES; lane++) {
+            uint32_t row = lane / 4, column = lane % 4 * 2 + i % 2;
+            sums[i][lane] = as_f64(wide_input(warp, step, first_c + 2 * i, lane));
+            for (uint32_t k = 0; k < product->shape.k; k++)
+                sums[i][lane] =
+                    fma(as_f64(wide_input(warp, step, 2 * (k / 4 * down + i / 2), row * 4 + k % 4)),
+                        as_f64(wide_input(warp, step, product->a_rows + k / 4 * 2, column * 4 + k % 4)),
+                        sums[i][lane]);
+        }
+    }
+    fesetround(FE_TONEAREST);
+    for (uint32_t i = 0; i < step->destination_count; i++)
+        for (uint32_t lane = 0; lane < LANES; lane++)
+            operand(warp, step, i)[lane] = (uint32_t)(f64_bits(sums[i / 2][lane]) >> i % 2 * 32);
+}
+
+static uint64_t accumulators_for(enum ptx_type type)
+{
+    if (!is_float(type))
+        return TYPE(S32);
+    return type == PTX_F64                        ? TYPE(F64)
+           : type == PTX_BF16 || type == PTX_TF32 ? TYPE(F32)
+                                                  : TYPE(F16) | TYPE(F32);
+}
+
+void take_product_modifiers(struct decoder *d, struct product *product)
+{
+    uint64_t accumulators = accumulators_for(product->a);
+    require(d,
+            (product->a == product->b || bits_of(product->a) <= 8) &&
+                bits_of(product->a) == bits_of(product->b) && is_float(product->a) == is_float(product->b) &&
+                (accumulators >> product->c & 1) && (accumulators >> product->d & 1),
+            "these types do not go together");
+    require(d, take(d, "sync"), "expected .sync");
+    take(d, "aligned");
+    product->saturates = product->d == PTX_S32 && take(d, "satfinite");
+    if (product->a == PTX_B1) {
+        int op = take_choice(d, "and xor");
+        require(d, op >= 0 && take(d, "popc"), "expected .and.popc or .xor.popc");
+        product->counts_differences = op == 1;
+    }
+    int rounding = product->a == PTX_F64 ? take_choice(d, "rn rz rm rp") : -1;
+    product->rounding = rounding < 0 ? ROUND_NEAREST : (enum rounding)rounding;
+}
+
+void add_fragment(struct decoder *d, struct row_list *list, uint32_t position, uint32_t rows,
+                  enum ptx_type type, bool written)
+{
+    bool wide = type == PTX_F64;
+    (written ? add_destinations : add_sources)(d, list, &d->operands[position], wide ? rows / 2 : rows,
+                                               wide ? PTX_B64 : PTX_B32);
+}
+
+void emit_product(struct decoder *d, const struct product *product)
+{
+    struct row_list to = {0}, from = {0};
+    uint32_t results = product->shape.m * product->shape.n;
+    if (!expect_operands(d, 4, 4))
+        return;
+    add_fragment(d, &to, 0, fragment_rows(product->d, results), product->d, true);
+    add_fragment(d, &from, 1, product->a_rows, product->a, false);
+    add_fragment(d, &from, 2, product->b_rows, product->b, false);
+    add_fragment(d, &from, 3, fragment_rows(product->c, results), product->c, false);
+    add_row(d, &from, ROW_ONES);
+    const void *detail = keep_detail(d, product, sizeof *product);
+    emit(d, STEP_SYNC, product->a == PTX_F64 ? multiply_doubles : multiply_fragments, rows_of(&to),
+         rows_of(&from))
+        ->detail = detail;
+}

@@ -1,0 +1,174 @@
+/* wgmma. Each of a group's four warps computes its own 16 rows when it issues the instruction, and the
+ * four meet when they wait for it. */
+#include "cpu/engine/ops/product.h"
+
+enum { WARP_ROWS = 16, DEPTH_BITS = 256, MAX_COLUMNS = 256 };
+
+struct group_product {
+    struct product product; /* of one warp; `a_rows` is 2 for a descriptor and 4 for registers */
+    bool negates;
+    bool transposed[2]; /* A and B: successive elements in memory run along M or N rather than K */
+};
+
+/* A matrix in shared memory. */
+struct matrix {
+    uint32_t start;
+    uint32_t leading;
+    uint32_t stride;
+    uint32_t base_offset;
+    uint32_t swizzle; /* rows are 16 << swizzle bytes long */
+    bool transposed;
+};
+
+static struct matrix read_descriptor(uint64_t descriptor, bool transposed)
+{
+    uint32_t mode = (uint32_t)(descriptor >> 62);
+    return (struct matrix){
+        .start = (uint32_t)low_bits(descriptor, 14) << 4,
+        .leading = (uint32_t)low_bits(descriptor >> 16, 14) << 4,
+        .stride = (uint32_t)low_bits(descriptor >> 32, 14) << 4,
+        .base_offset = (uint32_t)low_bits(descriptor >> 49, 3),
+        .swizzle = mode ? 4 - mode : 0,
+        .transposed = transposed,
+    };
+}
+
+/* The address, before swizzling, of the tile that is `across` tiles along M or N and `deep` along K. */
+static uint32_t tile_address(const struct matrix *m, uint32_t across, uint32_t deep)
+{
+    if (!m->swizzle)
+        return m->start + across * m->stride + deep * m->leading;
+    if (!m->transposed)
+        return m->start + across * m->stride + deep * TILE_ROW_BYTES;
+    return m->start + (uint32_t)low_bits(across, m->swizzle) * TILE_ROW_BYTES +
+           (across >> m->swizzle) * m->leading + deep * m->stride;
+}
+
+static void read_tile(struct warp *warp, const struct product *product, enum ptx_type type,
+                      const struct matrix *m, uint32_t address, float *to)
+{
+    uint32_t bytes[LANES];
+    for (uint32_t row = 0; row < TILE; row++)
+        memcpy(
+            bytes + 4 * (size_t)row,
+            own_shared(warp, 0,
+                       swizzled(address + (row * TILE_ROW_BYTES << m->swizzle), m->swizzle, m->base_offset),
+                       TILE_ROW_BYTES, false),
+            TILE_ROW_BYTES);
+    widen_tile(warp, product, type, bytes, to);
+}
+
+static void fetch_a(struct warp *warp, const struct product *product, struct matrix m, float *a)
+{
+    float tile[TILE * TILE_ROW_BYTES];
+    uint32_t k = product->shape.k, first = warp->index % GROUP_WARPS * WARP_ROWS / TILE;
+    for (uint32_t across = 0; across < WARP_ROWS / TILE; across++) {
+        for (uint32_t deep = 0; deep < 2; deep++) {
+            read_tile(warp, product, product->a, &m, tile_address(&m, first + across, deep), tile);
+            if (!m.transposed)
+                place_in_a(product, a, tile, across * TILE, deep * k / 2);
+            for (uint32_t i = 0; m.transposed && i < TILE * TILE; i++)
+                a[(across * TILE + i % TILE) * k + deep * TILE + i / TILE] = tile[i];
+        }
+    }
+}
+
+static void fetch_b(struct warp *warp, const struct product *product, struct matrix m, float *b)
+{
+    float tile[TILE * TILE_ROW_BYTES];
+    size_t n = product->shape.n;
+    for (uint32_t across = 0; across < n / TILE; across++) {
+        for (uint32_t deep = 0; deep < 2; deep++) {
+            read_tile(warp, product, product->b, &m, tile_address(&m, across, deep), tile);
+            if (!m.transposed)
+                place_in_b(product, b, tile, across * TILE, deep * product->shape.k / 2);
+            for (size_t row = 0; m.transposed && row < TILE; row++) {
+                float *to = b + ((size_t)deep * TILE + row) * n + (size_t)across * TILE;
+#pragma GCC unroll 8
+                for (uint32_t column = 0; column < TILE; column++)
+                    to[place_of_column(column)] = tile[row * TILE + column];
+            }
+        }
+    }
+}
+
+/* The sources are A, B's descriptor, whether to accumulate, and D as it was. */
+static void multiply_in_group(struct warp *warp, const struct step *step)
+{
+    const struct group_product *group = step->detail;
+    const struct product *product = &group->product;
+    float a[WARP_ROWS * DEPTH_BITS / 8], b[MAX_OPERAND_ELEMENTS];
+    require_whole_warp(warp);
+    if (product->a_rows == 2)
+        fetch_a(warp, product, read_descriptor(wide_input(warp, step, 0, 0), group->transposed[0]), a);
+    else
+        unpack_a(warp, step, product, a);
+    for (uint32_t i = 0; group->negates && i < WARP_ROWS * product->shape.k; i++)
+        a[i] = -a[i];
+    fetch_b(warp, product, read_descriptor(wide_input(warp, step, product->a_rows, 0), group->transposed[1]),
+            b);
+    finish_product(warp, step, product, a, b, product->a_rows + 3,
+                   is_true(input(warp, step, product->a_rows + 2)[0]));
+}
+
+static void take_immediates(struct decoder *d, struct group_product *group, bool a_in_memory)
+{
+    enum ptx_type type = group->product.a;
+    uint32_t count = 4 + (is_float(type) ? 2 : 0) + (bits_of(type) == 16 ? 1 + a_in_memory : 0);
+    if (!expect_operands(d, count, count) || !is_float(type))
+        return;
+    group->negates = (immediate(d, 4) < 0) != (immediate(d, 5) < 0);
+    if (bits_of(type) == 16) {
+        group->transposed[0] = a_in_memory && immediate(d, 6);
+        group->transposed[1] = immediate(d, count - 1);
+    }
+}
+
+static void decode_group_product(struct decoder *d)
+{
+    require(d, !take(d, "sp"), "the CPU device does not implement sparse matrices");
+    struct group_product group = {.product.shape = take_shape(d)};
+    struct product *product = &group.product;
+    uint64_t multiplicands = MULTIPLICAND_TYPES & ~(TYPE(F64) | TYPE(U4) | TYPE(S4) | TYPE(B1));
+    product->c = product->d = take_type(d, ACCUMULATOR_TYPES);
+    product->a = take_type(d, multiplicands);
+    product->b = take_type(d, multiplicands);
+    take_product_modifiers(d, product);
+    require(d,
+            product->shape.m == GROUP_WARPS * WARP_ROWS && product->shape.n % TILE == 0 &&
+                product->shape.n <= MAX_COLUMNS && product->shape.k * bits_of(product->a) == DEPTH_BITS,
+            "this shape does not go with this type");
+    product->shape.m = WARP_ROWS;
+    bool a_in_memory = d->statement->operand_count > 1 && element_count(&d->operands[1]) == 1;
+    take_immediates(d, &group, a_in_memory);
+    if (d->failed)
+        return;
+
+    struct row_list to = {0}, from = {0};
+    uint32_t results = fragment_rows(product->d, WARP_ROWS * product->shape.n);
+    product->a_rows = a_in_memory ? 2 : 4;
+    add_fragment(d, &to, 0, results, product->d, true);
+    add_fragment(d, &from, 1, product->a_rows, a_in_memory ? PTX_F64 : product->a, false);
+    add_sources(d, &from, &d->operands[2], 1, PTX_B64);
+    add_row(d, &from, source(d, 3, PTX_PRED).low);
+    add_fragment(d, &from, 0, results, product->d, false);
+    add_row(d, &from, ROW_ONES);
+    d->cycles = CYCLES_TENSOR + product->shape.n / 2;
+    const void *detail = keep_detail(d, &group, sizeof group);
+    emit(d, STEP_SYNC, multiply_in_group, rows_of(&to), rows_of(&from))->detail = detail;
+}
+
+void decode_wgmma(struct decoder *d)
+{
+    if (take(d, "mma_async")) {
+        decode_group_product(d);
+        return;
+    }
+    int waits = take_choice(d, "fence commit_group wait_group") - 1;
+    require(d, waits >= -1 && take(d, "sync") && take(d, "aligned"),
+            "expected an operation and .sync.aligned");
+    d->cycles = CYCLES_SIMPLE;
+    if (expect_operands(d, waits == 1, waits == 1))
+        emit(d, waits == 1 ? STEP_BARRIER : STEP_SYNC, waits == 1 ? wait_for_warp_group : only_synchronise,
+             NO_ROWS, ROWS(ROW_ONES));
+}
