@@ -24,7 +24,9 @@ function harness.free(array) assert(shim.shim_free(array.address)) end
 
 --- A list of `count` values, from a function of the index or from an array.
 function harness.list(count, value)
-  if type(count) == "table" then return harness.list(count.count, function(i) return tonumber(count.data[i]) end) end
+  if type(count) == "table" then
+    return harness.list(count.count, function(i) return tonumber(count.data[i]) end)
+  end
   local list = {}
   for i = 0, count - 1 do
     list[i + 1] = value(i)
@@ -117,7 +119,8 @@ end
 function harness.words(body, options)
   options = options or {}
   local out = harness.array("uint32_t", options.words or (options.grid or 1) * (options.block or 32), 0)
-  local outcome = harness.run(harness.kernel(body, options), setmetatable({ out, options.input }, { __index = options }))
+  local outcome =
+    harness.run(harness.kernel(body, options), setmetatable({ out, options.input }, { __index = options }))
   return harness.list(out), outcome
 end
 

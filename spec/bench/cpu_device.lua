@@ -1,0 +1,92 @@
+--- The CPU device's speed, against the same loops in scalar C at -O2.
+--- The targets: within 30 times scalar C on one core (the goal is 10), and 1.8 times as fast on two.
+local cuda = require "spec.support.cuda"
+local ffi = require "ffi"
+local harness = require "spec.cpu.engine.harness"
+local shell = require "spec.support.shell"
+
+ffi.cdef [[
+  void saxpy(int n, float alpha, const float *x, float *y);
+  void transpose(const float *src, float *dst, int rows, int cols);
+  void sgemm(const float *a, const float *b, float *c, int m, int n, int k);
+]]
+local scalar = ffi.load(cuda.compile("spec/bench/scalar_loops.c", { "-O2", "-fno-tree-vectorize", "-shared", "-fPIC" }))
+
+local REPEATS = 7
+local N, SIDE, ORDER, SEQ = 2 ^ 22, 2000, 512, 1024
+local x, y, z = harness.array("float", N, 1), harness.array("float", N, 2), harness.array("float", N, 0)
+local halves = harness.array("uint16_t", N, function(i) return 0x3000 + i % 1021 end)
+local none = { "uint64_t", 0 }
+
+local function triton(kernel, grid, ...)
+  local options = { kernel = kernel, grid = grid, block = 128, shared = 49152, ... }
+  options[#options + 1], options[#options + 2] = none, none
+  return options
+end
+
+local matmul =
+  triton("matmul", { ORDER / 128, ORDER / 128 }, halves, halves, z, ORDER, ORDER, ORDER, ORDER, ORDER, ORDER)
+local attention = triton("causal_attention", { SEQ / 64, 2 }, halves, halves, halves, z, y, SEQ, { "float", 0.125 })
+
+local cases = {
+  {
+    "saxpy, 4 Mi",
+    "nvcc_saxpy_sm80",
+    { N, { "float", 0.5 }, x, y, kernel = "saxpy", grid = N / 256, block = 256 },
+    function() scalar.saxpy(N, 0.5, x.data, y.data) end,
+  },
+  {
+    "transpose, 2000^2",
+    "nvcc_transpose_sm80",
+    { x, z, SIDE, SIDE, kernel = "transpose_padded", grid = { 63, 63 }, block = { 32, 8 } },
+    function() scalar.transpose(x.data, z.data, SIDE, SIDE) end,
+  },
+  {
+    "sgemm, 512^3",
+    "nvcc_sgemm_sm80",
+    { x, y, z, ORDER, ORDER, kernel = "sgemm", grid = { ORDER / 64, ORDER / 64 }, block = 256 },
+    function() scalar.sgemm(x.data, y.data, z.data, ORDER, ORDER, ORDER) end,
+  },
+  { "softmax, 2048 rows", "triton_softmax_sm80", triton("masked_softmax", 2048, x, z, 1000, 1024) },
+  { "mma matmul, 512^3", "triton_matmul_sm80", matmul },
+  { "wgmma matmul, 512^3", "triton_matmul_sm90", matmul },
+  { "attention, 2 x 1024", "triton_attention_sm80", attention },
+}
+
+--- The best of several, since anything else on the machine can only add time.
+local function fastest(measure)
+  local best = math.huge
+  for _ = 1, REPEATS do
+    best = math.min(best, measure())
+  end
+  return best
+end
+
+local ROW = "%-21s %11s %11s %10s %13s %14s"
+print(ROW:format("kernel", "scalar C ms", "device ms", "times C", "M warp inst/s", "2-core speedup"))
+for _, case in ipairs(cases) do
+  local name, file, options, reference = unpack(case)
+  local ptx = shell.read("spec/corpus/" .. file .. ".ptx")
+  local function timed(threads, field)
+    options.threads = threads
+    return fastest(function() return harness.run(ptx, options)[field] end)
+  end
+  local device = timed(1, "cpu_seconds")
+  local c = reference
+    and fastest(function()
+      local start = os.clock()
+      reference()
+      return os.clock() - start
+    end)
+  print(
+    ROW:format(
+      name,
+      c and ("%.1f"):format(c * 1e3) or "",
+      ("%.1f"):format(device * 1e3),
+      c and ("%.1f"):format(device / c) or "",
+      ("%.0f"):format(harness.run(ptx, options).instructions / device / 1e6),
+      ("%.2f"):format(timed(1, "wall_seconds") / timed(2, "wall_seconds"))
+    )
+  )
+end
+print "Times are CPU time on one core. The speedup is in wall time, and needs two idle cores."
