@@ -62,7 +62,7 @@ enum ptx_effect {
     X(CVT, "cvt", CONVERT, PTX_PURE, 0)                                   \
     X(CVTA, "cvta", CONVERT, PTX_PURE, 0)                                 \
     X(DISCARD, "discard", MEMORY, 0, 0)                                   \
-    X(DIV, "div", ARITHMETIC, PTX_PURE, 1)                                \
+    X(DIV, "div", ARITHMETIC, PTX_PURE, 0)                                \
     X(DP2A, "dp2a", ARITHMETIC, PTX_PURE, 0)                              \
     X(DP4A, "dp4a", ARITHMETIC, PTX_PURE, 0)                              \
     X(ELECT, "elect", WARP, PTX_WRITES, 0)                                \

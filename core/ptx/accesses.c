@@ -1,0 +1,180 @@
+/* Every way that an instruction reaches memory. */
+#include "ptx/effects.h"
+
+static const struct ptx_operand *operand_at(const struct ptx_statement *instruction, uint32_t index)
+{
+    return index < instruction->operand_count ? &instruction->operands[index] : NULL;
+}
+
+static const struct ptx_operand *address_at(const struct ptx_statement *instruction, uint32_t index)
+{
+    const struct ptx_operand *operand = operand_at(instruction, index);
+    return operand && operand->kind == PTX_OPERAND_ADDRESS ? operand : NULL;
+}
+
+static unsigned unresolved(struct ptx_access *access, enum ptx_access_kind kind, enum ptx_space space,
+                           const char *why)
+{
+    *access = (struct ptx_access){.kind = kind, .shape = PTX_ACCESS_UNRESOLVED, .space = space, .why = why};
+    return 1;
+}
+
+static struct ptx_access plain(enum ptx_access_kind kind, enum ptx_space space,
+                               const struct ptx_operand *address, uint32_t bytes)
+{
+    /* A variable's name brings its space with it. */
+    if (space == PTX_SPACE_GENERIC && address && address->elements[0].kind == PTX_OPERAND_VARIABLE)
+        space = address->elements[0].variable->space;
+    return (struct ptx_access){.kind = kind, .space = space, .address = address, .bytes = bytes};
+}
+
+static void set_size(struct ptx_access *access, const struct ptx_operand *size)
+{
+    if (size && size->kind == PTX_OPERAND_INTEGER)
+        access->bytes = (uint32_t)size->value;
+    else
+        access->size = size;
+}
+
+static unsigned single(const struct ptx_statement *instruction, enum ptx_access_kind kind,
+                       struct ptx_access *access)
+{
+    const struct ptx_opcode *opcode = instruction->opcode;
+    const struct ptx_operand *address = address_at(instruction, ptx_destination(instruction) ? 1 : 0);
+    *access = plain(kind, opcode->spaces[0], address, opcode->vector * ptx_type_bytes(opcode->types[0]));
+    if (opcode->op == PTX_OP_ST && ptx_has_modifier(opcode, "bulk"))
+        set_size(access, operand_at(instruction, 1));
+    else if (access->bytes == 0)
+        return unresolved(access, kind, access->space, "its type is not known");
+    return 1;
+}
+
+static unsigned matrix_rows(const struct ptx_statement *instruction, enum ptx_access_kind kind,
+                            struct ptx_access *access)
+{
+    const struct ptx_opcode *opcode = instruction->opcode;
+    uint32_t matrices = ptx_has_modifier(opcode, "x4") ? 4 : ptx_has_modifier(opcode, "x2") ? 2 : 1;
+    *access = plain(kind, opcode->spaces[0], address_at(instruction, kind == PTX_LOAD), 16);
+    access->shape = PTX_ACCESS_LANE_ROWS;
+    access->rows = matrices * (ptx_has_modifier(opcode, "m16n16") ? 16 : 8);
+    return 1;
+}
+
+static unsigned fragment_tile(const struct ptx_statement *instruction, struct ptx_access *access)
+{
+    const struct ptx_opcode *opcode = instruction->opcode;
+    uint32_t m, n, k;
+    if (ptx_class_of(opcode) != PTX_CLASS_MEMORY || !ptx_matrix_shape(opcode, &m, &n, &k))
+        return 0;
+    bool is_load = ptx_has_modifier(opcode, "load");
+    uint32_t rows = ptx_has_modifier(opcode, "b") ? k : m;
+    uint32_t columns = ptx_has_modifier(opcode, "a") ? k : n;
+    bool by_column = ptx_has_modifier(opcode, "col");
+    uint32_t bits = ptx_types[opcode->types[0]].bits;
+    *access = plain(is_load ? PTX_LOAD : PTX_STORE, opcode->spaces[0], address_at(instruction, is_load),
+                    (by_column ? rows : columns) * bits / 8);
+    access->shape = PTX_ACCESS_TILE;
+    access->rows = by_column ? columns : rows;
+    access->element_bits = bits;
+    access->stride = operand_at(instruction, 2);
+    return 1;
+}
+
+static void describe_tensor_copy(const struct ptx_statement *instruction, struct ptx_access sides[2])
+{
+    const struct ptx_opcode *opcode = instruction->opcode;
+    const struct ptx_operand *tensor = sides[sides[0].space == PTX_SPACE_GLOBAL ? 0 : 1].address;
+    bool tiled = tensor && tensor->count == 2 && tensor->elements[1].kind == PTX_OPERAND_VECTOR &&
+                 tensor->elements[1].count <= 5;
+    for (unsigned i = 0; i < opcode->modifier_count; i++)
+        tiled &= !text_starts(opcode->modifiers[i], "im2col") && !text_starts(opcode->modifiers[i], "tile::");
+    for (struct ptx_access *side = sides; side < sides + 2; side++) {
+        side->shape = PTX_ACCESS_TENSOR;
+        side->tensor = tensor;
+        if (tiled)
+            side->rows = tensor->elements[1].count;
+        else
+            unresolved(side, side->kind, side->space, "only tiled tensor-map copies are decoded");
+    }
+}
+
+static unsigned copy(const struct ptx_statement *instruction, struct ptx_access sides[2])
+{
+    const struct ptx_opcode *opcode = instruction->opcode;
+    if (opcode->space_count != 2)
+        return 0;
+    sides[0] = plain(PTX_LOAD, opcode->spaces[1], address_at(instruction, 1), 0);
+    sides[1] = plain(ptx_has_modifier(opcode, "reduce") ? PTX_ATOMIC : PTX_STORE, opcode->spaces[0],
+                     address_at(instruction, 0), 0);
+    if (ptx_has_modifier(opcode, "tensor")) {
+        describe_tensor_copy(instruction, sides);
+        return 2;
+    }
+    set_size(&sides[0], operand_at(instruction, 2));
+    set_size(&sides[1], operand_at(instruction, 2));
+    /* cp.async may read less than it writes, and fills the rest with zeros. */
+    bool is_small = opcode->op == PTX_OP_CP && !ptx_has_modifier(opcode, "bulk");
+    if (is_small && instruction->operand_count > 3u + ptx_has_modifier(opcode, "L2::cache_hint"))
+        set_size(&sides[0], operand_at(instruction, 3));
+    return 2;
+}
+
+static unsigned describe(const struct ptx_statement *instruction, struct ptx_access *accesses)
+{
+    static const char opaque[] = "textures and surfaces hide their addresses";
+    static const char descriptor[] = "it reads shared memory through a matrix descriptor";
+    const struct ptx_opcode *opcode = instruction->opcode;
+    switch (opcode->op) {
+    case PTX_OP_LD:
+    case PTX_OP_LDU:
+        return single(instruction, PTX_LOAD, accesses);
+    case PTX_OP_ST:
+        return single(instruction, PTX_STORE, accesses);
+    case PTX_OP_ATOM:
+    case PTX_OP_RED:
+        return single(instruction, PTX_ATOMIC, accesses);
+    case PTX_OP_MULTIMEM:
+        return single(instruction,
+                      ptx_has_modifier(opcode, "st")    ? PTX_STORE
+                      : ptx_has_modifier(opcode, "red") ? PTX_ATOMIC
+                                                        : PTX_LOAD,
+                      accesses);
+    case PTX_OP_LDMATRIX:
+        return matrix_rows(instruction, PTX_LOAD, accesses);
+    case PTX_OP_STMATRIX:
+        return matrix_rows(instruction, PTX_STORE, accesses);
+    case PTX_OP_WMMA:
+        return fragment_tile(instruction, accesses);
+    case PTX_OP_CP:
+        return copy(instruction, accesses);
+    case PTX_OP_TENSORMAP:
+        if (ptx_has_modifier(opcode, "replace"))
+            return unresolved(accesses, PTX_STORE, opcode->spaces[0],
+                              "the layout of a tensor map is not public");
+        return copy(instruction, accesses);
+    case PTX_OP_TEX:
+    case PTX_OP_TLD4:
+    case PTX_OP_SULD:
+        return unresolved(accesses, PTX_LOAD, PTX_SPACE_GLOBAL, opaque);
+    case PTX_OP_SUST:
+        return unresolved(accesses, PTX_STORE, PTX_SPACE_GLOBAL, opaque);
+    case PTX_OP_SURED:
+        return unresolved(accesses, PTX_ATOMIC, PTX_SPACE_GLOBAL, opaque);
+    case PTX_OP_WGMMA:
+    case PTX_OP_TCGEN05:
+        if (ptx_class_of(opcode) == PTX_CLASS_TENSOR || ptx_has_modifier(opcode, "cp"))
+            return unresolved(accesses, PTX_LOAD, PTX_SPACE_SHARED, descriptor);
+        return 0;
+    default:
+        return 0;
+    }
+}
+
+unsigned ptx_accesses(const struct ptx_statement *instruction, struct ptx_access accesses[PTX_MAX_ACCESSES])
+{
+    unsigned count = describe(instruction, accesses);
+    for (struct ptx_access *access = accesses; access < accesses + count; access++)
+        if (access->shape != PTX_ACCESS_UNRESOLVED && !access->address)
+            unresolved(access, access->kind, access->space, "its operands are not in a known form");
+    return count;
+}

@@ -1,0 +1,200 @@
+/* PTX has no module-scope registers, so probe state crosses calls through a frame in local memory: the
+ * kernel's regions, then its 64-bit state, then its 32-bit state. Each function keeps the state in registers
+ * of its own, and moves it to and from the frame at its entry, calls and returns. */
+#include "splice/emit.h"
+
+static size_t regions_size(const struct plan *plan)
+{
+    return BUFFER_COUNT(plan->regions, uint32_t) * sizeof(struct region);
+}
+
+enum state_action { STATE_DECLARE, STATE_CLEAR, STATE_LOAD, STATE_STORE };
+
+/* Returns the size of the frame. */
+static size_t emit_states(struct emitter *e, enum state_action action)
+{
+    size_t offset = regions_size(e->plan);
+    for (unsigned bits = 64; bits >= 32; bits /= 2) {
+        const bool *used = bits == 64 ? e->plan->states64 : e->plan->states32;
+        for (unsigned i = 0; i < SPLICE_MAX_STATES; i++) {
+            if (!used[i])
+                continue;
+            if (action == STATE_DECLARE)
+                emit(e, ".reg .b%u %%nt_state%u_%u;", bits, bits, i);
+            else if (action == STATE_CLEAR)
+                emit(e, "mov.b%u %%nt_state%u_%u, 0;", bits, bits, i);
+            else if (action == STATE_LOAD)
+                emit(e, "ld.local.b%u %%nt_state%u_%u, [%%nt_frame+%zu];", bits, bits, i, offset);
+            else
+                emit(e, "st.local.b%u [%%nt_frame+%zu], %%nt_state%u_%u;", bits, offset, bits, i);
+            offset += bits / 8;
+        }
+    }
+    return offset;
+}
+
+static void emit_prologue(struct emitter *e)
+{
+    bool is_kernel = e->routine->function->is_kernel;
+    if (!is_kernel && !e->routine->needs_frame)
+        return;
+    size_t frame_size = emit_states(e, STATE_DECLARE);
+    if (!is_kernel) {
+        emit(e, ".reg .b64 %%nt_frame; ld.param.b64 %%nt_frame, [$nt_caller_frame];");
+        emit_states(e, STATE_LOAD);
+        return;
+    }
+    emit_states(e, STATE_CLEAR);
+    if (!e->routine->needs_frame)
+        return;
+    emit(e, ".local .align 8 .b8 $nt_frame[%zu];", frame_size ? frame_size : 8);
+    emit(e, ".reg .b64 %%nt_frame, %%nt_copied; mov.u64 %%nt_frame, $nt_frame;");
+    for (size_t offset = 0; offset < regions_size(e->plan); offset += 8)
+        emit(e, "ld.param.b64 %%nt_copied, [$nt_regions+%zu]; st.local.b64 [%%nt_frame+%zu], %%nt_copied;",
+             offset, offset);
+}
+
+static void emit_firing(struct emitter *e, const struct firing *firing)
+{
+    capture_open(e, firing);
+    capture_close(e, firing);
+}
+
+/* Saves the counters of the lanes that leave here. A flush always tests %nt_fire, which ptxas folds if it
+ * can. */
+static void emit_flush(struct emitter *e, const struct ptx_statement *exit)
+{
+    if (e->plan->flush)
+        emit_firing(e, &(struct firing){
+                           .fragment = e->plan->flush, .statement = exit, .kind = AT_EXIT, .access = -1});
+}
+
+static void emit_probed_instruction(struct emitter *e, const struct ptx_statement *statement,
+                                    const struct firing *firings, size_t count)
+{
+    enum ptx_op op = statement->opcode->op;
+    bool passes_frame =
+        op == PTX_OP_CALL && plan_routine(e->plan, ptx_callee(statement)->function)->needs_frame;
+    for (size_t i = 0; i < count; i++)
+        if (!firings[i].after)
+            emit_firing(e, &firings[i]);
+    /* Scopes nest, so the probe that fires first is opened last. */
+    for (size_t i = count; i-- > 0;)
+        if (firings[i].after)
+            capture_open(e, &firings[i]);
+    if (plan_ends_thread(e->routine, statement))
+        emit_flush(e, statement);
+    else if (passes_frame || (op == PTX_OP_RET && e->routine->needs_frame))
+        emit_states(e, STATE_STORE);
+    rewrite_instruction(e, statement);
+    if (passes_frame)
+        emit_states(e, STATE_LOAD);
+    for (size_t i = 0; i < count; i++)
+        if (firings[i].after)
+            capture_close(e, &firings[i]);
+}
+
+static void emit_plain(struct emitter *e, const struct ptx_statement *statement)
+{
+    bool is_label = statement->kind == PTX_LABEL;
+    buffer_append(e->out, "\t", !is_label);
+    buffer_add_text(e->out, statement->text);
+    buffer_add_string(e->out, is_label ? ":\n" : "\n");
+}
+
+static void emit_location(struct emitter *e, const struct ptx_statement *statement)
+{
+    struct ptx_location source = statement->source;
+    if (statement->kind == PTX_INSTRUCTION && source.line &&
+        (source.line != e->location.line || source.file != e->location.file)) {
+        emit(e, ".loc %u %u 0", source.file, source.line);
+        e->location = source;
+    }
+}
+
+static void emit_probed_body(struct emitter *e)
+{
+    const struct routine *routine = e->routine;
+    const struct ptx_function *function = routine->function;
+    const struct firing *firings = BUFFER_ITEMS(e->plan->firings, struct firing);
+    size_t next = routine->first_firing;
+    emit_prologue(e);
+    for (; next < routine->end_firing && firings[next].kind == AT_ENTRY; next++)
+        emit_firing(e, &firings[next]);
+    for (uint32_t i = 0; i < function->statement_count + (routine->implicit_return != NULL); i++) {
+        const struct ptx_statement *statement =
+            i < function->statement_count ? &function->statements[i] : routine->implicit_return;
+        size_t first = next;
+        while (next < routine->end_firing && firings[next].statement == statement)
+            next++;
+        emit_location(e, statement);
+        if (statement->kind == PTX_INSTRUCTION)
+            emit_probed_instruction(e, statement, firings + first, next - first);
+        else
+            emit_plain(e, statement);
+    }
+}
+
+/* The kernel's own limit stays unless ours is lower. */
+static void emit_tuning(struct emitter *e, const struct ptx_function *function)
+{
+    struct text tuning = function->tuning_text;
+    uint32_t limit = function->is_kernel ? e->plan->options->max_registers : 0;
+    if (limit == 0 || (function->tuning.maxnreg && function->tuning.maxnreg <= limit)) {
+        buffer_add_text(e->out, tuning);
+        return;
+    }
+    static const char directive[] = ".maxnreg";
+    const char *own =
+        function->tuning.maxnreg ? memmem(tuning.at, tuning.length, directive, strlen(directive)) : NULL;
+    if (own) {
+        buffer_add_text(e->out, text_between(tuning.at, own));
+        own += strlen(directive);
+        own += strspn(own, " \t\r\n");
+        tuning = text_between(own + strspn(own, "0123456789abcdefABCDEFxXU"), text_end(tuning));
+    }
+    buffer_printf(e->out, "%.*s\n.maxnreg %u", TEXT_ARGS(tuning), limit);
+}
+
+static void emit_signature(struct emitter *e, const struct ptx_function *function)
+{
+    buffer_add_string(e->out, "\n");
+    if (!e->plan) {
+        buffer_add_text(e->out, text_between(function->text.at, text_end(function->tuning_text)));
+        return;
+    }
+    buffer_add_text(e->out, text_between(function->text.at, text_end(function->name)));
+    buffer_printf(e->out, "%s(%.*s", function->is_kernel ? "" : e->plan->suffix,
+                  (int)function->params_text.length,
+                  function->params_text.at ? function->params_text.at : "");
+    const char *comma = function->param_count ? "," : "";
+    if (function->is_kernel && e->plan->regions.length)
+        buffer_printf(e->out, "%s\n\t.param .align 8 .b8 $nt_regions[%zu]", comma, regions_size(e->plan));
+    else if (!function->is_kernel && plan_routine(e->plan, function)->needs_frame)
+        buffer_printf(e->out, "%s\n\t.param .b64 $nt_caller_frame", comma);
+    buffer_add_string(e->out, "\n)");
+    emit_tuning(e, function);
+}
+
+void emit_prototype(struct emitter *e, const struct ptx_function *function)
+{
+    emit_signature(e, function);
+    buffer_add_string(e->out, ";\n");
+}
+
+void emit_function(struct emitter *e, const struct ptx_function *function)
+{
+    emit_signature(e, function);
+    buffer_add_string(e->out, "\n{\n");
+    e->location = (struct ptx_location){0};
+    if (e->plan) {
+        e->routine = plan_routine(e->plan, function);
+        emit_probed_body(e);
+    } else {
+        for (uint32_t i = 0; i < function->statement_count; i++) {
+            emit_location(e, &function->statements[i]);
+            emit_plain(e, &function->statements[i]);
+        }
+    }
+    buffer_add_string(e->out, "}\n");
+}

@@ -1,0 +1,259 @@
+#include "splice/plan.h"
+
+/* activemask, which any probe may need, is this old. */
+enum { OLDEST_VERSION = 62 };
+
+uint32_t plan_intern(struct plan *plan, struct text text)
+{
+    if (text.length == 0)
+        return 0;
+    const uint32_t *known = table_get(&plan->string_offsets, text);
+    if (known)
+        return *known;
+    uint32_t offset = (uint32_t)plan->strings.length;
+    struct text key = {arena_string(&plan->arena, text), text.length};
+    uint32_t *kept = arena_copy(&plan->arena, &offset, sizeof offset);
+    bool ok = key.at && kept && buffer_append(&plan->strings, key.at, key.length + 1) &&
+              table_put(&plan->string_offsets, key, kept);
+    plan->out_of_memory |= !ok;
+    return ok ? offset : 0;
+}
+
+void plan_use_region(struct plan *plan, uint32_t region)
+{
+    if (plan->region_slots[region])
+        return;
+    buffer_append(&plan->regions, &region, sizeof region);
+    plan->region_slots[region] = (uint32_t)BUFFER_COUNT(plan->regions, uint32_t);
+}
+
+void plan_use_fragment(struct plan *plan, const struct fragment *fragment)
+{
+    for (const struct import *import = fragment->imports; import < fragment->imports + fragment->import_count;
+         import++) {
+        if (import->family == IMPORT_STATE32)
+            plan->states32[import->index] = true;
+        else if (import->family == IMPORT_STATE64)
+            plan->states64[import->index] = true;
+        else if (import->family >= IMPORT_BASE)
+            plan_use_region(plan, import->index);
+    }
+}
+
+struct routine *plan_routine(const struct plan *plan, const struct ptx_function *function)
+{
+    return table_get_id(&plan->routines_by_function, (uintptr_t)function);
+}
+
+const struct redirect *plan_redirect(const struct plan *plan, const struct ptx_operand *operand)
+{
+    if (operand->kind != PTX_OPERAND_VARIABLE)
+        return NULL;
+    return table_get_id(&plan->redirects_by_variable, (uintptr_t)operand->variable);
+}
+
+uint32_t plan_param_offset(const struct plan *plan)
+{
+    return (plan->kernel->param_bytes + 7u) & ~7u;
+}
+
+bool plan_ends_thread(const struct routine *routine, const struct ptx_statement *statement)
+{
+    enum ptx_op op = statement->opcode->op;
+    return op == PTX_OP_EXIT || (op == PTX_OP_RET && routine->function->is_kernel);
+}
+
+static const struct ptx_statement *find_implicit_return(struct plan *plan,
+                                                        const struct ptx_function *function)
+{
+    static const struct ptx_opcode ret = {.text = {"ret", 3}, .op = PTX_OP_RET, .vector = 1};
+    struct ptx_statement implicit = {
+        .kind = PTX_INSTRUCTION, .text = text_of("ret;"), .opcode = &ret, .line = function->body_line};
+    if (!function->body_text.length || function->tuning.noreturn)
+        return NULL;
+    for (uint32_t i = function->statement_count; i-- > 0;) {
+        const struct ptx_statement *last = &function->statements[i];
+        implicit.line = last->line;
+        implicit.source = last->source;
+        if (last->kind == PTX_LABEL && last->targeted)
+            break;
+        if (last->kind != PTX_INSTRUCTION)
+            continue;
+        enum ptx_class class = ptx_class_of(last->opcode);
+        if (!last->guard && (class == PTX_CLASS_EXIT || class == PTX_CLASS_BRANCH))
+            return NULL;
+        break;
+    }
+    const struct ptx_statement *kept = arena_copy(&plan->arena, &implicit, sizeof implicit);
+    plan->out_of_memory |= !kept;
+    return kept;
+}
+
+static bool plan_routines(struct plan *plan, struct error *err)
+{
+    plan->routine_count = BUFFER_COUNT(plan->reach.functions, struct ptx_function *);
+    plan->routines = arena_alloc(&plan->arena, plan->routine_count * sizeof *plan->routines);
+    if (!plan->routines)
+        return error_set(err, "out of memory");
+    for (size_t i = 0; i < plan->routine_count; i++) {
+        struct routine *routine = &plan->routines[i];
+        routine->function = BUFFER_ITEMS(plan->reach.functions, struct ptx_function *)[i];
+        routine->implicit_return = find_implicit_return(plan, routine->function);
+        if (!table_put_id(&plan->routines_by_function, (uintptr_t)routine->function, routine))
+            return error_set(err, "out of memory");
+        if (!sites_match(plan, routine, err))
+            return false;
+        plan->may_round_differently |= rounding_may_change(plan, routine);
+    }
+    return true;
+}
+
+static bool runs_probes(const struct plan *plan, const struct routine *routine)
+{
+    for (uint32_t i = 0; i < routine->function->statement_count; i++) {
+        const struct ptx_statement *statement = &routine->function->statements[i];
+        if (statement->kind != PTX_INSTRUCTION)
+            continue;
+        if (plan->flush && plan_ends_thread(routine, statement))
+            return true;
+        if (statement->opcode->op == PTX_OP_CALL &&
+            plan_routine(plan, ptx_callee(statement)->function)->needs_frame)
+            return true;
+    }
+    return routine->end_firing > routine->first_firing;
+}
+
+/* For the kernel, needs_frame says that it must make the frame. */
+static void plan_frames(struct plan *plan)
+{
+    for (bool changed = true; changed;) {
+        changed = false;
+        for (size_t i = plan->routine_count; i-- > 1;) {
+            struct routine *routine = &plan->routines[i];
+            if (!routine->needs_frame && runs_probes(plan, routine))
+                changed = routine->needs_frame = plan->routines[0].needs_frame = true;
+        }
+    }
+}
+
+/* Strings and tables that a compiler made up never change, and cannot be looked up by name. */
+static bool is_literal(struct ptx_module *module, const struct ptx_variable *variable)
+{
+    static const char *const prefixes[] = {
+        "$",          "_$_",           "__unnamed_",    "__cudart_",      "__const_",
+        "__const$",   "printfFormat_", "printfPrefix_", "assertMessage_", "assertFile_",
+        "assertFunc_"};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (text_starts(variable->name, prefixes[i]))
+            return variable->initializer.length && !initializer_names_symbol(module, variable);
+    return false;
+}
+
+static void plan_redirects(struct plan *plan)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(plan->reach.variables, struct ptx_variable *); i++) {
+        const struct ptx_variable *variable = BUFFER_ITEMS(plan->reach.variables, struct ptx_variable *)[i];
+        bool is_const = variable->space == PTX_SPACE_CONST;
+        /* A pointer into constant memory does not say which variable it came from, so all of them move. */
+        if (!is_const && (variable->space != PTX_SPACE_GLOBAL || is_literal(plan->module, variable)))
+            continue;
+        struct redirect redirect = {
+            .variable = variable,
+            .slot = (uint32_t)BUFFER_COUNT(plan->redirects, struct redirect),
+            .has_copy = is_const && variable->linkage != PTX_EXTERN &&
+                        !initializer_names_symbol(plan->module, variable),
+        };
+        buffer_append(&plan->redirects, &redirect, sizeof redirect);
+    }
+    struct redirect *redirects = BUFFER_ITEMS(plan->redirects, struct redirect);
+    for (size_t i = 0; i < BUFFER_COUNT(plan->redirects, struct redirect); i++)
+        plan->out_of_memory |=
+            !table_put_id(&plan->redirects_by_variable, (uintptr_t)redirects[i].variable, &redirects[i]);
+}
+
+/* Constant memory becomes global memory, so code that depends on the difference cannot be kept. */
+static bool check_constant_pointers(const struct plan *plan, const struct ptx_function *function,
+                                    struct error *err)
+{
+    for (uint32_t i = 0; i < function->statement_count; i++) {
+        const struct ptx_statement *statement = &function->statements[i];
+        if (statement->kind != PTX_INSTRUCTION)
+            continue;
+        if (statement->opcode->op == PTX_OP_ISSPACEP && statement->opcode->spaces[0] == PTX_SPACE_CONST)
+            return error_set(err, "it tests whether a pointer is into constant memory");
+        for (uint32_t k = 0; k < statement->operand_count; k++)
+            if (plan_redirect(plan, &statement->operands[k]) &&
+                ptx_types[statement->opcode->types[0]].bits != 64)
+                return error_set(err,
+                                 "it keeps the address of %.*s in 32 bits; compile without short pointers",
+                                 TEXT_ARGS(statement->operands[k].variable->name));
+    }
+    return true;
+}
+
+static bool check_limits(struct plan *plan, struct error *err)
+{
+    enum { OLD_PARAM_LIMIT = 4096, PARAM_LIMIT = 32764, LARGE_PARAM_VERSION = 81, LARGE_PARAM_SM = 70 };
+    size_t needed = plan_param_offset(plan) + BUFFER_COUNT(plan->regions, uint32_t) * sizeof(struct region);
+    size_t limit = plan->target.sm >= LARGE_PARAM_SM ? PARAM_LIMIT : OLD_PARAM_LIMIT;
+    if (plan->regions.length && needed > limit)
+        return error_set(
+            err, "its parameters take %u bytes, and with the probes' %zu that is past the limit of %zu",
+            plan->kernel->param_bytes, needed - plan->kernel->param_bytes, limit);
+    if (needed > OLD_PARAM_LIMIT && plan->target.version < LARGE_PARAM_VERSION)
+        plan->target.version = LARGE_PARAM_VERSION;
+    for (size_t i = 0; plan->redirects.length && i < plan->routine_count; i++)
+        if (!check_constant_pointers(plan, plan->routines[i].function, err))
+            return false;
+    return true;
+}
+
+static bool plan_probes(struct plan *plan, struct error *err)
+{
+    const struct probe_compiler *compiler = &plan->probes->compiler;
+    if (!plan_routines(plan, err))
+        return false;
+    if (plan_inserts_code(plan)) {
+        if (!compiler->flush(compiler->context, plan->states32, plan->states64, plan->target, &plan->flush,
+                             err))
+            return false;
+        if (plan->flush)
+            plan_use_fragment(plan, plan->flush);
+        plan_frames(plan);
+        plan_redirects(plan);
+    }
+    bool out_of_memory = plan->out_of_memory || plan->firings.failed || plan->regions.failed ||
+                         plan->redirects.failed || plan->sites.failed || plan->gaps.failed ||
+                         plan->strings.failed;
+    return !out_of_memory || error_set(err, "out of memory");
+}
+
+enum splice_status plan_kernel(struct plan *plan, struct error *err)
+{
+    uint32_t version = plan->module->version;
+    plan->target =
+        (struct code_target){plan->module->target.sm, version < OLDEST_VERSION ? OLDEST_VERSION : version};
+    buffer_append(&plan->strings, "", 1);
+    if (!reach_add(&plan->reach, plan->module, plan->kernel, false, err))
+        return SPLICE_FAILED;
+    if (plan->reach.refused) {
+        *err = plan->reach.refusal;
+        return SPLICE_REFUSED;
+    }
+    if (!plan_probes(plan, err))
+        return SPLICE_FAILED;
+    return check_limits(plan, err) ? SPLICE_OK : SPLICE_REFUSED;
+}
+
+void plan_free(struct plan *plan)
+{
+    struct buffer *buffers[] = {&plan->firings, &plan->regions, &plan->redirects,
+                                &plan->sites,   &plan->gaps,    &plan->strings};
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        buffer_free(buffers[i]);
+    table_free(&plan->routines_by_function);
+    table_free(&plan->redirects_by_variable);
+    table_free(&plan->string_offsets);
+    reach_free(&plan->reach);
+    arena_free(&plan->arena);
+}

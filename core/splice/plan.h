@@ -1,0 +1,93 @@
+/* What the passes of the splicer share: everything decided about one kernel before its text is written. */
+#ifndef NEUTRINO_SPLICE_PLAN_H
+#define NEUTRINO_SPLICE_PLAN_H
+
+#include "splice/reach.h"
+#include "splice/splice.h"
+
+enum site_kind { AT_ENTRY, AT_BASIC_BLOCK, AT_INSTRUCTION, AT_EXIT };
+
+/* One probe's code at one site. */
+struct firing {
+    const struct fragment *fragment;
+    const struct ptx_statement *statement; /* NULL at the kernel's entry */
+    enum site_kind kind;
+    uint32_t site;
+    bool after;
+    int access;           /* which of the instruction's accesses, or -1 */
+    enum ptx_space space; /* that the access was matched in */
+};
+
+struct routine {
+    const struct ptx_function *function;
+    const struct ptx_statement *implicit_return; /* where control can run off the end, else NULL */
+    size_t first_firing;                         /* firings are in the order of their statements */
+    size_t end_firing;
+    bool needs_frame; /* it, or something that it calls, runs probes */
+};
+
+/* A module variable that the probed kernel reaches at the original's address. */
+struct redirect {
+    const struct ptx_variable *variable;
+    uint32_t slot;
+    bool has_copy;
+};
+
+struct plan {
+    struct ptx_module *module;
+    struct ptx_function *kernel;
+    struct probe_set *probes;
+    const struct splice_options *options;
+    struct code_target target;
+    char suffix[24]; /* of the names that this kernel adds to the module */
+    struct arena arena;
+    struct reach reach;
+
+    struct routine *routines; /* as in reach.functions, so the kernel is first */
+    size_t routine_count;
+    struct table routines_by_function;
+    struct buffer firings;
+    const struct fragment *flush;
+
+    bool states32[SPLICE_MAX_STATES];
+    bool states64[SPLICE_MAX_STATES];
+    uint32_t region_slots[REGION_COUNT]; /* position in the appended parameter, from 1 */
+    struct buffer regions;               /* uint32_t */
+    struct buffer redirects;
+    struct table redirects_by_variable;
+
+    struct buffer sites;
+    struct buffer gaps;
+    struct buffer strings;
+    struct table string_offsets;
+    bool may_round_differently;
+    bool out_of_memory;
+};
+
+/* plan.c */
+enum splice_status plan_kernel(struct plan *plan, struct error *err);
+void plan_free(struct plan *plan);
+uint32_t plan_intern(struct plan *plan, struct text text);
+void plan_use_region(struct plan *plan, uint32_t region);
+void plan_use_fragment(struct plan *plan, const struct fragment *fragment);
+struct routine *plan_routine(const struct plan *plan, const struct ptx_function *function);
+const struct redirect *plan_redirect(const struct plan *plan, const struct ptx_operand *operand);
+uint32_t plan_param_offset(const struct plan *plan);
+bool plan_ends_thread(const struct routine *routine, const struct ptx_statement *statement);
+
+static inline bool plan_inserts_code(const struct plan *plan)
+{
+    return plan->firings.length > 0;
+}
+
+/* sites.c */
+bool sites_match(struct plan *plan, struct routine *routine, struct error *err);
+
+/* merges.c: by statement, -1 or the bytes of the wide shared-memory access that ptxas is expected to make of
+ * it, which is 0 for all but the first of the accesses that it joins. The caller frees the result. */
+int8_t *merges_predict(const struct plan *plan, const struct ptx_function *function);
+
+/* rounding.c */
+bool rounding_may_change(const struct plan *plan, const struct routine *routine);
+
+#endif

@@ -1,0 +1,154 @@
+#include "splice/reach.h"
+
+#include "ptx/effects.h"
+
+struct walk {
+    struct reach *reach;
+    const struct ptx_statement *statement;
+    bool out_of_memory;
+};
+
+static void refuse(struct reach *reach, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+static void refuse(struct reach *reach, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    if (!reach->refused)
+        error_vset(&reach->refusal, format, arguments);
+    va_end(arguments);
+    reach->refused = true;
+}
+
+static void add(struct walk *walk, struct buffer *list, const void *item)
+{
+    if (reach_has(walk->reach, item))
+        return;
+    walk->out_of_memory |= !table_put_id(&walk->reach->seen, (uintptr_t)item, walk->reach) ||
+                           !buffer_append(list, &item, sizeof item);
+}
+
+static void add_symbol(struct walk *walk, const struct ptx_operand *operand)
+{
+    if (operand->kind == PTX_OPERAND_FUNCTION)
+        add(walk, &walk->reach->functions, operand->function);
+    else if (operand->kind == PTX_OPERAND_VARIABLE && operand->variable->module_scope)
+        add(walk, &walk->reach->variables, operand->variable);
+}
+
+static void check_undefined(struct reach *reach, const struct ptx_function *function)
+{
+    static const char *const provided_by_driver[] = {"vprintf", "__assertfail", "malloc", "free"};
+    for (size_t i = 0; i < COUNT_OF(provided_by_driver); i++)
+        if (text_is(function->name, provided_by_driver[i]))
+            return;
+    if (text_starts(function->name, "cuda") || text_starts(function->name, "__cuda"))
+        refuse(reach, "it uses the device runtime (%.*s), as device-side launches do",
+               TEXT_ARGS(function->name));
+    else
+        refuse(reach,
+               "it calls %.*s, which is defined in another file; define it in the kernel's file, or compile "
+               "without -rdc",
+               TEXT_ARGS(function->name));
+}
+
+static void visit_operand(void *context, const struct ptx_operand *operand)
+{
+    struct walk *walk = context;
+    const struct ptx_opcode *opcode = walk->statement->opcode;
+    add_symbol(walk, operand);
+    if (operand->kind == PTX_OPERAND_FUNCTION && opcode &&
+        (opcode->op != PTX_OP_CALL || operand != ptx_callee(walk->statement))) {
+        if (operand->function->is_kernel)
+            refuse(walk->reach, "it launches %.*s from the device", TEXT_ARGS(operand->function->name));
+        else
+            refuse(walk->reach, "it takes the address of %.*s, which would differ in the probed kernel",
+                   TEXT_ARGS(operand->function->name));
+    }
+    if (operand->kind == PTX_OPERAND_VARIABLE && ptx_types[operand->variable->type].kind == PTX_KIND_NONE)
+        refuse(walk->reach, "it uses the texture or surface reference %.*s; use a texture or surface object",
+               TEXT_ARGS(operand->variable->name));
+}
+
+static void check_variable(struct reach *reach, const struct ptx_variable *variable)
+{
+    if (text_starts(variable->name, "%nt_") || text_starts(variable->name, "$nt_"))
+        refuse(reach, "it holds probes already");
+    else if (variable->space == PTX_SPACE_GLOBAL || variable->space == PTX_SPACE_CONST)
+        refuse(reach,
+               "its variable %.*s is declared inside a function, where its address cannot be looked up",
+               TEXT_ARGS(variable->name));
+}
+
+static void visit_function(struct walk *walk, const struct ptx_function *function)
+{
+    if (!function->body_text.length)
+        check_undefined(walk->reach, function);
+    for (uint32_t i = 0; i < function->variable_count; i++)
+        check_variable(walk->reach, function->variables[i]);
+    for (uint32_t i = 0; i < function->statement_count; i++) {
+        const struct ptx_statement *statement = walk->statement = &function->statements[i];
+        if (statement->opcode && statement->opcode->op == PTX_OP_CALL) {
+            const struct ptx_operand *callee = ptx_callee(statement);
+            if (!callee || callee->kind != PTX_OPERAND_FUNCTION)
+                refuse(walk->reach,
+                       "it calls through a function pointer or a virtual method, whose target would "
+                       "be the unprobed code");
+        }
+        ptx_walk_operands(statement, visit_operand, walk);
+    }
+}
+
+static bool visit_initial_value(void *context, const struct ptx_initial_value *value, struct error *err)
+{
+    (void)err;
+    add_symbol(context, &value->operand);
+    return true;
+}
+
+bool reach_add(struct reach *reach, struct ptx_module *module, struct ptx_function *kernel, bool initializers,
+               struct error *err)
+{
+    struct walk walk = {.reach = reach};
+    size_t next_function = BUFFER_COUNT(reach->functions, struct ptx_function *);
+    size_t next_variable = BUFFER_COUNT(reach->variables, struct ptx_variable *);
+    if (module->address_size != 64)
+        refuse(reach, "it uses 32-bit addresses; compile with -m64");
+    add(&walk, &reach->functions, kernel);
+    while (!walk.out_of_memory) {
+        if (next_function < BUFFER_COUNT(reach->functions, struct ptx_function *)) {
+            struct ptx_function *function =
+                BUFFER_ITEMS(reach->functions, struct ptx_function *)[next_function++];
+            if (!ptx_parse_body(module, function, err))
+                return false;
+            visit_function(&walk, function);
+        } else if (initializers && next_variable < BUFFER_COUNT(reach->variables, struct ptx_variable *)) {
+            const struct ptx_variable *variable =
+                BUFFER_ITEMS(reach->variables, struct ptx_variable *)[next_variable++];
+            if (!ptx_read_initializer(module, variable, visit_initial_value, &walk, err))
+                return false;
+        } else {
+            return true;
+        }
+    }
+    return error_set(err, "out of memory");
+}
+
+void reach_free(struct reach *reach)
+{
+    buffer_free(&reach->functions);
+    buffer_free(&reach->variables);
+    table_free(&reach->seen);
+}
+
+static bool is_number(void *context, const struct ptx_initial_value *value, struct error *err)
+{
+    (void)context;
+    (void)err;
+    return value->operand.kind != PTX_OPERAND_VARIABLE && value->operand.kind != PTX_OPERAND_FUNCTION;
+}
+
+bool initializer_names_symbol(struct ptx_module *module, const struct ptx_variable *variable)
+{
+    return !ptx_read_initializer(module, variable, is_number, NULL, NULL);
+}

@@ -1,0 +1,30 @@
+/* The functions and module variables that a kernel uses, and whether it can be replaced. */
+#ifndef NEUTRINO_SPLICE_REACH_H
+#define NEUTRINO_SPLICE_REACH_H
+
+#include "base/buffer.h"
+#include "ptx/ptx.h"
+
+/* A zeroed reach is empty. */
+struct reach {
+    struct buffer functions; /* struct ptx_function *, parsed, in order of discovery */
+    struct buffer variables; /* const struct ptx_variable * */
+    struct table seen;
+    bool refused;
+    struct error refusal; /* the first reason, with its cure */
+};
+
+/* Adds what `kernel` reaches. With `initializers`, also what the variables' initial values name. */
+bool reach_add(struct reach *reach, struct ptx_module *module, struct ptx_function *kernel, bool initializers,
+               struct error *err);
+void reach_free(struct reach *reach);
+
+/* Whether the variable's initial value holds the address of something. */
+bool initializer_names_symbol(struct ptx_module *module, const struct ptx_variable *variable);
+
+static inline bool reach_has(const struct reach *reach, const void *function_or_variable)
+{
+    return table_get_id(&reach->seen, (uintptr_t)function_or_variable) != NULL;
+}
+
+#endif

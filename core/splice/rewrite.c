@@ -1,0 +1,116 @@
+/* The kernel's own instructions are copied as text, with these edits:
+ *  - a module variable's name becomes its address in the original module, loaded from a table;
+ *  - constant memory, being among those variables, is read as global memory;
+ *  - a call goes to the kernel's copy of the function, and hands over the frame;
+ *  - with -fmad false, which the driver's compiler does not take, multiplies are rounded explicitly. */
+#include "splice/emit.h"
+
+#include <stdio.h>
+
+struct rewrite {
+    struct emitter *e;
+    const char *copied; /* the instruction's text is out up to here */
+    unsigned variables;
+};
+
+static void replace(struct rewrite *r, struct text old, const char *new)
+{
+    buffer_add_text(r->e->out, text_between(r->copied, old.at));
+    buffer_add_string(r->e->out, new);
+    r->copied = text_end(old);
+}
+
+static void insert(struct rewrite *r, const char *at, const char *new)
+{
+    replace(r, (struct text){at, 0}, new);
+}
+
+static void load_variable(void *context, const struct ptx_operand *operand)
+{
+    struct rewrite *r = context;
+    if (!plan_redirect(r->e->plan, operand))
+        return;
+    char name[32];
+    snprintf(name, sizeof name, "%%nt_variable%u", r->variables);
+    emit(r->e, "%s.reg .b64 %s;", r->variables++ ? "" : "{ ", name);
+    capture_pointer(r->e, name, operand, operand->value);
+}
+
+static void replace_variable(void *context, const struct ptx_operand *operand)
+{
+    struct rewrite *r = context;
+    char name[32];
+    if (operand->kind == PTX_OPERAND_ADDRESS && operand->text.at[0] != '[' &&
+        plan_redirect(r->e->plan, operand->elements)) {
+        /* array[2] */
+        snprintf(name, sizeof name, "[%%nt_variable%u+%d]", r->variables++, (int)operand->value);
+        replace(r, operand->text, name);
+    } else if (plan_redirect(r->e->plan, operand) && operand->text.at >= r->copied) {
+        snprintf(name, sizeof name, "%%nt_variable%u", r->variables++);
+        replace(r, operand->text, name);
+    }
+}
+
+static void rewrite_opcode(struct rewrite *r, const struct ptx_statement *instruction)
+{
+    const struct ptx_opcode *opcode = instruction->opcode;
+    const struct plan *plan = r->e->plan;
+    bool moves_constant = plan->redirects.length && opcode->spaces[0] == PTX_SPACE_CONST;
+    bool rounds = plan->options->no_fused_multiply_add && opcode->op == PTX_OP_MUL && ptx_may_fuse(opcode);
+    if ((!moves_constant && !rounds) || instruction->operand_count == 0)
+        return;
+    const char *start = instruction->guard ? text_end(instruction->guard->text) : instruction->text.at;
+    replace(r, text_between(start, instruction->operands[0].text.at), instruction->guard ? " " : "");
+    buffer_printf(r->e->out, "%s%s", ptx_ops[opcode->op].name, rounds ? ".rn" : "");
+    for (unsigned i = 0; i < opcode->modifier_count; i++) {
+        if (text_is(opcode->modifiers[i], "const"))
+            buffer_add_string(r->e->out, opcode->op == PTX_OP_LD ? ".global.nc" : ".global");
+        else
+            buffer_printf(r->e->out, ".%.*s", TEXT_ARGS(opcode->modifiers[i]));
+    }
+    buffer_add_string(r->e->out, " ");
+}
+
+static void rewrite_call(struct rewrite *r, const struct ptx_statement *call, const struct routine *callee)
+{
+    const struct ptx_operand *name = ptx_callee(call);
+    const struct ptx_operand *arguments = name + 1 < call->operands + call->operand_count ? name + 1 : NULL;
+    replace(r, name->text, "");
+    buffer_printf(r->e->out, "%.*s%s", TEXT_ARGS(callee->function->name),
+                  callee->function->body_text.length ? r->e->plan->suffix : "");
+    if (arguments)
+        ptx_walk_operand(arguments, replace_variable, r);
+    if (!callee->needs_frame)
+        return;
+    if (arguments)
+        insert(r, text_end(arguments->text) - 1,
+               arguments->count ? ", $nt_callee_frame" : "$nt_callee_frame");
+    else
+        insert(r, text_end(name->text), ", ($nt_callee_frame)");
+}
+
+void rewrite_instruction(struct emitter *e, const struct ptx_statement *instruction)
+{
+    struct rewrite r = {e, instruction->text.at, 0};
+    const struct routine *callee = instruction->opcode->op == PTX_OP_CALL
+                                       ? plan_routine(e->plan, ptx_callee(instruction)->function)
+                                       : NULL;
+    bool passes_frame = callee && callee->needs_frame;
+    if (e->plan->redirects.length)
+        ptx_walk_operands(instruction, load_variable, &r);
+    bool names_variables = r.variables > 0;
+    r.variables = 0;
+    if (passes_frame)
+        emit(e, "{ .param .b64 $nt_callee_frame; st.param.b64 [$nt_callee_frame], %%nt_frame;");
+
+    buffer_append(e->out, "\t", 1);
+    rewrite_opcode(&r, instruction);
+    if (callee)
+        rewrite_call(&r, instruction, callee);
+    else if (names_variables)
+        ptx_walk_operands(instruction, replace_variable, &r);
+    insert(&r, text_end(instruction->text), "\n");
+
+    for (int scopes = passes_frame + names_variables; scopes > 0; scopes--)
+        emit(e, "}");
+}

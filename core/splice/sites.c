@@ -1,0 +1,387 @@
+/* Finds where each probe fires in one function, and has it compiled for each of those sites. */
+#include "splice/capture.h"
+#include "splice/plan.h"
+
+#include <stdlib.h>
+
+/* An instruction is one site for each of its accesses in each space, one at most for each other kind. */
+enum { MOST_SITES_PER_STATEMENT = 16 };
+
+struct place {
+    enum site_kind kind;
+    int access;
+    enum ptx_space space;
+};
+
+struct matcher {
+    struct plan *plan;
+    struct routine *routine;
+    int8_t *merges;
+    struct error *err;
+
+    const struct ptx_statement *statement;
+    const char *file;
+    uint32_t line;
+    bool starts_block;
+    uint32_t block_instructions;
+    struct ptx_access accesses[PTX_MAX_ACCESSES];
+    unsigned access_count;
+    struct place places[MOST_SITES_PER_STATEMENT]; /* of the last sites in the plan */
+    unsigned place_count;
+    bool gap_listed;
+};
+
+static uint32_t intern(struct matcher *m, const char *string)
+{
+    return plan_intern(m->plan, text_of(string));
+}
+
+static const char *class_name(const struct ptx_opcode *opcode)
+{
+    static const char *const names[] = {
+        [PTX_CLASS_OTHER] = "other",     [PTX_CLASS_ARITHMETIC] = "integer", [PTX_CLASS_LOGIC] = "logic",
+        [PTX_CLASS_COMPARE] = "compare", [PTX_CLASS_MOVE] = "move",          [PTX_CLASS_CONVERT] = "convert",
+        [PTX_CLASS_MEMORY] = "memory",   [PTX_CLASS_TEXTURE] = "texture",    [PTX_CLASS_TENSOR] = "tensor",
+        [PTX_CLASS_WARP] = "warp",       [PTX_CLASS_BARRIER] = "barrier",    [PTX_CLASS_FENCE] = "fence",
+        [PTX_CLASS_BRANCH] = "branch",   [PTX_CLASS_CALL] = "call",          [PTX_CLASS_EXIT] = "exit",
+        [PTX_CLASS_UNKNOWN] = "unknown",
+    };
+    enum ptx_class class = ptx_class_of(opcode);
+    return class == PTX_CLASS_ARITHMETIC && ptx_computes_float(opcode) ? "float" : names[class];
+}
+
+static enum ptx_space plain_space(enum ptx_space space)
+{
+    return space == PTX_SPACE_SHARED_CLUSTER ? PTX_SPACE_SHARED : space;
+}
+
+static uint32_t intern_letters(struct matcher *m, const struct ptx_value *values, unsigned count)
+{
+    char letters[PTX_MAX_VALUES];
+    for (unsigned i = 0; i < count; i++)
+        letters[i] = capture_letter(&values[i]);
+    return plan_intern(m->plan, (struct text){letters, count});
+}
+
+static void describe_merge(struct matcher *m, struct site *site)
+{
+    const struct ptx_function *function = m->routine->function;
+    if (!m->merges)
+        m->merges = merges_predict(m->plan, function);
+    m->plan->out_of_memory |= !m->merges;
+    if (m->merges && m->merges[m->statement - function->statements] >= 0) {
+        site->flags |= SITE_MERGED;
+        site->merged_bytes = (uint32_t)m->merges[m->statement - function->statements];
+    }
+}
+
+static void describe_access(struct matcher *m, struct place place, struct site *site)
+{
+    static const char *const kinds[] = {[PTX_LOAD] = "load", [PTX_STORE] = "store", [PTX_ATOMIC] = "atomic"};
+    const struct ptx_access *access = &m->accesses[place.access];
+    site->space = intern(m, ptx_space_name(place.space));
+    site->access = intern(m, kinds[access->kind]);
+    site->bytes = access->bytes;
+    if (access->shape != PTX_ACCESS_PLAIN || place.space != plain_space(access->space))
+        site->flags |= SITE_GUARDED;
+    if (access->shape == PTX_ACCESS_TILE || access->shape == PTX_ACCESS_TENSOR)
+        site->flags |= SITE_TILED;
+    if (access->size || access->shape == PTX_ACCESS_TENSOR)
+        site->flags |= SITE_SIZED_AT_RUN_TIME;
+    if (access->space == PTX_SPACE_SHARED)
+        describe_merge(m, site);
+}
+
+static void describe_instruction(struct matcher *m, struct place place, struct site *site)
+{
+    const struct ptx_statement *statement = m->statement;
+    const struct ptx_opcode *opcode = statement->opcode;
+    struct ptx_value values[PTX_MAX_VALUES];
+    site->opcode = plan_intern(m->plan, opcode->text);
+    site->class_name = intern(m, class_name(opcode));
+    site->type = intern(m, ptx_types[opcode->types[0]].name);
+    site->flops = ptx_flops(opcode);
+    site->inputs = intern_letters(m, values, ptx_inputs(statement, values));
+    site->outputs = intern_letters(m, values, ptx_outputs(statement, values));
+    if (ptx_class_of(opcode) == PTX_CLASS_BRANCH)
+        site->flags |= SITE_BRANCH | (statement->guard || opcode->op == PTX_OP_BRX ? SITE_CONDITIONAL : 0);
+    else if (statement->guard)
+        site->flags |= SITE_GUARDED;
+    if (place.access >= 0)
+        describe_access(m, place, site);
+}
+
+/* The site at `place` on the current statement, which probes that match it share. */
+static struct site *site_at(struct matcher *m, struct place place)
+{
+    static const char *const kinds[] = {[AT_ENTRY] = "entry",
+                                        [AT_BASIC_BLOCK] = "basic_block",
+                                        [AT_INSTRUCTION] = "instruction",
+                                        [AT_EXIT] = "exit"};
+    struct buffer *sites = &m->plan->sites;
+    size_t count = BUFFER_COUNT(*sites, struct site);
+    for (unsigned i = 0; i < m->place_count; i++)
+        if (m->places[i].kind == place.kind && m->places[i].access == place.access &&
+            m->places[i].space == place.space)
+            return &BUFFER_ITEMS(*sites, struct site)[count - m->place_count + i];
+    if (count == SPLICE_MAX_SITES) {
+        error_set(m->err, "probes match more than %d sites in one kernel", SPLICE_MAX_SITES);
+        return NULL;
+    }
+    struct site site = {
+        .id = (uint32_t)count + 1,
+        .kind = intern(m, kinds[place.kind]),
+        .function_name = plan_intern(m->plan, m->routine->function->name),
+        .file = intern(m, m->file),
+        .line = m->line,
+        .ptx_line = m->statement->line,
+        .instructions = m->block_instructions,
+    };
+    if (place.kind == AT_INSTRUCTION || place.kind == AT_EXIT)
+        describe_instruction(m, place, &site);
+    if (!buffer_append(sites, &site, sizeof site) || m->plan->out_of_memory) {
+        error_set(m->err, "out of memory");
+        return NULL;
+    }
+    m->places[m->place_count++] = place;
+    return &BUFFER_ITEMS(*sites, struct site)[count];
+}
+
+static bool fire(struct matcher *m, uint32_t probe_index, struct place place)
+{
+    struct plan *plan = m->plan;
+    const struct probe *probe = &BUFFER_ITEMS(plan->probes->probes, struct probe)[probe_index];
+    const struct probe_compiler *compiler = &plan->probes->compiler;
+    struct site *site = site_at(m, place);
+    if (!site)
+        return false;
+    site->scripts |= UINT32_C(1) << probe->script;
+    struct firing firing = {
+        .statement = place.kind == AT_ENTRY ? NULL : m->statement,
+        .kind = place.kind,
+        .site = site->id,
+        .after = probe->after,
+        .access = place.access,
+        .space = place.space,
+    };
+    if (!compiler->compile(compiler->context, probe_index, site, plan->strings.data, plan->target,
+                           &firing.fragment, m->err))
+        return false;
+    if (!firing.fragment)
+        return true;
+    plan_use_fragment(plan, firing.fragment);
+    if (place.access >= 0 && m->accesses[place.access].shape == PTX_ACCESS_TENSOR) {
+        plan_use_region(plan, REGION_TENSOR_MAPS);
+        plan_use_region(plan, REGION_UNKNOWN_TENSORS);
+    }
+    return buffer_append(&plan->firings, &firing, sizeof firing) || error_set(m->err, "out of memory");
+}
+
+static void list_gap(struct matcher *m, const char *reason)
+{
+    struct site_gap gap = {
+        .opcode = plan_intern(m->plan, m->statement->opcode->text),
+        .reason = intern(m, reason),
+        .file = intern(m, m->file),
+        .line = m->line,
+        .ptx_line = m->statement->line,
+    };
+    if (!m->gap_listed)
+        buffer_append(&m->plan->gaps, &gap, sizeof gap);
+    m->gap_listed = true;
+}
+
+static bool selects(const struct probe *probe, enum selector_kind kind)
+{
+    for (uint32_t i = 0; i < probe->selector_count; i++)
+        if (probe->selectors[i].kind == kind)
+            return true;
+    return false;
+}
+
+static bool selects_access(const struct probe *probe, const struct ptx_access *access, enum ptx_space space)
+{
+    bool shared_only = access->shape == PTX_ACCESS_LANE_ROWS;
+    if (access->space == PTX_SPACE_GENERIC ? shared_only && space != PTX_SPACE_SHARED
+                                           : plain_space(access->space) != space)
+        return false;
+    for (const struct selector *selector = probe->selectors;
+         selector < probe->selectors + probe->selector_count; selector++)
+        if (selector->kind == SELECT_MEMORY && selector->space == space && selector->access == access->kind)
+            return true;
+    return false;
+}
+
+static bool selects_instruction(const struct matcher *m, const struct selector *selector)
+{
+    const struct ptx_opcode *opcode = m->statement->opcode;
+    switch (selector->kind) {
+    case SELECT_BRANCH:
+        return ptx_class_of(opcode) == PTX_CLASS_BRANCH;
+    case SELECT_CONDITIONAL_BRANCH:
+        return opcode->op == PTX_OP_BRX || (opcode->op == PTX_OP_BRA && m->statement->guard);
+    case SELECT_BARRIER:
+        return ptx_class_of(opcode) == PTX_CLASS_BARRIER;
+    case SELECT_CALL:
+        return opcode->op == PTX_OP_CALL;
+    case SELECT_TENSOR:
+        return ptx_class_of(opcode) == PTX_CLASS_TENSOR;
+    case SELECT_FLOAT:
+        return ptx_computes_float(opcode);
+    case SELECT_ANY:
+        return true;
+    case SELECT_LINE:
+        return selector_matches_line(selector, m->file, m->line);
+    case SELECT_OPCODE:
+        return selector_matches_opcode(selector, opcode);
+    default:
+        return false;
+    }
+}
+
+static bool match_accesses(struct matcher *m, uint32_t index, const struct probe *probe, bool *matched)
+{
+    static const enum ptx_space spaces[] = {PTX_SPACE_GLOBAL, PTX_SPACE_SHARED, PTX_SPACE_LOCAL};
+    for (unsigned access = 0; access < m->access_count; access++) {
+        for (size_t i = 0; i < COUNT_OF(spaces); i++) {
+            if (!selects_access(probe, &m->accesses[access], spaces[i]))
+                continue;
+            if (m->accesses[access].shape == PTX_ACCESS_UNRESOLVED) {
+                list_gap(m, m->accesses[access].why);
+                continue;
+            }
+            *matched = true;
+            if (!fire(m, index, (struct place){AT_INSTRUCTION, (int)access, spaces[i]}))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* Chosen by something other than its access, an instruction fires once, in every lane that runs it. */
+static struct place whole_instruction(const struct matcher *m)
+{
+    if (m->access_count && m->accesses[0].shape == PTX_ACCESS_PLAIN)
+        return (struct place){AT_INSTRUCTION, 0, plain_space(m->accesses[0].space)};
+    return (struct place){.kind = AT_INSTRUCTION, .access = -1};
+}
+
+static bool match_probe(struct matcher *m, uint32_t index, const struct probe *probe)
+{
+    bool matched = false;
+    if (!match_accesses(m, index, probe, &matched))
+        return false;
+    if (plan_ends_thread(m->routine, m->statement) && selects(probe, SELECT_EXIT))
+        return fire(m, index, (struct place){.kind = AT_EXIT, .access = -1});
+    enum ptx_class class = ptx_class_of(m->statement->opcode);
+    if (matched || (probe->after && (class == PTX_CLASS_BRANCH || class == PTX_CLASS_EXIT)))
+        return true;
+    for (uint32_t i = 0; i < probe->selector_count; i++)
+        if (selects_instruction(m, &probe->selectors[i]))
+            return fire(m, index, whole_instruction(m));
+    return true;
+}
+
+static void move_to(struct matcher *m, const struct ptx_statement *statement)
+{
+    const struct splice_options *options = m->plan->options;
+    m->statement = statement;
+    m->place_count = 0;
+    m->gap_listed = false;
+    m->file = statement->source.line ? ptx_file_name(m->plan->module, statement->source.file) : NULL;
+    m->line = statement->source.line;
+    if (m->file || (options->find_line &&
+                    options->find_line(options->find_line_context, statement->line, &m->file, &m->line)))
+        return;
+    m->file = "";
+    m->line = 0;
+}
+
+/* Fires the probes that select `selector`, at a place that is not an instruction. */
+static bool match_point(struct matcher *m, enum selector_kind selector, enum site_kind kind)
+{
+    const struct buffer *probes = &m->plan->probes->probes;
+    for (uint32_t i = 0; i < BUFFER_COUNT(*probes, struct probe); i++)
+        if (selects(&BUFFER_ITEMS(*probes, struct probe)[i], selector) &&
+            !fire(m, i, (struct place){.kind = kind, .access = -1}))
+            return false;
+    return true;
+}
+
+static bool match_instruction(struct matcher *m, const struct ptx_statement *statement)
+{
+    const struct buffer *probes = &m->plan->probes->probes;
+    move_to(m, statement);
+    m->access_count = ptx_accesses(statement, m->accesses);
+    if (statement->opcode->op == PTX_OP_UNKNOWN)
+        list_gap(m, "the opcode is not known, so it is kept as it is");
+    if (m->starts_block && !match_point(m, SELECT_BASIC_BLOCK, AT_BASIC_BLOCK))
+        return false;
+    for (uint32_t i = 0; i < BUFFER_COUNT(*probes, struct probe); i++)
+        if (!match_probe(m, i, &BUFFER_ITEMS(*probes, struct probe)[i]))
+            return false;
+    return true;
+}
+
+/* Statement `index`, where the one past the end is the implicit return. */
+static const struct ptx_statement *statement_at(const struct routine *routine, uint32_t index)
+{
+    const struct ptx_function *function = routine->function;
+    if (index < function->statement_count)
+        return &function->statements[index];
+    return index == function->statement_count ? routine->implicit_return : NULL;
+}
+
+static bool ends_block(const struct ptx_statement *statement)
+{
+    if (statement->kind != PTX_INSTRUCTION)
+        return statement->kind == PTX_LABEL && statement->targeted;
+    enum ptx_class class = ptx_ops[statement->opcode->op].class;
+    return class == PTX_CLASS_BRANCH || class == PTX_CLASS_EXIT;
+}
+
+static uint32_t count_block(const struct routine *routine, uint32_t first)
+{
+    uint32_t count = 0;
+    for (const struct ptx_statement *statement; (statement = statement_at(routine, first++));) {
+        count += statement->kind == PTX_INSTRUCTION;
+        if (ends_block(statement))
+            break;
+    }
+    return count;
+}
+
+static bool match_body(struct matcher *m)
+{
+    bool entered = !m->routine->function->is_kernel;
+    m->starts_block = true;
+    const struct ptx_statement *statement;
+    for (uint32_t i = 0; (statement = statement_at(m->routine, i)); i++) {
+        if (statement->kind != PTX_INSTRUCTION) {
+            m->starts_block |= ends_block(statement);
+            continue;
+        }
+        if (m->starts_block)
+            m->block_instructions = count_block(m->routine, i);
+        if (!entered) {
+            move_to(m, statement);
+            if (!match_point(m, SELECT_ENTRY, AT_ENTRY))
+                return false;
+            entered = true;
+        }
+        if (!match_instruction(m, statement))
+            return false;
+        m->starts_block = ends_block(statement);
+    }
+    return true;
+}
+
+bool sites_match(struct plan *plan, struct routine *routine, struct error *err)
+{
+    struct matcher m = {.plan = plan, .routine = routine, .err = err};
+    routine->first_firing = BUFFER_COUNT(plan->firings, struct firing);
+    bool ok = match_body(&m);
+    routine->end_firing = BUFFER_COUNT(plan->firings, struct firing);
+    free(m.merges);
+    return ok;
+}

@@ -1,0 +1,230 @@
+/* Builds whole modules out of plans. */
+#include "splice/emit.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* What the kernels of one output share. */
+struct output {
+    struct ptx_module *module;
+    struct reach unchanged; /* printed as it is: unprobed kernels and all that they use */
+    struct table
+        declared; /* what probed kernels use as it is: shared memory, literals, the driver's functions */
+    struct buffer probed; /* their text */
+    uint32_t version;
+    bool out_of_memory;
+};
+
+static void declare(struct output *output, const void *item)
+{
+    output->out_of_memory |= !table_put_id(&output->declared, (uintptr_t)item, output);
+}
+
+static void write_declarator(struct buffer *out, const struct ptx_variable *variable, const char *suffix)
+{
+    buffer_printf(out, " %.*s%s", TEXT_ARGS(variable->name), suffix);
+    for (unsigned i = 0; i < variable->dimension_count; i++) {
+        if (variable->dimensions[i])
+            buffer_printf(out, "[%llu]", (unsigned long long)variable->dimensions[i]);
+        else
+            buffer_add_string(out, "[]");
+    }
+    if (variable->initializer.length) {
+        buffer_add_string(out, " =");
+        buffer_add_text(out, variable->initializer);
+    }
+    buffer_add_string(out, ";\n");
+}
+
+static void write_variable_table(struct buffer *out, const struct plan *plan)
+{
+    const struct redirect *redirects = BUFFER_ITEMS(plan->redirects, struct redirect);
+    size_t count = BUFFER_COUNT(plan->redirects, struct redirect);
+    char copy_suffix[sizeof plan->suffix + 8];
+    snprintf(copy_suffix, sizeof copy_suffix, "$nt_copy%s", plan->suffix);
+    for (size_t i = 0; i < count; i++) {
+        const struct ptx_variable *variable = redirects[i].variable;
+        if (!redirects[i].has_copy)
+            continue;
+        buffer_printf(out, ".global .align %u", variable->align);
+        if (variable->vector > 1)
+            buffer_printf(out, " .v%u", variable->vector);
+        buffer_printf(out, " .%s", ptx_types[variable->type].name);
+        write_declarator(out, variable, copy_suffix);
+    }
+    buffer_printf(out, ".visible .const .align 8 .u64 $nt_variables%s[%zu] = {", plan->suffix, count);
+    for (size_t i = 0; i < count; i++) {
+        buffer_add_string(out, i ? ", " : "");
+        if (redirects[i].has_copy)
+            buffer_printf(out, "generic(%.*s%s)", TEXT_ARGS(redirects[i].variable->name), copy_suffix);
+        else
+            buffer_add_string(out, "0");
+    }
+    buffer_add_string(out, "};\n");
+}
+
+static void add_probed(struct output *output, const struct plan *plan)
+{
+    struct emitter e = {.out = &output->probed, .plan = plan};
+    if (plan->target.version > output->version)
+        output->version = plan->target.version;
+    for (size_t i = 0; i < BUFFER_COUNT(plan->reach.variables, struct ptx_variable *); i++) {
+        const struct ptx_variable *variable = BUFFER_ITEMS(plan->reach.variables, struct ptx_variable *)[i];
+        if (!table_get_id(&plan->redirects_by_variable, (uintptr_t)variable))
+            declare(output, variable);
+    }
+    if (plan->redirects.length)
+        write_variable_table(e.out, plan);
+    for (size_t i = 1; i < plan->routine_count; i++) {
+        if (plan->routines[i].function->body_text.length)
+            emit_prototype(&e, plan->routines[i].function);
+        else
+            declare(output, plan->routines[i].function);
+    }
+    for (size_t i = plan->routine_count; i-- > 0;)
+        if (plan->routines[i].function->body_text.length)
+            emit_function(&e, plan->routines[i].function);
+}
+
+static bool is_wanted(const struct output *output, const void *item)
+{
+    return reach_has(&output->unchanged, item) || table_get_id(&output->declared, (uintptr_t)item);
+}
+
+static bool is_wanted_alias(const struct output *output, const struct ptx_function *function)
+{
+    return function->alias_of && reach_has(&output->unchanged, function->alias_of);
+}
+
+/* Debug sections describe code that is no longer there, so they go, and `debug` goes from the target. */
+static void write_module(const struct output *output, struct buffer *out)
+{
+    const struct ptx_module *module = output->module;
+    struct emitter e = {.out = out};
+    buffer_printf(out, ".version %u.%u\n.target sm_%u%.1s\n.address_size %u\n", output->version / 10,
+                  output->version % 10, module->target.sm, &module->target.suffix, module->address_size);
+    for (uint32_t i = 0; i < module->directive_count; i++)
+        buffer_printf(out, "%.*s\n", TEXT_ARGS(module->directives[i]));
+    for (uint32_t i = 0; i < module->function_count; i++)
+        if (is_wanted(output, module->functions[i]) || is_wanted_alias(output, module->functions[i]))
+            emit_prototype(&e, module->functions[i]);
+    for (uint32_t i = 0; i < module->variable_count; i++) {
+        if (is_wanted(output, module->variables[i])) {
+            buffer_add_text(out, module->variables[i]->head);
+            write_declarator(out, module->variables[i], "");
+        }
+    }
+    for (uint32_t i = 0; i < module->function_count; i++)
+        if (module->functions[i]->body_text.length && reach_has(&output->unchanged, module->functions[i]))
+            emit_function(&e, module->functions[i]);
+    for (uint32_t i = 0; i < module->function_count; i++)
+        if (is_wanted_alias(output, module->functions[i]))
+            buffer_printf(out, ".alias %.*s, %.*s;\n", TEXT_ARGS(module->functions[i]->name),
+                          TEXT_ARGS(module->functions[i]->alias_of->name));
+    buffer_add_text(out, buffer_text(&output->probed));
+    out->failed |= output->out_of_memory || output->probed.failed;
+}
+
+static void output_free(struct output *output)
+{
+    reach_free(&output->unchanged);
+    table_free(&output->declared);
+    buffer_free(&output->probed);
+}
+
+static struct spliced_array pack_array(struct buffer *block, const struct buffer *items, size_t item_size)
+{
+    buffer_align(block, 8);
+    struct spliced_array array = {(uint32_t)block->length, (uint32_t)(items->length / item_size)};
+    buffer_append(block, items->data, items->length);
+    block->failed |= items->failed;
+    return array;
+}
+
+/* With `output`, its module is the result's PTX. NULL means out of memory. */
+static struct spliced *pack(struct plan *plan, const struct output *output)
+{
+    struct buffer variables = {0};
+    for (size_t i = 0; i < BUFFER_COUNT(plan->redirects, struct redirect); i++) {
+        const struct redirect *redirect = &BUFFER_ITEMS(plan->redirects, struct redirect)[i];
+        struct spliced_variable variable = {plan_intern(plan, redirect->variable->name),
+                                            redirect->variable->managed, redirect->has_copy, 0};
+        buffer_append(&variables, &variable, sizeof variable);
+    }
+    struct spliced header = {
+        .param_offset = plan_param_offset(plan),
+        .may_round_differently = plan->may_round_differently,
+        .variable_table = plan_intern(plan, text_of("$nt_variables")),
+    };
+    struct buffer block = {0};
+    buffer_extend(&block, sizeof header);
+    header.sites = pack_array(&block, &plan->sites, sizeof(struct site));
+    header.gaps = pack_array(&block, &plan->gaps, sizeof(struct site_gap));
+    header.variables = pack_array(&block, &variables, sizeof(struct spliced_variable));
+    header.regions = pack_array(&block, &plan->regions, sizeof(uint32_t));
+    header.strings = pack_array(&block, &plan->strings, 1);
+    header.ptx.offset = (uint32_t)block.length;
+    if (output) {
+        write_module(output, &block);
+        buffer_append(&block, "", 1);
+    }
+    header.ptx.count = (uint32_t)block.length - header.ptx.offset;
+    header.size = (uint32_t)block.length;
+    buffer_free(&variables);
+    if (block.failed || plan->out_of_memory || block.length > UINT32_MAX) {
+        buffer_free(&block);
+        return NULL;
+    }
+    return memcpy(block.data, &header, sizeof header);
+}
+
+enum splice_status splice_kernel(struct ptx_module *module, struct ptx_function *kernel,
+                                 struct probe_set *probes, const struct splice_options *options,
+                                 struct spliced **result, struct error *err)
+{
+    struct plan plan = {.module = module, .kernel = kernel, .probes = probes, .options = options};
+    struct output output = {.module = module};
+    enum splice_status status = plan_kernel(&plan, err);
+    *result = NULL;
+    if (status == SPLICE_OK) {
+        if (plan_inserts_code(&plan))
+            add_probed(&output, &plan);
+        *result = pack(&plan, plan_inserts_code(&plan) ? &output : NULL);
+        if (!*result) {
+            error_set(err, "out of memory");
+            status = SPLICE_FAILED;
+        }
+    }
+    output_free(&output);
+    plan_free(&plan);
+    return status;
+}
+
+bool splice_module(struct ptx_module *module, struct ptx_function **kernels, size_t count,
+                   struct probe_set *probes, const struct splice_options *options, struct buffer *text,
+                   void (*report)(void *context, const struct ptx_function *, const struct spliced *,
+                                  const char *refusal),
+                   void *context, struct error *err)
+{
+    struct output output = {.module = module, .version = module->version};
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++) {
+        struct plan plan = {.module = module, .kernel = kernels[i], .probes = probes, .options = options};
+        snprintf(plan.suffix, sizeof plan.suffix, "$%zu", i + 1);
+        enum splice_status status = plan_kernel(&plan, err);
+        struct spliced *summary = status == SPLICE_OK ? pack(&plan, NULL) : NULL;
+        ok = summary || status == SPLICE_REFUSED || (status == SPLICE_OK && error_set(err, "out of memory"));
+        if (ok)
+            report(context, kernels[i], summary, summary ? NULL : err->message);
+        if (summary && plan_inserts_code(&plan))
+            add_probed(&output, &plan);
+        else if (ok)
+            ok = reach_add(&output.unchanged, module, kernels[i], true, err);
+        free(summary);
+        plan_free(&plan);
+    }
+    if (ok)
+        write_module(&output, text);
+    output_free(&output);
+    return ok && (!text->failed || error_set(err, "out of memory"));
+}

@@ -1,0 +1,59 @@
+/* Puts probes into a kernel's PTX.
+ *
+ * The passes: reach (what the kernel calls and names, and whether it can be replaced), sites (where each
+ * probe fires, and its compiled code there), emit (the text). */
+#ifndef NEUTRINO_SPLICE_SPLICE_H
+#define NEUTRINO_SPLICE_SPLICE_H
+
+#include "base/buffer.h"
+#include "ptx/ptx.h"
+#include "splice/probes.h"
+#include "splice/spliced.h"
+
+struct splice_options {
+    uint32_t max_registers;     /* 0 for the kernel's own limit */
+    bool no_fused_multiply_add; /* the original was assembled with -fmad false */
+    /* Source lines for PTX that has lost its .loc directives. May be NULL. */
+    bool (*find_line)(void *context, uint32_t ptx_line, const char **file, uint32_t *line);
+    void *find_line_context;
+};
+
+enum splice_status {
+    SPLICE_OK,
+    SPLICE_REFUSED, /* the kernel cannot be replaced safely; the error says why, and what cures it */
+    SPLICE_FAILED,  /* a probe did not compile, or the PTX is corrupt */
+};
+
+/* Sets `*result` to a module that holds the one kernel. The caller frees it with free(). */
+enum splice_status splice_kernel(struct ptx_module *module, struct ptx_function *kernel,
+                                 struct probe_set *probes, const struct splice_options *options,
+                                 struct spliced **result, struct error *err);
+
+/* Appends one module with all of `kernels` to `text`. A refused kernel is printed as it is.
+ * `report` hears of each kernel, with the reason if it was refused and else its sites and gaps. */
+bool splice_module(struct ptx_module *module, struct ptx_function **kernels, size_t count,
+                   struct probe_set *probes, const struct splice_options *options, struct buffer *text,
+                   void (*report)(void *context, const struct ptx_function *, const struct spliced *,
+                                  const char *refusal),
+                   void *context, struct error *err);
+
+/* Whether `size` bytes from a file are a struct spliced whose offsets all stay inside it. */
+bool spliced_is_valid(const struct spliced *spliced, size_t size);
+
+#define SPLICED_ITEMS(spliced, array, type) \
+    ((const type *)(const void *)((const char *)(spliced) + (spliced)->array.offset))
+
+static inline const char *spliced_string(const struct spliced *spliced, uint32_t offset)
+{
+    return SPLICED_ITEMS(spliced, strings, char) + offset;
+}
+
+struct kernel_identity {
+    uint64_t hash; /* of the code that the kernel reaches, less debug information, comments and layout */
+    uint32_t instructions;
+};
+
+bool splice_identify(struct ptx_module *module, struct ptx_function *kernel, struct kernel_identity *identity,
+                     struct error *err);
+
+#endif

@@ -1,0 +1,115 @@
+/* A spliced kernel as one block of memory, which is also how the cache and the journal hold it.
+ * Lua reads this header through the FFI, so it holds plain declarations only. */
+#ifndef NEUTRINO_SPLICE_SPLICED_H
+#define NEUTRINO_SPLICE_SPLICED_H
+
+#include <stdint.h>
+
+enum {
+    SPLICE_MAX_SCRIPTS = 32,
+    SPLICE_MAX_MAPS = 64,
+    SPLICE_MAX_STATES = 256,    /* shared registers and counter fields, of each width */
+    SPLICE_MAX_SITES = 4194303, /* ids start at 1, and take 22 bits of a record */
+};
+
+/* A region is an array in device memory that probes may index. Map N owns regions 2N and 2N + 1. */
+enum {
+    REGION_CLOCK = 2 * SPLICE_MAX_MAPS, /* `base` is %globaltimer when the run began */
+    REGION_ALLOCATIONS,                 /* struct region_allocation, sorted */
+    REGION_TENSOR_MAPS,                 /* struct region_tensor_map */
+    REGION_UNKNOWN_TENSORS,             /* one count of copies whose map was not in that list */
+    REGION_COUNT,
+};
+
+/* The kernel's appended parameter is an array of these, one for each region that it uses. */
+struct region {
+    uint64_t base;
+    uint32_t limit; /* slots */
+    uint32_t span;  /* a log's records per shard, or a counter's shards */
+};
+
+enum { REGION_MAX_ALLOCATIONS = 65536 };
+
+struct region_allocation {
+    uint64_t start;
+    uint64_t end;
+};
+
+struct region_tensor_map {
+    uint64_t opaque[16]; /* the CUtensorMap */
+    uint64_t base;
+    uint64_t strides[5]; /* in bytes; the first is the size of an element */
+    uint64_t extents[5];
+    uint32_t box[5]; /* elements that a copy takes in each dimension */
+    uint32_t steps[5];
+};
+
+enum site_flag {
+    SITE_GUARDED = 1, /* some active lanes may not fire */
+    SITE_TILED = 2,
+    SITE_MERGED = 4,
+    SITE_SIZED_AT_RUN_TIME = 8,
+    SITE_BRANCH = 16,
+    SITE_CONDITIONAL = 32,
+};
+
+/* Names are offsets into the kernel's strings, where 0 is the empty string. */
+struct site {
+    uint32_t id;
+    uint32_t flags;
+    uint32_t scripts; /* a bit for each script with a probe here */
+    uint32_t kind;    /* entry, exit, basic_block or instruction */
+    uint32_t opcode;
+    uint32_t class_name;
+    uint32_t space;
+    uint32_t access;
+    uint32_t type;
+    uint32_t inputs; /* a letter a value: p, i, u, f for 32 bits, and I, U, d for 64 */
+    uint32_t outputs;
+    uint32_t function_name;
+    uint32_t file;
+    uint32_t line;
+    uint32_t ptx_line;
+    uint32_t bytes;
+    uint32_t merged_bytes;
+    uint32_t flops;
+    uint32_t instructions;
+};
+
+/* An instruction that a probe asked for and cannot see into, or that is not known at all. */
+struct site_gap {
+    uint32_t opcode;
+    uint32_t reason;
+    uint32_t file;
+    uint32_t line;
+    uint32_t ptx_line;
+};
+
+/* An entry of the table through which the kernel reaches the original module's variables. */
+struct spliced_variable {
+    uint32_t name;
+    uint8_t managed;
+    uint8_t
+        has_copy; /* the entry starts out pointing at a copy, for constants that the original folded away */
+    uint16_t unused;
+};
+
+struct spliced_array {
+    uint32_t offset; /* from the start of struct spliced */
+    uint32_t count;
+};
+
+struct spliced {
+    uint32_t size;
+    uint32_t param_offset; /* of the appended parameter */
+    uint32_t may_round_differently;
+    uint32_t variable_table; /* its name */
+    struct spliced_array sites;
+    struct spliced_array gaps;
+    struct spliced_array variables;
+    struct spliced_array regions; /* uint32_t ids, in the order of the parameter */
+    struct spliced_array strings;
+    struct spliced_array ptx; /* empty if no probe has anything to do in this kernel */
+};
+
+#endif

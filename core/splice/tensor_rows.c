@@ -1,0 +1,99 @@
+/* A tensor-map copy names its tensor through 128 opaque bytes. The host lists the maps that it saw being
+ * made, with what went into them; the issuing lane finds its map in that list and walks the rows of the box.
+ * These loops are the only ones that are ever inserted, and the list and the box bound them. */
+#include "splice/capture.h"
+
+#include <stddef.h>
+
+#define FIELD(name, index) \
+    (offsetof(struct region_tensor_map, name) + (index) * sizeof((struct region_tensor_map){0}.name[0]))
+
+/* Leaves %nt_map at the entry, or counts the copy as unknown and leaves. */
+static void emit_lookup(struct emitter *e, const struct ptx_access *access)
+{
+    capture_region(e, (struct import){IMPORT_BASE, REGION_TENSOR_MAPS});
+    capture_region(e, (struct import){IMPORT_LIMIT, REGION_TENSOR_MAPS});
+    capture_region(e, (struct import){IMPORT_BASE, REGION_UNKNOWN_TENSORS});
+    capture_pointer(e, "%nt_opaque", &access->tensor->elements[0], access->tensor->value);
+    emit(e, "mov.b64 %%nt_map, %%nt_base%d; mov.b32 %%nt_left, %%nt_limit%d;", REGION_TENSOR_MAPS,
+         REGION_TENSOR_MAPS);
+    emit(e, "$nt_next_map: .pragma \"nounroll\";");
+    emit(e, "setp.eq.u32 %%nt_test, %%nt_left, 0;");
+    emit(e, "@%%nt_test red.global.add.u64 [%%nt_base%d], 1;", REGION_UNKNOWN_TENSORS);
+    emit(e, "@%%nt_test bra $nt_done;");
+    emit(e, "mov.b64 %%nt_at, 0;");
+    emit(e, "$nt_next_word: .pragma \"nounroll\";");
+    emit(e, "add.u64 %%nt_x, %%nt_opaque, %%nt_at; ld.u64 %%nt_x, [%%nt_x];");
+    emit(e, "add.u64 %%nt_y, %%nt_map, %%nt_at; ld.global.u64 %%nt_y, [%%nt_y];");
+    emit(e, "add.u64 %%nt_at, %%nt_at, 8; setp.eq.u64 %%nt_same, %%nt_x, %%nt_y;");
+    emit(e, "setp.lt.and.u64 %%nt_test, %%nt_at, %zu, %%nt_same;", FIELD(opaque, 16));
+    emit(e, "@%%nt_test bra $nt_next_word;");
+    emit(e, "@!%%nt_same add.u64 %%nt_map, %%nt_map, %zu; sub.u32 %%nt_left, %%nt_left, 1;",
+         sizeof(struct region_tensor_map));
+    emit(e, "@!%%nt_same bra $nt_next_map;");
+}
+
+static void emit_coordinate(struct emitter *e, const struct ptx_access *access, uint32_t dimension)
+{
+    emit(e, "mov.b32 %%nt_word, %.*s; cvt.s64.s32 %%nt_x, %%nt_word;",
+         TEXT_ARGS(access->tensor->elements[1].elements[dimension].text));
+    emit(e, "ld.global.u64 %%nt_extent, [%%nt_map+%zu];", FIELD(extents, dimension));
+    emit(e, "ld.global.u64 %%nt_stride, [%%nt_map+%zu];", FIELD(strides, dimension));
+    emit(e, "ld.global.u32 %%nt_box, [%%nt_map+%zu];", FIELD(box, dimension));
+}
+
+/* The part of row %nt_row that lies inside the tensor. The rest is filled in or dropped, and touches nothing.
+ */
+static void emit_global_row(struct emitter *e, const struct ptx_access *access)
+{
+    emit_coordinate(e, access, 0);
+    emit(
+        e,
+        "cvt.u64.u32 %%nt_y, %%nt_box; add.s64 %%nt_y, %%nt_y, %%nt_x; min.s64 %%nt_y, %%nt_y, %%nt_extent;");
+    emit(e, "max.s64 %%nt_x, %%nt_x, 0; sub.s64 %%nt_y, %%nt_y, %%nt_x; setp.gt.s64 %%nt_fire, %%nt_y, 0;");
+    emit(e, "mul.lo.u64 %%nt_y, %%nt_y, %%nt_stride; cvt.u32.u64 %%nt_bytes, %%nt_y;");
+    emit(e, "ld.global.u64 %%nt_addr, [%%nt_map+%zu];", offsetof(struct region_tensor_map, base));
+    emit(e, "mad.lo.u64 %%nt_addr, %%nt_x, %%nt_stride, %%nt_addr; mov.b32 %%nt_left, %%nt_row;");
+    for (uint32_t dimension = 1; dimension < access->rows; dimension++) {
+        emit_coordinate(e, access, dimension);
+        emit(e, "rem.u32 %%nt_word, %%nt_left, %%nt_box; div.u32 %%nt_left, %%nt_left, %%nt_box;");
+        emit(e, "ld.global.u32 %%nt_box, [%%nt_map+%zu]; mad.wide.u32 %%nt_x, %%nt_word, %%nt_box, %%nt_x;",
+             FIELD(steps, dimension));
+        emit(e, "setp.lt.and.u64 %%nt_fire, %%nt_x, %%nt_extent, %%nt_fire;");
+        emit(e, "mad.lo.u64 %%nt_addr, %%nt_x, %%nt_stride, %%nt_addr;");
+    }
+}
+
+/* Rows are packed in shared memory. Swizzling only moves bytes within the box. */
+static void emit_shared_row(struct emitter *e, const struct ptx_access *access)
+{
+    emit_coordinate(e, access, 0);
+    emit(e, "cvt.u32.u64 %%nt_bytes, %%nt_stride; mul.lo.u32 %%nt_bytes, %%nt_bytes, %%nt_box;");
+    capture_pointer(e, "%nt_addr", &access->address->elements[0], access->address->value);
+    emit(e, "mad.wide.u32 %%nt_addr, %%nt_row, %%nt_bytes, %%nt_addr;");
+}
+
+void tensor_rows_emit(struct emitter *e, const struct firing *firing, const struct ptx_access *access)
+{
+    emit(e, ".reg .b64 %%nt_addr, %%nt_opaque, %%nt_map, %%nt_at, %%nt_x, %%nt_y, %%nt_extent, %%nt_stride;");
+    emit(e, ".reg .b32 %%nt_bytes, %%nt_arrived, %%nt_left, %%nt_row, %%nt_rows, %%nt_box, %%nt_word;");
+    emit(e, ".reg .pred %%nt_test, %%nt_same;");
+    emit(e, "activemask.b32 %%nt_arrived;");
+    emit(e, "@!%%nt_fire bra $nt_done;");
+    emit_lookup(e, access);
+    emit(e, "mov.b32 %%nt_row, 0; mov.b32 %%nt_rows, 1;");
+    for (uint32_t dimension = 1; dimension < access->rows; dimension++)
+        emit(e, "ld.global.u32 %%nt_box, [%%nt_map+%zu]; mul.lo.u32 %%nt_rows, %%nt_rows, %%nt_box;",
+             FIELD(box, dimension));
+    emit(e, "$nt_next_row: .pragma \"nounroll\";");
+    if (access->space == PTX_SPACE_GLOBAL)
+        emit_global_row(e, access);
+    else
+        emit_shared_row(e, access);
+    emit(e, "{");
+    buffer_add_text(e->out, firing->fragment->text);
+    emit(e, "}");
+    emit(e, "add.u32 %%nt_row, %%nt_row, 1; setp.lt.u32 %%nt_test, %%nt_row, %%nt_rows;");
+    emit(e, "@%%nt_test bra $nt_next_row;");
+    emit(e, "$nt_done: bar.warp.sync %%nt_arrived;");
+}
