@@ -90,6 +90,25 @@ postbuildcommands { "ln -sf libcudart.so.13 $(TARGETDIR)/libcudart.so.12" }
 
 -- Probing.
 
+archive("splice", "core/splice")
+
+archive("store", "core/store")
+
+-- The assembler finds the headers that are embedded for the FFI.
+local embeds_headers = "-Wa,-I" .. path.getrelative(build .. "/make", root .. "/core")
+local probing_libraries = { "script", "store", "splice", "image", "ptx", "base", "iberty", "elf", "zstd", "lz4", "dl" }
+
+archive("script", "core/script")
+buildoptions { embeds_headers }
+
+component("cli", "ConsoleApp", build .. "/bin", { "core/cli/*.c" })
+targetname "neutrino"
+buildoptions { embeds_headers }
+links(probing_libraries)
+
+shared_library("hook", private, "libneutrino.so", { "core/hook/*.c" }, "core/hook/exports.map")
+links(probing_libraries)
+
 -- What only the specs use.
 
 shared_library(

@@ -2,12 +2,10 @@
 #ifndef NEUTRINO_BASE_ERROR_H
 #define NEUTRINO_BASE_ERROR_H
 
+#include "base/error_type.h"
+
 #include <stdarg.h>
 #include <stdbool.h>
-
-struct error {
-    char message[1024];
-};
 
 /* Both return false, so that a caller can write `return error_set(...)`. `err` may be NULL. */
 bool error_set(struct error *err, const char *format, ...) __attribute__((format(printf, 2, 3)));

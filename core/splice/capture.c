@@ -276,7 +276,7 @@ void capture_open(struct emitter *e, const struct firing *firing)
 {
     bool at_instruction = firing->kind == AT_INSTRUCTION || firing->kind == AT_EXIT;
     const struct ptx_operand *guard = at_instruction ? firing->statement->guard : NULL;
-    struct ptx_access access;
+    struct ptx_access access = {0};
     bool has_access = find_access(firing, &access);
     if (firing->site)
         emit(e, "{ // probe at site %u", firing->site);
@@ -302,7 +302,7 @@ void capture_close(struct emitter *e, const struct firing *firing)
     for (uint32_t i = 0; i < fragment->import_count; i++)
         if (fragment->imports[i].family >= IMPORT_BASE && fragment->imports[i].family <= IMPORT_SPAN)
             capture_region(e, fragment->imports[i]);
-    struct ptx_access access;
+    struct ptx_access access = {0};
     if (find_access(firing, &access) && access.shape == PTX_ACCESS_TENSOR)
         tensor_rows_emit(e, firing, &access);
     else

@@ -1,0 +1,30 @@
+#include "cli/cli.h"
+
+#include "script/script.h"
+#include "store/cache.h"
+
+EMBED_HEADER(cli_header, "cli/cli.h");
+
+enum { OWN_FAILURE = 2 };
+
+int main(int argc, char **argv)
+{
+    struct cli cli = {
+        .argument_count = argc - 1,
+        .arguments = argv + 1,
+        .status = OWN_FAILURE,
+        .process_run = process_run,
+        .gpu_find = gpu_find,
+        .splicer_open = splicer_open,
+        .splicer_identify = splicer_identify,
+        .splicer_run = splicer_run,
+        .splicer_close = splicer_close,
+        .cache_prune = cache_prune,
+    };
+    struct error err;
+    struct script *script = script_open(CLI_DEPTH, "neutrino.cli", cli_header, &err);
+    if (!script || !script_call(script, "main", &cli, &err))
+        warn_user("%s", err.message);
+    script_close(script);
+    return cli.status;
+}

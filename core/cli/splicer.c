@@ -1,0 +1,192 @@
+/* `neutrino splice`: the path that a launch takes from image to spliced text, with no device. */
+#include "cli/cli.h"
+
+#include "base/file.h"
+#include "script/script.h"
+#include "splice/source.h"
+
+#include <elf.h>
+#include <stdlib.h>
+
+struct unit {
+    struct source *source;
+    struct ptx_module *module;
+    uint32_t first_kernel;
+    uint32_t end_kernel;
+};
+
+struct loaded_image {
+    struct image *image;
+    struct source *source;
+};
+
+struct splicer {
+    struct script *script;
+    struct script_settings settings;
+    uint32_t sm;
+    struct arena arena;
+    struct buffer images;    /* struct loaded_image */
+    struct buffer units;     /* struct unit */
+    struct buffer kernels;   /* struct splicer_kernel */
+    struct buffer functions; /* struct ptx_function *, beside them */
+    struct buffer text;
+    size_t ptx_bytes;
+    uint32_t next_reported;
+    struct error skipped; /* why the last image without PTX has none */
+    struct error *err;
+    bool failed;
+};
+
+static bool add_unit(struct splicer *splicer, struct source *source, size_t index, struct error *err)
+{
+    struct unit unit = {source, source_module(source, index, err),
+                        (uint32_t)BUFFER_COUNT(splicer->kernels, struct splicer_kernel), 0};
+    if (!unit.module)
+        return false;
+    splicer->ptx_bytes += unit.module->text.length;
+    for (uint32_t i = 0; i < unit.module->function_count; i++) {
+        struct ptx_function *function = unit.module->functions[i];
+        if (!function->is_kernel || !function->body_text.length)
+            continue;
+        struct splicer_kernel kernel = {.symbol = arena_string(&splicer->arena, function->name),
+                                        .module = (uint32_t)BUFFER_COUNT(splicer->units, struct unit)};
+        if (!kernel.symbol || !buffer_append(&splicer->kernels, &kernel, sizeof kernel) ||
+            !buffer_append(&splicer->functions, &function, sizeof(struct ptx_function *)))
+            return error_set(err, "out of memory");
+    }
+    unit.end_kernel = (uint32_t)BUFFER_COUNT(splicer->kernels, struct splicer_kernel);
+    return unit.end_kernel == unit.first_kernel || buffer_append(&splicer->units, &unit, sizeof unit) ||
+           error_set(err, "out of memory");
+}
+
+static bool add_image(void *context, const void *bytes, size_t size)
+{
+    struct splicer *splicer = context;
+    struct loaded_image loaded = {image_from_bytes(bytes, size, splicer->err), NULL};
+    const struct image_code *code =
+        loaded.image ? image_code_for(loaded.image, splicer->sm, splicer->err) : NULL;
+    bool ok = code || (loaded.image && splicer->sm && !image_fits(loaded.image, splicer->sm));
+    if (ok && (!code || code->unit_count == 0)) {
+        error_set(&splicer->skipped, "%s", code ? code->why_no_ptx : splicer->err->message);
+    } else if (ok && (loaded.source = source_open(code)) &&
+               buffer_append(&splicer->images, &loaded, sizeof loaded)) {
+        for (size_t i = 0; ok && i < code->unit_count; i++)
+            ok = add_unit(splicer, loaded.source, i, splicer->err);
+        splicer->failed = !ok;
+        return ok;
+    } else if (ok) {
+        ok = error_set(splicer->err, "out of memory");
+    }
+    source_free(loaded.source);
+    image_free(loaded.image);
+    splicer->failed = !ok;
+    return ok;
+}
+
+static bool is_host_binary(const struct buffer *file)
+{
+    Elf64_Ehdr header;
+    if (file->length < sizeof header)
+        return false;
+    memcpy(&header, file->data, sizeof header);
+    return memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && header.e_machine != EM_CUDA;
+}
+
+static bool add_file(struct splicer *splicer, const char *path, struct error *err)
+{
+    struct buffer file = {0};
+    if (!file_read(path, &file, err)) {
+        buffer_free(&file);
+        return false;
+    }
+    splicer->err = err;
+    error_set(&splicer->skipped, "it holds no kernel");
+    bool ok = is_host_binary(&file) ? image_each_embedded(path, add_image, splicer, err)
+                                    : add_image(splicer, file.data, file.length);
+    buffer_free(&file);
+    ok =
+        ok && !splicer->failed && (splicer->kernels.length || error_set(err, "%s", splicer->skipped.message));
+    return ok || error_prefix(err, "%s", path);
+}
+
+struct splicer *splicer_open(const char *setup, const char *path, uint32_t sm, struct splicer_report *report,
+                             struct error *err)
+{
+    struct splicer *splicer = calloc(1, sizeof *splicer);
+    if (!splicer) {
+        error_set(err, "out of memory");
+        return NULL;
+    }
+    splicer->sm = sm;
+    splicer->settings.setup = setup;
+    if (!(splicer->script = script_start(CLI_DEPTH, &splicer->settings, err)) ||
+        !add_file(splicer, path, err)) {
+        splicer_close(splicer);
+        return NULL;
+    }
+    *report = (struct splicer_report){
+        .kernels = BUFFER_ITEMS(splicer->kernels, struct splicer_kernel),
+        .kernel_count = (uint32_t)BUFFER_COUNT(splicer->kernels, struct splicer_kernel),
+        .module_count = (uint32_t)BUFFER_COUNT(splicer->units, struct unit),
+        .ptx_bytes = splicer->ptx_bytes,
+    };
+    return splicer;
+}
+
+bool splicer_identify(struct splicer *splicer, uint32_t index, uint64_t *id, struct error *err)
+{
+    const struct splicer_kernel *kernel = &BUFFER_ITEMS(splicer->kernels, struct splicer_kernel)[index];
+    struct kernel_identity identity;
+    if (!splice_identify(BUFFER_ITEMS(splicer->units, struct unit)[kernel->module].module,
+                         BUFFER_ITEMS(splicer->functions, struct ptx_function *)[index], &identity, err))
+        return false;
+    *id = identity.hash;
+    return true;
+}
+
+static void note_outcome(void *context, const struct ptx_function *function, const struct spliced *spliced,
+                         const char *refusal)
+{
+    struct splicer *splicer = context;
+    while (BUFFER_ITEMS(splicer->functions, struct ptx_function *)[splicer->next_reported] != function)
+        splicer->next_reported++;
+    struct splicer_kernel *kernel =
+        &BUFFER_ITEMS(splicer->kernels, struct splicer_kernel)[splicer->next_reported];
+    kernel->refusal = refusal ? arena_string(&splicer->arena, text_of(refusal)) : NULL;
+    kernel->spliced = spliced ? arena_copy(&splicer->arena, spliced, spliced->size) : NULL;
+    splicer->failed |= !kernel->refusal && !kernel->spliced;
+}
+
+const char *splicer_run(struct splicer *splicer, uint32_t module, struct error *err)
+{
+    const struct unit *unit = &BUFFER_ITEMS(splicer->units, struct unit)[module];
+    struct buffer chosen = {0};
+    for (uint32_t i = unit->first_kernel; i < unit->end_kernel; i++)
+        if (BUFFER_ITEMS(splicer->kernels, struct splicer_kernel)[i].chosen)
+            buffer_append(&chosen, &BUFFER_ITEMS(splicer->functions, struct ptx_function *)[i],
+                          sizeof(struct ptx_function *));
+    struct splice_options options = source_splice_options(unit->source);
+    splicer->next_reported = unit->first_kernel;
+    buffer_truncate(&splicer->text, 0);
+    bool ok = splice_module(unit->module, BUFFER_ITEMS(chosen, struct ptx_function *),
+                            BUFFER_COUNT(chosen, struct ptx_function *), splicer->settings.probes, &options,
+                            &splicer->text, note_outcome, splicer, err);
+    ok = ok && ((!chosen.failed && !splicer->failed) || error_set(err, "out of memory"));
+    buffer_free(&chosen);
+    return ok ? splicer->text.data : NULL;
+}
+
+void splicer_close(struct splicer *splicer)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(splicer->images, struct loaded_image); i++) {
+        source_free(BUFFER_ITEMS(splicer->images, struct loaded_image)[i].source);
+        image_free(BUFFER_ITEMS(splicer->images, struct loaded_image)[i].image);
+    }
+    struct buffer *buffers[] = {&splicer->images, &splicer->units, &splicer->kernels, &splicer->functions,
+                                &splicer->text};
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        buffer_free(buffers[i]);
+    arena_free(&splicer->arena);
+    script_close(splicer->script);
+    free(splicer);
+}

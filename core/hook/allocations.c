@@ -1,0 +1,112 @@
+#include "hook/allocations.h"
+
+#include "hook/recorder.h"
+#include "splice/spliced.h"
+
+#include <pthread.h>
+#include <search.h>
+#include <stdlib.h>
+
+struct allocation {
+    struct frame_allocation frame;
+    CUcontext context;
+    unsigned users;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static void *tree;
+
+/* Ranges that overlap are equal, so a search finds whatever is in the way. */
+static int compare(const void *left, const void *right)
+{
+    const struct frame_allocation *a = left, *b = right;
+    return a->base + a->bytes <= b->base ? -1 : b->base + b->bytes <= a->base;
+}
+
+static struct allocation *overlapping(uint64_t base, uint64_t bytes)
+{
+    struct allocation **found =
+        tfind(&(struct frame_allocation){.base = base, .bytes = bytes}, &tree, compare);
+    return found ? *found : NULL;
+}
+
+static void drop(struct allocation *allocation)
+{
+    recorder_append(FRAME_RELEASE, &allocation->frame, sizeof allocation->frame, NULL, 0);
+    tdelete(allocation, &tree, compare);
+    free(allocation);
+}
+
+void allocations_add(uint64_t base, uint64_t bytes, const char *name)
+{
+    struct allocation fresh = {{base, bytes, name ? recorder_text(text_of(name)) : 0, 0}, NULL, 1};
+    if (bytes == 0)
+        return;
+    driver.cuCtxGetCurrent(&fresh.context);
+    pthread_mutex_lock(&lock);
+    struct allocation *allocation = overlapping(base, bytes);
+    if (name && allocation && allocation->frame.base == base && allocation->frame.name == fresh.frame.name) {
+        allocation->users++;
+    } else {
+        /* Whatever is in the way was released by a route that we did not see. */
+        for (; allocation; allocation = overlapping(base, bytes))
+            drop(allocation);
+        if ((allocation = malloc(sizeof *allocation))) {
+            *allocation = fresh;
+            if (tsearch(allocation, &tree, compare))
+                recorder_append(FRAME_ALLOCATION, &fresh.frame, sizeof fresh.frame, NULL, 0);
+            else
+                free(allocation);
+        }
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+void allocations_remove(uint64_t base, uint64_t bytes)
+{
+    pthread_mutex_lock(&lock);
+    for (struct allocation *allocation; (allocation = overlapping(base, bytes)) &&
+                                        allocation->frame.base >= base && --allocation->users == 0;)
+        drop(allocation);
+    pthread_mutex_unlock(&lock);
+}
+
+static void collect(const void *node, VISIT visit, void *list)
+{
+    if (visit == postorder || visit == leaf)
+        buffer_append(list, node, sizeof(struct allocation *));
+}
+
+void allocations_remove_context(CUcontext context)
+{
+    struct buffer all = {0};
+    pthread_mutex_lock(&lock);
+    twalk_r(tree, collect, &all);
+    for (size_t i = 0; i < BUFFER_COUNT(all, struct allocation *); i++)
+        if (BUFFER_ITEMS(all, struct allocation *)[i]->context == context)
+            drop(BUFFER_ITEMS(all, struct allocation *)[i]);
+    pthread_mutex_unlock(&lock);
+    buffer_free(&all);
+}
+
+/* Neighbours are joined, since one access may span two mappings of a growing range. */
+static void list_range(const void *node, VISIT visit, void *context)
+{
+    struct buffer *table = context;
+    const struct frame_allocation *frame = *(const struct frame_allocation *const *)node;
+    struct region_allocation range = {frame->base, frame->base + frame->bytes};
+    size_t count = BUFFER_COUNT(*table, struct region_allocation);
+    if (visit != postorder && visit != leaf)
+        return;
+    if (count && BUFFER_ITEMS(*table, struct region_allocation)[count - 1].end == range.start)
+        BUFFER_ITEMS(*table, struct region_allocation)[count - 1].end = range.end;
+    else
+        buffer_append(table, &range, sizeof range);
+}
+
+void allocations_list(struct buffer *table)
+{
+    pthread_mutex_lock(&lock);
+    twalk_r(tree, list_range, table);
+    pthread_mutex_unlock(&lock);
+}

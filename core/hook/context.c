@@ -1,0 +1,137 @@
+#include "hook/context.h"
+
+#include "base/table.h"
+#include "hook/recorder.h"
+#include "hook/session.h"
+
+#include <stdlib.h>
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct table contexts;
+
+bool context_enter(CUcontext handle, struct context_scope *scope)
+{
+    CUcontext current = NULL;
+    if (driver.cuCtxGetCurrent(&current) != CUDA_SUCCESS)
+        return false;
+    *scope = (struct context_scope){current != handle, CU_STREAM_CAPTURE_MODE_RELAXED};
+    if (scope->pushed && driver.cuCtxPushCurrent_v2(handle) != CUDA_SUCCESS)
+        return false;
+    driver.cuThreadExchangeStreamCaptureMode(&scope->capture_mode);
+    return true;
+}
+
+void context_leave(struct context_scope *scope)
+{
+    CUcontext popped;
+    driver.cuThreadExchangeStreamCaptureMode(&scope->capture_mode);
+    if (scope->pushed)
+        driver.cuCtxPopCurrent_v2(&popped);
+}
+
+static bool describe_device(struct context *context, struct error *err)
+{
+    CUdevice device = 0;
+    int major = 0, minor = 0, multiprocessors = 0;
+    char name[256] = "";
+    if (!DRIVER_TRY(err, cuCtxGetDevice, &device) ||
+        !DRIVER_TRY(err, cuDeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                    device) ||
+        !DRIVER_TRY(err, cuDeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+                    device) ||
+        !DRIVER_TRY(err, cuDeviceGetAttribute, &multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+                    device) ||
+        !DRIVER_TRY(err, cuDeviceGetName, name, sizeof name - 1, device))
+        return false;
+    context->device = (uint32_t)device;
+    context->sm = (uint32_t)(major * 10 + minor);
+    context->multiprocessors = (uint32_t)multiprocessors;
+    struct frame_device frame = {context->device, recorder_text(text_of(name)), context->sm,
+                                 context->multiprocessors};
+    recorder_append(FRAME_DEVICE, &frame, sizeof frame, NULL, 0);
+    return true;
+}
+
+static bool equip(struct context *context, struct error *err)
+{
+    bool ok = DRIVER_TRY(err, cuStreamCreate, &context->setup_stream, CU_STREAM_NON_BLOCKING) &&
+              DRIVER_TRY(err, cuStreamCreate, &context->drain_stream, CU_STREAM_NON_BLOCKING) &&
+              (session.map_count == 0 ||
+               DRIVER_TRY(err, cuMemHostAlloc, &context->staging, CONTEXT_STAGING_BYTES, 0)) &&
+              DRIVER_TRY(err, cuEventCreate, &context->anchor, CU_EVENT_DEFAULT) &&
+              DRIVER_TRY(err, cuEventRecord, context->anchor, context->setup_stream);
+    context->anchor_ns = session_now_ns();
+    return ok;
+}
+
+/* What it holds in the driver goes when the context does. */
+static void free_context(struct context *context)
+{
+    if (!context)
+        return;
+    buffer_free(&context->idle_events);
+    buffer_free(&context->idle_blocks);
+    pthread_mutex_destroy(&context->lock);
+    free(context);
+}
+
+struct context *context_find(CUcontext handle)
+{
+    pthread_mutex_lock(&lock);
+    struct context *context = table_get_id(&contexts, (uintptr_t)handle);
+    pthread_mutex_unlock(&lock);
+    return context;
+}
+
+struct context *context_get(CUcontext handle, struct error *err)
+{
+    struct context *context = context_find(handle);
+    if (context)
+        return context;
+    error_set(err, "out of memory");
+    struct context *fresh = calloc(1, sizeof *fresh);
+    if (!fresh)
+        return NULL;
+    fresh->handle = handle;
+    pthread_mutex_init(&fresh->lock, NULL);
+    if (describe_device(fresh, err) && equip(fresh, err)) {
+        /* Another thread may have got there first. */
+        pthread_mutex_lock(&lock);
+        if (!(context = table_get_id(&contexts, (uintptr_t)handle)) &&
+            table_put_id(&contexts, (uintptr_t)handle, fresh))
+            context = fresh;
+        pthread_mutex_unlock(&lock);
+    }
+    if (context != fresh)
+        free_context(fresh);
+    return context;
+}
+
+void context_forget(CUcontext handle)
+{
+    pthread_mutex_lock(&lock);
+    struct context *context = table_remove_id(&contexts, (uintptr_t)handle);
+    pthread_mutex_unlock(&lock);
+    free_context(context);
+}
+
+CUevent context_take_event(struct context *context)
+{
+    CUevent event = NULL;
+    pthread_mutex_lock(&context->lock);
+    size_t count = BUFFER_COUNT(context->idle_events, CUevent);
+    if (count) {
+        event = BUFFER_ITEMS(context->idle_events, CUevent)[count - 1];
+        buffer_truncate(&context->idle_events, (count - 1) * sizeof(CUevent));
+    }
+    pthread_mutex_unlock(&context->lock);
+    return event || driver.cuEventCreate(&event, CU_EVENT_DEFAULT) == CUDA_SUCCESS ? event : NULL;
+}
+
+void context_return_event(struct context *context, CUevent event)
+{
+    pthread_mutex_lock(&context->lock);
+    if (event)
+        buffer_append(&context->idle_events, &event, sizeof(CUevent));
+    pthread_mutex_unlock(&context->lock);
+}

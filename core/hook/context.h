@@ -1,0 +1,62 @@
+/* What the hook keeps in each of the program's contexts. */
+#ifndef NEUTRINO_HOOK_CONTEXT_H
+#define NEUTRINO_HOOK_CONTEXT_H
+
+#include "base/buffer.h"
+#include "hook/driver.h"
+
+#include <pthread.h>
+
+enum { CONTEXT_STAGING_BYTES = 4 << 20 };
+
+struct context {
+    CUcontext handle;
+    uint32_t device;
+    uint32_t sm;
+    uint32_t multiprocessors;
+
+    /* Both are non-blocking, so they neither wait for the program's streams nor disturb a capture. */
+    CUstream setup_stream;
+    CUstream drain_stream;
+    void *staging; /* pinned; the drain's */
+
+    pthread_mutex_t lock; /* covers the rest, and is never held across a call that can block */
+    struct buffer idle_events;
+    struct buffer idle_blocks; /* see pool.h */
+    uint64_t pooled_bytes;
+    CUevent anchor; /* times are measured from here */
+    int64_t anchor_ns;
+    uint64_t timer_at_start; /* %globaltimer when the run began; 0 until it is wanted */
+};
+
+/* While a thread does the hook's work, the context is current, and other threads' captures do not forbid its
+ * calls. */
+struct context_scope {
+    bool pushed;
+    CUstreamCaptureMode capture_mode;
+};
+
+bool context_enter(CUcontext handle, struct context_scope *scope);
+void context_leave(struct context_scope *scope);
+
+/* Ours for the current context, made on first use. NULL sets `err`. */
+struct context *context_get(CUcontext handle, struct error *err);
+
+/* NULL if the context has launched nothing. */
+struct context *context_find(CUcontext handle);
+
+/* After the driver has destroyed the context, and all that we made in it. */
+void context_forget(CUcontext handle);
+
+/* NULL if none can be made. */
+CUevent context_take_event(struct context *context);
+void context_return_event(struct context *context, CUevent event);
+
+/* timebase.c */
+
+/* When a completed event happened, since the run began. It may keep `*event` and give another in its place.
+ */
+bool timebase_read(struct context *context, CUevent *event, int64_t *ns);
+bool timebase_timer_at_start(struct context *context, uint64_t *timer, struct error *err);
+
+#endif

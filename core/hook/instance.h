@@ -1,0 +1,76 @@
+/* One function in one context, and the probed function that takes its place there. */
+#ifndef NEUTRINO_HOOK_INSTANCE_H
+#define NEUTRINO_HOOK_INSTANCE_H
+
+#include "hook/kernel.h"
+
+#include <pthread.h>
+
+struct launch_shape {
+    uint32_t grid[3];
+    uint32_t block[3];
+    uint32_t shared;
+    bool cooperative;
+};
+
+static inline uint64_t shape_blocks(const struct launch_shape *shape)
+{
+    return (uint64_t)shape->grid[0] * shape->grid[1] * shape->grid[2];
+}
+
+static inline uint32_t shape_threads(const struct launch_shape *shape)
+{
+    return shape->block[0] * shape->block[1] * shape->block[2];
+}
+
+struct replacement {
+    CUmodule module;
+    CUfunction function; /* the original, if no probe has anything to do in it */
+    uint32_t reason;     /* a text that says why there is none */
+    int max_threads;
+    uint64_t attributes_seen;
+};
+
+struct instance {
+    struct instance *next;
+    struct function *function;
+    struct context *context;
+
+    /* Held while the fields below change. Only launches of this same function can wait for it. */
+    pthread_mutex_t lock;
+    CUfunction original;
+    struct resources resources;
+    struct kernel *kernel;
+    struct replacement roomy;
+    struct replacement
+        tight; /* held to the original's registers, for launches that the roomy one does not fit */
+    struct buffer variables; /* the addresses of the original's, which are listed as allocations */
+    struct {
+        uint32_t threads;
+        uint32_t shared;
+        uint32_t blocks_per_sm;
+    } occupancy; /* of the last shape */
+};
+
+struct instance *instance_new(struct function *function, struct context *context);
+
+/* The rest need the instance's context to be current. */
+
+/* Identifies the function that the program launches as `handle`. Sets `*blocks_per_sm` to its occupancy. */
+struct kernel *instance_kernel(struct instance *instance, CUfunction handle, const struct launch_shape *shape,
+                               uint32_t *blocks_per_sm);
+
+/* The function to launch in its place. NULL sets `*reason` to a text that says why there is none. */
+CUfunction instance_probed(struct instance *instance, const struct launch_shape *shape, uint32_t *reason);
+
+/* The program has set an attribute of some function. */
+void instance_note_attribute_change(void);
+
+void instance_unload(struct instance *instance);
+void instance_free(struct instance *instance);
+
+/* variables.c: points the replacement's table at the original module's variables. */
+bool variables_share(struct instance *instance, CUmodule replacement, const struct spliced *spliced,
+                     struct error *err);
+
+#endif

@@ -1,0 +1,165 @@
+#include "hook/recorder.h"
+
+#include "base/arena.h"
+#include "base/table.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Results are large, so they have a file and a lock of their own, and a launch never waits behind them. */
+struct file {
+    const char *extension;
+    pthread_mutex_t lock;
+    struct journal journal;
+};
+
+static struct file launches = {"launches", PTHREAD_MUTEX_INITIALIZER, {-1, true}};
+static struct file results = {"results", PTHREAD_MUTEX_INITIALIZER, {-1, true}};
+static uint64_t counts[FRAME_END + 1]; /* each under its file's lock */
+
+static atomic_bool is_on;
+static char run[PATH_MAX - 256];
+static char base_path[PATH_MAX - 32];
+
+static pthread_mutex_t texts_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct table texts;
+static struct arena text_arena;
+
+/* Read at load, as the program may clear its environment before it first uses CUDA. */
+__attribute__((constructor)) static void find_run(void)
+{
+    const char *folder = getenv("NEUTRINO_RUN");
+    if (folder && strlen(folder) < sizeof run)
+        memcpy(run, folder, strlen(folder) + 1);
+}
+
+static int32_t find_rank(void)
+{
+    static const char *const variables[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
+                                            "SLURM_PROCID"};
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        const char *rank = getenv(variables[i]);
+        if (rank && rank[0] >= '0' && rank[0] <= '9')
+            return (int32_t)strtol(rank, NULL, 10);
+    }
+    return -1;
+}
+
+static bool create(struct file *file, struct error *err)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s.%s", base_path, file->extension);
+    return journal_create(&file->journal, path, err);
+}
+
+/* CUDA does not work in a child of a process that has used it, and the files are the parent's. */
+static void leave_to_parent(void)
+{
+    atomic_store(&is_on, false);
+    journal_close(&launches.journal);
+    journal_close(&results.journal);
+}
+
+static void open_files(void)
+{
+    find_run();
+    if (!run[0])
+        return;
+    struct frame_process process = {.format = JOURNAL_FORMAT, .pid = (uint32_t)getpid(), .rank = find_rank()};
+    gethostname(process.host, sizeof process.host - 1);
+    struct error err;
+    bool created = false;
+    /* A process id comes round again after exec, or in another container. */
+    for (unsigned attempt = 1; !created && (attempt == 1 || errno == EEXIST); attempt++) {
+        snprintf(base_path, sizeof base_path, "%s/raw/%.*s-%u-%u", run, (int)strcspn(process.host, "/"),
+                 process.host, process.pid, attempt);
+        created = create(&launches, &err);
+    }
+    if (!created || !create(&results, &err)) {
+        warn_user("%s; this process runs unprobed", err.message);
+        return;
+    }
+    pthread_atfork(NULL, NULL, leave_to_parent);
+    atomic_store(&is_on, true);
+    recorder_append(FRAME_PROCESS, &process, sizeof process, NULL, 0);
+}
+
+bool recorder_is_on(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (atomic_load_explicit(&is_on, memory_order_acquire))
+        return true;
+    int saved_errno = errno;
+    pthread_once(&once, open_files);
+    errno = saved_errno;
+    return atomic_load(&is_on);
+}
+
+bool recorder_has_started(void)
+{
+    return atomic_load(&is_on);
+}
+
+void recorder_stop(void)
+{
+    atomic_store(&is_on, false);
+}
+
+const char *recorder_path(void)
+{
+    return base_path;
+}
+
+const char *recorder_run(void)
+{
+    return run;
+}
+
+uint64_t recorder_append(enum frame_type type, const void *head, size_t head_size, const void *tail,
+                         size_t tail_size)
+{
+    struct file *file = type >= FRAME_RECORDS ? &results : &launches;
+    int saved_errno = errno;
+    pthread_mutex_lock(&file->lock);
+    bool had_failed = file->journal.failed;
+    if (!journal_append(&file->journal, type, head, head_size, tail, tail_size) && !had_failed) {
+        warn_user("cannot write %s.%s: %s; the rest of this process runs unprobed", base_path,
+                  file->extension, strerror(errno));
+        recorder_stop();
+    }
+    uint64_t count = ++counts[type];
+    pthread_mutex_unlock(&file->lock);
+    errno = saved_errno;
+    return count;
+}
+
+uint32_t recorder_text(struct text text)
+{
+    pthread_mutex_lock(&texts_lock);
+    uint32_t *known = table_get(&texts, text);
+    uint32_t number = known ? *known : (uint32_t)recorder_append(FRAME_TEXT, text.at, text.length, NULL, 0);
+    if (!known) {
+        /* Without memory it is merely written again next time. */
+        struct text key = {arena_string(&text_arena, text), text.length};
+        if (key.at && (known = arena_copy(&text_arena, &number, sizeof number)))
+            table_put(&texts, key, known);
+    }
+    pthread_mutex_unlock(&texts_lock);
+    return number;
+}
+
+void recorder_notice(bool fails_run, const char *format, ...)
+{
+    struct error message;
+    va_list arguments;
+    va_start(arguments, format);
+    error_vset(&message, format, arguments);
+    va_end(arguments);
+    struct frame_notice notice = {.fails_run = fails_run};
+    recorder_append(FRAME_NOTICE, &notice, sizeof notice, message.message, strlen(message.message));
+}

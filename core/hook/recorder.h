@@ -1,0 +1,34 @@
+/* This process's two journal files. Everything here is safe to call from any thread. */
+#ifndef NEUTRINO_HOOK_RECORDER_H
+#define NEUTRINO_HOOK_RECORDER_H
+
+#include "base/text.h"
+#include "store/journal.h"
+
+/* Whether this process belongs to a run and can record. The first call, made once CUDA works, opens the
+ * files. */
+bool recorder_is_on(void);
+
+/* Likewise, but never opens them. */
+bool recorder_has_started(void);
+
+/* After this the hook only forwards. */
+void recorder_stop(void);
+
+/* The files' path, less their extension. */
+const char *recorder_path(void);
+
+/* The run's folder. */
+const char *recorder_run(void);
+
+/* Appends a frame to the file that holds its type. Returns how many frames of the type there are now. */
+uint64_t recorder_append(enum frame_type type, const void *head, size_t head_size, const void *tail,
+                         size_t tail_size);
+
+/* The number of a text, which is written the first time that it is seen. */
+uint32_t recorder_text(struct text text);
+
+/* Leaves a message for the report, which shows equal ones once. */
+void recorder_notice(bool fails_run, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+#endif

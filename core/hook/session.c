@@ -1,0 +1,120 @@
+#include "hook/session.h"
+
+#include "base/file.h"
+#include "hook/drain.h"
+#include "hook/recorder.h"
+
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <time.h>
+
+/* lib/neutrino/libneutrino.so is this far below its prefix. */
+enum { HOOK_DEPTH = 2 };
+
+struct script_settings session;
+
+static struct script *script;
+static struct hash128 fingerprint;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void append_for_lua(uint32_t type, const void *head, size_t head_size, const void *tail,
+                           size_t tail_size)
+{
+    recorder_append(type, head, head_size, tail, tail_size);
+}
+
+/* Registered at the first launch, so it runs before the handlers with which the runtime and the driver shut
+ * down. */
+static void finish(void)
+{
+    if (!recorder_is_on())
+        return;
+    drain_stop();
+    session_lock();
+    session_call("finish", NULL);
+    session_unlock();
+    recorder_append(FRAME_END, NULL, 0, NULL, 0);
+    recorder_stop();
+}
+
+static void take_fingerprint(void)
+{
+    char binary[PATH_MAX];
+    struct stat status = {0};
+    if (script_own_binary(binary, sizeof binary))
+        stat(binary, &status);
+    uint64_t parts[] = {session.fingerprint[0], session.fingerprint[1], (uint64_t)status.st_size,
+                        (uint64_t)status.st_mtim.tv_sec, (uint64_t)status.st_mtim.tv_nsec};
+    fingerprint = hash_bytes128(parts, sizeof parts);
+}
+
+static bool load_scripts(struct error *err)
+{
+    if (driver_missing())
+        return error_set(err, "the driver is too old: it has no %s", driver_missing());
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/raw/setup.json", recorder_run());
+    struct buffer setup = {0};
+    if (file_read(path, &setup, err)) {
+        session = (struct script_settings){
+            .setup = setup.data, .journal = recorder_path(), .append = append_for_lua};
+        script = script_start(HOOK_DEPTH, &session, err);
+        session.setup = NULL;
+    }
+    buffer_free(&setup);
+    return script != NULL;
+}
+
+static void start(void)
+{
+    struct error err;
+    if (load_scripts(&err) && drain_start(&err)) {
+        take_fingerprint();
+        atexit(finish);
+        return;
+    }
+    recorder_notice(true, "%s; the process ran unprobed", err.message);
+    recorder_stop();
+}
+
+bool session_is_on(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (recorder_is_on())
+        pthread_once(&once, start);
+    return recorder_is_on();
+}
+
+void session_lock(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+void session_unlock(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+bool session_call(const char *function, void *argument)
+{
+    struct error err;
+    bool ok = script_call(script, function, argument, &err);
+    if (!ok)
+        recorder_notice(true, "%s", err.message);
+    return ok;
+}
+
+struct hash128 session_fingerprint(void)
+{
+    return fingerprint;
+}
+
+int64_t session_now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec - (int64_t)session.started_ns;
+}

@@ -1,0 +1,27 @@
+/* The run's scripts inside the program, from its first launch to its exit. */
+#ifndef NEUTRINO_HOOK_SESSION_H
+#define NEUTRINO_HOOK_SESSION_H
+
+#include "base/hash.h"
+#include "script/script.h"
+
+/* Constant once session_is_on has returned true. */
+extern struct script_settings session;
+
+/* The first call loads the scripts. */
+bool session_is_on(void);
+
+/* One lock covers Lua, and the parsing and splicing that calls into it. No driver call is made under it. */
+void session_lock(void);
+void session_unlock(void);
+
+/* Calls a function of lua/neutrino/session.lua, with the lock held. A failure fails the run. */
+bool session_call(const char *function, void *argument);
+
+/* Of everything but a kernel's own code that decides what it is spliced into. */
+struct hash128 session_fingerprint(void);
+
+/* By the host's clock, since the run began. */
+int64_t session_now_ns(void);
+
+#endif

@@ -1,0 +1,112 @@
+/* The end of a context. Its results are saved first, and its handles forgotten after, since they will be
+ * reused. */
+#include "hook/allocations.h"
+#include "hook/context.h"
+#include "hook/drain.h"
+#include "hook/recorder.h"
+#include "hook/registry.h"
+
+enum { MOST_DEVICES = 256 };
+
+/* Only the last release destroys a primary context, and the others must not wait for its kernels. */
+static _Atomic int retained[MOST_DEVICES];
+
+static void before_end(CUcontext handle)
+{
+    struct context *context = handle && recorder_has_started() ? context_find(handle) : NULL;
+    if (context)
+        drain_close_context(context);
+}
+
+static void after_end(CUcontext handle)
+{
+    if (!handle || !recorder_has_started())
+        return;
+    registry_remove_context(handle);
+    allocations_remove_context(handle);
+    context_forget(handle);
+}
+
+static CUresult destroy(CUresult (*real)(CUcontext), CUcontext context)
+{
+    if (!real)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    before_end(context);
+    CUresult result = real(context);
+    if (result == CUDA_SUCCESS)
+        after_end(context);
+    return result;
+}
+
+CUresult cuCtxDestroy(CUcontext ctx)
+{
+    return destroy(driver_find() ? driver.cuCtxDestroy : NULL, ctx);
+}
+
+CUresult cuCtxDestroy_v2(CUcontext ctx)
+{
+    return destroy(driver_find() ? driver.cuCtxDestroy_v2 : NULL, ctx);
+}
+
+static bool is_active(CUdevice device)
+{
+    unsigned flags = 0;
+    int active = 0;
+    return driver.cuDevicePrimaryCtxGetState(device, &flags, &active) == CUDA_SUCCESS && active;
+}
+
+static _Atomic(CUcontext) primaries[MOST_DEVICES];
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev)
+{
+    CUresult result = FORWARD(cuDevicePrimaryCtxRetain, pctx, dev);
+    if (result == CUDA_SUCCESS && (unsigned)dev < MOST_DEVICES) {
+        primaries[dev] = *pctx;
+        retained[dev]++;
+    }
+    return result;
+}
+
+/* A runtime may have retained it by a private route, and then the driver is asked. */
+static CUcontext primary_of(CUdevice device)
+{
+    CUcontext primary = primaries[device];
+    if (!primary && is_active(device) && driver.cuDevicePrimaryCtxRetain(&primary, device) == CUDA_SUCCESS)
+        driver.cuDevicePrimaryCtxRelease_v2(device);
+    return primary;
+}
+
+static CUresult end_primary(CUresult (*real)(CUdevice), CUdevice device, bool resets)
+{
+    if (!real)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    if ((unsigned)device >= MOST_DEVICES)
+        return real(device);
+    bool may_end = resets || retained[device]-- <= 1;
+    CUcontext primary = may_end && recorder_has_started() ? primary_of(device) : NULL;
+    before_end(primary);
+    CUresult result = real(device);
+    if (primary && result == CUDA_SUCCESS && (resets || !is_active(device)))
+        after_end(primary);
+    return result;
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice dev)
+{
+    return end_primary(driver_find() ? driver.cuDevicePrimaryCtxRelease : NULL, dev, false);
+}
+
+CUresult cuDevicePrimaryCtxRelease_v2(CUdevice dev)
+{
+    return end_primary(driver_find() ? driver.cuDevicePrimaryCtxRelease_v2 : NULL, dev, false);
+}
+
+CUresult cuDevicePrimaryCtxReset(CUdevice dev)
+{
+    return end_primary(driver_find() ? driver.cuDevicePrimaryCtxReset : NULL, dev, true);
+}
+
+CUresult cuDevicePrimaryCtxReset_v2(CUdevice dev)
+{
+    return end_primary(driver_find() ? driver.cuDevicePrimaryCtxReset_v2 : NULL, dev, true);
+}

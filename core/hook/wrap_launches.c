@@ -1,0 +1,118 @@
+/* The driver's launch calls, each turned into a struct launch_call. */
+#include "hook/launch.h"
+#include "hook/recorder.h"
+
+static CUresult issue_plain(const struct launch_call *call, CUfunction function, void **params, void **extra)
+{
+    const struct launch_shape *s = &call->shape;
+    __typeof__(cuLaunchKernel) *real = !driver_find()     ? NULL
+                                       : call->per_thread ? driver.cuLaunchKernel_ptsz
+                                                          : driver.cuLaunchKernel;
+    return real ? real(function, s->grid[0], s->grid[1], s->grid[2], s->block[0], s->block[1], s->block[2],
+                       s->shared, call->stream, params, extra)
+                : CUDA_ERROR_NOT_SUPPORTED;
+}
+
+static CUresult issue_cooperative(const struct launch_call *call, CUfunction function, void **params,
+                                  void **extra)
+{
+    (void)extra;
+    const struct launch_shape *s = &call->shape;
+    __typeof__(cuLaunchCooperativeKernel) *real = !driver_find()     ? NULL
+                                                  : call->per_thread ? driver.cuLaunchCooperativeKernel_ptsz
+                                                                     : driver.cuLaunchCooperativeKernel;
+    return real ? real(function, s->grid[0], s->grid[1], s->grid[2], s->block[0], s->block[1], s->block[2],
+                       s->shared, call->stream, params)
+                : CUDA_ERROR_NOT_SUPPORTED;
+}
+
+/* The configuration goes through as it is, with attributes that we do not know. */
+static CUresult issue_configured(const struct launch_call *call, CUfunction function, void **params,
+                                 void **extra)
+{
+    return call->per_thread ? FORWARD(cuLaunchKernelEx_ptsz, call->config, function, params, extra)
+                            : FORWARD(cuLaunchKernelEx, call->config, function, params, extra);
+}
+
+#define SHAPE_PARAMETERS                                                                         \
+    unsigned int gridDimX, unsigned int gridDimY, unsigned int gridDimZ, unsigned int blockDimX, \
+        unsigned int blockDimY, unsigned int blockDimZ, unsigned int sharedMemBytes
+#define SHAPE(cooperative)                                                                             \
+    {                                                                                                  \
+        {gridDimX, gridDimY, gridDimZ}, {blockDimX, blockDimY, blockDimZ}, sharedMemBytes, cooperative \
+    }
+
+CUresult cuLaunchKernel(CUfunction f, SHAPE_PARAMETERS, CUstream hStream, void **kernelParams, void **extra)
+{
+    return launch_intercept(
+        &(struct launch_call){f, SHAPE(false), hStream, false, kernelParams, extra, NULL, issue_plain});
+}
+
+CUresult cuLaunchKernel_ptsz(CUfunction f, SHAPE_PARAMETERS, CUstream hStream, void **kernelParams,
+                             void **extra)
+{
+    return launch_intercept(
+        &(struct launch_call){f, SHAPE(false), hStream, true, kernelParams, extra, NULL, issue_plain});
+}
+
+CUresult cuLaunchCooperativeKernel(CUfunction f, SHAPE_PARAMETERS, CUstream hStream, void **kernelParams)
+{
+    return launch_intercept(
+        &(struct launch_call){f, SHAPE(true), hStream, false, kernelParams, NULL, NULL, issue_cooperative});
+}
+
+CUresult cuLaunchCooperativeKernel_ptsz(CUfunction f, SHAPE_PARAMETERS, CUstream hStream, void **kernelParams)
+{
+    return launch_intercept(
+        &(struct launch_call){f, SHAPE(true), hStream, true, kernelParams, NULL, NULL, issue_cooperative});
+}
+
+static CUresult launch_configured(const CUlaunchConfig *config, CUfunction function, void **params,
+                                  void **extra, bool per_thread)
+{
+    struct launch_call call = {.function = function,
+                               .per_thread = per_thread,
+                               .params = params,
+                               .extra = extra,
+                               .config = config,
+                               .issue = issue_configured};
+    if (!config)
+        return issue_configured(&call, function, params, extra);
+    call.stream = config->hStream;
+    call.shape = (struct launch_shape){{config->gridDimX, config->gridDimY, config->gridDimZ},
+                                       {config->blockDimX, config->blockDimY, config->blockDimZ},
+                                       config->sharedMemBytes,
+                                       false};
+    for (unsigned i = 0; config->attrs && i < config->numAttrs; i++)
+        call.shape.cooperative |=
+            config->attrs[i].id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE && config->attrs[i].value.cooperative;
+    return launch_intercept(&call);
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction f, void **kernelParams, void **extra)
+{
+    return launch_configured(config, f, kernelParams, extra, false);
+}
+
+CUresult cuLaunchKernelEx_ptsz(const CUlaunchConfig *config, CUfunction f, void **kernelParams, void **extra)
+{
+    return launch_configured(config, f, kernelParams, extra, true);
+}
+
+static CUresult launched_graph(CUresult result)
+{
+    if (result == CUDA_SUCCESS && recorder_is_on())
+        recorder_notice(false,
+                        "a CUDA graph was launched; the kernels in graphs are neither probed nor listed");
+    return result;
+}
+
+CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream)
+{
+    return launched_graph(FORWARD(cuGraphLaunch, hGraphExec, hStream));
+}
+
+CUresult cuGraphLaunch_ptsz(CUgraphExec hGraphExec, CUstream hStream)
+{
+    return launched_graph(FORWARD(cuGraphLaunch_ptsz, hGraphExec, hStream));
+}

@@ -1,0 +1,137 @@
+/* Allocating and freeing. A range is forgotten before it is freed, as another thread may get it at once. */
+#include "hook/allocations.h"
+#include "hook/pool.h"
+#include "hook/recorder.h"
+
+/* The program's memory comes before ours: where there is none left, we give ours back and it asks again. */
+#define ALLOCATE(name, ...)                                                                          \
+    __extension__({                                                                                  \
+        CUresult attempt = FORWARD(name, __VA_ARGS__);                                               \
+        attempt == CUDA_ERROR_OUT_OF_MEMORY &&pool_give_back() ? driver.name(__VA_ARGS__) : attempt; \
+    })
+
+static CUresult allocated(CUresult result, const CUdeviceptr *base, size_t bytes)
+{
+    if (result == CUDA_SUCCESS && recorder_is_on())
+        allocations_add(*base, bytes, NULL);
+    return result;
+}
+
+static CUdeviceptr device_address_of(void *host)
+{
+    CUdeviceptr address = 0;
+    return driver.cuMemHostGetDevicePointer_v2(&address, host, 0) == CUDA_SUCCESS ? address : (uintptr_t)host;
+}
+
+static CUresult pinned(CUresult result, void *const *host, size_t bytes)
+{
+    if (result == CUDA_SUCCESS && recorder_is_on())
+        allocations_add(device_address_of(*host), bytes, NULL);
+    return result;
+}
+
+static void releasing(CUdeviceptr base, size_t bytes)
+{
+    if (base && recorder_has_started())
+        allocations_remove(base, bytes);
+}
+
+static void unpinning(void *host)
+{
+    if (host && recorder_has_started())
+        allocations_remove(device_address_of(host), 1);
+}
+
+CUresult cuMemAlloc_v2(CUdeviceptr *dptr, size_t bytesize)
+{
+    return allocated(ALLOCATE(cuMemAlloc_v2, dptr, bytesize), dptr, bytesize);
+}
+
+CUresult cuMemAllocPitch_v2(CUdeviceptr *dptr, size_t *pPitch, size_t WidthInBytes, size_t Height,
+                            unsigned int ElementSizeBytes)
+{
+    CUresult result = ALLOCATE(cuMemAllocPitch_v2, dptr, pPitch, WidthInBytes, Height, ElementSizeBytes);
+    return allocated(result, dptr, result == CUDA_SUCCESS ? *pPitch * Height : 0);
+}
+
+CUresult cuMemAllocManaged(CUdeviceptr *dptr, size_t bytesize, unsigned int flags)
+{
+    return allocated(ALLOCATE(cuMemAllocManaged, dptr, bytesize, flags), dptr, bytesize);
+}
+
+CUresult cuMemAllocAsync(CUdeviceptr *dptr, size_t bytesize, CUstream hStream)
+{
+    return allocated(ALLOCATE(cuMemAllocAsync, dptr, bytesize, hStream), dptr, bytesize);
+}
+
+CUresult cuMemAllocAsync_ptsz(CUdeviceptr *dptr, size_t bytesize, CUstream hStream)
+{
+    return allocated(ALLOCATE(cuMemAllocAsync_ptsz, dptr, bytesize, hStream), dptr, bytesize);
+}
+
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr *dptr, size_t bytesize, CUmemoryPool pool, CUstream hStream)
+{
+    return allocated(ALLOCATE(cuMemAllocFromPoolAsync, dptr, bytesize, pool, hStream), dptr, bytesize);
+}
+
+CUresult cuMemAllocFromPoolAsync_ptsz(CUdeviceptr *dptr, size_t bytesize, CUmemoryPool pool, CUstream hStream)
+{
+    return allocated(ALLOCATE(cuMemAllocFromPoolAsync_ptsz, dptr, bytesize, pool, hStream), dptr, bytesize);
+}
+
+CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAllocationHandle handle,
+                  unsigned long long flags)
+{
+    return allocated(FORWARD(cuMemMap, ptr, size, offset, handle, flags), &ptr, size);
+}
+
+CUresult cuMemAllocHost_v2(void **pp, size_t bytesize)
+{
+    return pinned(FORWARD(cuMemAllocHost_v2, pp, bytesize), pp, bytesize);
+}
+
+CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned int Flags)
+{
+    return pinned(FORWARD(cuMemHostAlloc, pp, bytesize, Flags), pp, bytesize);
+}
+
+CUresult cuMemHostRegister_v2(void *p, size_t bytesize, unsigned int Flags)
+{
+    return pinned(FORWARD(cuMemHostRegister_v2, p, bytesize, Flags), &p, bytesize);
+}
+
+CUresult cuMemFree_v2(CUdeviceptr dptr)
+{
+    releasing(dptr, 1);
+    return FORWARD(cuMemFree_v2, dptr);
+}
+
+CUresult cuMemFreeAsync(CUdeviceptr dptr, CUstream hStream)
+{
+    releasing(dptr, 1);
+    return FORWARD(cuMemFreeAsync, dptr, hStream);
+}
+
+CUresult cuMemFreeAsync_ptsz(CUdeviceptr dptr, CUstream hStream)
+{
+    releasing(dptr, 1);
+    return FORWARD(cuMemFreeAsync_ptsz, dptr, hStream);
+}
+
+CUresult cuMemUnmap(CUdeviceptr ptr, size_t size)
+{
+    releasing(ptr, size);
+    return FORWARD(cuMemUnmap, ptr, size);
+}
+
+CUresult cuMemFreeHost(void *p)
+{
+    unpinning(p);
+    return FORWARD(cuMemFreeHost, p);
+}
+
+CUresult cuMemHostUnregister(void *p)
+{
+    unpinning(p);
+    return FORWARD(cuMemHostUnregister, p);
+}

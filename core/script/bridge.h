@@ -1,0 +1,95 @@
+/* What crosses between C and Lua. C calls a Lua function by name with a pointer to one of these structs, and
+ * Lua calls C through `struct core_functions`. Lua reads this header through the FFI, so it holds plain
+ * declarations only. */
+#ifndef NEUTRINO_SCRIPT_BRIDGE_H
+#define NEUTRINO_SCRIPT_BRIDGE_H
+
+#include "base/error.h"
+#include "splice/spliced.h"
+#include "store/frames.h"
+
+#include <stddef.h>
+
+struct fragment;
+struct journal_reader;
+struct probe_set;
+
+/* Each is the C function of that name, or is described in core_functions.c. */
+struct core_functions {
+    struct probe_set *(*probes_new)(void);
+    void (*probes_delete)(struct probe_set *set);
+    bool (*probes_add)(struct probe_set *set, const char *sites, bool after, uint32_t script,
+                       struct error *err);
+    void (*probes_set_stride)(struct probe_set *set, uint32_t region, uint32_t stride);
+    const struct fragment *(*fragment_verify)(struct probe_set *set, const char *text, struct error *err);
+    bool (*fragment_verify_assembly)(const char *declarations, const char *text, bool *pure,
+                                     struct error *err);
+    bool (*spliced_is_valid)(const struct spliced *spliced, size_t size);
+    struct journal_reader *(*journal_open)(const char *path, struct error *err);
+    bool (*journal_next)(struct journal_reader *reader, struct frame *frame);
+    bool (*journal_read)(struct journal_reader *reader, uint64_t offset, void *into, size_t size);
+    void (*journal_reader_close)(struct journal_reader *reader);
+    uint64_t (*hash_bytes)(const void *data, size_t size);
+    bool (*demangle)(const char *symbol, char *name, size_t size);
+};
+
+enum map_kind { MAP_LOG, MAP_ARRAY, MAP_COUNTER };
+enum map_slots { PER_KERNEL, PER_SITE, PER_THREAD, PER_WARP, PER_BLOCK };
+
+/* A log's cursors are this far apart, so that shards do not share a cache line. */
+enum { MAP_CURSOR_STRIDE = 128 };
+
+struct map_info {
+    uint32_t kind;
+    uint32_t per;
+    uint32_t stride;
+    uint32_t durable;
+    uint64_t float_fields; /* of a counter, whose fields are all 8 bytes: a bit for each double */
+};
+
+/* For "start", which loads the scripts. */
+struct script_settings {
+    /* In */
+    const char *setup;   /* JSON, as in a run's raw/setup.json */
+    const char *journal; /* this process's files, less their extension; NULL when only splicing */
+    void (*append)(uint32_t type, const void *head, size_t head_size, const void *tail, size_t tail_size);
+
+    /* Out */
+    struct probe_set *probes;
+    uint32_t probe_count;
+    uint32_t map_count;
+    struct map_info maps[SPLICE_MAX_MAPS];
+    uint64_t fingerprint[2]; /* of all that decides the code that probes compile to */
+    uint64_t started_ns;     /* by CLOCK_REALTIME */
+    uint64_t first_launch;
+    uint64_t last_launch;
+    uint64_t log_bytes; /* 0 to size logs by the launch */
+    uint64_t max_memory;
+    bool wants_launch;
+    bool wants_result;
+    bool chooses_kernels;
+};
+
+/* For "compile" and "flush". */
+struct script_compilation {
+    uint32_t sm;
+    uint32_t version;
+    uint32_t probe;
+    const struct site *site;
+    const char *strings;
+    const bool *states32;
+    const bool *states64;
+    const struct fragment *fragment; /* out */
+};
+
+/* For "launch". */
+struct script_launch {
+    const struct frame_launch *frame;
+    const void *arguments;
+    size_t arguments_size;
+    bool chosen;       /* in and out */
+    const char *label; /* out: NULL, or valid until the next call */
+    size_t label_size;
+};
+
+#endif

@@ -1,0 +1,89 @@
+/* The C that Lua may call, and the Lua that the splicer calls. */
+#include "base/hash.h"
+#include "script/script.h"
+#include "splice/splice.h"
+#include "store/journal.h"
+
+#include <libiberty/demangle.h>
+#include <stdlib.h>
+
+static struct probe_set *probes_new(void)
+{
+    return calloc(1, sizeof(struct probe_set));
+}
+
+static void probes_delete(struct probe_set *set)
+{
+    probes_free(set);
+    free(set);
+}
+
+static void probes_set_stride(struct probe_set *set, uint32_t region, uint32_t stride)
+{
+    if (region < REGION_COUNT)
+        set->strides[region] = stride;
+}
+
+static void collect(const char *piece, size_t size, void *name)
+{
+    buffer_append(name, piece, size);
+}
+
+/* Without parameters or a return type. False if `symbol` is not mangled, or its name does not fit. */
+static bool demangle(const char *symbol, char *name, size_t size)
+{
+    struct buffer text = {0};
+    bool ok = cplus_demangle_v3_callback(symbol, DMGL_ANSI, collect, &text) && text.data && !text.failed &&
+              text.length < size;
+    if (ok)
+        memcpy(name, text.data, text.length + 1);
+    buffer_free(&text);
+    return ok;
+}
+
+const struct core_functions core_functions = {
+    .probes_new = probes_new,
+    .probes_delete = probes_delete,
+    .probes_add = probes_add,
+    .probes_set_stride = probes_set_stride,
+    .fragment_verify = fragment_verify,
+    .fragment_verify_assembly = fragment_verify_assembly,
+    .spliced_is_valid = spliced_is_valid,
+    .journal_open = journal_open,
+    .journal_next = journal_next,
+    .journal_read = journal_read,
+    .journal_reader_close = journal_reader_close,
+    .hash_bytes = hash_bytes,
+    .demangle = demangle,
+};
+
+static bool compile_site(void *script, uint32_t probe, const struct site *site, const char *strings,
+                         struct code_target target, const struct fragment **fragment, struct error *err)
+{
+    struct script_compilation compilation = {
+        .sm = target.sm, .version = target.version, .probe = probe, .site = site, .strings = strings};
+    bool ok = script_call(script, "compile", &compilation, err);
+    *fragment = compilation.fragment;
+    return ok;
+}
+
+static bool compile_flush(void *script, const bool *states32, const bool *states64, struct code_target target,
+                          const struct fragment **fragment, struct error *err)
+{
+    struct script_compilation compilation = {
+        .sm = target.sm, .version = target.version, .states32 = states32, .states64 = states64};
+    bool ok = script_call(script, "flush", &compilation, err);
+    *fragment = compilation.fragment;
+    return ok;
+}
+
+struct script *script_start(int depth, struct script_settings *settings, struct error *err)
+{
+    struct script *script = script_open(depth, "neutrino.session", "", err);
+    if (script && script_call(script, "start", settings, err)) {
+        settings->probes->compiler = (struct probe_compiler){script, compile_site, compile_flush};
+        return script;
+    }
+    script_close(script);
+    return NULL;
+}

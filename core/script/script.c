@@ -1,0 +1,148 @@
+/* LuaJIT is opened at run time, privately and deep-bound, because the program may hold another Lua whose
+ * symbols it would otherwise use. */
+#include "script/script.h"
+
+#include "base/text.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <link.h>
+#include <luajit-2.1/lauxlib.h>
+#include <luajit-2.1/lualib.h>
+#include <stdlib.h>
+
+EMBED_HEADER(error_header, "base/error_type.h");
+EMBED_HEADER(spliced_header, "splice/spliced.h");
+EMBED_HEADER(frames_header, "store/frames.h");
+EMBED_HEADER(bridge_header, "script/bridge.h");
+
+#define LUA_FUNCTIONS(X)                                                                                  \
+    X(luaL_loadfile)                                                                                      \
+    X(luaL_newstate) X(luaL_openlibs) X(lua_call) X(lua_close) X(lua_cpcall) X(lua_error) X(lua_getfield) \
+        X(lua_pushlightuserdata) X(lua_pushstring) X(lua_setfield) X(lua_settop) X(lua_tolstring)
+
+struct script {
+    lua_State *state;
+    struct {
+#define X(name) __typeof__(name) *(name);
+        LUA_FUNCTIONS(X)
+#undef X
+    } api;
+    /* Of the call in progress. */
+    const char *name;
+    const char *prefix;
+    const char *declarations;
+    void *argument;
+};
+
+static const char entry_key[] = "neutrino.entry";
+
+/* lua_cpcall's own argument can be read only through the API, whose pointers are in the script. */
+static _Thread_local struct script *calling;
+
+static bool open_luajit(struct script *script, struct error *err)
+{
+    /* The sanitizers' runtimes end a process that deep-binds anything. */
+    bool sanitized = dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace") != NULL;
+    void *library = dlopen("libluajit-5.1.so.2", RTLD_NOW | RTLD_LOCAL | (sanitized ? 0 : RTLD_DEEPBIND));
+    if (!library)
+        return error_set(err, "cannot load LuaJIT: %s", dlerror());
+#define X(name)                                                          \
+    if (!(script->api.name = (__typeof__(name) *)dlsym(library, #name))) \
+        return error_set(err, "LuaJIT has no " #name);
+    LUA_FUNCTIONS(X)
+#undef X
+    return true;
+}
+
+bool script_own_binary(char *path, size_t size)
+{
+    Dl_info info;
+    struct link_map *map = NULL;
+    char resolved[PATH_MAX];
+    if (!dladdr1(entry_key, &info, (void **)&map, RTLD_DL_LINKMAP) ||
+        !realpath(map->l_name[0] ? map->l_name : "/proc/self/exe", resolved))
+        return false;
+    return (size_t)snprintf(path, size, "%s", resolved) < size;
+}
+
+static bool find_prefix(int depth, char prefix[PATH_MAX], struct error *err)
+{
+    if (!script_own_binary(prefix, PATH_MAX))
+        return error_set(err, "cannot find where Neutrino is installed");
+    for (char *slash; depth-- >= 0 && (slash = strrchr(prefix, '/'));)
+        *slash = '\0';
+    return true;
+}
+
+static int boot(lua_State *state)
+{
+    struct script *script = calling;
+    char path[PATH_MAX + 64];
+    snprintf(path, sizeof path, "%s/share/neutrino/lua/neutrino/boot.lua", script->prefix);
+    script->api.luaL_openlibs(state);
+    if (script->api.luaL_loadfile(state, path) != 0)
+        return script->api.lua_error(state);
+    const char *strings[] = {script->prefix, script->name,  error_header,        spliced_header,
+                             frames_header,  bridge_header, script->declarations};
+    script->api.lua_pushlightuserdata(state, (void *)&core_functions);
+    for (size_t i = 0; i < COUNT_OF(strings); i++)
+        script->api.lua_pushstring(state, strings[i]);
+    script->api.lua_call(state, 1 + COUNT_OF(strings), 1);
+    script->api.lua_setfield(state, LUA_REGISTRYINDEX, entry_key);
+    return 0;
+}
+
+static int call_entry(lua_State *state)
+{
+    struct script *script = calling;
+    script->api.lua_getfield(state, LUA_REGISTRYINDEX, entry_key);
+    script->api.lua_getfield(state, -1, script->name);
+    script->api.lua_pushlightuserdata(state, script->argument);
+    script->api.lua_call(state, 1, 0);
+    return 0;
+}
+
+static bool protect(struct script *script, lua_CFunction function, struct error *err)
+{
+    calling = script;
+    if (script->api.lua_cpcall(script->state, function, NULL) == 0)
+        return true;
+    const char *message = script->api.lua_tolstring(script->state, -1, NULL);
+    error_set(err, "%s", message ? message : "Lua raised an error that is not a string");
+    script->api.lua_settop(script->state, 0);
+    return false;
+}
+
+struct script *script_open(int depth, const char *entry, const char *declarations, struct error *err)
+{
+    char prefix[PATH_MAX];
+    struct script *script = calloc(1, sizeof *script);
+    error_set(err, "out of memory");
+    if (script && find_prefix(depth, prefix, err) && open_luajit(script, err) &&
+        (script->state = script->api.luaL_newstate())) {
+        script->name = entry;
+        script->prefix = prefix;
+        script->declarations = declarations;
+        bool booted = protect(script, boot, err);
+        script->prefix = NULL;
+        if (booted)
+            return script;
+    }
+    script_close(script);
+    return NULL;
+}
+
+bool script_call(struct script *script, const char *function, void *argument, struct error *err)
+{
+    script->name = function;
+    script->argument = argument;
+    return protect(script, call_entry, err);
+}
+
+void script_close(struct script *script)
+{
+    if (script && script->state)
+        script->api.lua_close(script->state);
+    free(script);
+}

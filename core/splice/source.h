@@ -1,0 +1,39 @@
+/* The PTX of an image, parsed as it is needed, with the options that it was assembled with. */
+#ifndef NEUTRINO_SPLICE_SOURCE_H
+#define NEUTRINO_SPLICE_SOURCE_H
+
+#include "base/hash.h"
+#include "image/image.h"
+#include "splice/splice.h"
+
+struct assembler_options {
+    int optimization;       /* 0 to 4, or -1 for the default */
+    uint32_t max_registers; /* or 0 */
+    bool no_fused_multiply_add;
+    bool loads_bypass_l1; /* -dlcm cg, which some code needs to see other blocks' writes */
+};
+
+struct source {
+    const struct image_code *code;
+    struct assembler_options assembler;
+    struct ptx_module **modules; /* one for each unit, once parsed */
+    struct image_lines *lines;
+    struct hash128 hash;
+};
+
+/* Borrows `code`. The caller frees the result, which is NULL when out of memory. */
+struct source *source_open(const struct image_code *code);
+void source_free(struct source *source);
+
+struct ptx_module *source_module(struct source *source, size_t unit, struct error *err);
+
+/* NULL sets `err`: to why there is no PTX and what cures it, or to what is wrong with the PTX. */
+struct ptx_function *source_kernel(struct source *source, const char *name, struct ptx_module **module,
+                                   struct error *err);
+
+struct splice_options source_splice_options(struct source *source);
+
+/* Of everything that splicing reads. */
+struct hash128 source_hash(struct source *source);
+
+#endif

@@ -1,0 +1,25 @@
+--- The first Lua that a state runs. It connects the C core, and returns the module that C will call.
+local functions, prefix, entry = ...
+local ffi = require "ffi"
+
+local share = prefix .. "/share/neutrino"
+
+-- Ours are found first and by name, whatever LUA_PATH says and whatever characters the path holds.
+table.insert(package.loaders, 1, function(name)
+  if name ~= "neutrino" and not name:match "^neutrino%." then return nil end
+  local stem = share .. "/lua/" .. name:gsub("%.", "/")
+  for _, path in ipairs { stem .. ".lua", stem .. "/init.lua" } do
+    local file = io.open(path)
+    if file then
+      file:close()
+      return assert(loadfile(path))
+    end
+  end
+end)
+package.path = "/usr/share/lua/5.1/?.lua;" .. package.path
+
+for index = 4, select("#", ...) do
+  ffi.cdef((("\n" .. select(index, ...)):gsub("\n#[^\n]*", "\n")))
+end
+require("neutrino.core").connect(functions, prefix)
+return require(entry)

@@ -1,0 +1,34 @@
+--- The `neutrino` command.
+local arguments = require "neutrino.cli.arguments"
+local ffi = require "ffi"
+local terminal = require "neutrino.terminal"
+
+local cli = {}
+
+--- Scripts lose stdout once they load, so commands are handed the real one.
+---@class nt.Console
+---@field host any A `struct cli`.
+---@field out neutrino.Terminal
+---@field err neutrino.Terminal
+
+local OWN_FAILURE = 2
+
+---@param pointer lightuserdata
+function cli.main(pointer)
+  local host, words = ffi.cast("struct cli *", pointer), {}
+  for index = 1, host.argument_count do
+    words[index] = ffi.string(host.arguments[index - 1])
+  end
+  local console = { host = host, out = terminal.open(io.stdout), err = terminal.open(io.stderr) }
+  local ok, result = pcall(function()
+    local options = arguments.parse(words)
+    return require("neutrino.cli." .. options.action)(console, options)
+  end)
+  if ok and not console.out.file:flush() then
+    ok, result = false, "cannot write to stdout"
+  end
+  if not ok then console.err:line("neutrino: ", terminal.clean(result)) end
+  host.status = ok and result or OWN_FAILURE
+end
+
+return cli

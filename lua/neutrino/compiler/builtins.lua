@@ -1,0 +1,122 @@
+--- The `nt` functions that run on the device. Each takes the context, then the call's arguments.
+local assembly = require "neutrino.compiler.assembly"
+local core = require "neutrino.core"
+local float = require "neutrino.compiler.float"
+local integer = require "neutrino.compiler.integer"
+local value = require "neutrino.compiler.value"
+local warp = require "neutrino.compiler.warp"
+
+---@type table<string, fun(context: nt.Context, ...: any): any>
+local builtins = { asm = assembly.compile }
+
+for _, name in ipairs { "sm", "block", "warp", "thread", "lane" } do
+  builtins[name] = function(context) return warp[name](context.code) end
+end
+
+function builtins.clock(context, awaited)
+  local code = context.code
+  local clock = code:sample("d", "mov.u64", "%clock64")
+  if value.is_run_time(awaited) then
+    -- A read does not wait for loads in flight, but its guard does. The guard fails for one value in 2^32, which
+    -- keeps ptxas from dropping it; that value gets the earlier reading.
+    local arrived = value.is_condition(awaited) and code:predicate(awaited)
+      or code:compute("p", "setp.ne.b" .. value.need_number(awaited, "nt.clock").bits, awaited.register, "0x7FF5A5A5")
+    if value.is_condition(awaited) then code:line(("@!%s mov.u64 %s, %%clock64;"):format(arrived, clock), clock) end
+    code:line(("@%s mov.u64 %s, %%clock64;"):format(arrived, clock), clock)
+  end
+  return integer.new(clock, 64)
+end
+
+function builtins.time(context)
+  local now = integer.new(context.code:sample("d", "mov.u64", "%globaltimer"), 64)
+  return integer.sub(context.code, now, integer.new("%nt_base" .. core.C.REGION_CLOCK, 64))
+end
+
+---@param context nt.Context
+---@param name string
+---@return nt.Integer
+local function firing_lanes(context, name)
+  context:need_uniform_path(name)
+  return warp.ballot(context.code, context.fire)
+end
+
+---@param mask nt.Int
+---@return nt.Int
+local function with_own_lane(mask)
+  mask.holds_lane = true
+  return mask
+end
+
+function builtins.active(context) return with_own_lane(firing_lanes(context, "nt.active")) end
+
+function builtins.ballot(context, condition)
+  local code = context.code
+  context:need_uniform_path "nt.ballot"
+  return warp.ballot(code, code.logic:both(context.fire, value.condition(code, condition)))
+end
+
+function builtins.match(context, key)
+  local among = firing_lanes(context, "nt.match")
+  if value.is_condition(key) then key = integer.select(context.code, key, 1, 0) end
+  return with_own_lane(warp.match(context.code, value.need_number(key, "nt.match"), among))
+end
+
+function builtins.leader(context, mask)
+  local code, active = context.code, firing_lanes(context, "nt.leader")
+  if mask == nil then return warp.is_first(code, active) end
+  if value.is_run_time(value.need_integer(mask, "nt.leader")) and mask.holds_lane then return warp.is_first(code, mask) end
+  local up_to_here = integer.band(code, integer.band(code, mask, active), warp.lanes(code, "le"))
+  return integer.compare(code, "eq", up_to_here, warp.lanes(code, "eq"))
+end
+
+function builtins.shuffle(context, held, lane)
+  local code, active = context.code, firing_lanes(context, "nt.shuffle")
+  value.need_number(held, "nt.shuffle")
+  local source = integer.band(code, value.need_integer(lane, "nt.shuffle's lane"), 31)
+  local absent = integer.compare(code, "eq", integer.band(code, integer.rshift(code, active, source), 1), 0)
+  return warp.shuffle(code, held, integer.select(code, absent, warp.lane(code), source))
+end
+
+function builtins.reduce(context, held, name)
+  context:need_uniform_path "nt.reduce"
+  name = name or "add"
+  local reduction = warp.REDUCTIONS[name]
+  if not reduction then error('expected nt.reduce(value, "add"|"min"|"max"|"and"|"or"|"xor")', 0) end
+  held = (reduction.float_neutral and value.need_number or value.need_integer)(held, "nt.reduce")
+  return warp.reduce(context.code, name, held, context.fire)
+end
+
+function builtins.div(context, a, b)
+  return (integer.divide(context.code, value.need_integer(a, "nt.div"), value.need_integer(b, "nt.div")))
+end
+
+function builtins.popcount(context, a) return integer.popcount(context.code, value.need_integer(a, "nt.popcount")) end
+
+function builtins.finite(context, a)
+  if value.is_condition(a) or integer.is(value.need_number(a, "nt.finite")) then return true end
+  if not value.is_run_time(a) then return math.abs(a) < math.huge end
+  return float.compare(context.code, "lt", float.exact(context.code, "abs", a), math.huge)
+end
+
+--- A binary search of the sorted allocations, unrolled, for the last one that starts at or below the address.
+function builtins.allocated(context, address, bytes)
+  local code, region = context.code, core.C.REGION_ALLOCATIONS
+  local start = integer.register(code, value.need_integer(address, "nt.allocated"), 64)
+  local size = integer.operand(code, value.need_integer(bytes or 1, "nt.allocated"), 64)
+  local function load(index, offset)
+    local listed = code:compute("p", "setp.lt.u32", index, "%nt_limit" .. region)
+    local entry = code:compute("d", "mad.wide.u32", index, 16, "%nt_base" .. region)
+    return code:guarded("d", listed, "ld.global.nc.u64", ("[%s+%d]"):format(entry, offset)), listed
+  end
+  local found = code:compute("r", "mov.b32", 0)
+  for power = math.log(core.C.REGION_MAX_ALLOCATIONS, 2) - 1, 0, -1 do
+    local candidate = code:compute("r", "add.u32", found, 2 ^ power)
+    local first, listed = load(candidate, 0)
+    found = code:compute("r", "selp.b32", candidate, found, code:compute("p", "setp.le.and.u64", first, start, listed))
+  end
+  local first, last = load(found, 0), load(found, 8)
+  local inside = code:compute("p", "setp.le.and.u64", first, start, code:compute("p", "setp.lt.u64", start, last))
+  return code:test(false, "setp.le.and.u64", size, code:compute("d", "sub.u64", last, start), inside)
+end
+
+return builtins

@@ -1,0 +1,79 @@
+--- What one compilation knows: the code so far, the lanes on the current path, and what shared registers hold.
+local Code = require "neutrino.compiler.code"
+local logic = require "neutrino.compiler.logic"
+local value = require "neutrino.compiler.value"
+
+--- What `nt.reg` returns.
+---@class nt.Register
+---@field type nt.Type
+---@field state string The PTX register that holds it for the whole thread.
+local Register = {}
+
+---@class nt.Context
+---@field code nt.Code
+---@field fire nt.Condition The lanes in which the probe fires.
+---@field path nt.Condition Those of them that reach the statement being compiled.
+---@field freezer nt.Freezer
+---@field tables table<table, nt.Condition> The probe's own tables, with the path on which each was made.
+---@field registers table<nt.Register, nt.Number>
+---@field assigned nt.Register[]
+---@field calls nt.Frame[]
+---@field steps integer
+---@field missing string? The last field of `op` that this site lacked.
+local Context = { Register = Register }
+Context.__index = Context
+
+---@param target { sm: integer, version: integer }
+---@param guarded boolean Whether some active lanes may not fire.
+---@param freezer nt.Freezer
+---@return nt.Context
+function Context.new(target, guarded, freezer)
+  local code = Code.new(target.sm, target.version)
+  local fire = not guarded or code.logic:atom("%nt_fire", true)
+  return setmetatable({ code = code, fire = fire, path = fire, freezer = freezer, tables = {}, registers = {}, assigned = {}, calls = {}, steps = 0 }, Context)
+end
+
+--- The value of a captured variable, which is itself unless it is a shared register.
+---@param captured any
+---@return any
+function Context:read(captured)
+  if getmetatable(captured) ~= Register then return captured end
+  if self.registers[captured] == nil then
+    local bits = captured.type.bits
+    local copy = self.code:compute(bits == 32 and "r" or "d", "mov.b" .. bits, captured.state)
+    return value.of_register(copy, captured.type)
+  end
+  return self.registers[captured]
+end
+
+---@param captured any
+---@param name string
+---@param new any
+function Context:assign(captured, name, new)
+  if getmetatable(captured) ~= Register then
+    error(("cannot assign to '%s': on the device only locals and nt.reg variables can change"):format(name), 0)
+  end
+  new = value.convert(self.code, new, captured.type, ("register '%s'"):format(name))
+  local old = self:read(captured)
+  if self.registers[captured] == nil then self.assigned[#self.assigned + 1] = captured end
+  self.registers[captured] = value.select(self.code, self.path, new, old)
+end
+
+---@param name string
+function Context:need_uniform_path(name)
+  if not logic.is_uniform(self.path) then
+    error(name .. " spans the warp, so it cannot be used under an 'if', 'and', 'or' or early 'return' that differs between lanes; compute it first", 0)
+  end
+end
+
+--- The fragment's text, or nil if it does nothing.
+---@return string?
+function Context:finish()
+  for _, register in ipairs(self.assigned) do
+    local final = value.register(self.code, self.registers[register], register.type, "a register")
+    self.code:line(("mov.b%d %s, %s;"):format(register.type.bits, register.state, final))
+  end
+  return self.code:finish()
+end
+
+return Context

@@ -1,0 +1,164 @@
+--- The probe compiler: a Lua function and a site in, a verified fragment of PTX out.
+local Context = require "neutrino.compiler.context"
+local freeze = require "neutrino.compiler.freeze"
+local interpreter = require "neutrino.compiler.interpreter"
+local op = require "neutrino.compiler.op"
+local samples = require "neutrino.compiler.samples"
+local writes = require "neutrino.compiler.map_writes"
+require "neutrino.compiler.stdlib"
+
+---@class nt.Probe
+---@field sites string
+---@field body function
+---@field after boolean
+
+---@alias nt.Target { sm: integer, version: integer }
+---@alias nt.SiteFacts fun(key: string): any
+
+--- Most sites of a probe differ in nothing that its body looks at. Each compilation notes the facts that it read, in
+--- order, and they form a tree that leads later sites to the same fragment.
+---@class nt.Decision
+---@field key string? The fact to read next; nil at a leaf.
+---@field answers table<any, nt.Decision>
+---@field fragment any
+
+---@class nt.Compiler
+---@field probes nt.Probe[]
+---@field maps nt.Map[]
+---@field verify fun(text: string): any Returns the fragment, or raises.
+---@field freezer nt.Freezer
+---@field decisions table<integer, nt.Decision>
+---@field flushes table<string, { fragment: any }>
+local Compiler = {}
+Compiler.__index = Compiler
+
+local ABSENT = {}
+
+--- Freezes what the probes capture, so it is called once every script has loaded.
+---@param probes nt.Probe[]
+---@param maps nt.Map[]
+---@param verify fun(text: string): any
+---@return nt.Compiler
+function Compiler.new(probes, maps, verify)
+  local freezer = freeze.new()
+  for _, map in ipairs(maps) do
+    freezer:value(map)
+  end
+  for _, probe in ipairs(probes) do
+    freezer:value(probe)
+  end
+  return setmetatable({ probes = probes, maps = maps, verify = verify, freezer = freezer, decisions = {}, flushes = {} }, Compiler)
+end
+
+--- Equal for two runs only if they generate the same device code.
+---@return string
+function Compiler:description() return table.concat(self.freezer.description) end
+
+---@param context nt.Context
+---@param body function
+---@param message any
+---@param read nt.SiteFacts
+---@return string
+local function located(context, body, message, read)
+  local where, caller = interpreter.position(context)
+  if not where then
+    local info = debug.getinfo(body, "S")
+    where = info.source:sub(2) .. ":" .. info.linedefined
+  end
+  local text = where .. ": " .. tostring(message):gsub("^[^\n]-%.lua:%d+: ", "")
+  if context.missing and text:find "nil" then
+    text = ("%s (op.%s is nil at %s)"):format(text, context.missing, read "opcode" or "this site")
+  end
+  return caller and ("%s (called from %s)"):format(text, caller) or text
+end
+
+--- The PTX of `probe` at one site, or nil if it does nothing there. Raises "FILE:LINE: ..." for a mistake.
+---@param probe nt.Probe
+---@param read nt.SiteFacts
+---@param target nt.Target
+---@return any fragment
+function Compiler:translate(probe, read, target)
+  local context = Context.new(target, read "guarded", self.freezer)
+  local ok, result = pcall(function()
+    interpreter.call(context, probe.body, { n = 1, op.new(context, read, probe.after) })
+    local text = context:finish()
+    return text and self.verify(text)
+  end)
+  if not ok then error(located(context, probe.body, result, read), 0) end
+  return result
+end
+
+--- Like `translate`, but shares the work between sites.
+---@param index integer
+---@param read nt.SiteFacts
+---@param target nt.Target
+---@return any fragment
+function Compiler:compile(index, read, target)
+  local root = (index * 1024 + target.sm) * 1024 + target.version
+  local decision = self.decisions[root]
+  while decision and decision.key do
+    local answer = read(decision.key)
+    decision = decision.answers[answer == nil and ABSENT or answer]
+  end
+  if decision then return decision.fragment end
+
+  local keys = {}
+  local fragment = self:translate(self.probes[index], function(key)
+    keys[#keys + 1] = not keys[key] and key or nil
+    keys[key] = true
+    return read(key)
+  end, target)
+  local answers, answer = self.decisions, root
+  for _, key in ipairs(keys) do
+    answers[answer] = answers[answer] or { key = key, answers = {} }
+    answers, answer = answers[answer].answers, read(key)
+    if answer == nil then answer = ABSENT end
+  end
+  answers[answer] = { fragment = fragment }
+  return fragment
+end
+
+--- The code that saves counters when threads end, or nil.
+---@param used string[] The state registers that the kernel's probes touch.
+---@param target nt.Target
+---@return any fragment
+function Compiler:flush(used, target)
+  local key = target.sm .. " " .. table.concat(used, " ") .. " "
+  if not self.flushes[key] then
+    local context = Context.new(target, true, self.freezer)
+    for _, map in ipairs(self.maps) do
+      if map.kind == "counter" then writes.flush(context, map, function(state) return key:find(state .. " ", 1, true) ~= nil end) end
+    end
+    local text = context:finish()
+    self.flushes[key] = { fragment = text and self.verify(text) }
+  end
+  return self.flushes[key].fragment
+end
+
+--- A name that is not defined is a mistake even on a branch that no sample takes.
+---@param closure nt.Closure
+local function check_globals(closure)
+  for _, instruction in ipairs(closure.code) do
+    if instruction.op == "GGET" and closure.globals[instruction.constant] == nil then
+      error(("%s:%d: '%s' is not defined"):format(closure.source, instruction.line, instruction.constant), 0)
+    end
+  end
+end
+
+--- Compiles every probe for made-up sites of each kind that it names, and raises its first mistake.
+function Compiler:check()
+  for _, probe in ipairs(self.probes) do
+    if not freeze.opaque[probe.body] then check_globals(self.freezer:closure(probe.body)) end
+    for _, variants in ipairs(samples.of(probe.sites)) do
+      local compiled, mistake = false, nil
+      for _, facts in ipairs(variants) do
+        local ok, message = pcall(self.translate, self, probe, function(key) return facts[key] end, { sm = 80, version = 80 })
+        compiled, mistake = ok, mistake or message
+        if compiled then break end
+      end
+      if not compiled then error(mistake, 0) end
+    end
+  end
+end
+
+return Compiler

@@ -1,0 +1,64 @@
+--- The `op` that a probe's body receives.
+local integer = require "neutrino.compiler.integer"
+local value = require "neutrino.compiler.value"
+
+local op = {}
+
+local CONSTANTS = "id kind opcode class space access type flops file line instructions merged tiled"
+local FIELDS = "addr, bytes, taken, inputs, outputs, " .. CONSTANTS:gsub(" ", ", ")
+
+local LETTER_TYPES = { i = "s32", u = "u32", f = "f32", I = "s64", U = "u64", d = "f64" }
+
+---@param code nt.Code
+---@param letters string
+---@param side "in"|"out"
+---@return table
+local function operands(code, letters, side)
+  local list = {}
+  for index = 1, #letters do
+    local type = value.TYPES[LETTER_TYPES[letters:sub(index, index)]]
+    local register = ("%%nt_%s%d_%d"):format(side, type and type.bits or 32, index - 1)
+    list[index] = type and value.of_register(register, type) or code:test(false, "setp.ne.b32", register, 0)
+  end
+  return list
+end
+
+---@type table<string, fun(context: nt.Context, read: (fun(key: string): any), after: boolean): any>
+local RUN_TIME = {
+  addr = function(context, read)
+    local space = read "space"
+    if space == "shared" or space == "local" then return integer.word(context.code:compute("r", "cvt.u32.u64", "%nt_addr")) end
+    return space and integer.new("%nt_addr", 64)
+  end,
+  bytes = function(_, read) return read "sized_at_run_time" and integer.word "%nt_bytes" or read "bytes" end,
+  taken = function(context, read)
+    if read "class" == "branch" then return not read "conditional" or context.code.logic:atom("%nt_taken", false) end
+  end,
+  inputs = function(context, read) return operands(context.code, read "inputs" or "", "in") end,
+  outputs = function(context, read, after)
+    if not after then error('op.outputs needs a probe with { when = "after" }', 0) end
+    return operands(context.code, read "outputs" or "", "out")
+  end,
+}
+
+for name in CONSTANTS:gmatch "%S+" do
+  RUN_TIME[name] = function(_, read) return read(name) end
+end
+
+--- `read` gives a fact about the site. Everything that the code depends on goes through it.
+---@param context nt.Context
+---@param read fun(key: string): any
+---@param after boolean
+---@return table
+function op.new(context, read, after)
+  return setmetatable({}, {
+    __index = function(_, key)
+      local field = RUN_TIME[key] or error(("op has no field '%s'; it has %s"):format(tostring(key), FIELDS), 0)
+      local result = field(context, read, after)
+      if result == nil then context.missing = key end
+      return result
+    end,
+  })
+end
+
+return op

@@ -1,0 +1,74 @@
+--- Made-up sites, on which each probe is compiled before the program starts so that its mistakes show at once.
+local samples = {}
+
+local ACCESS_OF_OPCODE = { ld = "load", ldu = "load", st = "store", atom = "atomic", red = "atomic", cp = "load" }
+
+--- The types of an instruction's operands are not known yet, so a site comes in variants, and a body need only
+--- compile for one of them.
+---@param facts table<string, any>
+---@return table<string, any>[]
+local function variants(facts)
+  local list = {}
+  for _, letter in ipairs { "u", "f", "p" } do
+    local site = { id = 1, kind = "instruction", guarded = true, flops = 0, instructions = 1, tiled = false, file = "kernel.cu", line = 1 }
+    site.inputs, site.outputs = letter:rep(32), letter:rep(32)
+    for key, fact in pairs(facts) do
+      site[key] = fact
+    end
+    list[#list + 1] = site
+  end
+  return list
+end
+
+---@param space string
+---@param access string
+---@param opcode string?
+---@return table<string, any>
+local function memory(space, access, opcode)
+  opcode = opcode or ("%s.%s.f32"):format(({ load = "ld", store = "st", atomic = "atom.add" })[access], space)
+  return { opcode = opcode, class = "memory", type = "f32", space = space, access = access, bytes = 4 }
+end
+
+local ARITHMETIC = { opcode = "fma.rn.f32", class = "float", type = "f32", flops = 2 }
+local BRANCH = { opcode = "bra", class = "branch", conditional = true, guarded = false }
+
+local NAMED = {
+  ["kernel:entry"] = { { kind = "entry", guarded = false } },
+  ["kernel:exit"] = { { kind = "exit", opcode = "ret", class = "exit" } },
+  basic_block = { { kind = "basic_block", guarded = false } },
+  branch = { BRANCH },
+  ["branch:conditional"] = { BRANCH },
+  barrier = { { opcode = "bar.sync", class = "barrier" } },
+  call = { { opcode = "call.uni", class = "call" } },
+  tensor = { { opcode = "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32", class = "tensor", type = "f32", flops = 128 } },
+  float = { ARITHMETIC },
+  any = { ARITHMETIC, memory("global", "load") },
+}
+
+---@param word string
+---@return table<string, any>[]
+local function facts_for(word)
+  if NAMED[word] then return NAMED[word] end
+  if word:match "^line:" then return NAMED.any end
+  local space, access = word:match "^(%a+):(%a+)$"
+  if space then return { memory(space, access) } end
+  local name = word:match "^[^.]*"
+  if ACCESS_OF_OPCODE[name] then return { memory("global", ACCESS_OF_OPCODE[name], word) } end
+  if name == "bra" or name == "brx" then return { BRANCH } end
+  return { { opcode = word, class = "other", type = "b32" } }
+end
+
+--- For each kind of site that `sites` names, its variants.
+---@param sites string
+---@return table<string, any>[][]
+function samples.of(sites)
+  local kinds = {}
+  for word in sites:gmatch "%S+" do
+    for _, facts in ipairs(facts_for(word)) do
+      kinds[#kinds + 1] = variants(facts)
+    end
+  end
+  return kinds
+end
+
+return samples

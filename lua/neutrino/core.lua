@@ -1,0 +1,68 @@
+--- The C core, as core/script/bridge.h declares it.
+local ffi = require "ffi"
+
+local core = {
+  VERSION = "0.1.0",
+  --- The constants of the core's headers.
+  ---@type table<string, integer>
+  C = ffi.C --[[@as any]],
+  --- A `struct core_functions`.
+  ---@type any
+  call = nil,
+  --- The folder that holds bin/, lib/ and share/.
+  prefix = "",
+}
+
+---@type any
+local failure
+
+---@param functions lightuserdata
+---@param prefix string
+function core.connect(functions, prefix)
+  core.call, core.prefix, failure = ffi.cast("const struct core_functions *", functions), prefix, ffi.new "struct error"
+end
+
+--- Calls a C function whose last parameter is a `struct error`. Gives its result, or nil and the message.
+---@param fn any
+---@param ... any
+---@return any result, string? message
+function core.try(fn, ...)
+  local arguments = { ... }
+  arguments[select("#", ...) + 1] = failure
+  local result = fn(unpack(arguments, 1, select("#", ...) + 1))
+  if result == false or result == nil then return nil, ffi.string(failure.message) end
+  return result
+end
+
+--- Likewise, but raises the message.
+---@param fn any
+---@param ... any
+---@return any
+function core.must(fn, ...)
+  local result, message = core.try(fn, ...)
+  return result or error(message, 0)
+end
+
+---@param declarations string
+---@param text string
+---@return boolean pure, string? problem
+function core.verify_assembly(declarations, text)
+  local pure = ffi.new "bool[1]"
+  local _, problem = core.try(core.call.fragment_verify_assembly, declarations, text, pure)
+  return pure[0], problem
+end
+
+--- A kernel's name as its source spells it, without parameters.
+---@param symbol string
+---@return string
+function core.demangle(symbol)
+  local size = 64 * #symbol
+  local name = ffi.new("char[?]", size)
+  return core.call.demangle(symbol, name, size) and ffi.string(name) or symbol
+end
+
+---@param hash any A uint64_t.
+---@return string
+function core.kernel_id(hash) return bit.tohex(hash, 16):sub(1, 12) end
+
+return core

@@ -1,0 +1,115 @@
+--- Files and folders. Failures are raised as one line that names the path and the cause.
+local ffi = require "ffi"
+
+ffi.cdef [[
+  typedef struct { size_t count; char **paths; char rest[64]; } neutrino_glob_t;
+  int neutrino_glob(const char *pattern, int flags, void *on_error, neutrino_glob_t *found) __asm__("glob");
+  void neutrino_globfree(neutrino_glob_t *found) __asm__("globfree");
+  int neutrino_mkdir(const char *path, unsigned mode) __asm__("mkdir");
+  int neutrino_access(const char *path, int mode) __asm__("access");
+  char *neutrino_realpath(const char *path, char *resolved) __asm__("realpath");
+  const char *neutrino_strerror(int number) __asm__("strerror");
+]]
+
+local C = ffi.C
+local fs = {}
+
+local EEXIST, EXECUTE, PATH_MAX = 17, 1, 4096
+
+---@param action string
+---@param path string
+---@param message string?
+local function fail(action, path, message)
+  local cause = message and message:match "[^:]*$":gsub("^ ", "") or ffi.string(C.neutrino_strerror(ffi.errno()))
+  error(("cannot %s %s: %s"):format(action, path, cause), 0)
+end
+
+---@param path string
+---@return boolean
+function fs.exists(path) return C.neutrino_access(path, 0) == 0 end
+
+---@param path string
+---@return boolean
+function fs.is_folder(path) return fs.exists(path .. "/") end
+
+---@param path string
+---@return boolean
+function fs.is_file(path) return fs.exists(path) and not fs.is_folder(path) end
+
+---@param path string
+---@return boolean
+function fs.is_program(path) return fs.is_file(path) and C.neutrino_access(path, EXECUTE) == 0 end
+
+--- The absolute path of something that exists, or else `path` as it is.
+---@param path string
+---@return string
+function fs.absolute(path)
+  local resolved = ffi.new("char[?]", PATH_MAX)
+  return C.neutrino_realpath(path, resolved) ~= nil and ffi.string(resolved) or path
+end
+
+--- `path` as seen from `folder`, if both are absolute.
+---@param path string
+---@param folder string
+---@return string
+function fs.relative(path, folder)
+  if path:sub(1, 1) ~= "/" then return path end
+  local up = ""
+  folder = folder:gsub("/*$", "/", 1)
+  while path:sub(1, #folder) ~= folder do
+    folder, up = folder:match "^(.*/)[^/]*/$" or "/", up .. "../"
+  end
+  return up .. path:sub(#folder + 1)
+end
+
+---@param path string
+---@return string
+function fs.read(path)
+  local file, message = io.open(path, "rb")
+  local contents
+  if file then
+    contents, message = file:read "*a"
+    file:close()
+  end
+  return contents or fail("read", path, message) --[[@as string]]
+end
+
+---@param path string
+---@param contents string
+function fs.write(path, contents)
+  local file, message = io.open(path, "wb")
+  if not file then return fail("write", path, message) end
+  local written, write_message = file:write(contents)
+  local closed, close_message = file:close()
+  if not written or not closed then fail("write", path, write_message or close_message) end
+end
+
+--- Makes a folder and its parents. Returns false if it was there already.
+---@param path string
+---@return boolean
+function fs.make_folder(path)
+  local made = false
+  for stop in (path .. "/"):gmatch "[^/]()/" do
+    made = C.neutrino_mkdir(path:sub(1, stop - 1), tonumber("777", 8)) == 0
+    if not made and ffi.errno() ~= EEXIST then fail("create", path) end
+  end
+  if not fs.is_folder(path) then fail("create", path) end
+  return made
+end
+
+--- The paths in `folder` that match a shell pattern, sorted.
+---@param folder string
+---@param pattern string
+---@return string[]
+function fs.list(folder, pattern)
+  local found, paths = ffi.new "neutrino_glob_t" --[[@as any]], {}
+  if C.neutrino_glob(folder:gsub("[][*?\\]", "\\%0") .. "/" .. pattern, 0, nil, found) == 0 then
+    for index = 1, tonumber(found.count) do
+      paths[index] = ffi.string(found.paths[index - 1])
+    end
+    C.neutrino_globfree(found)
+  end
+  return paths
+end
+
+return fs

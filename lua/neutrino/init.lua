@@ -1,0 +1,245 @@
+--- What a script gets from `require "neutrino"`. docs/lua-api.md is the reference.
+local Context = require "neutrino.compiler.context"
+local builtins = require "neutrino.compiler.builtins"
+local core = require "neutrino.core"
+local freeze = require "neutrino.compiler.freeze"
+local int64 = require "neutrino.compiler.int64"
+local interpreter = require "neutrino.compiler.interpreter"
+local maps = require "neutrino.maps"
+local mistake = require "neutrino.mistake"
+local scripts = require "neutrino.scripts"
+local value = require "neutrino.compiler.value"
+
+---@class neutrino
+local nt = {}
+
+---@alias nt.TypeName "u32"|"s32"|"u64"|"s64"|"f32"|"f64"|"b64"
+
+--- A site, and the values that exist there at run time.
+---@class nt.Op: nt.Site
+---@field addr integer This lane's address, in the matched space.
+---@field bytes integer
+---@field taken boolean At a branch.
+---@field inputs any[] As they were before the instruction.
+---@field outputs any[] Only in a probe that fires after it.
+
+local BOOLEANS = { ["true"] = true, yes = true, on = true, ["1"] = true, ["false"] = false, no = false, off = false, ["0"] = false }
+
+---@param setting nt.Setting
+---@param default any
+---@return any
+local function typed_as(setting, default)
+  local typed = setting.value ---@type any
+  if type(default) == "number" then typed = tonumber(typed) end
+  if type(default) == "boolean" then typed = BOOLEANS[typed:lower()] end
+  if typed == nil or typed ~= typed then
+    local expected = type(default) == "number" and "a number" or "true or false"
+    error(("--set %s: expected %s, got '%s'"):format(setting.name, expected, setting.value), 0)
+  end
+  return typed
+end
+
+--- A value that `--set NAME=VALUE` can change. It has the type of its default.
+---@generic T: number|string|boolean
+---@param name string
+---@param default T
+---@param description string?
+---@return T
+function nt.param(name, default, description)
+  local script = scripts.declaring "nt.param"
+  mistake.need(name, "string", "a parameter's name")
+  if not name:match "^[%a_][%w_-]*$" then mistake.raise("a parameter's name must be one word, got '%s'", name) end
+  mistake.need_one_of(type(default), "number string boolean", "the type of a parameter's default")
+  if description ~= nil then mistake.need(description, "string", "a parameter's description") end
+  table.insert(scripts.parameters, script.name .. "." .. name)
+  local chosen, specific = default, false
+  for _, setting in ipairs(scripts.settings) do
+    if setting.name == name and (setting.script or script.name) == script.name then
+      setting.used = true
+      if setting.script or not specific then chosen = typed_as(setting, default) end
+      specific = specific or setting.script ~= nil
+    end
+  end
+  return chosen
+end
+
+--- A variable of each thread that probes share. It is zero when the kernel starts.
+---@param type nt.TypeName
+---@return integer
+function nt.reg(type)
+  scripts.declaring "nt.reg"
+  local known = value.TYPES[type] or mistake.raise("a register's type must be %s, got %s", value.TYPE_NAMES, mistake.show(type))
+  return setmetatable({ type = known, state = scripts.new_state(known.bits) }, Context.Register) --[[@as any]]
+end
+
+--- Runs `body` on the device at each of `sites`, which are separated by spaces.
+---@param sites string
+---@param options { when: "before"|"after" }
+---@param body fun(op: nt.Op)
+---@overload fun(sites: string, body: fun(op: nt.Op))
+function nt.probe(sites, options, body)
+  local script = scripts.declaring "nt.probe"
+  if body == nil and type(options) ~= "table" then
+    options, body = { when = "before" }, options
+  end
+  mistake.need(sites, "string", "a probe's sites")
+  mistake.need(body, "function", "a probe's body")
+  local when = mistake.options(options, "when", "nt.probe").when or "before"
+  mistake.need_one_of(when, "before after", "when")
+  local added, problem = core.try(core.call.probes_add, scripts.probe_set, sites, when == "after", script.index)
+  if not added then mistake.raise("%s", problem) end
+  table.insert(scripts.probes, { sites = sites, body = body, after = when == "after", script = script.index })
+end
+
+--- Runs `callback` on the host.
+---@param event "report"
+---@param callback fun(run: nt.Run)
+---@overload fun(event: "launch", callback: fun(launch: nt.Launch))
+---@overload fun(event: "result", callback: fun(launch: nt.Launch): any)
+---@overload fun(event: "finish", callback: fun())
+function nt.on(event, callback)
+  local script = scripts.declaring "nt.on"
+  mistake.need_one_of(event, "launch result finish report", "an event")
+  mistake.need(callback, "function", "a callback")
+  script.callbacks[event] = script.callbacks[event] or {}
+  table.insert(script.callbacks[event], callback)
+end
+
+--- Loads another script, once in a run. Its callbacks run before this one's.
+---@param name string A path from this script's folder, or a bundled probe.
+function nt.use(name)
+  local script = scripts.declaring "nt.use"
+  mistake.need(name, "string", "a script's name")
+  local source = scripts.find(name, script.source.path:match "^(.*)/")
+  if not source then return mistake.raise("no script is called '%s'", name) end
+  scripts.load(source)
+end
+
+--- Records that threads append.
+---@param name string
+---@param fields string[] Each is "NAME:TYPE".
+---@param options { durable: boolean? }? A durable log survives a kernel that faults.
+---@return nt.Log
+function nt.log(name, fields, options) return maps.log(name, fields, options) end
+
+--- A record for each thread, warp or block.
+---@param name string
+---@param fields string[] Each is "NAME:TYPE".
+---@param options { per: "thread"|"warp"|"block" }?
+---@return nt.Array
+function nt.array(name, fields, options) return maps.array(name, fields, options) end
+
+--- Sums over a launch, or over each of its sites.
+---@param name string
+---@param fields string[] Each is "NAME:TYPE".
+---@param options { per: "kernel"|"site" }?
+---@return nt.Counter
+function nt.counter(name, fields, options) return maps.counter(name, fields, options) end
+
+--- Bins points as they come, for `run:plot`.
+---@param options table?
+---@return neutrino.Density
+function nt.density(options) return require("neutrino.plot").density(options) end
+
+-- These three also work on the host.
+
+--- The quotient of two integers, rounded downward. It is 0 for a divisor of 0.
+---@param a integer
+---@param b integer
+---@return integer
+function nt.div(a, b)
+  if not int64.is(a) or not int64.is(b) then mistake.raise("nt.div needs integers, got %s and %s", mistake.show(a), mistake.show(b)) end
+  return (int64.divide(a, b))
+end
+
+--- How many of an integer's 64 bits are set.
+---@param bits integer
+---@return integer
+function nt.popcount(bits)
+  if not int64.is(bits) then mistake.raise("nt.popcount needs an integer, got %s", mistake.show(bits)) end
+  return int64.popcount(bits)
+end
+
+--- False for infinities and NaN.
+---@param number number|boolean
+---@return boolean
+function nt.finite(number) return type(number) ~= "number" or math.abs(number) < math.huge end
+
+---@param name string
+---@return any
+local function on_device(name)
+  return function() mistake.raise("nt.%s works only inside a probe's body", name) end
+end
+
+--- Cycles on this SM, read after `value` has arrived.
+---@type fun(value: any?): integer
+nt.clock = on_device "clock"
+
+--- Nanoseconds since the run began, by the timer that all SMs share.
+---@type fun(): integer
+nt.time = on_device "time"
+
+--- This SM, from 0.
+---@type fun(): integer
+nt.sm = on_device "sm"
+
+--- This block in its grid, from 0.
+---@type fun(): integer
+nt.block = on_device "block"
+
+--- This warp in its block, from 0.
+---@type fun(): integer
+nt.warp = on_device "warp"
+
+--- This thread in its block, from 0.
+---@type fun(): integer
+nt.thread = on_device "thread"
+
+--- This thread in its warp, from 0.
+---@type fun(): integer
+nt.lane = on_device "lane"
+
+--- A mask of the lanes in which the probe fires.
+---@type fun(): integer
+nt.active = on_device "active"
+
+--- A mask of the firing lanes in which `condition` holds.
+---@type fun(condition: boolean): integer
+nt.ballot = on_device "ballot"
+
+--- A mask of the firing lanes that hold the same `value` as this one.
+---@type fun(value: number|boolean): integer
+nt.match = on_device "match"
+
+--- Whether this is the first firing lane, of `mask` if it is given.
+---@type fun(mask: integer?): boolean
+nt.leader = on_device "leader"
+
+--- `value` as another lane holds it, or this lane's own if the probe does not fire there.
+---@type fun(value: number, lane: integer): number
+nt.shuffle = on_device "shuffle"
+
+--- Combines `value` over the firing lanes, by default with "add".
+---@type fun(value: number, operation: "add"|"min"|"max"|"and"|"or"|"xor"|nil): number
+nt.reduce = on_device "reduce"
+
+--- Whether the bytes lie in memory that the program had allocated at the launch.
+---@type fun(address: integer, bytes: integer?): boolean
+nt.allocated = on_device "allocated"
+
+--- Hand-written PTX. %0, %1... are its outputs and then its inputs. Returns the outputs.
+---@type fun(ptx: string, types: { outputs: string[]?, inputs: string[]? }?, ...: any): ...
+nt.asm = on_device "asm"
+
+freeze.opaque[nt] = "nt"
+for name, fn in pairs(nt) do
+  freeze.opaque[fn], interpreter.intrinsics[fn] = "nt." .. name, builtins[name]
+end
+
+return setmetatable(nt, {
+  __index = function(_, name)
+    local message = ("nt has no %s; docs/lua-api.md lists what it has"):format(mistake.show(name))
+    -- In a probe's body, the compiler knows the line.
+    return scripts.current and mistake.raise("%s", message) or error(message, 0)
+  end,
+})

@@ -1,0 +1,85 @@
+--- JSON through dkjson, with keys in a steady order and numbers that survive the trip.
+local dkjson = require "dkjson"
+
+local json = {}
+
+json.null = dkjson.null
+
+local Number = { __tojson = function(number) return number.text end }
+
+--- Marks a table as an object even when empty. Its keys are written in `order`, and the rest sorted.
+---@generic T: table
+---@param fields T
+---@param order string? Keys, separated by spaces.
+---@return T
+function json.object(fields, order) return setmetatable(fields, { __jsontype = "object", order = order }) end
+
+---@param number number
+---@return any
+local function exact(number)
+  if number ~= number or math.abs(number) == math.huge then return json.null end
+  local whole = number == math.floor(number) and math.abs(number) < 2 ^ 63
+  local short = (whole and "%.0f" or "%.15g"):format(number)
+  return setmetatable({ text = tonumber(short) == number and short or ("%.17g"):format(number) }, Number)
+end
+
+--- JSON holds only Unicode, so a byte that is not part of a character becomes U+FFFD.
+---@param text string
+---@return string
+local function unicode(text)
+  return (text:gsub("[\128-\255][\128-\191]*", function(sequence)
+    local valid = sequence:match "^[\194-\223]."
+      or sequence:match "^\224[\160-\191]."
+      or sequence:match "^[\225-\236\238\239].."
+      or sequence:match "^\237[\128-\159]."
+      or sequence:match "^\240[\144-\191].."
+      or sequence:match "^[\241-\243]..."
+      or sequence:match "^\244[\128-\143].."
+      or ""
+    return valid .. ("\239\191\189"):rep(#sequence - #valid)
+  end))
+end
+
+---@param value any
+---@param clean fun(text: string): string
+---@return any
+local function prepare(value, clean)
+  if type(value) == "number" then return exact(value) end
+  if type(value) == "string" then return clean(value) end
+  if type(value) ~= "table" or value == json.null then return value end
+  local marked = getmetatable(value) or {}
+  local copy, order, rest = {}, {}, {}
+  for key, held in pairs(value) do
+    copy[type(key) == "string" and clean(key) or key] = prepare(held, clean)
+  end
+  for key in (marked.order or ""):gmatch "%S+" do
+    order[#order + 1], order[key] = key, true
+  end
+  for key in pairs(copy) do
+    if type(key) == "string" and not order[key] then rest[#rest + 1] = key end
+  end
+  if #rest + #order == 0 and marked.__jsontype ~= "object" then return copy end
+  table.sort(rest)
+  for _, key in ipairs(rest) do
+    order[#order + 1] = key
+  end
+  return setmetatable(copy, { __jsontype = "object", __jsonorder = order })
+end
+
+---@param value any
+---@param keep_bytes boolean? For files that only Neutrino reads, whose paths and sources need not be Unicode.
+---@return string
+function json.encode(value, keep_bytes)
+  return dkjson.encode(prepare(value, keep_bytes and tostring or unicode), { indent = true }) .. "\n"
+end
+
+--- Nulls become nil.
+---@param text string
+---@param name string For the error.
+---@return any
+function json.decode(text, name)
+  local value, _, problem = dkjson.decode(text)
+  return value or error(("%s is not JSON: %s"):format(name, problem), 0)
+end
+
+return json

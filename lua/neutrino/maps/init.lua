@@ -1,0 +1,201 @@
+--- Declares logs, arrays and counters. The compiler implements their writing methods, and read.lua the rest.
+local core = require "neutrino.core"
+local ffi = require "ffi"
+local freeze = require "neutrino.compiler.freeze"
+local interpreter = require "neutrino.compiler.interpreter"
+local layout = require "neutrino.maps.layout"
+local mistake = require "neutrino.mistake"
+local read = require "neutrino.maps.read"
+local scripts = require "neutrino.scripts"
+local value = require "neutrino.compiler.value"
+local writes = require "neutrino.compiler.map_writes"
+
+local maps = {}
+
+---@class nt.Field
+---@field name string
+---@field type_name nt.TypeName
+---@field type nt.Type
+---@field offset integer
+---@field state string? The register that holds a counter's field until the thread ends.
+---@field method string? How an array's field is written.
+
+---@class nt.Map
+---@field kind "log"|"array"|"counter"
+---@field name string
+---@field index integer From 0.
+---@field per string?
+---@field durable boolean
+---@field fields nt.Field[]
+---@field fields_by_name table<string, nt.Field>
+---@field field_names string
+---@field stride integer
+---@field record ffi.ctype*
+
+---@alias nt.Scope nt.Launch|nt.Kernel|nt.Run
+
+---@class nt.Records: nt.Map
+---@field save fun(self: nt.Records, fields: table<string, number>) On the device.
+---@field records fun(self: nt.Records, scope: nt.Scope): fun(): table Rows of the fields, with `launch`, `site`, `block` and `thread`.
+---@field batches fun(self: nt.Records, scope: nt.Scope): fun(): any, integer, nt.Launch FFI arrays from 0, each valid until the next.
+---@field dropped fun(self: nt.Records, scope: nt.Scope): integer
+
+---@class nt.Log: nt.Records
+
+---@class nt.Array: nt.Records
+---@field min fun(self: nt.Array, fields: table<string, number>) On the device.
+---@field max fun(self: nt.Array, fields: table<string, number>) On the device.
+
+---@class nt.Counter: nt.Map
+---@field add fun(self: nt.Counter, fields: table<string, number>) On the device.
+---@field total fun(self: nt.Counter, scope: nt.Scope): table<string, number>
+---@field totals fun(self: nt.Counter, scope: nt.Scope, by: "kernel"|"line"|"site"|"process"): table[]|fun(): table
+
+--- Names that rows use for themselves.
+local RESERVED = {
+  log = "launch site block thread",
+  array = "launch site block thread",
+  counter = "kernel site file line host pid rank",
+}
+
+---@param kind string
+---@param on_device table<string, fun(context: nt.Context, map: nt.Map, record: any)>
+---@param on_host table<string, function>
+---@return table metatable
+local function class(kind, on_device, on_host)
+  local methods, names = {}, {}
+  local metatable = { __index = methods }
+  local function misuse(name) return ("expected %s:%s, with a colon"):format(kind, name) end
+  for name, compile in pairs(on_device) do
+    methods[name] = function() mistake.raise("%s:%s works only inside a probe's body", kind, name) end
+    interpreter.intrinsics[methods[name]] = function(context, map, record)
+      if getmetatable(map) ~= metatable then error(misuse(name), 0) end
+      compile(context, map, record)
+    end
+  end
+  for name, method in pairs(on_host) do
+    methods[name] = function(map, ...)
+      if getmetatable(map) ~= metatable then mistake.raise("%s", misuse(name)) end
+      return method(map, ...)
+    end
+  end
+  for name, method in pairs(methods) do
+    freeze.opaque[method], names[#names + 1] = kind .. ":" .. name, name
+  end
+  table.sort(names)
+  freeze.opaque[metatable], metatable.method_names = kind, table.concat(names, ", ")
+  return metatable
+end
+
+---@param method "save"|"min"|"max"
+---@return fun(context: nt.Context, map: nt.Map, record: any)
+local function updating(method)
+  return function(context, map, record) writes.update(context, map, method, record) end
+end
+
+local READERS = { records = read.records, batches = read.batches, dropped = read.dropped }
+
+local CLASSES = {
+  log = class("log", { save = writes.append }, READERS),
+  array = class("array", { save = updating "save", min = updating "min", max = updating "max" }, READERS),
+  counter = class("counter", { add = writes.add }, { total = read.total, totals = read.totals }),
+}
+
+---@param kind string
+---@param spelling any
+---@return nt.Field
+local function parse_field(kind, spelling)
+  local name, type_name = tostring(spelling):match "^%s*([%a_][%w_]*)%s*:%s*(%w+)%s*$"
+  if not name then mistake.raise('a field must be written "NAME:TYPE", got %s', mistake.show(spelling)) end
+  if not value.TYPES[type_name] then mistake.raise("the type of field '%s' must be %s, got '%s'", name, value.TYPE_NAMES, type_name) end
+  if (" " .. RESERVED[kind] .. " "):find(" " .. name .. " ", 1, true) then
+    mistake.raise("a field cannot be called '%s': the rows of a %s have that already", name, kind)
+  end
+  return { name = name, type_name = type_name, type = value.TYPES[type_name], offset = 0 }
+end
+
+---@param kind "log"|"array"|"counter"
+---@param name any
+---@param spellings any
+---@param per string?
+---@param durable boolean?
+---@return any
+local function declare(kind, name, spellings, per, durable)
+  local script = scripts.declaring("nt." .. kind)
+  mistake.need(name, "string", "a map's name")
+  mistake.need(spellings, "table", "a map's list of fields")
+  if script.names[name] then mistake.raise("this script already has a map called '%s'", name) end
+  if #scripts.maps == core.C.SPLICE_MAX_MAPS then mistake.raise("a run may have at most %d maps", #scripts.maps) end
+  if #spellings == 0 or #spellings > layout.MOST_FIELDS then
+    mistake.raise('a map needs a list of 1 to %d fields, such as { "bytes:u64" }', layout.MOST_FIELDS)
+  end
+  local map = { kind = kind, name = name, index = #scripts.maps, per = per, durable = durable or false, fields = {}, fields_by_name = {} }
+  local names = {}
+  for index, spelling in ipairs(spellings) do
+    local field = parse_field(kind, spelling)
+    if map.fields_by_name[field.name] then mistake.raise("field '%s' is declared twice", field.name) end
+    field.state = per == "kernel" and scripts.new_state(field.type.bits) or nil
+    map.fields[index], map.fields_by_name[field.name], names[index] = field, field, field.name
+  end
+  map.field_names, map.record = table.concat(names, ", "), layout.record_type(kind, map.fields)
+  map.stride, freeze.opaque[map.record] = ffi.sizeof(map.record), "record"
+  local first, second = layout.regions(map)
+  core.call.probes_set_stride(scripts.probe_set, first, kind == "log" and layout.CURSOR_STRIDE or map.stride)
+  core.call.probes_set_stride(scripts.probe_set, second, kind == "log" and map.stride or 0)
+  script.names[name], scripts.maps[map.index + 1] = true, map
+  return setmetatable(map, CLASSES[kind])
+end
+
+---@param name any
+---@param fields any
+---@param options any
+---@return nt.Log
+function maps.log(name, fields, options)
+  local durable = mistake.options(options, "durable", "nt.log").durable or false
+  mistake.need(durable, "boolean", "durable")
+  return declare("log", name, fields, nil, durable)
+end
+
+---@param name any
+---@param fields any
+---@param options any
+---@return nt.Array
+function maps.array(name, fields, options)
+  local per = mistake.options(options, "per", "nt.array").per or "thread"
+  mistake.need_one_of(per, "thread warp block", "an array's per")
+  return declare("array", name, fields, per)
+end
+
+---@param name any
+---@param fields any
+---@param options any
+---@return nt.Counter
+function maps.counter(name, fields, options)
+  local per = mistake.options(options, "per", "nt.counter").per or "kernel"
+  mistake.need_one_of(per, "kernel site", "a counter's per")
+  return declare("counter", name, fields, per)
+end
+
+--- Fills in a `struct map_info`.
+---@param map nt.Map
+---@param info any
+function maps.describe(map, info)
+  info.kind, info.per = core.C["MAP_" .. map.kind:upper()], core.C["PER_" .. (map.per or "kernel"):upper()]
+  info.stride, info.durable = map.stride, map.durable
+  for index, field in ipairs(map.fields) do
+    if field.type.kind == "f" then info.float_fields = info.float_fields + 2 ^ (index - 1) end
+  end
+end
+
+--- What a reader of the map's records must agree with their writer on.
+---@param map nt.Map
+---@return string
+function maps.signature(map)
+  local fields = {}
+  for index, field in ipairs(map.fields) do
+    fields[index] = field.name .. ":" .. field.type_name
+  end
+  return ("%s %s%s (%s)"):format(map.kind, map.name, map.per and " per " .. map.per or "", table.concat(fields, ", "))
+end
+
+return maps

@@ -1,0 +1,98 @@
+--- A row of the report: one kernel's code under one label.
+local list = require "neutrino.list"
+local mistake = require "neutrino.mistake"
+local scripts = require "neutrino.scripts"
+
+--- Inside the program a kernel has only what describes its code; the counts are the report's.
+---@class nt.Kernel
+---@field id string A hash of its code.
+---@field name string
+---@field symbol string
+---@field label string Unique in the run.
+---@field instructions integer In its PTX.
+---@field registers integer Unprobed, as are the next three.
+---@field spill_bytes integer
+---@field shared_bytes integer
+---@field blocks_per_sm integer At its first launch.
+---@field launches integer
+---@field chosen integer
+---@field probed integer
+---@field unprobed_reason string?
+---@field dropped integer
+---@field lost integer
+---@field lost_reason string?
+---@field unknown_tensor_copies integer
+---@field time_ns integer Of its unprobed launches.
+---@field probed_time_ns integer
+---@field metrics table<string, number>
+---@field lines { file: string, line: integer, metrics: table<string, number> }[]
+---@field code nt.KernelCode
+---@field run nt.Run?
+---@field first_launch { issued_ns: number, order: integer, block: integer[] }
+---@field members { process: nt.Process, numbers: integer[] }[] Its launches.
+---@field lines_by_place table<string, table>
+local Kernel = {}
+Kernel.__index = Kernel
+
+---@param code nt.KernelCode
+---@param label string
+---@param run nt.Run?
+---@return nt.Kernel
+function Kernel.new(code, label, run)
+  local kernel = setmetatable({ code = code, label = label, run = run }, Kernel)
+  for name in ("id name symbol instructions registers spill_bytes shared_bytes"):gmatch "%S+" do
+    kernel[name] = code[name]
+  end
+  if run then
+    for name in ("launches chosen probed dropped lost unknown_tensor_copies time_ns probed_time_ns"):gmatch "%S+" do
+      kernel[name] = 0
+    end
+    kernel.metrics, kernel.lines, kernel.members, kernel.lines_by_place = {}, {}, {}, {}
+  end
+  return kernel
+end
+
+---@param what string
+---@return nt.Run
+function Kernel:need_run(what) return self.run or mistake.raise("%s needs the whole run, so it belongs in a report callback", what) end
+
+--- The sites at which this script's probes fire.
+---@return nt.Site[]|fun(): nt.Site
+function Kernel:sites()
+  local own, all, owners = {}, self.code:sites()
+  for index, site in ipairs(all) do
+    if not scripts.current or bit.band(bit.rshift(owners[index], scripts.current.index), 1) == 1 then own[#own + 1] = site end
+  end
+  return list.of(own)
+end
+
+--- Sets a metric, or with `site`, adds to it and to that site's source line.
+---@param name string
+---@param value number
+---@param options nt.MetricOptions?
+function Kernel:metric(name, value, options)
+  local run = self:need_run "kernel:metric"
+  options = mistake.options(options, "unit basis site", "kernel:metric")
+  value = run.registry:admit(name, value, options)
+  if options.site == nil then
+    self.metrics[name] = value
+    return
+  end
+  local site = self.code:sites()[type(options.site) == "table" and options.site.id or options.site]
+  if not site then mistake.raise("a metric's site must be one of kernel:sites(), got %s", mistake.show(options.site)) end
+  self.metrics[name] = (self.metrics[name] or 0) + value
+  if site.file and site.line then
+    local place = site.line .. ":" .. site.file
+    if not self.lines_by_place[place] then
+      self.lines_by_place[place] = { file = run:relative(site.file), line = site.line, metrics = {} }
+      table.insert(self.lines, self.lines_by_place[place])
+    end
+    local metrics = self.lines_by_place[place].metrics
+    metrics[name] = (metrics[name] or 0) + value
+  end
+end
+
+---@return fun(): nt.Launch?
+function Kernel:probed_launches() return self:need_run("a kernel as a map's scope"):each_launch(self.members, true) end
+
+return Kernel

@@ -1,0 +1,46 @@
+--- The rules that a run's metrics share: one script sets a name, with one unit and basis.
+local mistake = require "neutrino.mistake"
+local scripts = require "neutrino.scripts"
+
+---@class nt.MetricOptions
+---@field unit string? Such as "bytes", "ns", "cycles" or "ratio". By default "count".
+---@field basis "counted"|"measured"|"modelled"|nil By default "counted". On the CPU device, "measured" becomes "modelled".
+---@field site nt.Site|integer|nil Only for a kernel's metric, whose value is then the sum over sites.
+
+---@class nt.Metrics
+---@field names string[] In the order first set.
+---@field info table<string, { unit: string, basis: string }>
+---@field owners table<string, nt.Script>
+---@field time_basis string
+local Metrics = {}
+Metrics.__index = Metrics
+
+---@param time_basis "measured"|"modelled"
+---@return nt.Metrics
+function Metrics.new(time_basis) return setmetatable({ names = {}, info = {}, owners = {}, time_basis = time_basis }, Metrics) end
+
+--- Checks a metric that is being set, and returns its value as a number.
+---@param name any
+---@param value any
+---@param options nt.MetricOptions
+---@return number
+function Metrics:admit(name, value, options)
+  mistake.need(name, "string", "a metric's name")
+  local number = (type(value) == "number" or type(value) == "cdata") and tonumber(value)
+  if not number then mistake.raise("metric '%s' needs a number, got %s", name, mistake.show(value)) end
+  if options.unit ~= nil then mistake.need(options.unit, "string", "a metric's unit") end
+  if options.basis ~= nil then mistake.need_one_of(options.basis, "counted measured modelled", "a metric's basis") end
+  local basis = options.basis == "measured" and self.time_basis or options.basis
+  local info, owner = self.info[name], self.owners[name]
+  if not info then
+    self.names[#self.names + 1], self.owners[name] = name, scripts.current
+    self.info[name] = { unit = options.unit or "count", basis = basis or "counted" }
+  elseif owner ~= scripts.current then
+    mistake.raise("metric '%s' is set by %s too; a name belongs to one script", name, owner.source.shown)
+  elseif (options.unit or info.unit) ~= info.unit or (basis or info.basis) ~= info.basis then
+    mistake.raise("metric '%s' was first given the unit %s and the basis %s", name, info.unit, info.basis)
+  end
+  return number --[[@as number]]
+end
+
+return Metrics

@@ -1,0 +1,105 @@
+--- summary.json: everything that `neutrino show` prints, and that other tools depend on.
+local fs = require "neutrino.fs"
+local json = require "neutrino.json"
+local scripts = require "neutrino.scripts"
+
+local summary = { FORMAT = 1 }
+
+local RUN_KEYS = "format command exit_status complete device scripts kernels metrics plots metric_info checks notices"
+local KERNEL_KEYS = "id name symbol label launches chosen probed unprobed_reason dropped lost lost_reason time_ns probed_time_ns "
+  .. "block instructions registers spill_bytes shared_bytes blocks_per_sm may_round_differently unreached metrics lines"
+
+---@param values table<string, any>
+---@param run nt.Run
+---@return table
+local function in_metric_order(values, run)
+  local copy, order = {}, {}
+  for _, name in ipairs(run.registry.names) do
+    copy[name] = values[name]
+    if values[name] ~= nil and not name:find "%s" then order[#order + 1] = name end
+  end
+  return json.object(copy, table.concat(order, " "))
+end
+
+---@param kernel nt.Kernel
+---@param run nt.Run
+---@return table[]
+local function unreached(kernel, run)
+  local gaps = kernel.code:gaps()
+  for _, gap in ipairs(gaps) do
+    gap.file = gap.file and run:relative(gap.file)
+    json.object(gap, "opcode reason file line ptx_line")
+  end
+  if kernel.unknown_tensor_copies > 0 then
+    local reason = "its tensor map was made on the device, or long before the launch, so it cannot be decoded"
+    table.insert(gaps, json.object({ opcode = "cp.async.bulk.tensor", reason = reason, misses = kernel.unknown_tensor_copies }, "opcode reason"))
+  end
+  return gaps
+end
+
+---@param kernel nt.Kernel
+---@param run nt.Run
+---@return table
+local function describe_kernel(kernel, run)
+  local row = {}
+  for key in KERNEL_KEYS:gmatch "%S+" do
+    row[key] = kernel[key] or json.null
+  end
+  row.block, row.may_round_differently = kernel.first_launch.block, kernel.code:may_round_differently()
+  row.unreached, row.metrics, row.lines = unreached(kernel, run), in_metric_order(kernel.metrics, run), {}
+  for index, line in ipairs(kernel.lines) do
+    row.lines[index] = json.object({ file = line.file, line = line.line, metrics = in_metric_order(line.metrics, run) }, "file line metrics")
+  end
+  table.sort(row.lines, function(a, b) return a.file < b.file or a.file == b.file and a.line < b.line end)
+  return json.object(row, KERNEL_KEYS)
+end
+
+---@param run nt.Run
+---@return string
+function summary.encode(run)
+  local document = {
+    format = summary.FORMAT,
+    command = run.command,
+    exit_status = run.exit_status,
+    complete = run.complete,
+    device = json.object(run.device, "kind name arch multiprocessors"),
+    scripts = {},
+    kernels = {},
+    metrics = in_metric_order(run.metrics, run),
+    plots = {},
+    metric_info = in_metric_order(run.registry.info, run),
+    checks = run.checks,
+    notices = { unpack(run.notices) },
+  }
+  for _, name in ipairs { "time_ns", "probed_time_ns" } do
+    document.metric_info[name] = document.metric_info[name] or { unit = "ns", basis = run.registry.time_basis }
+  end
+  for index, script in ipairs(scripts.loaded) do
+    document.scripts[index] = script.name
+  end
+  for index, kernel in ipairs(run.rows) do
+    document.kernels[index] = describe_kernel(kernel, run)
+  end
+  for _, section in ipairs(run.sections) do
+    for _, file in ipairs(section.files or {}) do
+      table.insert(document.plots, file)
+    end
+  end
+  return json.encode(json.object(document, RUN_KEYS))
+end
+
+--- Reads a run's folder, or a summary.json.
+---@param path string
+---@return table summary, string text
+function summary.read(path)
+  if fs.is_folder(path) and not fs.exists(path .. "/summary.json") then error(path .. " is not a run: it has no summary.json", 0) end
+  path = fs.is_folder(path) and path .. "/summary.json" or path
+  local text = fs.read(path):gsub("^\239\187\191", "")
+  if text:match "^\255\254" or text:match "^\254\255" then error(path .. " is saved as UTF-16; save it as UTF-8", 0) end
+  local document = json.decode(text, path)
+  if type(document) ~= "table" or type(document.format) ~= "number" or type(document.kernels) ~= "table" then error(path .. " is not a run's summary", 0) end
+  if document.format > summary.FORMAT then error(("%s has format %d, which needs a newer Neutrino"):format(path, document.format), 0) end
+  return document, text
+end
+
+return summary

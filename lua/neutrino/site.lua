@@ -1,0 +1,119 @@
+--- Reads the sites and gaps of core/splice/spliced.h.
+local core = require "neutrino.core"
+local ffi = require "ffi"
+
+local site = {}
+
+---@class nt.Site
+---@field id integer From 1, within its kernel.
+---@field kind "entry"|"exit"|"basic_block"|"instruction"
+---@field opcode string? Such as "ld.global.nc.v4.f32".
+---@field class string? integer, float, logic, compare, move, convert, memory, texture, tensor, warp, barrier, fence, branch, call, exit, other or unknown.
+---@field space string? Of its access: global, shared, local, const, param or generic.
+---@field access "load"|"store"|"atomic"|nil
+---@field type string? The opcode's first type, such as "f32".
+---@field bytes integer? In each lane; nil where only known at run time.
+---@field flops integer In each lane.
+---@field file string? The outermost, where code was inlined.
+---@field line integer?
+---@field ptx_line integer
+---@field routine string The symbol of the kernel or device function that holds it.
+---@field instructions integer In its basic block.
+---@field merged integer? Where ptxas should join shared-memory accesses: the joined bytes on the first, 0 on the rest.
+---@field tiled boolean Whether it fires once for each row of a tile.
+
+---@alias nt.SiteFact fun(record: any, strings: any): any
+
+---@param member string
+---@return nt.SiteFact
+local function text(member)
+  return function(record, strings) return record[member] ~= 0 and ffi.string(strings + record[member]) or nil end
+end
+
+---@param member string
+---@return nt.SiteFact
+local function number(member)
+  return function(record) return record[member] end
+end
+
+---@param record any
+---@param name string
+---@return boolean
+local function has(record, name) return bit.band(record.flags, core.C[name]) ~= 0 end
+
+---@type table<string, nt.SiteFact>
+local PUBLIC = {
+  id = number "id",
+  kind = text "kind",
+  opcode = text "opcode",
+  class = text "class_name",
+  space = text "space",
+  access = text "access",
+  type = text "type",
+  bytes = function(record) return record.access ~= 0 and not has(record, "SITE_SIZED_AT_RUN_TIME") and record.bytes or nil end,
+  flops = number "flops",
+  file = text "file",
+  line = function(record) return record.line ~= 0 and record.line or nil end,
+  ptx_line = number "ptx_line",
+  routine = text "function_name",
+  instructions = number "instructions",
+  merged = function(record) return has(record, "SITE_MERGED") and record.merged_bytes or nil end,
+  tiled = function(record) return has(record, "SITE_TILED") end,
+}
+
+--- With those that only the compiler asks for.
+---@type table<string, nt.SiteFact>
+site.FACTS = setmetatable({
+  inputs = text "inputs",
+  outputs = text "outputs",
+  guarded = function(record) return has(record, "SITE_GUARDED") end,
+  conditional = function(record) return has(record, "SITE_CONDITIONAL") end,
+  sized_at_run_time = function(record) return has(record, "SITE_SIZED_AT_RUN_TIME") end,
+}, { __index = PUBLIC })
+
+---@param spliced any
+---@param array string
+---@param type string
+---@return any items, integer count, any strings
+local function items(spliced, array, type)
+  local bytes = ffi.cast("const char *", spliced)
+  return ffi.cast("const " .. type .. " *", bytes + spliced[array].offset), spliced[array].count, bytes + spliced.strings.offset
+end
+
+--- A spliced kernel's sites, and for each a bit for every script that has a probe there.
+---@param spliced any
+---@return nt.Site[], integer[]
+function site.all(spliced)
+  local records, count, strings = items(spliced, "sites", "struct site")
+  local sites, scripts = {}, {}
+  for index = 1, count do
+    sites[index], scripts[index] = {}, records[index - 1].scripts
+    for name, fact in pairs(PUBLIC) do
+      sites[index][name] = fact(records[index - 1], strings)
+    end
+  end
+  return sites, scripts
+end
+
+---@class nt.Gap
+---@field opcode string
+---@field reason string
+---@field file string?
+---@field line integer?
+---@field ptx_line integer
+
+---@param spliced any
+---@return nt.Gap[]
+function site.gaps(spliced)
+  local records, count, strings = items(spliced, "gaps", "struct site_gap")
+  local gaps = {}
+  for index = 1, count do
+    gaps[index] = { reason = text "reason"(records[index - 1], strings) }
+    for _, name in ipairs { "opcode", "file", "line", "ptx_line" } do
+      gaps[index][name] = PUBLIC[name](records[index - 1], strings)
+    end
+  end
+  return gaps
+end
+
+return site

@@ -1,0 +1,70 @@
+--- Which global memory a kernel touches, and when: the densified memory access timeline.
+--- Time runs across and memory up, with a band for each allocation, and shade is the number of accesses.
+---
+---   $ neutrino run dmat -- ./transpose
+---   $ neutrino run dmat --set time=global -- ./transpose    # by the GPU-wide timer, which shows waves of blocks
+---   $ neutrino run dmat --set page=128 -- ./transpose       # finer rows, for more records
+---
+--- Lanes of a warp that touch the same page share one record, at the first one's address. A bulk copy is drawn where
+--- it starts. Thread time leaves out the cycles spent in the probe, but not the load that the probe puts on memory.
+local nt = require "neutrino"
+
+local page = nt.param("page", 4096, "bytes in a row of the plot")
+local time = nt.param("time", "thread", "thread: cycles since each thread began; global: ns by the GPU-wide timer")
+assert(page >= 1 and page % 1 == 0, "page must be a whole number of bytes")
+assert(time == "thread" or time == "global", "time must be thread or global")
+local global = time == "global"
+
+local start = nt.reg "u64"
+local accesses = nt.log("accesses", { "time:s64", "address:b64", "lanes:u32" })
+
+nt.probe("kernel:entry", function()
+  if not global then start = nt.clock() end
+end)
+
+nt.probe("global:load global:store global:atomic", function(op)
+  local now = global and nt.time() or nt.clock()
+  -- An asynchronous copy of no bytes touches nothing.
+  local touches = op.bytes > 0
+  local group = bit.band(nt.match(nt.div(op.addr, page)), nt.ballot(touches))
+  if nt.leader(group) then accesses:save { time = now - start, address = op.addr, lanes = nt.popcount(group) } end
+  if not global then start = start + (nt.clock() - now) end
+end)
+
+--- Counts a launch's records into the density, with a band for each allocation.
+---@param density neutrino.Density
+---@param launch nt.Launch
+---@return integer accesses
+local function count_launch(density, launch)
+  density:bands(function(address)
+    local allocation = launch:allocation(address)
+    if allocation then return allocation.base, allocation.bytes, allocation.name or allocation.arg and "arg " .. allocation.arg end
+  end)
+  local total = 0
+  for records, count in accesses:batches(launch) do
+    for i = 0, count - 1 do
+      density:add(records[i].time, records[i].address, records[i].lanes)
+      total = total + records[i].lanes
+    end
+  end
+  return total
+end
+
+nt.on("report", function(run)
+  local basis = run.device.kind == "cpu" and "modelled on the CPU device" or "measured on " .. run.device.name
+  for kernel in run:kernels() do
+    if kernel.probed > kernel.lost then
+      local density, total = nt.density { y_step = page }, 0
+      for launch in run:launches(kernel) do
+        total = total + count_launch(density, launch)
+      end
+      kernel:metric("dmat.accesses", total)
+      run:plot(kernel.label, density, {
+        subtitle = ("Global memory accesses in %d launch%s; time is %s"):format(kernel.probed, kernel.probed == 1 and "" or "es", basis),
+        labels = { x = global and "time" or "time since the thread began", y = "offset in allocation", count = "accesses" },
+        units = { x = global and "ns" or "cycles", y = "bytes" },
+        dropped = accesses:dropped(kernel),
+      })
+    end
+  end
+end)

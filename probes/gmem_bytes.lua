@@ -1,0 +1,21 @@
+--- Global-memory bytes that each kernel reads, writes and updates atomically.
+---
+---   $ neutrino run gmem_bytes -- ./saxpy
+---
+--- It counts what is requested, including what a cache serves. An atomic counts only as atomic.
+local nt = require "neutrino"
+
+local bytes = nt.counter("bytes", { "load:u64", "store:u64", "atomic:u64" })
+
+nt.probe("global:load global:store global:atomic", function(op) bytes:add { [op.access] = op.bytes } end)
+
+nt.on("report", function(run)
+  for kernel in run:kernels() do
+    if kernel.probed > kernel.lost then
+      local total = bytes:total(kernel)
+      kernel:metric("gmem.read_bytes", total.load, { unit = "bytes" })
+      kernel:metric("gmem.write_bytes", total.store, { unit = "bytes" })
+      kernel:metric("gmem.atomic_bytes", total.atomic, { unit = "bytes" })
+    end
+  end
+end)
