@@ -43,7 +43,8 @@ static void resolve_labels(struct body *body)
     for (uint32_t i = 0; places && i < body->count; i++)
         if (body->steps[i].kind == STEP_LABEL)
             places[body->steps[i].target] = i;
-    for (struct step *step = body->steps; places && step < body->steps + body->count; step++) {
+    /* Backwards, since the ret that a branch leads to is itself a branch until then. */
+    for (struct step *step = body->steps + body->count; places && step-- > body->steps;) {
         if (step->kind != STEP_BRANCH)
             continue;
         step->target = (int32_t)places[step->target];

@@ -136,7 +136,11 @@ struct shape take_shape(struct decoder *d)
 bool take_ordering(struct decoder *d)
 {
     bool ordered = take_choice(d, "relaxed acquire release acq_rel") >= 0;
-    take_choice(d, "cta cluster gpu sys");
+    bool scoped = take_choice(d, "cta cluster gpu sys") >= 0;
+    require(d,
+            scoped == ordered || (d->opcode->op != PTX_OP_LD && d->opcode->op != PTX_OP_ST) ||
+                ptx_has_modifier(d->opcode, "async"),
+            "memory semantics and a scope go together");
     return ordered;
 }
 

@@ -188,7 +188,13 @@ static struct value special_value(struct decoder *d, struct text name, enum ptx_
         return nothing;
     }
     require_target(d, special.sm, special.version, name);
-    if (bits_of(type) > bits_of(special.type) || (type == PTX_PRED) != (special.type == PTX_PRED))
+    require(d, d->opcode->op == PTX_OP_MOV || d->opcode->op == PTX_OP_CVT,
+            "only mov and cvt can read a special register");
+    /* The oldest registers may still be read in part. */
+    bool too_narrow = d->opcode->op == PTX_OP_MOV && special.input.special >= FIRST_TIMED_SPECIAL &&
+                      bits_of(type) < bits_of(special.type);
+    if (bits_of(type) > bits_of(special.type) || too_narrow ||
+        (type == PTX_PRED) != (special.type == PTX_PRED))
         refuse(d, "%.*s is a .%s register", TEXT_ARGS(name), ptx_types[special.type].name);
     if (special.input.special == SPECIAL_RESERVED_SMEM)
         d->builder->program->uses_reserved_shared = true;

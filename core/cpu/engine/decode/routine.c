@@ -73,6 +73,9 @@ static void decode_instruction(struct decoder *d, const struct ptx_statement *st
     else
         refuse(d, "the CPU device does not implement this instruction");
     refuse_untaken_modifiers(d);
+    /* Lanes may meet where a loop falls through, though PTX has no label there. */
+    if (d->opcode->op == PTX_OP_BRA && statement->guard)
+        emit_label(d, new_label(d));
     if (step_count(d) == first)
         emit_nothing(d);
     if (!d->failed)

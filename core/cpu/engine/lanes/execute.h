@@ -4,6 +4,30 @@
 
 #include "cpu/engine/lanes/arithmetic.h"
 #include "cpu/engine/lanes/transfer.h"
+#include "cpu/engine/memory/backing.h"
+
+/* A lane that reads from one that takes no part gets garbage. */
+static void shuffle(struct warp *warp, const struct step *step)
+{
+    const uint32_t *a = input(warp, step, 0), *members = input(warp, step, 3);
+    const words table[VECTORS] = {VECTORS_OF(a)[0], VECTORS_OF(a)[1], VECTORS_OF(a)[2], VECTORS_OF(a)[3]};
+    enum shuffle_mode mode = step->mode.op;
+    EACH_VECTOR (v) {
+        words lane = lane_numbers(v), b = VECTORS_OF(input(warp, step, 1))[v] & 31,
+              c = VECTORS_OF(input(warp, step, 2))[v];
+        words segment = c >> 8 & 31, first = lane & segment, limit = first | (c & 31 & ~segment);
+        words from = mode == SHUFFLE_UP          ? lane - b
+                     : mode == SHUFFLE_DOWN      ? lane + b
+                     : mode == SHUFFLE_BUTTERFLY ? lane ^ b
+                                                 : first | (b & ~segment);
+        words within = (words)(mode == SHUFFLE_UP ? (signed_words)from >= (signed_words)limit
+                                                  : (signed_words)from <= (signed_words)limit);
+        from = (from & within) | (lane & ~within);
+        words present = -((VECTORS_OF(members)[v] & warp->mask) >> from & 1);
+        put(warp, operand(warp, step, 0), v, (look_up(table, from) & present) | (GARBAGE & ~present));
+        put(warp, operand(warp, step, 1), v, within);
+    }
+}
 
 /* A pure step writes every lane, so the inactive ones are put back afterwards. */
 static void run_in_some_lanes(struct warp *warp, const struct step *step, uint32_t mask)
@@ -80,6 +104,7 @@ static const struct lane_code this_lane_code = {
     .ops = {WORD_OPS(X) PAIR_OPS(X) PAIR_TESTS(X) DOUBLE_OPS(X) run_F64_FROM_F32},
     .load = load,
     .store = store,
+    .shuffle = shuffle,
     .execute = execute,
     .blend = blend,
     .equal_lanes = equal_lanes,

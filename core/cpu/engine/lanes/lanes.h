@@ -108,12 +108,17 @@ enum lane_op {
 /* The `op` of a floating-point comparison is the set of outcomes that make it true. */
 enum { ORDER_LESS = 1, ORDER_EQUAL = 2, ORDER_GREATER = 4, ORDER_NONE = 8 };
 
+enum shuffle_mode { SHUFFLE_UP, SHUFFLE_DOWN, SHUFFLE_BUTTERFLY, SHUFFLE_INDEX };
+
 struct lane_code {
     step_function *ops[LANE_OP_COUNT];
 
     /* Like load_each_lane and store_each_lane, to which they leave all but the usual cases. */
     step_function *load;
     step_function *store;
+
+    /* shfl.sync, with its operands in order and an enum shuffle_mode as `op`. */
+    step_function *shuffle;
 
     /* Runs the warp's path up to a step that the scheduler must handle, and sets `step` and `mask`. */
     void (*execute)(struct warp *warp);

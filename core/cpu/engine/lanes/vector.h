@@ -64,6 +64,22 @@ ALWAYS_INLINE words choose(uint32_t lanes, uint32_t vector, words chosen, words 
 #endif
 }
 
+/* The words of a row at these indices. */
+ALWAYS_INLINE words look_up(const words row[VECTORS], words indices)
+{
+#ifdef LANES_USE_AVX2
+    __m256 parts[VECTORS], odd = (__m256)(indices << 28), upper = (__m256)(indices << 27);
+    EACH_VECTOR (v)
+        parts[v] = _mm256_permutevar8x32_ps((__m256)row[v], (__m256i)indices);
+    return (words)_mm256_blendv_ps(_mm256_blendv_ps(parts[0], parts[1], odd),
+                                   _mm256_blendv_ps(parts[2], parts[3], odd), upper);
+#else
+    for (uint32_t i = 0; i < WIDTH; i++)
+        indices[i] = row[indices[i] / WIDTH][indices[i] % WIDTH];
+    return indices;
+#endif
+}
+
 ALWAYS_INLINE words join_quads(quad low, quad high)
 {
 #ifdef LANES_USE_AVX2

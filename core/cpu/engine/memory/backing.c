@@ -14,11 +14,7 @@ static int pattern_file = -1;
 
 void fill_with_garbage(void *memory, size_t size)
 {
-    uint32_t *words = memory;
-    size_t count = (size + 3) / 4;
-#pragma omp simd
-    for (size_t i = 0; i < count; i++)
-        words[i] = GARBAGE;
+    fill_words(memory, GARBAGE, (size + 3) / 4);
 }
 
 static void create_pattern_file(void)

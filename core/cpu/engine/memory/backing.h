@@ -4,9 +4,17 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <wchar.h>
 
 /* A NaN as f32 and f64 and in its upper half, a wild index, and no address. */
 #define GARBAGE UINT32_C(0xfffaddad)
+
+/* The C library picks the host's widest stores for this. */
+static inline void fill_words(uint32_t *words, uint32_t value, size_t count)
+{
+    _Static_assert(sizeof(wchar_t) == sizeof value, "wmemset fills words");
+    wmemset((wchar_t *)words, (wchar_t)value, count);
+}
 
 /* Rounds `size` up to whole words. */
 void fill_with_garbage(void *memory, size_t size);

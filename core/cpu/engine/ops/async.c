@@ -34,13 +34,15 @@ static void reduce_into(const struct piece *piece)
 
 void land(const struct piece *piece)
 {
+    if (piece->landing == LAND_COPY && piece->size == 16 && piece->read == 16) {
+        memmove(piece->to, piece->from, 16);
+        return;
+    }
     if (piece->landing == LAND_REDUCE) {
         reduce_into(piece);
         return;
     }
-    if (piece->read == 16)
-        memmove(piece->to, piece->from, 16);
-    else if (piece->read)
+    if (piece->read)
         memmove(piece->to, piece->from, piece->read);
     for (uint32_t at = piece->read; at < piece->size; at++)
         piece->to[at] = (char)(piece->landing == LAND_WITH_NAN_FILL ? NAN_FILL >> at % 2 * 8 : 0);
@@ -56,22 +58,33 @@ static struct async_copies *copies_of(struct warp *warp)
     return warp->copies;
 }
 
-static void enqueue(struct warp *warp, enum queue queue, uint32_t lane, struct piece piece)
+static struct grouped_piece *add_entries(struct warp *warp, enum queue queue, size_t count)
 {
     struct async_copies *copies = copies_of(warp);
-    struct grouped_piece *entry = buffer_extend(&copies->pending[queue], sizeof *entry);
-    if (!entry)
+    struct grouped_piece *entries = buffer_extend(&copies->pending[queue], count * sizeof *entries);
+    if (!entries)
         fault_out_of_memory(warp->worker);
-    *entry = (struct grouped_piece){piece, lane, copies->committed[queue][lane], copies->serial++};
     copies->done_at = warp->clock + CYCLES_GLOBAL_LOAD;
+    return entries;
+}
+
+static struct grouped_piece *fill_entry(struct async_copies *copies, enum queue queue,
+                                        struct grouped_piece *entry, uint32_t lane)
+{
+    entry->lane = lane;
+    entry->group = copies->committed[queue][lane];
+    entry->serial = copies->serial++;
+    return entry;
 }
 
 void defer(struct completion completion, struct piece piece)
 {
-    if (completion.mbarrier)
+    if (completion.mbarrier) {
         defer_to_mbarrier(completion, piece);
-    else
-        enqueue(completion.warp, BULK_QUEUE, completion.lane, piece);
+        return;
+    }
+    struct grouped_piece *entry = add_entries(completion.warp, BULK_QUEUE, 1);
+    fill_entry(completion.warp->copies, BULK_QUEUE, entry, completion.lane)->piece = piece;
 }
 
 /* Lands what these lanes issued before `serial`, but for their `spared` newest groups, the open one among
@@ -135,22 +148,21 @@ static void wait_for_groups(struct warp *warp, const struct step *step)
 /* The sources are the shared address, the global one, and how many bytes to read. */
 static void issue_copy(struct warp *warp, const struct step *step)
 {
-    uint32_t size = step->mode.bytes;
+    const uint32_t *to = input(warp, step, 0), *low = input(warp, step, 1), *high = input(warp, step, 2);
+    const uint32_t *reads = input(warp, step, 3), size = step->mode.bytes;
+    struct grouped_piece *entry = add_entries(warp, PLAIN_QUEUE, count_lanes(warp->mask));
     struct traffic traffic = {0};
     EACH_LANE (lane, warp->mask) {
-        struct piece piece = {.size = size, .read = input(warp, step, 3)[lane]};
-        if (piece.read > size)
-            fault(warp, lane, ENGINE_ILLEGAL_INSTRUCTION, "a copy of %u bytes cannot read %u", size,
-                  piece.read);
-        piece.to = own_shared(warp, lane, input(warp, step, 0)[lane], size, true);
-        if (piece.read) {
-            struct access access = {PTX_SPACE_GLOBAL, wide_input(warp, step, 1, lane), piece.read, size,
-                                    false};
-            struct place place = locate(warp, lane, access);
-            piece.from = place.host;
-            traffic_add(&traffic, place, access.address);
-        }
-        enqueue(warp, PLAIN_QUEUE, lane, piece);
+        uint64_t address = low[lane] | (uint64_t)high[lane] << 32;
+        uint32_t read = reads[lane];
+        if (read > size)
+            fault(warp, lane, ENGINE_ILLEGAL_INSTRUCTION, "a copy of %u bytes cannot read %u", size, read);
+        char *host = own_shared(warp, lane, to[lane], size, true);
+        const char *from = read ? readable_global(warp, lane, address, read, size) : NULL;
+        if (read)
+            traffic_add(&traffic, PTX_SPACE_GLOBAL, address);
+        fill_entry(warp->copies, PLAIN_QUEUE, entry++, lane)->piece =
+            (struct piece){.to = host, .from = from, .size = size, .read = read};
     }
     traffic_charge(warp, &traffic, false);
 }

@@ -124,7 +124,7 @@ static void update(struct warp *warp, const struct step *step)
         struct access access = access_of(warp, step, lane, true);
         struct place place = locate_atomic(warp, lane, access);
         changed |= update_cell(warp, step, place, lanes, olds);
-        traffic_add(&traffic, place, access.address);
+        traffic_add(&traffic, place.space, access.address);
         hash = mix_poll(hash, access.address + olds[lane] * 3);
         left &= ~lanes;
     }

@@ -5,7 +5,6 @@
 #include "cpu/engine/ops/families.h"
 #include "cpu/engine/run/machine.h"
 
-enum { SHUFFLE_UP, SHUFFLE_DOWN, SHUFFLE_BUTTERFLY, SHUFFLE_INDEX };
 enum { VOTE_ALL, VOTE_ANY, VOTE_UNIFORM, VOTE_BALLOT };
 enum { MATCH_ANY, MATCH_ALL };
 
@@ -23,9 +22,7 @@ static void write_lanes(struct warp *warp, const struct step *step, uint32_t ind
                         uint32_t value)
 {
     _Alignas(32) uint32_t row[LANES];
-#pragma omp simd
-    for (uint32_t lane = 0; lane < LANES; lane++)
-        row[lane] = value;
+    fill_words(row, value, LANES);
     warp->worker->launch->code->blend(operand(warp, step, index), row, lanes);
 }
 
@@ -52,42 +49,33 @@ static struct value word_and_flag(struct decoder *d)
 
 static void take_sync(struct decoder *d)
 {
-    require(d, take(d, "sync"), "the form without .sync does not exist from sm_70 on");
+    require(d, take(d, "sync"), "expected .sync");
 }
 
-/* A lane that reads from one that takes no part gets garbage. */
-static void shuffle(struct warp *warp, const struct step *step)
+/* For shfl and vote, whose old forms have no member mask and take whichever lanes are active. */
+static row_id take_members(struct decoder *d, uint32_t position)
 {
-    const uint32_t *a = input(warp, step, 0), *b = input(warp, step, 1), *c = input(warp, step, 2);
-    const uint32_t *members = input(warp, step, 3);
-    _Alignas(32) uint32_t values[LANES], valid[LANES];
-    for (int32_t lane = 0; lane < LANES; lane++) {
-        int32_t amount = (int32_t)(b[lane] & 31), segment = (int32_t)(c[lane] >> 8 & 31);
-        int32_t first = lane & segment, limit = first | ((int32_t)(c[lane] & 31) & ~segment);
-        int32_t from = step->mode.op == SHUFFLE_UP          ? lane - amount
-                       : step->mode.op == SHUFFLE_DOWN      ? lane + amount
-                       : step->mode.op == SHUFFLE_BUTTERFLY ? lane ^ amount
-                                                            : first | (amount & ~segment);
-        bool within = step->mode.op == SHUFFLE_UP ? from >= limit : from <= limit;
-        from = within ? from : lane;
-        values[lane] = (members[lane] & warp->mask) >> from & 1 ? a[from] : GARBAGE;
-        valid[lane] = predicate(within);
-    }
-    warp->worker->launch->code->blend(operand(warp, step, 0), values, warp->mask);
-    warp->worker->launch->code->blend(operand(warp, step, 1), valid, warp->mask);
+    if (take(d, "sync"))
+        return expect_operands(d, position + 1, position + 1) ? word_source(d, position) : ROW_ZERO;
+    require(d, d->ptx->target.sm < 70 || d->ptx->version < 64,
+            "the form without .sync does not exist from sm_70 on");
+    expect_operands(d, position, position);
+    row_id active = temporary(d);
+    emit(d, STEP_MASKED, read_active_mask, ROWS(active), NO_ROWS);
+    return active;
 }
 
 void decode_shuffle(struct decoder *d)
 {
-    take_sync(d);
+    row_id members = take_members(d, 4);
     take_type(d, TYPE(B32));
     int op = take_choice(d, "up down bfly idx");
     require(d, op >= 0, "expected .up, .down, .bfly or .idx");
-    if (!expect_operands(d, 5, 5))
+    if (d->failed)
         return;
     struct value to = word_and_flag(d);
-    emit(d, STEP_SYNC, shuffle, ROWS(to.low, to.high),
-         ROWS(word_source(d, 1), word_source(d, 2), word_source(d, 3), word_source(d, 4)))
+    emit(d, STEP_SYNC, lane_code()->shuffle, ROWS(to.low, to.high),
+         ROWS(word_source(d, 1), word_source(d, 2), word_source(d, 3), members))
         ->mode.op = (uint8_t)op;
 }
 
@@ -105,14 +93,12 @@ static void vote(struct warp *warp, const struct step *step)
 
 void decode_vote(struct decoder *d)
 {
-    take_sync(d);
+    row_id members = take_members(d, 2);
     int op = take_choice(d, "all any uni ballot");
     require(d, op >= 0, "expected .all, .any, .uni or .ballot");
     enum ptx_type type = take_type(d, op == VOTE_BALLOT ? TYPE(B32) : TYPE(PRED));
-    if (expect_operands(d, 3, 3))
-        emit(d, STEP_SYNC, vote, ROWS(destination(d, 0, type).low),
-             ROWS(source(d, 1, PTX_PRED).low, word_source(d, 2)))
-            ->mode.op = (uint8_t)op;
+    emit(d, STEP_SYNC, vote, ROWS(destination(d, 0, type).low), ROWS(source(d, 1, PTX_PRED).low, members))
+        ->mode.op = (uint8_t)op;
 }
 
 static uint32_t peers_of(const struct warp *warp, const struct step *step, uint32_t lane)

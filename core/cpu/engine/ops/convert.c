@@ -172,12 +172,24 @@ static void take_modifiers(struct decoder *d, struct mode *mode)
     bool narrows = !from_float || bits_of(element_type(mode->type)) < bits_of(element_type(mode->from));
     require(d, to_float ? rounding >= 0 || !narrows : integral >= 0 || !from_float,
             "a rounding modifier is needed");
+    require(d, rounding < 0 || narrows || mode->type != PTX_F64, "there is nothing to round");
     mode->rounding = (uint8_t)(integral >= 0 ? integral : rounding >= 0 ? rounding : ROUND_NEAREST);
     mode->flags = (integral >= 0 ? TO_INTEGRAL : 0) | (take(d, "sat") ? SATURATES : 0);
     if ((mode->type == PTX_F32 || mode->from == PTX_F32) && take(d, "ftz"))
         mode->flags |= FLUSHES;
     if (to_float && from_float)
         mode->flags |= (take(d, "relu") ? RELU : 0) | (take(d, "satfinite") ? STAYS_FINITE : 0);
+}
+
+/* What depends on the types together, which the table of requirements cannot say. */
+static void check_target(struct decoder *d, struct mode mode)
+{
+    if ((mode.type == PTX_BF16 || mode.from == PTX_BF16) && mode.type != PTX_F32 && mode.from != PTX_F32)
+        require_target(d, 90, 78, text_of("bf16 with another type than f32"));
+    if (mode.from == PTX_BF16)
+        require_target(d, 80, 71, text_of("a conversion from bf16"));
+    if (mode.flags & STAYS_FINITE && bits_of(element_type(mode.type)) > 8)
+        require_target(d, 0, 81, text_of("satfinite"));
 }
 
 void decode_convert(struct decoder *d)
@@ -189,6 +201,7 @@ void decode_convert(struct decoder *d)
     struct mode mode = {.type = take_type(d, CONVERTIBLE)};
     mode.from = take_type(d, CONVERTIBLE & ~TYPE(TF32));
     take_modifiers(d, &mode);
+    check_target(d, mode);
     require(d, ptx_types[mode.type].packed == ptx_types[mode.from].packed || mode.from == PTX_F32,
             "these types cannot be converted");
     uint32_t count = ptx_types[mode.type].packed > ptx_types[mode.from].packed ? 2 : 1;

@@ -182,6 +182,8 @@ static void take_modifiers(struct decoder *d, struct mode *mode)
     int rounding = exact ? take_choice(d, half ? "rn" : "rn rz rm rp") : -1;
     bool approximate =
         form->slow && rounding < 0 && take_choice(d, mode->op == PTX_OP_DIV ? "approx full" : "approx") >= 0;
+    require(d, !approximate || mode->type != PTX_F64 || form->f64_lanes == NO_LANES,
+            "there is no approximate form for .f64");
     require(d, rounding >= 0 || approximate || !(form->slow || mode->op == PTX_OP_FMA),
             "a rounding modifier or .approx is needed");
     mode->rounding = rounding < 0 ? ROUND_NEAREST : (uint8_t)rounding;

@@ -188,6 +188,8 @@ static void decode_arrival(struct decoder *d, struct mode mode)
     mode.flags = (take(d, "expect_tx") ? WITH_BYTES : 0) | (take(d, "noComplete") ? NO_COMPLETION : 0);
     if (!expect_operands(d, mode.flags ? 3 : 2, 3))
         return;
+    if (d->statement->operand_count == 3 && !mode.flags)
+        require_target(d, 90, 78, text_of("a count"));
     struct value to = destination(d, 0, PTX_B64), address = folded_address(d, 1, mode.space);
     emit(d, STEP_TIMED, arrive, ROWS(to.low, to.high),
          ROWS(address.low, address.high,

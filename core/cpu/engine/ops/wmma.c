@@ -58,7 +58,7 @@ static void move_lane(struct warp *warp, const struct step *step, uint32_t lane,
         char *held = (char *)&operand(warp, step, (writes ? 3 : 0) + byte / 4)[lane] + byte % 4;
         memcpy(writes ? place.host : held, writes ? held : place.host, size);
         if (byte == 0)
-            traffic_add(traffic, place, address);
+            traffic_add(traffic, place.space, address);
     }
 }
 

@@ -184,14 +184,6 @@ void note_poll(struct warp *warp, uint64_t hash)
     warp->polls[0] = (struct poll){warp->step, hash};
 }
 
-void traffic_add(struct traffic *traffic, struct place place, uint64_t address)
-{
-    if (place.space != PTX_SPACE_GLOBAL)
-        return;
-    traffic->sectors += address / SECTOR_BYTES != traffic->last_sector;
-    traffic->last_sector = address / SECTOR_BYTES;
-}
-
 void traffic_charge(struct warp *warp, const struct traffic *traffic, bool waits)
 {
     if (!traffic->sectors || warp->step->mode.space == PTX_SPACE_CONST)
@@ -250,7 +242,7 @@ void load_each_lane(struct warp *warp, const struct step *step)
         struct place place = locate(warp, lane, access);
         union lane_bytes piece = {0};
         read_piece(&piece, place, step->mode.bytes);
-        traffic_add(&traffic, place, access.address);
+        traffic_add(&traffic, place.space, access.address);
         hash = mix_poll(hash, access.address + piece.wide * 3);
         for (uint32_t i = 0; i < step->destination_count; i++)
             operand(warp, step, i)[lane] =
@@ -284,7 +276,7 @@ void store_each_lane(struct warp *warp, const struct step *step)
                 piece.words[i] = word;
         }
         write_piece(&piece, place, step->mode.bytes);
-        traffic_add(&traffic, place, access.address);
+        traffic_add(&traffic, place.space, access.address);
     }
     traffic_charge(warp, &traffic, false);
 }

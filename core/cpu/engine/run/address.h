@@ -3,6 +3,7 @@
 #define NEUTRINO_CPU_ENGINE_ADDRESS_H
 
 #include "cpu/engine/run/machine.h"
+#include "cpu/engine/run/timing.h"
 
 struct access {
     enum ptx_space space;
@@ -56,6 +57,16 @@ static inline const struct window *window_at(const struct warp *warp, uint64_t a
     return address - entry->start < entry->size ? entry : find_window(warp->worker, entry, address);
 }
 
+/* A quick locate() for reading global memory. */
+static inline const char *readable_global(struct warp *warp, uint32_t lane, uint64_t address, uint32_t size,
+                                          uint32_t alignment)
+{
+    const struct window *window = window_at(warp, address);
+    if (window && size <= window->size - (address - window->start) && !(address & (alignment - 1)))
+        return window->host + (address - window->start);
+    return locate(warp, lane, (struct access){PTX_SPACE_GLOBAL, address, size, alignment, false}).host;
+}
+
 /* Empties the cache if memory has been freed. */
 void refresh_windows(struct worker *worker);
 
@@ -76,7 +87,14 @@ struct traffic {
     uint32_t sectors;
 };
 
-void traffic_add(struct traffic *traffic, struct place place, uint64_t address);
+static inline void traffic_add(struct traffic *traffic, enum ptx_space space, uint64_t address)
+{
+    if (space != PTX_SPACE_GLOBAL)
+        return;
+    traffic->sectors += address / SECTOR_BYTES != traffic->last_sector;
+    traffic->last_sector = address / SECTOR_BYTES;
+}
+
 void traffic_charge(struct warp *warp, const struct traffic *traffic, bool waits);
 
 /* ld and st: the sources are the address, then what is stored. Each element narrower than a word has a

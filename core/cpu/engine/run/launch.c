@@ -37,49 +37,64 @@ static uint32_t host_cores(void)
 struct shift {
     struct worker worker;
     uint32_t next_processor;
-    uint32_t idle_shifts;
+    uint32_t idle_shifts; /* in a row, with nothing to do but spin */
+    uint32_t spins;
+    uint32_t claimed_count;
+    struct processor *claimed[MAX_SMS];
 };
 
 /* Takes a fair share of neighbouring processors, whose blocks touch neighbouring memory. */
-static uint32_t claim_processors(struct shift *shift, struct processor **claimed)
+static void claim_processors(struct shift *shift)
 {
     struct launch *launch = shift->worker.launch;
     uint32_t workers = launch->workers, share = (launch->unfinished + workers - 1) / workers, count = 0;
     for (uint32_t i = 0; i < launch->processor_count && count < share; i++) {
         struct processor *processor = &launch->processors[shift->next_processor++ % launch->processor_count];
         if (!processor->finished && !atomic_exchange(&processor->claimed, true))
-            claimed[count++] = processor;
+            shift->claimed[count++] = processor;
     }
-    return count;
+    shift->claimed_count = count;
 }
 
-/* False if there was nothing to do but spin. */
-static bool work_shift(struct shift *shift, uint64_t instructions)
+/* Gives each claimed processor a turn. False once the shift should end. */
+static bool go_round(struct shift *shift, uint64_t limit)
 {
     struct worker *worker = &shift->worker;
     struct launch *launch = worker->launch;
-    struct processor *claimed[MAX_SMS];
-    uint32_t count = claim_processors(shift, claimed), spins = 0;
-    uint64_t limit = worker->instructions + instructions;
-    bool worked = false, busy = true;
-    refresh_windows(worker);
-    while (busy && worker->instructions < limit && spins < SPINS_IN_A_SHIFT) {
-        busy = false;
-        for (uint32_t i = 0; i < count && !launch->stopping; i++) {
-            if (claimed[i]->finished)
-                continue;
-            busy = true;
-            if (processor_advance(worker, claimed[i]))
-                worked = true;
-            else
-                spins++;
+    bool busy = false;
+    for (uint32_t i = 0; i < shift->claimed_count; i++) {
+        if (shift->claimed[i]->finished)
+            continue;
+        busy = true;
+        if (processor_advance(worker, shift->claimed[i]))
+            shift->idle_shifts = 0;
+        else
+            shift->spins++;
+        if (launch->stopping || launch->wanting_work || worker->instructions >= limit) {
+            /* The next shift begins where this one broke off, so that none is passed over for ever. */
+            shift->next_processor = shift->claimed[(i + 1) % shift->claimed_count]->index;
+            return false;
         }
     }
-    for (uint32_t i = 0; i < count; i++)
-        claimed[i]->claimed = false;
+    return busy && shift->spins < SPINS_IN_A_SHIFT;
+}
+
+static void work_shift(struct shift *shift, uint64_t instructions)
+{
+    struct worker *worker = &shift->worker;
+    struct launch *launch = worker->launch;
+    uint64_t limit = worker->instructions + instructions;
+    claim_processors(shift);
+    launch->wanting_work = !shift->claimed_count && launch->unfinished >= launch->workers;
+    refresh_windows(worker);
+    shift->idle_shifts++;
+    shift->spins = 0;
+    while (go_round(shift, limit))
+        continue;
+    for (uint32_t i = 0; i < shift->claimed_count; i++)
+        shift->claimed[i]->claimed = false;
     launch->clusters_done += worker->clusters_done;
     worker->clusters_done = 0;
-    return worked;
 }
 
 /* False once the launch is over. */
@@ -90,11 +105,10 @@ static bool take_shift(struct shift *shift, uint64_t instructions)
         return false;
     if (launch->request->cancel && *launch->request->cancel)
         launch_fail(launch, ENGINE_CANCELLED, "cancelled");
-    if (work_shift(shift, instructions))
-        shift->idle_shifts = 0;
-    else if (++shift->idle_shifts > SHIFTS_BEFORE_SLEEP)
+    work_shift(shift, instructions);
+    if (shift->idle_shifts > SHIFTS_BEFORE_SLEEP)
         nanosleep(&(struct timespec){.tv_nsec = SLEEP_NANOSECONDS}, NULL);
-    else
+    else if (shift->idle_shifts)
         sched_yield();
     return launch->unfinished && !launch->stopping;
 }
@@ -149,7 +163,9 @@ static void lead(struct launch *launch)
     struct shift shift = {.worker.launch = launch};
     pthread_t helpers[MAX_SMS];
     uint32_t helper_count = 0;
-    if (take_shift(&shift, FIRST_SHIFT)) {
+    uint64_t warps = launch->cluster_count * launch->cluster_blocks * launch->block_warps;
+    bool looks_long = warps > FIRST_SHIFT / BUFFER_COUNT(launch->program->steps, struct step);
+    if (looks_long || take_shift(&shift, FIRST_SHIFT)) {
         helper_count = hire_helpers(launch, helpers);
         uint64_t reported = host_nanoseconds();
         while (take_shift(&shift, SHIFT)) {

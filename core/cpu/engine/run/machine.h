@@ -154,6 +154,7 @@ struct launch {
     uint32_t crowding; /* cycles that an instruction waits for the other warps of its scheduler */
 
     atomic_bool stopping;
+    atomic_bool wanting_work; /* some worker found every processor claimed */
     atomic_uint workers;
     atomic_uint unfinished; /* processors */
     _Atomic uint64_t clusters_done;

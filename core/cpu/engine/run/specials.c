@@ -157,18 +157,11 @@ static uint32_t block_value(const struct warp *warp, struct input input)
     }
 }
 
-static void broadcast(uint32_t *row, uint32_t value)
-{
-#pragma omp simd
-    for (uint32_t lane = 0; lane < LANES; lane++)
-        row[lane] = value;
-}
-
 void fill_launch_inputs(struct launch *launch)
 {
     struct buffer inputs = launch->program->inputs[BANK_LAUNCH];
     for (size_t i = 0; i < BUFFER_COUNT(inputs, struct input); i++)
-        broadcast(launch->inputs[i], launch_value(launch, BUFFER_ITEMS(inputs, struct input)[i]));
+        fill_words(launch->inputs[i], launch_value(launch, BUFFER_ITEMS(inputs, struct input)[i]), LANES);
 }
 
 void fill_thread_inputs(struct warp *warp)
@@ -187,7 +180,7 @@ void fill_block_inputs(struct warp *warp)
     for (size_t i = 0; i < BUFFER_COUNT(inputs, struct input); i++) {
         struct input input = BUFFER_ITEMS(inputs, struct input)[i];
         if (input.special >= FIRST_BLOCK_SPECIAL)
-            broadcast(warp->specials[i], block_value(warp, input));
+            fill_words(warp->specials[i], block_value(warp, input), LANES);
     }
 }
 
