@@ -4,6 +4,7 @@
 #   make demo          probe a naive and a tiled transpose
 #   make test          run the specs; FILES="spec/plot" chooses files or folders
 #   make test-vendor   run the specs that need NVIDIA's large tools
+#   make test-clients  run Triton and other real clients on the CPU device
 #   make lint          check the sources; takes FILES
 #   make format        format the sources; takes FILES
 #   make bench         run the benchmarks; takes FILES
@@ -14,7 +15,7 @@
 
 FILES :=
 
-.PHONY: all demo test test-vendor lint format bench gpu-check clean
+.PHONY: all demo test test-vendor test-clients lint format bench gpu-check clean
 
 all:
 	@.make/setup
@@ -28,6 +29,9 @@ test: all
 
 test-vendor: all
 	@.make/test spec/vendor
+
+test-clients: all
+	@.make/test spec/clients
 
 lint: all
 	@.make/lint $(FILES)

@@ -1,0 +1,141 @@
+"""Runs the Triton kernels that are named on the command line, and checks them against NumPy."""
+
+# Triton gives annotations a meaning of its own, so its kernels have none but tl.constexpr.
+# ruff: noqa: ANN001, ANN201
+import sys
+
+import numpy as np
+import triton
+import triton.language as tl
+from triton_device import Array, activate
+
+random = np.random.default_rng(1)
+
+
+def normal(*shape: int, dtype: type = np.float32) -> np.ndarray:
+    return random.standard_normal(shape).astype(dtype)
+
+
+def softmax_of(values: np.ndarray) -> np.ndarray:
+    powers = np.exp(values - values.max(axis=-1, keepdims=True))
+    return powers / powers.sum(axis=-1, keepdims=True)
+
+
+@triton.jit
+def add(left, right, out, count, TILE: tl.constexpr):
+    at = tl.program_id(0) * TILE + tl.arange(0, TILE)
+    tl.store(out + at, tl.load(left + at, at < count) + tl.load(right + at, at < count), at < count)
+
+
+def check_add() -> None:
+    left, right, out = normal(5000), normal(5000), Array(normal(5000))
+    add[(5,)](Array(left), Array(right), out, 5000, 1024)
+    np.testing.assert_array_equal(out.numpy(), left + right)
+
+
+@triton.jit
+def softmax(rows, out, width, TILE: tl.constexpr):
+    column = tl.arange(0, TILE)
+    at = tl.program_id(0) * width + column
+    row = tl.load(rows + at, column < width, other=-float("inf"))
+    powers = tl.exp(row - tl.max(row, 0))
+    tl.store(out + at, powers / tl.sum(powers, 0), column < width)
+
+
+def check_softmax() -> None:
+    rows, out = normal(37, 781), Array(normal(37, 781))
+    softmax[(37,)](Array(rows), out, 781, 1024)
+    np.testing.assert_allclose(out.numpy(), softmax_of(rows), rtol=1e-5)
+
+
+@triton.jit
+def layer_norm(rows, weights, out, width, TILE: tl.constexpr):
+    column = tl.arange(0, TILE)
+    inside, at = column < width, tl.program_id(0) * width + column
+    row = tl.load(rows + at, inside, other=0).to(tl.float32)
+    centred = tl.where(inside, row - tl.sum(row, 0) / width, 0)
+    scale = tl.rsqrt(tl.sum(centred * centred, 0) / width + 1e-5)
+    tl.store(out + at, centred * scale * tl.load(weights + column, inside), inside)
+
+
+def check_layer_norm() -> None:
+    rows, weights, out = normal(19, 600, dtype=np.float16), normal(600), Array(normal(19, 600))
+    layer_norm[(19,)](Array(rows), Array(weights), out, 600, 1024)
+    wide = rows.astype(np.float64)
+    expected = (wide - wide.mean(1, keepdims=True)) / np.sqrt(wide.var(1, keepdims=True) + 1e-5) * weights
+    np.testing.assert_allclose(out.numpy(), expected, atol=1e-4)
+
+
+TILINGS = [(32, 32, 2, 2), (64, 64, 4, 3), (128, 64, 4, 4), (128, 128, 8, 3)]
+
+
+@triton.autotune(
+    [triton.Config({"ROWS": m, "COLUMNS": n}, num_warps=warps, num_stages=stages) for m, n, warps, stages in TILINGS],
+    key=["size"],
+)
+@triton.jit
+def matmul(left, right, out, size, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None]
+    column = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)[None, :]
+    total = tl.zeros((ROWS, COLUMNS), tl.float32)
+    for first in range(0, size, 64):
+        inner = first + tl.arange(0, 64)
+        total += tl.dot(tl.load(left + row * size + inner[None, :]), tl.load(right + inner[:, None] * size + column))
+    tl.store(out + row * size + column, total)
+
+
+def check_matmul() -> None:
+    """Checks the autotuner's winner, and then each variant."""
+    left, right = normal(256, 256, dtype=np.float16), normal(256, 256, dtype=np.float16)
+    for launcher, options in [(matmul, {})] + [(matmul.fn, config.all_kwargs()) for config in matmul.configs]:
+        out = Array(normal(256, 256))
+        launcher[lambda tile: (256 // tile["ROWS"], 256 // tile["COLUMNS"])](Array(left), Array(right), out, 256, **options)
+        np.testing.assert_allclose(out.numpy(), left.astype(np.float64) @ right.astype(np.float64), atol=1e-3)
+
+
+@triton.jit
+def attention(queries, keys, values, out, length, scale, WIDTH: tl.constexpr, TILE: tl.constexpr):
+    head = tl.program_id(1) * length * WIDTH + tl.arange(0, WIDTH)[None, :]
+    row = tl.program_id(0) * TILE + tl.arange(0, TILE)
+    query = tl.load(queries + head + row[:, None] * WIDTH)
+    peak, mass = tl.full((TILE,), -float("inf"), tl.float32), tl.zeros((TILE,), tl.float32)
+    total = tl.zeros((TILE, WIDTH), tl.float32)
+    for first in range(0, (tl.program_id(0) + 1) * TILE, TILE):
+        column = first + tl.arange(0, TILE)
+        scores = tl.dot(query, tl.trans(tl.load(keys + head + column[:, None] * WIDTH))) * scale
+        scores = tl.where(row[:, None] >= column[None, :], scores, -float("inf"))
+        higher = tl.maximum(peak, tl.max(scores, 1))
+        weights, fade = tl.exp(scores - higher[:, None]), tl.exp(peak - higher)
+        total = total * fade[:, None] + tl.dot(weights.to(tl.float16), tl.load(values + head + column[:, None] * WIDTH))
+        peak, mass = higher, mass * fade + tl.sum(weights, 1)
+    tl.store(out + head + row[:, None] * WIDTH, total / mass[:, None])
+
+
+def check_attention() -> None:
+    inputs, out = [normal(2, 256, 64, dtype=np.float16) for _ in range(3)], Array(normal(2, 256, 64))
+    attention[(4, 2)](*map(Array, inputs), out, 256, 0.125, 64, 64)
+    queries, keys, values = (array.astype(np.float64) for array in inputs)
+    scores = np.where(np.tri(256, dtype=bool), queries @ keys.transpose(0, 2, 1) * 0.125, -np.inf)
+    np.testing.assert_allclose(out.numpy(), softmax_of(scores) @ values, atol=2e-3)
+
+
+@triton.jit
+def double_tiles(source, out, TILE: tl.constexpr):
+    corner = [tl.program_id(0) * TILE, tl.program_id(1) * TILE]
+    out.store(corner, source.load(corner) * 2)
+
+
+def check_tensor_maps() -> None:
+    from triton.tools.tensor_descriptor import TensorDescriptor
+
+    matrix, out = normal(100, 72), Array(normal(100, 72))
+    maps = [TensorDescriptor(array, [100, 72], [72, 1], [32, 32]) for array in (Array(matrix), out)]
+    double_tiles[(4, 3)](*maps, 32)
+    np.testing.assert_array_equal(out.numpy(), matrix * 2)
+
+
+if __name__ == "__main__":
+    activate()
+    for name in sys.argv[1:]:
+        globals()["check_" + name]()
+        print(name, "agrees")
