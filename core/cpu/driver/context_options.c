@@ -66,6 +66,13 @@ CUresult cuCtxSetSharedMemConfig(CUsharedconfig config)
     return CUDA_SUCCESS;
 }
 
+/* The device keeps no lines in L2 for good, so there are none to reset. */
+CUresult cuCtxResetPersistingL2Cache(void)
+{
+    ENTER_CONTEXT(context);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuCtxGetStreamPriorityRange(int *least, int *greatest)
 {
     ENTER_CONTEXT(context);

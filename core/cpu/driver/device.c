@@ -134,6 +134,8 @@ static uint32_t attribute_of(CUdevice_attribute attribute, CUdevice ordinal)
         ATTRIBUTE(CAN_MAP_HOST_MEMORY) = true,
         ATTRIBUTE(HOST_REGISTER_SUPPORTED) = true,
         ATTRIBUTE(CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM) = true,
+        ATTRIBUTE(CAN_USE_64_BIT_STREAM_MEM_OPS) = true,
+        ATTRIBUTE(CAN_USE_STREAM_WAIT_VALUE_NOR) = true,
         ATTRIBUTE(MANAGED_MEMORY) = true,
         ATTRIBUTE(CONCURRENT_MANAGED_ACCESS) = true,
         ATTRIBUTE(MEMORY_POOLS_SUPPORTED) = true,

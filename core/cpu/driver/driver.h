@@ -26,6 +26,7 @@ struct settings {
     uint32_t host_threads;
     bool adversarial;
     bool explain;
+    bool launches_block;
 };
 
 /* Constant once cuInit has succeeded. */

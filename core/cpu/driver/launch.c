@@ -201,7 +201,8 @@ static CUresult launch(CUfunction function, const struct shape *shape, CUstream 
     struct work *work = NULL;
     TRY(function_find(&function, current));
     TRY(kernel_work_new(function, shape, params, extra, &work));
-    return stream_submit(stream, work);
+    return settings.launches_block && !stream->capture ? stream_perform(stream, work)
+                                                       : stream_submit(stream, work);
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,

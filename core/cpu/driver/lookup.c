@@ -37,16 +37,30 @@ CUresult cuGetProcAddress(const char *symbol, void **address, int version, cuuin
     return *address ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
 
+static bool is_one_of(const char *path, const char *const *names)
+{
+    while (*names && !text_starts(text_of(basename(path)), *names))
+        names++;
+    return *names != NULL;
+}
+
 /* Only NVIDIA's own code asks for these private tables. Its compilers do without them; its runtime cannot,
  * and gets this far only where ours could not take its place. */
 CUresult cuGetExportTable(const void **table, const CUuuid *id)
 {
+    static const char *const compilers[] = {"libnvrtc", "libnvJitLink", NULL};
+    static const char *const libraries[] = {"libcublas",   "libcudnn", "libcufft", "libcurand", "libcusolver",
+                                            "libcusparse", "libcupti", "libnccl",  NULL};
     static atomic_flag warned = ATOMIC_FLAG_INIT;
     (void)id;
     GIVE(table, NULL);
     Dl_info from = {0};
     const char *file = dladdr(__builtin_return_address(0), &from) ? from.dli_fname : "the program";
-    if (!strstr(file, "libnvrtc") && !strstr(file, "libnvJitLink") && !atomic_flag_test_and_set(&warned))
+    if (is_one_of(file, compilers) || atomic_flag_test_and_set(&warned))
+        return CUDA_ERROR_NOT_SUPPORTED;
+    if (is_one_of(file, libraries))
+        warn_user("%s needs NVIDIA's own driver, and cannot run on the CPU device", basename(file));
+    else
         warn_user("%s contains NVIDIA's own CUDA runtime, which cannot run on the CPU device; link it with "
                   "-cudart shared, or do not strip it",
                   file);

@@ -210,6 +210,12 @@ CUresult cuStreamQuery(CUstream stream)
     return done ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
+static void set_priority(CUstream stream, int priority)
+{
+    priority = priority < GREATEST_PRIORITY ? GREATEST_PRIORITY : priority;
+    stream->attributes[CU_LAUNCH_ATTRIBUTE_PRIORITY].priority = priority > 0 ? 0 : priority;
+}
+
 CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int priority)
 {
     ENTER_CONTEXT(context);
@@ -217,7 +223,7 @@ CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int priori
     *stream = stream_new(context, flags);
     if (!*stream)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    (*stream)->priority = priority > 0 ? 0 : priority < GREATEST_PRIORITY ? GREATEST_PRIORITY : priority;
+    set_priority(*stream, priority);
     return CUDA_SUCCESS;
 }
 
@@ -263,7 +269,7 @@ CUresult cuStreamGetPriority(CUstream stream, int *priority)
 {
     ENTER_STREAM(stream);
     REQUIRE(priority);
-    *priority = stream->priority;
+    *priority = stream->attributes[CU_LAUNCH_ATTRIBUTE_PRIORITY].priority;
     return CUDA_SUCCESS;
 }
 
@@ -275,51 +281,36 @@ CUresult cuStreamGetId(CUstream stream, unsigned long long *id)
     return CUDA_SUCCESS;
 }
 
-/* After a fault a host function is skipped, while a callback is told. */
-static uint64_t run_on_host(const struct work *work, uint64_t start_ns)
+static bool is_stream_attribute(CUstreamAttrID id)
 {
-    (void)start_ns;
-    const struct host_work *host = (const struct host_work *)work;
-    CUresult status = work->context->fault;
-    context_flush_output(work->context);
-    driver_unlock();
-    if (host->function && status == CUDA_SUCCESS)
-        host->function(host->data);
-    else if (host->callback && status != CUDA_ERROR_DEINITIALIZED)
-        host->callback(host->stream, status, host->data);
-    driver_lock();
-    return 0;
+    return id == CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW ||
+           id == CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY ||
+           (id >= CU_LAUNCH_ATTRIBUTE_PRIORITY && id <= CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN);
 }
 
-struct work *host_work_new(CUcontext context, CUhostFn function, void *data)
-{
-    struct work header = {
-        .type = CU_GRAPH_NODE_TYPE_HOST, .context = context, .unit = UNIT_HOST, .run = run_on_host};
-    struct host_work *host = work_new(header, sizeof *host);
-    if (!host)
-        return NULL;
-    host->function = function;
-    host->data = data;
-    return &host->work;
-}
-
-CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *data)
+CUresult cuStreamGetAttribute(CUstream stream, CUstreamAttrID id, CUstreamAttrValue *value)
 {
     ENTER_STREAM(stream);
-    REQUIRE(function);
-    return stream_submit(stream, host_work_new(stream->context, function, data));
+    REQUIRE(value && is_stream_attribute(id));
+    *value = stream->attributes[id];
+    return CUDA_SUCCESS;
 }
 
-CUresult cuStreamAddCallback(CUstream handle, CUstreamCallback callback, void *data, unsigned flags)
+CUresult cuStreamSetAttribute(CUstream stream, CUstreamAttrID id, const CUstreamAttrValue *value)
 {
-    CUstream stream = handle;
     ENTER_STREAM(stream);
-    REQUIRE(callback && flags == 0);
-    TRY(capture_forbid_stream(stream));
-    struct host_work *host = (struct host_work *)host_work_new(stream->context, NULL, data);
-    if (!host)
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    host->callback = callback;
-    host->stream = handle;
-    return stream_submit(stream, &host->work);
+    REQUIRE(value && is_stream_attribute(id));
+    if (id == CU_LAUNCH_ATTRIBUTE_PRIORITY)
+        set_priority(stream, value->priority);
+    else
+        stream->attributes[id] = *value;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamCopyAttributes(CUstream to, CUstream from)
+{
+    ENTER_STREAM(to);
+    TRY(stream_find(&from));
+    memmove(to->attributes, from->attributes, sizeof to->attributes);
+    return CUDA_SUCCESS;
 }

@@ -11,7 +11,7 @@ enum { STREAM_DEPTH = 4096, GREATEST_PRIORITY = -5 };
 struct CUstream_st {
     CUcontext context;
     unsigned flags;
-    int priority;
+    CUstreamAttrValue attributes[CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN + 1]; /* hints, kept to be read back */
     uint64_t id;
     uint64_t thread; /* whose default stream it is, or 0 */
     struct task *last;

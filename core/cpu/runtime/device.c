@@ -138,10 +138,15 @@ cudaError_t cudaDeviceDisablePeerAccess(int peer)
 
 cudaError_t cudaProfilerStart(void)
 {
-    return runtime_finish(runtime_activate() ?: (cudaError_t)driver()->cuProfilerStart());
+    return FORWARD(cuProfilerStart, );
 }
 
 cudaError_t cudaProfilerStop(void)
 {
-    return runtime_finish(runtime_activate() ?: (cudaError_t)driver()->cuProfilerStop());
+    return FORWARD(cuProfilerStop, );
+}
+
+cudaError_t cudaCtxResetPersistingL2Cache(void)
+{
+    return FORWARD(cuCtxResetPersistingL2Cache, );
 }

@@ -13,6 +13,7 @@
     X(cuCtxGetLimit)                                        \
     X(cuCtxGetSharedMemConfig)                              \
     X(cuCtxGetStreamPriorityRange)                          \
+    X(cuCtxResetPersistingL2Cache)                          \
     X(cuCtxSetCacheConfig)                                  \
     X(cuCtxSetCurrent)                                      \
     X(cuCtxSetLimit)                                        \
@@ -174,10 +175,12 @@
     X(cuStreamAttachMemAsync)                               \
     X(cuStreamBeginCapture)                                 \
     X(cuStreamBeginCaptureToGraph)                          \
+    X(cuStreamCopyAttributes)                               \
     X(cuStreamCreate)                                       \
     X(cuStreamCreateWithPriority)                           \
     X(cuStreamDestroy)                                      \
     X(cuStreamEndCapture)                                   \
+    X(cuStreamGetAttribute)                                 \
     X(cuStreamGetCaptureInfo)                               \
     X(cuStreamGetDevice)                                    \
     X(cuStreamGetFlags)                                     \
@@ -185,6 +188,7 @@
     X(cuStreamGetPriority)                                  \
     X(cuStreamIsCapturing)                                  \
     X(cuStreamQuery)                                        \
+    X(cuStreamSetAttribute)                                 \
     X(cuStreamSynchronize)                                  \
     X(cuStreamUpdateCaptureDependencies)                    \
     X(cuStreamWaitEvent)                                    \

@@ -148,7 +148,7 @@ static void redirect_symbols(const struct dl_phdr_info *object, const struct sym
 static void redirect_object(const struct dl_phdr_info *object, const char *path)
 {
     struct text imports = dynamic_names(object);
-    if (!mentions(imports, "gnu_get_libc_version") || !mentions(imports, "dlmopen"))
+    if (!mentions(imports, "gnu_get_libc_version") || !mentions(imports, "dlvsym"))
         return;
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     struct stat status;

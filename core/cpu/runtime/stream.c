@@ -41,6 +41,21 @@ cudaError_t cudaStreamGetDevice(cudaStream_t stream, int *device)
     return FORWARD(cuStreamGetDevice, stream, device);
 }
 
+cudaError_t cudaStreamGetAttribute(cudaStream_t stream, cudaStreamAttrID id, cudaStreamAttrValue *value)
+{
+    return FORWARD(cuStreamGetAttribute, stream, (CUstreamAttrID)id, (CUstreamAttrValue *)value);
+}
+
+cudaError_t cudaStreamSetAttribute(cudaStream_t stream, cudaStreamAttrID id, const cudaStreamAttrValue *value)
+{
+    return FORWARD(cuStreamSetAttribute, stream, (CUstreamAttrID)id, (const CUstreamAttrValue *)value);
+}
+
+cudaError_t cudaStreamCopyAttributes(cudaStream_t to, cudaStream_t from)
+{
+    return FORWARD(cuStreamCopyAttributes, to, from);
+}
+
 cudaError_t cudaStreamSynchronize(cudaStream_t stream)
 {
     return FORWARD(cuStreamSynchronize, stream);

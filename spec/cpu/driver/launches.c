@@ -226,6 +226,13 @@ CASE(reports_a_misaligned_access)
     FAILS(MISALIGNED_ADDRESS, cuCtxSynchronize());
 }
 
+CASE(waits_for_each_launch_on_request)
+{
+    OK(setenv("CUDA_LAUNCH_BLOCKING", "1", true));
+    start();
+    FAILS(ILLEGAL_ADDRESS, append(NULL, 1, NULL));
+}
+
 CASE(reports_a_trap)
 {
     start();

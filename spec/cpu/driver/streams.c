@@ -211,3 +211,19 @@ CASE(times_only_events_that_were_recorded_with_timing)
     FAILS(INVALID_HANDLE, cuEventElapsedTime(&milliseconds, untimed, record(NULL)));
     FAILS(INVALID_HANDLE, cuEventElapsedTime(&milliseconds, new_event(), record(NULL)));
 }
+
+CASE(waits_for_a_value_that_another_stream_writes)
+{
+    start();
+    int *number = pinned_int();
+    CUdeviceptr word = device_bytes(4);
+    CUstream waiting = new_stream(0), writing = new_stream(0);
+    OK(cuStreamWriteValue32(NULL, word, UINT32_MAX, 0));
+    OK(cuStreamWaitValue32(waiting, word, 1, CU_STREAM_WAIT_VALUE_GEQ));
+    OK(append(number, 2, waiting));
+    expect_held_up(waiting);
+    OK(append(number, 1, writing));
+    OK(cuStreamWriteValue32(writing, word, 2, 0));
+    OK(cuStreamSynchronize(waiting));
+    EQUAL(12, *number);
+}

@@ -84,7 +84,7 @@ CASE(launches_in_every_way)
     append<<<1, 1>>>(number, 1);
     OK(cudaLaunchKernel((void *)append, 1, 1, arguments, 0, nullptr));
     OK(cudaLaunchKernelEx(&config, append, number, 3));
-    OK(cudaGetKernel(&kernel, append));
+    OK(cudaGetKernel(&kernel, (void *)append));
     digit = 4;
     OK(cudaLaunchKernel((void *)kernel, 1, 1, arguments, 0, nullptr));
     int *parts = managed_ints(21), *total = parts + 20;
@@ -217,6 +217,20 @@ CASE(builds_captures_and_updates_graphs)
     OK(cudaGraphLaunch(executable, stream));
     OK(cudaStreamSynchronize(stream));
     EQUAL(1232, result);
+}
+
+CASE(remembers_the_attributes_of_streams)
+{
+    cudaStream_t urgent = nullptr, other = nullptr;
+    cudaStreamAttrValue value = {};
+    int greatest = 0;
+    OK(cudaDeviceGetStreamPriorityRange(nullptr, &greatest));
+    OK(cudaStreamCreateWithPriority(&urgent, 0, greatest - 100));
+    OK(cudaStreamCreate(&other));
+    OK(cudaStreamCopyAttributes(other, urgent));
+    OK(cudaStreamGetAttribute(other, cudaStreamAttributePriority, &value));
+    EXPECT(greatest < 0 && value.priority == greatest);
+    EQUAL(cudaErrorInvalidValue, cudaStreamSetAttribute(other, cudaLaunchAttributeCooperative, &value));
 }
 
 CASE(switches_between_two_devices)
