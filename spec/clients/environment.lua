@@ -9,7 +9,8 @@ local function install(packages)
   local list = table.concat(packages, " ")
   local key = shell.check({ "sha256sum" }, { stdin = list .. shell.check { "python3", "-V" } }):sub(1, 12)
   local folder = shell.mkdir(shell.root .. "/build/clients") .. "/" .. key
-  local script = [[out=$1; shift; [ -e "$out" ] || { python3 -m pip install -q --target "$out.new" "$@" && mv "$out.new" "$out"; }]]
+  local script =
+    [[out=$1; shift; [ -e "$out" ] || { python3 -m pip install -q --target "$out.new" "$@" && mv "$out.new" "$out"; }]]
   local argv = { "flock", folder .. ".lock", "sh", "-c", script, "sh", folder, "--upgrade", unpack(packages) }
   shell.check(argv, { timeout = 850 })
   return folder

@@ -2,7 +2,7 @@ local cuda = require "spec.support.cuda"
 local environment = require "spec.clients.environment"
 local shell = require "spec.support.shell"
 
-local packages = { "numpy==2.2.6", "setuptools==80.9.0", "triton==3.6.0", "cuda-bindings==13.0.3", "tinygrad==0.12.0" }
+local packages = { "numpy==2.4.6", "setuptools==80.9.0", "triton==3.6.0", "cuda-bindings==13.0.3", "tinygrad==0.12.0" }
 
 local function python(settings, script, ...)
   local options = { env = environment.with(packages, settings), timeout = 600 }
@@ -14,7 +14,9 @@ for _, arch in ipairs { "sm_80", "sm_90" } do
     for _, kernel in ipairs { "add", "softmax", "layer_norm", "matmul", "attention", "tensor_maps" } do
       it(
         "computes " .. kernel,
-        function() assert.same({ kernel .. " agrees\n", "" }, python({ NEUTRINO_CPU_ARCH = arch }, "triton_kernels.py", kernel)) end
+        function()
+          assert.same({ kernel .. " agrees\n", "" }, python({ NEUTRINO_CPU_ARCH = arch }, "triton_kernels.py", kernel))
+        end
       )
     end
   end)

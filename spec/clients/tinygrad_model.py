@@ -16,5 +16,7 @@ def classify(batch: Tensor) -> Tensor:
 for _ in range(4):
     batch = random.standard_normal((32, 64), dtype=np.float32)
     powers = np.exp(np.maximum(batch @ first, 0) @ second)
-    np.testing.assert_allclose(classify(Tensor(batch).realize()).numpy(), powers / powers.sum(1, keepdims=True), rtol=1e-4)
+    np.testing.assert_allclose(
+        classify(Tensor(batch).realize()).numpy(), powers / powers.sum(1, keepdims=True), rtol=1e-4
+    )
 print(Device.DEFAULT, "agrees")

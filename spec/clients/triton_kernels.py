@@ -89,7 +89,9 @@ def check_matmul() -> None:
     left, right = normal(256, 256, dtype=np.float16), normal(256, 256, dtype=np.float16)
     for launcher, options in [(matmul, {})] + [(matmul.fn, config.all_kwargs()) for config in matmul.configs]:
         out = Array(normal(256, 256))
-        launcher[lambda tile: (256 // tile["ROWS"], 256 // tile["COLUMNS"])](Array(left), Array(right), out, 256, **options)
+        launcher[lambda tile: (256 // tile["ROWS"], 256 // tile["COLUMNS"])](
+            Array(left), Array(right), out, 256, **options
+        )
         np.testing.assert_allclose(out.numpy(), left.astype(np.float64) @ right.astype(np.float64), atol=1e-3)
 
 
