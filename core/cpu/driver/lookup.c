@@ -11,6 +11,14 @@ int driver_lacks(const char *function)
     return CUDA_ERROR_NOT_SUPPORTED;
 }
 
+static bool has_per_thread_variant(const char *name)
+{
+    for (const struct entry_point *entry = entry_points; entry->name; entry++)
+        if (entry->per_thread && strcmp(entry->name, name) == 0)
+            return true;
+    return false;
+}
+
 CUresult cuGetProcAddress_v2(const char *symbol, void **address, int version, cuuint64_t flags,
                              CUdriverProcAddressQueryResult *status)
 {
@@ -18,12 +26,13 @@ CUresult cuGetProcAddress_v2(const char *symbol, void **address, int version, cu
     REQUIRE(symbol && address && flags <= CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
     *address = NULL;
     REQUIRE(version <= CUDA_VERSION);
-    bool per_thread = flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM;
+    bool per_thread =
+        flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM && has_per_thread_variant(symbol);
     CUdriverProcAddressQueryResult found = CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
     for (const struct entry_point *entry = entry_points; entry->name; entry++) {
         if (strcmp(entry->name, symbol) != 0)
             continue;
-        if (entry->version <= version && (per_thread || !entry->per_thread))
+        if (entry->version <= version && entry->per_thread == per_thread)
             *address = (void *)entry->address;
         found = *address ? CU_GET_PROC_ADDRESS_SUCCESS : CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT;
     }
