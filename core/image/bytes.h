@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 struct bytes {
     const uint8_t *at;
@@ -38,6 +40,15 @@ static inline uint64_t read_u64(const uint8_t *at)
 static inline bool within(uint64_t size, uint64_t offset, uint64_t length)
 {
     return offset <= size && length <= size - offset;
+}
+
+/* An image that is passed to the driver comes with no size but the one that it claims. This catches a claim
+ * that would lead into unmapped memory. */
+static inline bool is_mapped(const uint8_t *at, uint64_t offset, uint64_t length)
+{
+    uintptr_t start = (uintptr_t)at + offset, skip = start % (uintptr_t)getpagesize();
+    return within(INTPTR_MAX - (uintptr_t)at, offset, length) &&
+           msync((void *)(start - skip), skip + length, MS_ASYNC) == 0;
 }
 
 #endif

@@ -19,8 +19,12 @@ size_t cubin_size(const uint8_t *data)
         return sizeof header; /* enough for cubin_open to refuse it */
     size_t end = larger(header.e_phoff + (size_t)header.e_phnum * header.e_phentsize, sizeof header);
     size_t count = header.e_shnum;
+    if (!is_mapped(data, header.e_shoff, sizeof(Elf64_Shdr)))
+        return SIZE_MAX;
     if (count == 0 && header.e_shoff) /* too many for the header's 16 bits */
         count = read_u64(data + header.e_shoff + offsetof(Elf64_Shdr, sh_size));
+    if (count > UINT32_MAX || !is_mapped(data, header.e_shoff, count * sizeof(Elf64_Shdr)))
+        return SIZE_MAX;
     for (size_t i = 1; i < count; i++) {
         Elf64_Shdr section;
         memcpy(&section, data + header.e_shoff + i * sizeof section, sizeof section);

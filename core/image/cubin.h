@@ -37,7 +37,7 @@ static inline bool cubin_section_has_bytes(const GElf_Shdr *header)
     return type != SHT_NOBITS && type != GLOBAL && type != LOCAL && type != SHARED && type != RESERVED;
 }
 
-/* The size of a cubin that is trusted to be whole. */
+/* The size that a cubin claims, or SIZE_MAX if its section table is not in memory. */
 size_t cubin_size(const uint8_t *data);
 
 /* Borrows `bytes`, and checks that every section lies within them. On success, call cubin_close. */

@@ -122,15 +122,26 @@ static bool is_elf(const void *data, size_t size)
     return has_magic(data, size, read_u32((const uint8_t *)ELFMAG));
 }
 
+static bool check_claim(const uint8_t *data, size_t size, struct error *err)
+{
+    return is_mapped(data, 0, size) ||
+           error_set(err,
+                     "truncated or corrupt image: its header at byte 0 claims more memory than there is");
+}
+
 static bool add_unsized(struct image *image, const uint8_t *data, bool preserved, uint32_t object,
                         struct error *err)
 {
-    if (has_magic(data, SIZE_MAX, FATBIN_MAGIC))
-        return add_fatbin(image, (struct bytes){data, fatbin_size(data)}, preserved, object, err);
+    if (has_magic(data, SIZE_MAX, FATBIN_MAGIC)) {
+        struct bytes fatbin = {data, fatbin_size(data)};
+        return check_claim(data, fatbin.size, err) && add_fatbin(image, fatbin, preserved, object, err);
+    }
     if (object != 0)
         return error_set(err, "corrupt fatbin at byte 0 of linked object %u: not a fatbin's header", object);
-    if (is_elf(data, SIZE_MAX))
-        return add_cubin(image, (struct bytes){data, cubin_size(data)}, preserved, err);
+    if (is_elf(data, SIZE_MAX)) {
+        struct bytes cubin = {data, cubin_size(data)};
+        return check_claim(data, cubin.size, err) && add_cubin(image, cubin, preserved, err);
+    }
     return add_ptx(image, (struct bytes){data, strlen((const char *)data)}, preserved, err);
 }
 

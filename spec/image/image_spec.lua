@@ -181,3 +181,18 @@ describe("a cubin", function()
     assert.is_true(result.cuts_refused > result.size * 0.9)
   end)
 end)
+
+describe("an image that comes with no size", function()
+  it("is refused if it claims one that leads out of memory", function()
+    for path, at in pairs {
+      [build("-fatbin", "-arch=sm_90a", "-fmad=false")] = 8,
+      ["spec/corpus/triton_add_sm80.cubin"] = 40,
+    } do
+      for _, claim in ipairs { "\0\0\0\64\0\0\0\0", "\0\0\0\0\0\0\0\128" } do
+        local bytes = shell.read(path)
+        local damaged = file_of(bytes:sub(1, at) .. claim .. bytes:sub(at + 9))
+        assert.matches("at byte 0 claims more memory", read(damaged, 90, "driver").error, 1, true)
+      end
+    end
+  end)
+end)
