@@ -1,4 +1,5 @@
 local cuda = require "spec.support.cuda"
+local dmat = require "spec.clients.dmat"
 local environment = require "spec.clients.environment"
 local shell = require "spec.support.shell"
 
@@ -9,9 +10,15 @@ local function python(settings, script, ...)
   return { shell.check({ "python3", "spec/clients/" .. script, ... }, options) }
 end
 
+local function probed(settings, script, ...)
+  return dmat({ "python3", "spec/clients/" .. script, ... }, environment.with(packages, settings))
+end
+
+local kernels = { "add", "softmax", "layer_norm", "matmul", "attention", "tensor_maps" }
+
 for _, arch in ipairs { "sm_80", "sm_90" } do
   describe("Triton as " .. arch, function()
-    for _, kernel in ipairs { "add", "softmax", "layer_norm", "matmul", "attention", "tensor_maps" } do
+    for _, kernel in ipairs(kernels) do
       it(
         "computes " .. kernel,
         function()
@@ -19,6 +26,11 @@ for _, arch in ipairs { "sm_80", "sm_90" } do
         end
       )
     end
+
+    it("computes them all under dmat, with each of matmul's four variants as its own kernel", function()
+      local result = { probed({ NEUTRINO_CPU_ARCH = arch }, "triton_kernels.py", unpack(kernels)) }
+      assert.same({ table.concat(kernels, " agrees\n") .. " agrees\n", #kernels + 3 }, result)
+    end)
   end)
 end
 
