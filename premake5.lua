@@ -66,8 +66,10 @@ archive("image", "core/image")
 -- The CPU device.
 
 archive("engine", "core/cpu/engine")
+-- These turn a loop over 32 lanes into four vector instructions, with the same results on every host.
 buildoptions {
-  "-Wno-psabi -fpeel-loops -fopenmp-simd -fno-math-errno -fno-trapping-math -ffp-contract=off -fno-strict-aliasing",
+  "-fopenmp-simd -fpeel-loops -Wno-ignored-optimization-argument -Wno-psabi",
+  "-fno-math-errno -fno-trapping-math -ffp-contract=off -fno-strict-aliasing",
 }
 
 -- Each of the two libraries has one more source, generated from its others and the toolkit's headers.

@@ -210,6 +210,8 @@ describe("integer instructions", function()
 
   example("mul.hi.u64 $0, -1, -1;", 64, -2LL)
   example("mul.hi.s64 $0, -2, 0x4000000000000001;", 64, -1LL)
+  -- The carry of a subtraction is set when it does not borrow, which nvcc's 128-bit division relies on.
+  example("sub.cc.u32 %r1, 5, 3; addc.u32 $0, 0, 0;", 32, 1)
   example("add.sat.s32 $0, 0x7fffffff, 5;", 32, 0x7fffffff)
   example("mul24.hi.s32 $0, 0xffffff, 0x20000;", 32, -2LL)
   example("mad24.lo.u32 $0, 0x1000003, 5, 1;", 32, 16)

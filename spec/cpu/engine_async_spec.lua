@@ -128,7 +128,8 @@ describe("a tensor map", function()
         body = body
           .. INIT
           .. ("@%%p0 mbarrier.arrive.expect_tx.shared.b64 _, [barrier], %d;"):format(32 * width)
-          .. "@%p0 cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [tile], [%in, {16, -1}], [barrier];"
+          .. "@%p0 cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
+          .. " [tile], [%in, {16, -1}], [barrier];"
           .. WAIT
           .. table.concat(list(width / 4, function(row) return show(row, row) end))
         local wanted = {}

@@ -43,7 +43,8 @@ describe("memory", function()
   it("names the kernel, thread, address, allocation and source line of a fault", function()
     local x, y = harness.array("float", 300, 0), harness.array("float", 1000, 0)
     local options = { 1000, { "float", 1 }, x, y, kernel = "saxpy", grid = 2, block = 256 }
-    local wanted = "kernel saxpy: out-of-bounds global read of 4 bytes at 0x%x, 0 bytes past the end of the 1200-byte allocation at 0x%x; "
+    local wanted = "kernel saxpy: out-of-bounds global read of 4 bytes at 0x%x, "
+      .. "0 bytes past the end of the 1200-byte allocation at 0x%x; "
       .. "in thread (44,0,0) of block (1,0,0), at /src/saxpy.cu:4, PTX line 50: ld.global.f32 %%f3, [%%rd6];"
     assert.equal(
       wanted:format(x.address + 1200, x.address),
@@ -204,6 +205,11 @@ describe("control", function()
 end)
 
 describe("code", function()
+  it("may be mangled without crashing the engine", function()
+    local summary = shell.check { "luajit", "spec/cpu/engine/mangle.lua", 10000, 1 }
+    assert.matches("^%d%d%d+ ran, %d%d%d+ refused, %d%d+ faulted\n$", summary)
+  end)
+
   fails(
     "may not use what the engine lacks",
     "INVALID_CODE",

@@ -46,3 +46,15 @@ describe("the engine and ptxas", function()
     end)
   end
 end)
+
+describe("the toolkit's device libraries", function()
+  for _, flag in ipairs { "-lineinfo", "-G" } do
+    it("run when built with " .. flag .. ", under both schedules", function()
+      local program = cuda.compile("spec/cpu/engine/library.cu", { "-arch=compute_80", "-cudart", "shared", flag })
+      for _, schedule in ipairs { false, "adversarial" } do
+        local stdout = shell.check({ program }, { env = cuda.cpu_env { NEUTRINO_CPU_SCHEDULE = schedule } })
+        assert.equal("tiles ok\nscan ok\ncopy ok\nsemaphore ok\nmath ok\n", stdout)
+      end
+    end)
+  end
+end)

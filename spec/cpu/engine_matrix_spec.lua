@@ -207,18 +207,18 @@ describe("wgmma", function()
             bit.tohex(encode(b, right(floor(i / k), i % k)))
           )
         end)
-        code[#code + 1] = ("bar.sync 0; mov.u32 %%r0, tile; shr.u32 %%r0, %%r0, 4; or.b32 %%r0, %%r0, %d; mov.b64 %%d2, {%%r0, %d};"):format(
-          LEADING * 4096,
-          STRIDE / 16 + mode * 2 ^ 30
-        ) .. ("wgmma.fence.sync.aligned; wgmma.mma_async.sync.aligned.m64n%dk%d.%s.%s.%s $2, $1, %%d2, 1%s%s;"):format(
-          N,
-          k,
-          d,
-          a,
-          b,
-          d == "s32" and "" or ", 1, 1",
-          size == 2 and ", " .. transposed or ""
-        ) .. "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
+        code[#code + 1] = "bar.sync 0; mov.u32 %r0, tile; shr.u32 %r0, %r0, 4;"
+          .. ("or.b32 %%r0, %%r0, %d; mov.b64 %%d2, {%%r0, %d};"):format(LEADING * 4096, STRIDE / 16 + mode * 2 ^ 30)
+          .. ("wgmma.fence.sync.aligned; wgmma.mma_async.sync.aligned.m64n%dk%d.%s.%s.%s $2, $1, %%d2, 1%s%s;"):format(
+            N,
+            k,
+            d,
+            a,
+            b,
+            d == "s32" and "" or ", 1, 1",
+            size == 2 and ", " .. transposed or ""
+          )
+          .. "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
         check(
           table.concat(code),
           128,

@@ -157,8 +157,8 @@ describe("blocks", function()
     ):format(format)
     local body =
       [[.local .align 8 .b8 args[40]; cvta.global.u64 %d0, format; cvta.local.u64 %d1, args; cvta.global.u64 %d2, name;
-      st.local.u32 [args], %t; st.local.u64 [args+8], %d2; st.local.f64 [args+16], 1.5; st.local.u64 [args+24], 0x123456789;
-      st.local.u32 [args+32], 33; call (%r0), vprintf, (%d0, %d1);]]
+      st.local.u32 [args], %t; st.local.u64 [args+8], %d2; st.local.f64 [args+16], 1.5;
+      st.local.u64 [args+24], 0x123456789; st.local.u32 [args+32], 33; call (%r0), vprintf, (%d0, %d1);]]
     local counts, outcome = words(body .. STORE, { grid = 40, block = 1, before = before, adversarial = true })
     assert.equal(table.concat(list(40, function(t) return t .. ":hi  | 1.50|0x123456789|!%\n" end)), outcome.printed)
     assert.equal(5, counts[1])
@@ -179,8 +179,10 @@ describe("the stack", function()
   it("gives each call its own frame, and reaches parameters by address", function()
     local before = [[.func (.param .b32 sum) triangle(.param .align 4 .b8 pair[8]) {
       .local .u32 kept; .reg .b32 n, rest; .reg .b64 at; .reg .pred p;
-      mov.u64 at, pair; ld.local.u32 n, [at+4]; st.local.u32 [kept], n; mov.u32 rest, 0; setp.eq.u32 p, n, 0; @p bra DONE;
-      { .param .align 4 .b8 next[8]; .param .b32 got; sub.u32 n, n, 1; st.param.b16 [next+4], n; st.param.b16 [next+6], 0;
+      mov.u64 at, pair; ld.local.u32 n, [at+4]; st.local.u32 [kept], n; mov.u32 rest, 0;
+      setp.eq.u32 p, n, 0; @p bra DONE;
+      { .param .align 4 .b8 next[8]; .param .b32 got; sub.u32 n, n, 1;
+        st.param.b16 [next+4], n; st.param.b16 [next+6], 0;
         call (got), triangle, (next); ld.param.u32 rest, [got]; }
       DONE: ld.local.u32 n, [kept]; add.u32 n, n, rest; st.param.b32 [sum], n; }]]
     local body =

@@ -7,23 +7,21 @@
 #include <cstdio>
 #include <cstring>
 
-#define FUNCTIONS(X)                                                                                        \
-    X(__float2half_rn(x))                                                                                   \
-    X(__float2half_rz(x)) X(__float2half_rd(x)) X(__float2half_ru(x)) X(__float2bfloat16_rn(x))             \
-        X(__float2bfloat16_rz(x)) X(__float2bfloat16_rd(x)) X(__float2bfloat16_ru(x))                       \
-            X(__double2half(x * 1.0000000001)) X(__double2bfloat16(x * 1.0000000001)) X(__half2float(h))    \
-                X(__floats2half2_rn(x, -x)) X(__floats2bfloat162_rn(x, -x))                                 \
-                    X(__nv_cvt_float_to_fp8(x, __NV_SATFINITE, __NV_E4M3))                                  \
-                        X(__nv_cvt_float_to_fp8(x, __NV_SATFINITE, __NV_E5M2))                              \
-                            X(__nv_cvt_halfraw2_to_fp8x2(__halves2half2(h, g), __NV_SATFINITE, __NV_E4M3))  \
-                                X(__nv_cvt_fp8x2_to_halfraw2(i, __NV_E4M3))                                 \
-                                    X(__nv_cvt_fp8x2_to_halfraw2(i, __NV_E5M2)) X(__hadd(h, g))             \
-                                        X(__hsub(h, g)) X(__hmul(h, g)) X(__hmax(h, g)) X(__hmin_nan(h, g)) \
-                                            X(__hadd_sat(h, g)) X(__hadd(b, c)) X(__hmul(b, c))             \
-                                                X(__hmin(b, c)) X(__hlt(h, g)) X(__hgeu(b, c))              \
-                                                    X(__half2int_rz(h)) X(__half2ushort_rz(h))              \
-                                                        X(__int2half_rd(i - 40000))                         \
-                                                            X(__ll2bfloat16_rn(i * 0x1234567891LL))
+// clang-format off
+#define FUNCTIONS(X) \
+    X(__float2half_rn(x)) X(__float2half_rz(x)) X(__float2half_rd(x)) X(__float2half_ru(x)) \
+    X(__float2bfloat16_rn(x)) X(__float2bfloat16_rz(x)) X(__float2bfloat16_rd(x)) \
+    X(__float2bfloat16_ru(x)) X(__double2half(x * 1.0000000001)) X(__double2bfloat16(x * 1.0000000001)) \
+    X(__half2float(h)) X(__floats2half2_rn(x, -x)) X(__floats2bfloat162_rn(x, -x)) \
+    X(__nv_cvt_float_to_fp8(x, __NV_SATFINITE, __NV_E4M3)) \
+    X(__nv_cvt_float_to_fp8(x, __NV_SATFINITE, __NV_E5M2)) \
+    X(__nv_cvt_halfraw2_to_fp8x2(__halves2half2(h, g), __NV_SATFINITE, __NV_E4M3)) \
+    X(__nv_cvt_fp8x2_to_halfraw2(i, __NV_E4M3)) X(__nv_cvt_fp8x2_to_halfraw2(i, __NV_E5M2)) \
+    X(__hadd(h, g)) X(__hsub(h, g)) X(__hmul(h, g)) X(__hmax(h, g)) X(__hmin_nan(h, g)) \
+    X(__hadd_sat(h, g)) X(__hadd(b, c)) X(__hmul(b, c)) X(__hmin(b, c)) X(__hlt(h, g)) X(__hgeu(b, c)) \
+    X(__half2int_rz(h)) X(__half2ushort_rz(h)) X(__int2half_rd(i - 40000)) \
+    X(__ll2bfloat16_rn(i * 0x1234567891LL))
+// clang-format on
 
 #define NAME(call) #call,
 static const char *const names[] = {FUNCTIONS(NAME)};

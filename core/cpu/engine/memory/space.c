@@ -10,7 +10,14 @@
 /* Asking for one place makes addresses the same on every run. */
 #define PREFERRED_ORIGIN UINT64_C(0x200000000000)
 
-enum { MAX_DEVICES = 32, ALIGNMENT = 512, HEAP_ALIGNMENT = 16, GAP = 4096, PAGE = 4096 };
+enum {
+    MAX_DEVICES = 32,
+    ALIGNMENT = 512,
+    HEAP_ALIGNMENT = 16,
+    GAP = 4096,
+    PAGE = 4096,
+    MAX_FREED_HEAP_BYTES = 256 << 20
+};
 
 struct address_space address_space = {.lock = PTHREAD_RWLOCK_INITIALIZER};
 uint32_t space_origin;
@@ -19,6 +26,7 @@ static struct address_pool ordinary_pool, constant_pool;
 static uint64_t last_id;
 static uint64_t bytes_used[MAX_DEVICES];
 static struct table heaps; /* bytes in use, by context */
+static uint64_t freed_heap_bytes;
 static struct space_visitor *visitors;
 static struct region *freed; /* their bytes may still be in a visitor's hands */
 
@@ -91,11 +99,13 @@ bool space_add(struct region region)
 static void release_unvisited(void)
 {
     uint64_t oldest = UINT64_MAX;
+    bool heap_too = freed_heap_bytes > MAX_FREED_HEAP_BYTES;
+    freed_heap_bytes = 0;
     for (const struct space_visitor *visitor = visitors; visitor; visitor = visitor->next)
         oldest = visitor->generation < oldest ? visitor->generation : oldest;
     for (struct region **link = &freed; *link;) {
         struct region *region = *link;
-        if (region->freed_in > oldest) {
+        if (region->freed_in > oldest && !(heap_too && region->allocation.kind == ENGINE_MEMORY_HEAP)) {
             link = &region->next_freed;
             continue;
         }
@@ -117,7 +127,9 @@ void space_remove(struct region *region)
     }
     region->next_freed = freed;
     freed = region;
-    if (kind != ENGINE_MEMORY_HEAP)
+    /* A kernel may go on freeing for as long as it runs, so its blocks cannot all wait for its end. */
+    freed_heap_bytes += kind == ENGINE_MEMORY_HEAP ? region->allocation.size + sizeof *region : 0;
+    if (kind != ENGINE_MEMORY_HEAP || freed_heap_bytes > MAX_FREED_HEAP_BYTES)
         release_unvisited();
 }
 

@@ -88,17 +88,17 @@ static void add_list(struct decoder *d, struct buffer *rows, const struct ptx_op
     }
 }
 
-static void emit_call(struct decoder *d, const struct ptx_operand *callee, struct rows to, struct rows from)
+static void emit_call(struct decoder *d, const struct ptx_operand *callee, struct ptx_function *declared,
+                      struct rows to, struct rows from)
 {
     uint32_t unit = d->routine->unit;
-    struct ptx_function *function = NULL;
-    if (callee->kind == PTX_OPERAND_FUNCTION &&
-        !(function = module_link_function(d->builder->module, &unit, callee->function))) {
-        step_function *service =
-            service_named(callee->function->name, (uint32_t)from.count - 2, (uint32_t)to.count);
+    struct ptx_function *function =
+        declared ? module_link_function(d->builder->module, &unit, declared) : NULL;
+    if (declared && !function) {
+        step_function *service = service_named(declared->name, (uint32_t)from.count - 2, (uint32_t)to.count);
         if (!service)
             refuse(d, "%.*s is not defined, and the CPU device does not provide it",
-                   TEXT_ARGS(callee->function->name));
+                   TEXT_ARGS(declared->name));
         emit(d, STEP_MASKED, service, to, (struct rows){from.ids + 2, from.count - 2});
         return;
     }
@@ -126,7 +126,7 @@ void decode_call(struct decoder *d)
     const struct ptx_operand *callee = d->operands + (results != NULL);
     const struct ptx_operand *arguments =
         callee + 1 < end && callee[1].kind == PTX_OPERAND_LIST ? callee + 1 : NULL;
-    const struct ptx_function *declared = callee->kind == PTX_OPERAND_FUNCTION ? callee->function : NULL;
+    struct ptx_function *declared = callee->kind == PTX_OPERAND_FUNCTION ? callee->function : NULL;
 
     struct buffer to = {0}, from = {0};
     buffer_append(&from, (row_id[]){ROW_ZERO, ROW_ZERO}, 2 * sizeof(row_id));
@@ -136,7 +136,7 @@ void decode_call(struct decoder *d)
     if (to.failed || from.failed)
         lack_memory(d);
     else
-        emit_call(d, callee, (struct rows){BUFFER_ITEMS(to, row_id), BUFFER_COUNT(to, row_id)},
+        emit_call(d, callee, declared, (struct rows){BUFFER_ITEMS(to, row_id), BUFFER_COUNT(to, row_id)},
                   (struct rows){BUFFER_ITEMS(from, row_id), BUFFER_COUNT(from, row_id)});
     buffer_free(&to);
     buffer_free(&from);

@@ -87,7 +87,7 @@ static uint64_t pack_saturated(struct mode mode, const uint64_t *s)
     unsigned bits = bits_of(mode.type);
     uint64_t high = low_bits(saturate_integer(mode, s), bits),
              low = low_bits(saturate_integer(mode, s + 1), bits);
-    return low | high << bits | s[2] << 2 * bits;
+    return low | (high | s[2] << bits) << bits;
 }
 
 static void decode_pack(struct decoder *d)

@@ -55,12 +55,13 @@ static uint64_t arithmetic(struct mode mode, const uint64_t *s)
     return packed;
 }
 
-/* The sum or difference with the carry or borrow in s[2], or else the one that it produces. */
+/* The sum or difference with the carry in s[2], or else the carry that it produces. As on hardware, a
+ * subtraction adds the complement, so its carry is set when it does not borrow. nvcc relies on that. */
 static uint64_t carrying(struct mode mode, const uint64_t *s)
 {
     unsigned bits = bits_of(mode.type);
-    uint128 a = low_bits(s[0], bits), b = (uint128)low_bits(s[1], bits) + (s[2] & 1);
-    uint128 result = mode.op == PTX_OP_SUB ? a - b : a + b;
+    uint128 a = low_bits(s[0], bits), b = low_bits(mode.op == PTX_OP_SUB ? ~s[1] : s[1], bits);
+    uint128 result = a + b + (s[2] & 1);
     return mode.flags & WANTS_CARRY ? (uint64_t)(result >> bits) & 1 : (uint64_t)result;
 }
 
@@ -105,7 +106,10 @@ static void finish_sum(struct decoder *d, enum ptx_op op, enum ptx_type type, st
     if (mode.flags || ptx_types[type].packed > 1) {
         emit_scalar(d, arithmetic, mode, to, VALUES(a, b));
     } else if (carries_in || carries_out) {
-        struct value in = narrow(carries_in ? d->carry : ROW_ZERO), out = narrow(temporary(d));
+        struct value in = narrow(carries_in         ? d->carry
+                                 : op == PTX_OP_SUB ? ROW_ONES
+                                                    : ROW_ZERO),
+                     out = narrow(temporary(d));
         if (carries_out)
             emit_scalar(d, carrying, (struct mode){.op = op, .type = type, .flags = WANTS_CARRY}, out,
                         VALUES(a, b, in));

@@ -18,7 +18,8 @@ static struct mode take_access(struct decoder *d, uint32_t spaces, const char *h
                         .type = take_type(d, PLAIN_TYPES | BYTE_TYPES | TYPE(B128))};
     take_choice(d, "v2 v4");
     mode.bytes = (uint8_t)(ptx_type_bytes(mode.type) * d->opcode->vector);
-    require(d, mode.bytes <= MAX_ACCESS_BYTES, "an access of more than 128 bits needs .target sm_100");
+    require(d, d->opcode->vector <= 4 && mode.bytes <= MAX_ACCESS_BYTES,
+            "more than 4 elements or 128 bits need .target sm_100");
     if (take_choice(d, "weak volatile mmio") > 0)
         mode.flags = ACCESS_ORDERED;
     if (take_ordering(d) || take(d, "cv"))

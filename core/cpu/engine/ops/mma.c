@@ -71,7 +71,7 @@ static void load_tiles(struct warp *warp, const struct step *step)
 
 static void store_tiles(struct warp *warp, const struct step *step)
 {
-    char *rows[LANES], tile[TILE][TILE_ROW_BYTES];
+    char *rows[LANES] = {0}, tile[TILE][TILE_ROW_BYTES];
     uint32_t tiles = step->source_count - 3u;
     find_tile_rows(warp, step, tiles, true, rows);
     for (size_t i = 0; i < tiles; i++) {

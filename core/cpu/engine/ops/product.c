@@ -57,7 +57,8 @@ void place_in_b(const struct product *product, float *b, const float *tile, uint
     for (size_t i = 0; i < count; i++) {
 #pragma GCC unroll 8
         for (uint32_t column = 0; column < TILE; column++)
-            b[(depth + i) * n + line + place_of_column(column)] = tile[column * count + i];
+            memcpy(&b[(depth + i) * n + line + place_of_column(column)], &tile[column * count + i],
+                   sizeof(float));
     }
 }
 
@@ -186,7 +187,7 @@ static void multiply_doubles(struct warp *warp, const struct step *step)
     static const int directions[] = {FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
     const struct product *product = step->detail;
     uint32_t down = product->shape.m / TILE, first_c = product->a_rows + product->b_rows;
-    double sums[4][LANES];
+    double sums[4][LANES] = {{0}};
     require_whole_warp(warp);
     fesetround(directions[product->rounding]);
     for (uint32_t i = 0; i < 2 * down; i++) {

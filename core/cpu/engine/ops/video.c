@@ -190,7 +190,7 @@ void decode_video(struct decoder *d)
         rows[i] = (i ? source_of : destination_of)(d, &operand, PTX_B32).low;
         video.written = i == 0 && digits ? 0 : video.written;
         for (uint32_t digit = 0; i == 0 && digit < digits && !d->failed; digit++)
-            video.written |= 1u << video.d.pieces[digit] % video.elements;
+            video.written |= 1u << (video.d.pieces[digit] & (video.elements - 1));
     }
     if (video.operation == MULTIPLY_ADD)
         video.d.is_signed =

@@ -175,6 +175,7 @@ void set_local_top(struct warp *warp, uint32_t lane, uint64_t top)
 
 void note_poll(struct warp *warp, uint64_t hash)
 {
+    warp->polled = true;
     struct poll *poll = warp->polls;
     while (poll < warp->polls + POLLS - 1 && poll->step != warp->step)
         poll++;
@@ -236,14 +237,19 @@ void load_each_lane(struct warp *warp, const struct step *step)
     enum ptx_type type = step->mode.type;
     uint32_t bits = bits_of(type);
     struct traffic traffic = {0};
-    uint64_t hash = warp->mask;
+    uint64_t hash = 0, last_address = 0;
+    struct place place = {.space = PTX_SPACE_LOCAL};
+    union lane_bytes piece = {0};
     EACH_LANE (lane, warp->mask) {
         struct access access = access_of(warp, step, lane, false);
-        struct place place = locate(warp, lane, access);
-        union lane_bytes piece = {0};
-        read_piece(&piece, place, step->mode.bytes);
-        traffic_add(&traffic, place.space, access.address);
-        hash = mix_poll(hash, access.address + piece.wide * 3);
+        /* Neighbours that read one address see one value, whatever other host threads are doing. */
+        if (place.space == PTX_SPACE_LOCAL || access.address != last_address) {
+            place = locate(warp, lane, access);
+            read_piece(&piece, place, step->mode.bytes);
+            traffic_add(&traffic, place.space, access.address);
+            hash = mix_poll(hash, access.address + piece.wide * 3);
+            last_address = access.address;
+        }
         for (uint32_t i = 0; i < step->destination_count; i++)
             operand(warp, step, i)[lane] =
                 bits >= 32 ? piece.words[i]

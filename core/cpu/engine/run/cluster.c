@@ -70,9 +70,8 @@ static void create_spare(struct worker *worker)
 static void split_index(uint64_t number, const uint32_t shape[3], uint32_t index[3])
 {
     for (int axis = 0; axis < 3; axis++) {
-        bool fits = number < shape[axis];
-        index[axis] = (uint32_t)(fits ? number : number % shape[axis]);
-        number = fits ? 0 : number / shape[axis];
+        index[axis] = (uint32_t)(number % shape[axis]);
+        number /= shape[axis];
     }
 }
 
@@ -86,7 +85,9 @@ static void start_block(struct worker *worker, const struct processor *processor
     block->sm = processor->index * launch->cluster_blocks + block->rank;
     block->live_warps = launch->block_warps;
     block->barriers_in_use = 0;
-    fill_with_garbage(block->shared + launch->shared_start, launch->shared_end - launch->shared_start);
+    /* Cooperative groups count on finding the reserve zeroed. */
+    memset(block->shared + launch->shared_start, 0, SHARED_START - launch->shared_start);
+    fill_with_garbage(block->shared + SHARED_START, launch->shared_end - SHARED_START);
     for (uint32_t i = 0; i < launch->block_warps; i++) {
         block->warps[i].worker = worker;
         warp_start(&block->warps[i], cluster->clock + i / SCHEDULERS_PER_SM);

@@ -28,6 +28,7 @@ struct join {
     uint32_t frame;
     uint32_t expected;
     uint32_t arrived;
+    uint32_t spins; /* of other lanes, while some have waited here */
 };
 
 /* Rows that grow on demand. */
@@ -63,7 +64,7 @@ struct warp {
     struct path path;
     uint32_t parked_count;
     uint32_t join_count;
-    uint32_t patience; /* spent by spinning; then lanes held at a join are let go */
+    bool polled; /* both since the turn began */
     bool changed_memory;
 
     uint32_t barrier;       /* the one that it waits at */

@@ -15,7 +15,8 @@ enum {
     ADVERSARIAL_FUEL = 3,
     MAX_STACK_ROWS = 1 << 16,
     PATIENCE = 4096,
-    IDLE_SPIN_COST = 64, /* a loop that changes no memory is more surely waiting */
+    POLLING_TURN_COST = 16, /* a whole turn in which lanes polled, but were not seen to repeat themselves */
+    IDLE_SPIN_COST = 64,    /* a loop that changes no memory is more surely waiting */
 };
 
 void row_stack_reserve(struct worker *worker, struct row_stack *stack, uint32_t rows)
@@ -96,7 +97,7 @@ static void expect_at(struct warp *warp, const struct step *at)
     if (join)
         join->expected |= warp->path.lanes;
     else if (warp->join_count < COUNT_OF(warp->joins))
-        warp->joins[warp->join_count++] = (struct join){at, warp->path.frame, warp->path.lanes, 0};
+        warp->joins[warp->join_count++] = (struct join){at, warp->path.frame, warp->path.lanes, 0, 0};
 }
 
 /* Lets those that have arrived go on, and forgets the join if no others are to come. */
@@ -104,7 +105,7 @@ static void open_join(struct warp *warp, struct join *join)
 {
     park(warp, (struct path){join->at + 1, join->arrived, join->frame, false});
     join->expected &= ~join->arrived;
-    join->arrived = 0;
+    join->arrived = join->spins = 0;
     if (!join->expected)
         memmove(join, join + 1, (size_t)(warp->joins + --warp->join_count - join) * sizeof *join);
 }
@@ -128,7 +129,6 @@ static void reach_label(struct warp *warp)
     join->expected |= warp->path.lanes;
     join->arrived |= warp->path.lanes;
     warp->path.lanes = 0;
-    warp->patience = PATIENCE;
     if (join->arrived == join->expected)
         open_join(warp, join);
 }
@@ -423,12 +423,15 @@ static void end_turn(struct warp *warp)
         warp->parked[0] = warp->path;
         warp->path.lanes = 0;
     }
-    if (complete_any_sync(warp) || !warp->spin)
+    if (complete_any_sync(warp) || !(warp->spin || warp->polled))
         return;
-    uint32_t cost = warp->changed_memory ? 1 : IDLE_SPIN_COST;
-    warp->patience = warp->patience > cost ? warp->patience - cost : 0;
-    if (!warp->patience && open_innermost_join(warp))
-        warp->patience = PATIENCE;
+    uint32_t cost = !warp->spin ? POLLING_TURN_COST : warp->changed_memory ? 1 : IDLE_SPIN_COST;
+    /* What the spinning lanes wait for may be up to those held at a join. */
+    for (uint32_t i = warp->join_count; i-- > 0;) {
+        struct join *join = &warp->joins[i];
+        if (join->arrived && (join->spins += cost) >= PATIENCE)
+            open_join(warp, join);
+    }
 }
 
 void warp_start(struct warp *warp, uint64_t clock)
@@ -439,7 +442,6 @@ void warp_start(struct warp *warp, uint64_t clock)
     warp->path = (struct path){program_steps(launch->program) + 1, warp->alive, 0, false};
     warp->state = WARP_READY;
     warp->clock = clock;
-    warp->patience = PATIENCE;
     warp->parked_count = warp->join_count = warp->cluster_phase = warp->local_rows = 0;
     memset(warp->local_top, 0, sizeof warp->local_top);
     memset(warp->polls, 0, sizeof warp->polls);
@@ -450,7 +452,7 @@ void warp_run(struct warp *warp)
     const struct lane_code *code = warp->worker->launch->code;
     warp->fuel = is_adversarial(warp) ? ADVERSARIAL_FUEL : FUEL;
     warp->spin = SPIN_NONE;
-    warp->changed_memory = false;
+    warp->changed_memory = warp->polled = false;
     while (warp->state == WARP_READY && (warp->path.lanes || choose_path(warp))) {
         warp_select_frame(warp, warp->path.frame);
         code->execute(warp);
