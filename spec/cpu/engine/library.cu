@@ -20,7 +20,10 @@ __global__ void wide_tiles()
 {
     auto tile = cg::tiled_partition<128>(cg::this_thread_block());
     int i = cg::this_grid().thread_rank();
-    results[i] = cg::reduce(tile, i, cg::plus<int>()) + tile.shfl(i, 77);
+    int sum = cg::reduce(tile, i, cg::plus<int>());
+    // The library counts on the warp reconverging here, which PTX does not promise.
+    __syncwarp();
+    results[i] = sum + tile.shfl(i, 77);
 }
 
 __global__ void coalesced_scan()
