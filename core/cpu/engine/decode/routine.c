@@ -104,10 +104,8 @@ static void close_frame(struct warp *warp, const struct step *step)
 
 static void write_garbage(struct warp *warp, const struct step *step)
 {
-    _Alignas(32) uint32_t garbage[LANES];
-    fill_with_garbage(garbage, sizeof garbage);
     for (uint32_t i = 0; i < step->destination_count; i++)
-        warp->worker->launch->code->blend(operand(warp, step, i), garbage, warp->mask);
+        write_lanes(warp, step, i, warp->mask, GARBAGE);
 }
 
 static uint32_t word_count(const struct ptx_variable *variable)

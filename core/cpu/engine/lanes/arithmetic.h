@@ -61,6 +61,23 @@ ALWAYS_INLINE uint32_t permute_bytes(uint32_t a, uint32_t b, uint32_t c)
            pick_byte(a, b, c >> 12) << 24;
 }
 
+ALWAYS_INLINE uint32_t reverse_word(uint32_t value)
+{
+    value = pick_bits(0x55555555, value >> 1, value << 1);
+    value = pick_bits(0x33333333, value >> 2, value << 2);
+    value = pick_bits(0x0f0f0f0f, value >> 4, value << 4);
+    value = pick_bits(0x00ff00ff, value >> 8, value << 8);
+    return value >> 16 | value << 16;
+}
+
+/* Like sum_for_rounding. The product of two f16 is exact as an f32, so this serves their fma. */
+ALWAYS_INLINE uint32_t sum_to_odd(float a, float b)
+{
+    float sum = a + b, from_b = sum - a, error = (a - (sum - from_b)) + (b - from_b);
+    uint32_t inexact = fabsf(error) > 0, inward = (f32_bits(error) ^ f32_bits(sum)) >> 31;
+    return (f32_bits(sum) - (inexact & inward)) | inexact;
+}
+
 /* A NaN loses to a number. `tie` settles the sign of two zeros. */
 ALWAYS_INLINE uint32_t extreme(uint32_t a, uint32_t b, bool a_wins, uint32_t tie)
 {
@@ -154,11 +171,9 @@ PAIR_OPS(X)
 
 #define X(name, sources, result)                                                        \
     DEFINE_STEP(name, 2, sources, double x = join_f64(a, b); double y = join_f64(c, d); \
-                double z = join_f64(e, f); (void)y; (void)z; STORE_DOUBLE(result))
+                double z = join_f64(e, f); (void)x; (void)y; (void)z; STORE_DOUBLE(result))
 DOUBLE_OPS(X)
 #undef X
-
-DEFINE_STEP(F64_FROM_F32, 2, 1, STORE_DOUBLE(as_f32(a)))
 
 static void multiply(float *c, const float *a, const float *b, size_t m, size_t n, size_t k)
 {

@@ -101,12 +101,13 @@ static void execute(struct warp *warp)
 
 #define X(name, ...) run_##name,
 static const struct lane_code this_lane_code = {
-    .ops = {WORD_OPS(X) PAIR_OPS(X) PAIR_TESTS(X) DOUBLE_OPS(X) run_F64_FROM_F32},
+    .ops = {WORD_OPS(X) PAIR_OPS(X) PAIR_TESTS(X) DOUBLE_OPS(X)},
     .load = load,
     .store = store,
     .shuffle = shuffle,
     .execute = execute,
     .blend = blend,
+    .fill = fill,
     .equal_lanes = equal_lanes,
     .true_lanes = true_lanes,
     .multiply = multiply,

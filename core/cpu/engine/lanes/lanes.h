@@ -37,6 +37,7 @@
     X(PERMUTE, 3, permute_bytes(a, b, c))                                                     \
     X(POPC, 1, __builtin_popcount(a))                                                         \
     X(CLZ, 1, a ? __builtin_clz(a) : 32)                                                      \
+    X(BREV, 1, reverse_word(a))                                                               \
     X(SELECT, 3, (int32_t)c < 0 ? a : b)                                                      \
     X(EQ, 2, -(a == b))                                                                       \
     X(NE, 2, -(a != b))                                                                       \
@@ -48,6 +49,7 @@
     X(F32_SUB, 2, f32_result(as_f32(a) - as_f32(b)))                                          \
     X(F32_MUL, 2, f32_result(as_f32(a) * as_f32(b)))                                          \
     X(F32_FMA, 3, f32_result(fmaf(as_f32(a), as_f32(b), as_f32(c))))                          \
+    X(F32_FMA_ODD, 3, sum_to_odd(as_f32(a) * as_f32(b), as_f32(c)))                           \
     X(F32_DIV, 2, f32_result(as_f32(a) / as_f32(b)))                                          \
     X(F32_SQRT, 1, f32_result(sqrtf(as_f32(a))))                                              \
     X(F32_RSQRT, 1, f32_result((float)(1 / sqrt((double)as_f32(a)))))                         \
@@ -88,21 +90,22 @@
     X(F64_COMPARE, 4, ORDER_IS(join_f64(a, b), join_f64(c, d), op))    \
     X(F64_TO_F32, 2, f32_result((float)join_f64(a, b)))
 
-/* On the doubles x, y and z, of two sources each. */
-#define DOUBLE_OPS(X)           \
-    X(F64_ADD, 4, x + y)        \
-    X(F64_SUB, 4, x - y)        \
-    X(F64_MUL, 4, (x) * (y))    \
-    X(F64_FMA, 6, fma(x, y, z)) \
-    X(F64_DIV, 4, x / y)        \
-    X(F64_SQRT, 2, sqrt(x))
+/* On the doubles x, y and z, of two sources each, or on the word a. */
+#define DOUBLE_OPS(X)              \
+    X(F64_ADD, 4, x + y)           \
+    X(F64_SUB, 4, x - y)           \
+    X(F64_MUL, 4, (x) * (y))       \
+    X(F64_FMA, 6, fma(x, y, z))    \
+    X(F64_DIV, 4, x / y)           \
+    X(F64_SQRT, 2, sqrt(x))        \
+    X(F64_FROM_S32, 1, (int32_t)a) \
+    X(F64_FROM_F32, 1, as_f32(a))
 
 enum lane_op {
 #define X(name, ...) LANE_##name,
     WORD_OPS(X) PAIR_OPS(X) PAIR_TESTS(X) DOUBLE_OPS(X)
 #undef X
-        LANE_F64_FROM_F32,
-    LANE_OP_COUNT,
+        LANE_OP_COUNT,
 };
 
 /* The `op` of a floating-point comparison is the set of outcomes that make it true. */
@@ -124,6 +127,7 @@ struct lane_code {
     void (*execute)(struct warp *warp);
 
     void (*blend)(uint32_t *to, const uint32_t *from, uint32_t lanes);
+    void (*fill)(uint32_t *to, uint32_t value, uint32_t lanes);
     uint32_t (*equal_lanes)(const uint32_t *row, uint32_t value);
     uint32_t (*true_lanes)(const uint32_t *row);
 

@@ -119,6 +119,12 @@ static inline void blend(uint32_t *to, const uint32_t *from, uint32_t lanes)
         VECTORS_OF(to)[v] = choose(lanes, v, VECTORS_OF(from)[v], VECTORS_OF(to)[v]);
 }
 
+static inline void fill(uint32_t *to, uint32_t value, uint32_t lanes)
+{
+    EACH_VECTOR (v)
+        VECTORS_OF(to)[v] = choose(lanes, v, splat(value), VECTORS_OF(to)[v]);
+}
+
 static inline uint32_t true_lanes(const uint32_t *row)
 {
     uint32_t lanes = 0;

@@ -93,8 +93,7 @@ static void read_reduction(struct warp *warp, const struct step *step)
 {
     uint32_t votes = warp->barrier_votes;
     uint32_t results[] = {votes, predicate(votes == warp->barrier_threads), predicate(votes)};
-    EACH_LANE (lane, warp->mask)
-        operand(warp, step, 0)[lane] = results[step->mode.op];
+    write_lanes(warp, step, 0, warp->mask, results[step->mode.op]);
 }
 
 static void complete_cluster_if_full(const struct launch *launch, struct cluster *cluster)

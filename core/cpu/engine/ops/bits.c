@@ -232,6 +232,10 @@ void decode_bits(struct decoder *d)
         from[i] = source(d, i + 1, i < form->typed_sources ? mode.type : PTX_B32);
     if (form->function == count_bits && mode.type == PTX_B32)
         emit_lanes(d, op == PTX_OP_POPC ? LANE_POPC : LANE_CLZ, ROWS(to.low), ROWS(from[0].low));
+    else if (op == PTX_OP_BREV && mode.type == PTX_B32)
+        emit_lanes(d, LANE_BREV, ROWS(to.low), ROWS(from[0].low));
+    else if (op == PTX_OP_BFIND && mode.type == PTX_U32 && !mode.flags)
+        emit_lanes(d, LANE_SUB, ROWS(to.low), ROWS(constant(d, 31), compute(d, LANE_CLZ, ROWS(from[0].low))));
     else if (op != PTX_OP_BFE || !emit_fixed_field(d, mode.type, to, from[0].low))
         emit_scalar(d, form->function, mode, to, from, form->sources);
 }

@@ -1,6 +1,5 @@
 /* Instructions in which the lanes of a warp work together. The last source of each is the member mask.
  * One step may serve several groups of lanes, each with its own mask. */
-#include "cpu/engine/memory/backing.h"
 #include "cpu/engine/ops/atomic.h"
 #include "cpu/engine/ops/families.h"
 #include "cpu/engine/run/machine.h"
@@ -16,14 +15,6 @@ enum { MATCH_ANY, MATCH_ALL };
 static uint32_t next_group(const struct warp *warp, const struct step *step, uint32_t left)
 {
     return left ? (input(warp, step, step->source_count - 1u)[first_lane(left)] & left) | (left & -left) : 0;
-}
-
-static void write_lanes(struct warp *warp, const struct step *step, uint32_t index, uint32_t lanes,
-                        uint32_t value)
-{
-    _Alignas(32) uint32_t row[LANES];
-    fill_words(row, value, LANES);
-    warp->worker->launch->code->blend(operand(warp, step, index), row, lanes);
 }
 
 static void read_active_mask(struct warp *warp, const struct step *step)

@@ -152,6 +152,8 @@ static bool emit_usual(struct decoder *d, struct mode mode, struct value to, con
         emit_lanes(d, LANE_F64_TO_F32, ROWS(to.low), ROWS(a, from[0].high));
     else if (mode.type == PTX_F64 && mode.from == PTX_F32)
         emit_lanes(d, LANE_F64_FROM_F32, ROWS(to.low, to.high), ROWS(a));
+    else if (mode.type == PTX_F64 && mode.from == PTX_S32)
+        emit_lanes(d, LANE_F64_FROM_S32, ROWS(to.low, to.high), ROWS(a));
     else if (mode.from == PTX_F32 && (mode.type == PTX_F16 || mode.type == PTX_BF16))
         emit_lanes(d, to_half, ROWS(to.low), ROWS(a));
     else if (mode.from == PTX_F32 && (element == PTX_F16 || element == PTX_BF16))

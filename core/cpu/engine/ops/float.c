@@ -126,14 +126,16 @@ static void emit_f32(struct decoder *d, struct mode mode, row_id to, const struc
         emit_lanes(d, LANE_F32_SATURATE, ROWS(to), ROWS(to));
 }
 
-/* An f32 has more than twice the precision, so rounding twice does no harm to these operations. */
+/* An f32 has more than twice the precision, so rounding twice harms only an fma. */
 static void emit_halves(struct decoder *d, struct mode mode, row_id to, const struct value *from)
 {
-    row_id results[2] = {ROW_ZERO, ROW_ZERO};
+    const struct form *form = &forms[mode.op];
+    row_id results[2] = {ROW_ZERO, ROW_ZERO}, wide[3];
     for (uint32_t i = 0; i < ptx_types[mode.type].packed; i++) {
-        row_id exact = compute(
-            d, forms[mode.op].f32_lanes,
-            ROWS(half_to_f32(d, from[0].low, mode.type, i), half_to_f32(d, from[1].low, mode.type, i)));
+        for (uint32_t n = 0; n < form->sources; n++)
+            wide[n] = half_to_f32(d, from[n].low, mode.type, i);
+        row_id exact = compute(d, mode.op == PTX_OP_FMA ? LANE_F32_FMA_ODD : form->f32_lanes,
+                               (struct rows){wide, form->sources});
         results[i] =
             compute(d, element_type(mode.type) == PTX_F16 ? LANE_F32_TO_F16 : LANE_F32_TO_BF16, ROWS(exact));
     }
@@ -167,7 +169,8 @@ static void emit_operation(struct decoder *d, struct mode mode, struct value to,
     } else if (usual && mode.type == PTX_F64 && form->f64_lanes != NO_LANES) {
         row_id rows[] = {from[0].low, from[0].high, from[1].low, from[1].high, from[2].low, from[2].high};
         emit_lanes(d, form->f64_lanes, ROWS(to.low, to.high), (struct rows){rows, 2 * (size_t)form->sources});
-    } else if (usual && (HALF_TYPES >> mode.type & 1) && form->sources == 2) {
+    } else if (usual && (HALF_TYPES >> mode.type & 1) &&
+               (form->sources == 2 || (form->sources == 3 && element_type(mode.type) == PTX_F16))) {
         emit_halves(d, mode, to.low, from);
     } else {
         emit_scalar(d, arithmetic, mode, to, from, form->sources);

@@ -180,6 +180,16 @@ static void decode_product(struct decoder *d)
         finish_sum(d, PTX_OP_ADD, result, product, source(d, 3, result));
 }
 
+static void emit_wide_extreme(struct decoder *d, struct mode mode, struct value to, struct value a,
+                              struct value b)
+{
+    row_id less =
+        compute(d, is_signed(mode.type) ? LANE_LT64_S : LANE_LT64_U, ROWS(a.low, a.high, b.low, b.high));
+    struct value if_less = mode.op == PTX_OP_MIN ? a : b, otherwise = mode.op == PTX_OP_MIN ? b : a;
+    emit_lanes(d, LANE_SELECT, ROWS(to.low), ROWS(if_less.low, otherwise.low, less));
+    emit_lanes(d, LANE_SELECT, ROWS(to.high), ROWS(if_less.high, otherwise.high, less));
+}
+
 static void decode_binary(struct decoder *d, enum lane_op when_signed, enum lane_op when_unsigned)
 {
     bool divides = d->opcode->op == PTX_OP_DIV || d->opcode->op == PTX_OP_REM;
@@ -190,7 +200,9 @@ static void decode_binary(struct decoder *d, enum lane_op when_signed, enum lane
     if (divides)
         d->cycles = CYCLES_SPECIAL;
     struct value to = destination(d, 0, type), a = source(d, 1, type), b = source(d, 2, type);
-    if (bits_of(type) == 64 || mode.flags || ptx_types[type].packed > 1)
+    if (bits_of(type) == 64 && !divides && !mode.flags)
+        emit_wide_extreme(d, mode, to, a, b);
+    else if (bits_of(type) == 64 || mode.flags || ptx_types[type].packed > 1)
         emit_scalar(d, arithmetic, mode, to, VALUES(a, b));
     else
         emit_lanes(d, is_signed(type) ? when_signed : when_unsigned, ROWS(to.low),

@@ -171,8 +171,7 @@ static void test(struct warp *warp, const struct step *step)
         bool complete =
             has_completed(named_by(warp, step, lane),
                           step->mode.flags & BY_PARITY ? given & 1 : (union mbarrier){given}.phase);
-        EACH_LANE (same, alike)
-            operand(warp, step, 0)[same] = predicate(complete);
+        write_lanes(warp, step, 0, alike, predicate(complete));
         if (complete) {
             warp->clock = later(warp->clock, warp->block->cluster->mbarrier_clock);
         } else {

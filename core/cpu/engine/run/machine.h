@@ -6,6 +6,7 @@
 #ifndef NEUTRINO_CPU_ENGINE_MACHINE_H
 #define NEUTRINO_CPU_ENGINE_MACHINE_H
 
+#include "cpu/engine/lanes/lanes.h"
 #include "cpu/engine/memory/space.h"
 #include "cpu/engine/module.h"
 
@@ -195,6 +196,13 @@ static inline uint64_t wide_input(const struct warp *warp, const struct step *st
                                   uint32_t lane)
 {
     return input(warp, step, index)[lane] | (uint64_t)input(warp, step, index + 1)[lane] << 32;
+}
+
+/* Gives those lanes of destination `index` one value. */
+static inline void write_lanes(const struct warp *warp, const struct step *step, uint32_t index,
+                               uint32_t lanes, uint32_t value)
+{
+    warp->worker->launch->code->fill(operand(warp, step, index), value, lanes);
 }
 
 static inline uint32_t first_lane(uint32_t mask)

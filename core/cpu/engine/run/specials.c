@@ -193,8 +193,6 @@ void read_timer(struct warp *warp, const struct step *step)
         now = (ENGINE_TIMER_ORIGIN + now) / TIMER_STEP_NANOSECONDS * TIMER_STEP_NANOSECONDS;
     else
         now += (warp->block->sm + 1) * UINT64_C(0x9e3779b97f4a7c15) >> 22;
-    EACH_LANE (lane, warp->mask) {
-        operand(warp, step, 0)[lane] = (uint32_t)now;
-        operand(warp, step, 1)[lane] = (uint32_t)(now >> 32);
-    }
+    write_lanes(warp, step, 0, warp->mask, (uint32_t)now);
+    write_lanes(warp, step, 1, warp->mask, (uint32_t)(now >> 32));
 }
