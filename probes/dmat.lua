@@ -15,20 +15,22 @@ assert(page >= 1 and page % 1 == 0, "page must be a whole number of bytes")
 assert(time == "thread" or time == "global", "time must be thread or global")
 local global = time == "global"
 
-local start = nt.reg "u64"
-local accesses = nt.log("accesses", { "time:s64", "address:b64", "lanes:u32" })
+-- Thread time is kept in 32 bits, which saves registers and lasts for over a second.
+local WRAPS_AFTER_NS = 1.4e9
+local start = nt.reg "u32"
+local accesses = nt.log("accesses", { global and "time:s64" or "time:u32", "address:b64", "lanes:u32" })
 
 nt.probe("kernel:entry", function()
   if not global then start = nt.clock() end
 end)
 
 nt.probe("global:load global:store global:atomic", function(op)
-  local now = global and nt.time() or nt.clock()
+  local now = global and nt.time() or nt.clock() - start
   -- An asynchronous copy of no bytes touches nothing.
   local touches = op.bytes > 0
-  local group = bit.band(nt.match(nt.div(op.addr, page)), nt.ballot(touches))
-  if nt.leader(group) then accesses:save { time = now - start, address = op.addr, lanes = nt.popcount(group) } end
-  if not global then start = start + (nt.clock() - now) end
+  local group = nt.match(touches and nt.div(op.addr, page) or -1)
+  if nt.leader(group) and touches then accesses:save { time = now, address = op.addr, lanes = nt.popcount(group) } end
+  if not global then start = nt.clock() - now end
 end)
 
 --- Counts a launch's records into the density, with a band for each allocation.
@@ -54,9 +56,13 @@ nt.on("report", function(run)
   local basis = run.device.kind == "cpu" and "modelled on the CPU device" or "measured on " .. run.device.name
   for kernel in run:kernels() do
     if kernel.probed > kernel.lost then
-      local density, total = nt.density { y_step = page }, 0
+      local density, total, longest = nt.density { y_step = page }, 0, 0
       for launch in run:launches(kernel) do
         total = total + count_launch(density, launch)
+        longest = math.max(longest, launch.probed and launch.end_ns and launch.end_ns - launch.start_ns or 0)
+      end
+      if not global and longest > WRAPS_AFTER_NS then
+        run:warn(kernel.label .. " ran long enough for its threads' times to wrap at 2^32 cycles; use --set time=global")
       end
       kernel:metric("dmat.accesses", total)
       run:plot(kernel.label, density, {

@@ -10,7 +10,8 @@
 
 enum {
     MOST_SHARDS = 32,
-    BLOCKS_PER_LOG_SHARD = 16, /* with fewer, blocks that do unequal work would fill shards unequally */
+    BLOCKS_PER_LOG_SHARD = 64, /* with fewer blocks or SMs to each, shards would fill unequally */
+    SMS_PER_LOG_SHARD = 4,
     COUNTER_BYTES = 256 << 10, /* above this, a per-site counter has fewer shards */
     GUESSED_RECORDS_PER_THREAD = 256,
     SMALLEST_GUESS = 32 << 20,
@@ -33,6 +34,7 @@ struct layout {
     struct launch_maps *maps;
     struct kernel *kernel;
     const struct launch_shape *shape;
+    uint32_t multiprocessors;
     uint64_t log_limit;
     struct buffer allocations;
     struct buffer tensor_maps;
@@ -88,10 +90,10 @@ static bool size_map_region(struct layout *layout, uint32_t index, struct error 
         span = shards_for(smaller(shape_blocks(layout->shape), COUNTER_BYTES / (totals * stride)));
         slots = totals * span;
     } else {
-        slots = shards_for(shape_blocks(layout->shape) / BLOCKS_PER_LOG_SHARD);
+        slots = shards_for(smaller(shape_blocks(layout->shape) / BLOCKS_PER_LOG_SHARD, layout->multiprocessors / SMS_PER_LOG_SHARD));
         if (id % 2 == 0) {
             layout->parts[index] = info->durable ? PART_HOST_CURSORS : PART_SMALL;
-            stride = MAP_CURSOR_STRIDE;
+            stride = sizeof(struct log_cursor);
         } else {
             layout->parts[index] = info->durable ? PART_HOST_RECORDS : PART_RECORDS;
             span = smaller(log_bytes(layout, id / 2) / stride, INT32_MAX) / slots;
@@ -201,7 +203,7 @@ struct launch_maps *maps_prepare(struct context *context, struct kernel *kernel,
     }
     maps->count = spliced->regions.count;
     maps->ids = SPLICED_ITEMS(spliced, regions, uint32_t);
-    struct layout layout = {.maps = maps, .kernel = kernel, .shape = shape};
+    struct layout layout = {.maps = maps, .kernel = kernel, .shape = shape, .multiprocessors = context->multiprocessors};
     bool ok = (shape_blocks(shape) <= UINT32_MAX || error_set(err, "it has 2^32 blocks or more")) &&
               lay_out(&layout, context, arguments, stream, err);
     buffer_free(&layout.allocations);

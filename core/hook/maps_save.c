@@ -89,8 +89,9 @@ static bool save_log(const struct saver *saver, uint32_t map, const struct regio
     const struct region *cursors = find_region(saver->maps, 2 * map);
     uint64_t stride = session.maps[map].stride, dropped = 0, fullest = 0;
     for (uint64_t shard = 0; shard < cursors->limit; shard++) {
-        uint64_t wanted;
-        memcpy(&wanted, small_at(saver, cursors->base + shard * MAP_CURSOR_STRIDE), sizeof wanted);
+        struct log_cursor cursor;
+        memcpy(&cursor, small_at(saver, cursors->base + shard * sizeof cursor), sizeof cursor);
+        uint64_t wanted = (uint64_t)cursor.wraps << 32 | cursor.next;
         uint64_t saved = wanted < records->span ? wanted : records->span;
         if (!save_records(saver, map, records->base + shard * records->span * stride, saved))
             return false;

@@ -44,12 +44,6 @@ void parser_expected(struct parser *p, const char *what)
     parser_fail(p, "expected %s, got '%.*s'", what, TEXT_ARGS(found));
 }
 
-void parser_need_memory(struct parser *p, bool have)
-{
-    if (!have)
-        parser_fail(p, "out of memory");
-}
-
 void *parser_alloc(struct parser *p, size_t size)
 {
     void *memory = arena_alloc(&p->module->arena, size);

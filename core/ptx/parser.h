@@ -71,13 +71,18 @@ bool parser_run(struct ptx_module *module, struct text text, uint32_t line, stru
                 void (*rule)(struct parser *, void *), void *argument);
 _Noreturn void parser_fail(struct parser *p, const char *format, ...) __attribute__((format(printf, 2, 3)));
 _Noreturn void parser_expected(struct parser *p, const char *what);
-void parser_need_memory(struct parser *p, bool have);
 void *parser_alloc(struct parser *p, size_t size);
 void parser_push(struct parser *p, struct buffer *stack, const void *item, size_t size);
 /* Moves what lies beyond `mark` into the module. */
 void *parser_keep(struct parser *p, struct buffer *stack, size_t mark);
 void parser_enter(struct parser *p);
 void parser_leave(struct parser *p);
+
+static inline void parser_need_memory(struct parser *p, bool have)
+{
+    if (!have)
+        parser_fail(p, "out of memory");
+}
 
 /* lexer.c */
 void lexer_advance(struct parser *p);

@@ -36,8 +36,12 @@ struct core_functions {
 enum map_kind { MAP_LOG, MAP_ARRAY, MAP_COUNTER };
 enum map_slots { PER_KERNEL, PER_SITE, PER_THREAD, PER_WARP, PER_BLOCK };
 
-/* A log's cursors are this far apart, so that shards do not share a cache line. */
-enum { MAP_CURSOR_STRIDE = 128 };
+/* One for each shard of a log, padded so that shards do not share a cache line. */
+struct log_cursor {
+    uint32_t next;
+    uint32_t wraps;
+    char padding[120];
+};
 
 struct map_info {
     uint32_t kind;

@@ -139,7 +139,7 @@ static void emit_probed_body(struct emitter *e)
 static void emit_tuning(struct emitter *e, const struct ptx_function *function)
 {
     struct text tuning = function->tuning_text;
-    uint32_t limit = function->is_kernel ? e->plan->options->max_registers : 0;
+    uint32_t limit = function->is_kernel && e->plan ? e->plan->options->max_registers : 0;
     if (limit == 0 || (function->tuning.maxnreg && function->tuning.maxnreg <= limit)) {
         buffer_add_text(e->out, tuning);
         return;
@@ -160,7 +160,7 @@ static void emit_signature(struct emitter *e, const struct ptx_function *functio
 {
     buffer_add_string(e->out, "\n");
     if (!e->plan) {
-        buffer_add_text(e->out, text_between(function->text.at, text_end(function->tuning_text)));
+        buffer_add_text(e->out, text_between(function->text.at, function->tuning_text.at));
         return;
     }
     buffer_add_text(e->out, text_between(function->text.at, text_end(function->name)));
@@ -173,18 +173,20 @@ static void emit_signature(struct emitter *e, const struct ptx_function *functio
     else if (!function->is_kernel && plan_routine(e->plan, function)->needs_frame)
         buffer_printf(e->out, "%s\n\t.param .b64 $nt_caller_frame", comma);
     buffer_add_string(e->out, "\n)");
-    emit_tuning(e, function);
 }
 
 void emit_prototype(struct emitter *e, const struct ptx_function *function)
 {
     emit_signature(e, function);
+    if (!function->is_kernel)
+        emit_tuning(e, function);
     buffer_add_string(e->out, ";\n");
 }
 
 void emit_function(struct emitter *e, const struct ptx_function *function)
 {
     emit_signature(e, function);
+    emit_tuning(e, function);
     buffer_add_string(e->out, "\n{\n");
     e->location = (struct ptx_location){0};
     if (e->plan) {

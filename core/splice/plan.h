@@ -87,6 +87,10 @@ bool sites_match(struct plan *plan, struct routine *routine, struct error *err);
  * it, which is 0 for all but the first of the accesses that it joins. The caller frees the result. */
 int8_t *merges_predict(const struct plan *plan, const struct ptx_function *function);
 
+/* delicate.c: by statement, whether a branch before or after it would change the kernel's own machine code.
+ * The caller frees the result. */
+bool *delicate_find(const struct plan *plan, const struct ptx_function *function);
+
 /* rounding.c */
 bool rounding_may_change(const struct plan *plan, const struct routine *routine);
 

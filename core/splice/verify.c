@@ -58,8 +58,13 @@ static const char *const special_registers[] = {
 struct register_facts {
     const struct ptx_statement *definition;
     uint32_t assignments;
-    bool certain;  /* no guard or branch can skip its definition */
+    const struct ptx_statement *certain_until; /* from here on, a lane may have jumped over its definition */
     bool imported; /* already listed */
+};
+
+struct jump {
+    const struct ptx_statement *from;
+    const struct ptx_statement *to;
 };
 
 struct verifier {
@@ -68,7 +73,7 @@ struct verifier {
     const struct ptx_function *function;
     struct register_facts *registers;
     const struct ptx_statement *statement;
-    uint32_t skippable_until; /* the farthest branch target so far */
+    struct buffer jumps; /* struct jump: those seen so far that have not landed */
     struct buffer imports;
     bool pure;
     bool branches;
@@ -122,8 +127,10 @@ static void note_assignment(void *context, const struct ptx_operand *operand)
     struct register_facts *facts = &v->registers[operand->index];
     facts->definition = v->statement;
     facts->assignments++;
-    facts->certain =
-        !v->statement->guard && (uint32_t)(v->statement - v->function->statements) >= v->skippable_until;
+    facts->certain_until = v->statement->guard ? v->statement : v->function->statements + v->function->statement_count;
+    for (size_t i = 0; i < BUFFER_COUNT(v->jumps, struct jump); i++)
+        if (BUFFER_ITEMS(v->jumps, struct jump)[i].to < facts->certain_until)
+            facts->certain_until = BUFFER_ITEMS(v->jumps, struct jump)[i].to;
 }
 
 /* The one instruction that gives the register its value, if it has certainly run by now. */
@@ -134,7 +141,7 @@ static const struct ptx_statement *definition_of(const struct verifier *v, const
         as_import(v, operand, &import))
         return NULL;
     const struct register_facts *facts = &v->registers[operand->index];
-    bool sole = facts->assignments == 1 && facts->certain &&
+    bool sole = facts->assignments == 1 && v->statement < facts->certain_until &&
                 facts->definition->operands[0].kind == PTX_OPERAND_REGISTER;
     return sole ? facts->definition : NULL;
 }
@@ -180,10 +187,12 @@ static void check_warp_operation(struct verifier *v)
     const struct ptx_statement *mask =
         statement->operand_count ? definition_of(v, &statement->operands[statement->operand_count - 1])
                                  : NULL;
-    bool skippable = (uint32_t)(statement - v->function->statements) < v->skippable_until;
+    bool some_have_left = false;
+    for (size_t i = 0; mask && i < BUFFER_COUNT(v->jumps, struct jump); i++)
+        some_have_left |= BUFFER_ITEMS(v->jumps, struct jump)[i].from > mask;
     if (!v->set)
         reject(v, "could wait for lanes that never come; use nt.ballot, nt.match, nt.shuffle or nt.reduce");
-    else if (!is(mask, "activemask.b32", 1) || statement->guard || skippable)
+    else if (!is(mask, "activemask.b32", 1) || statement->guard || some_have_left)
         reject(v, "could wait for lanes that never come");
 }
 
@@ -192,8 +201,8 @@ static void check_branch(struct verifier *v)
     const struct ptx_operand *target = v->statement->operands;
     if (v->statement->operand_count != 1 || v->function->statements + target->index <= v->statement)
         reject(v, "branches backward, so it could loop without bound");
-    else if (target->index > v->skippable_until)
-        v->skippable_until = target->index;
+    else
+        buffer_append(&v->jumps, &(struct jump){v->statement, v->function->statements + target->index}, sizeof(struct jump));
     v->branches = true;
 }
 
@@ -252,6 +261,16 @@ static void check_instruction(struct verifier *v)
         ptx_walk_operand(ptx_destination(statement), note_assignment, v);
 }
 
+static void land_jumps(struct verifier *v)
+{
+    struct jump *jumps = BUFFER_ITEMS(v->jumps, struct jump);
+    size_t kept = 0;
+    for (size_t i = 0; i < BUFFER_COUNT(v->jumps, struct jump); i++)
+        if (jumps[i].to != v->statement)
+            jumps[kept++] = jumps[i];
+    buffer_truncate(&v->jumps, kept * sizeof *jumps);
+}
+
 static bool check_function(struct verifier *v)
 {
     const struct ptx_function *function = v->function;
@@ -266,8 +285,10 @@ static bool check_function(struct verifier *v)
         v->statement = &function->statements[i];
         if (v->statement->kind == PTX_INSTRUCTION)
             check_instruction(v);
+        else
+            land_jumps(v);
     }
-    return !v->failed && (!v->imports.failed || error_set(v->err, "out of memory"));
+    return !v->failed && (!(v->imports.failed || v->jumps.failed) || error_set(v->err, "out of memory"));
 }
 
 /* `declarations` is on the first line with the text, so that line numbers are the text's own. */
@@ -294,6 +315,7 @@ static bool verify(struct verifier *v, const char *declarations, const char *tex
     v->pure = true;
     ok = ok && check_function(v);
     free(v->registers);
+    buffer_free(&v->jumps);
     ptx_free(v->module);
     buffer_free(&source);
     return ok;

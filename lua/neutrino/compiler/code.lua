@@ -13,6 +13,8 @@ local logic = require "neutrino.compiler.logic"
 ---@field counts table<nt.RegisterKind, integer>
 ---@field known table<string, string>
 ---@field predicates table<nt.Bool, string>
+---@field labels integer
+---@field branched boolean?
 local Code = {}
 Code.__index = Code
 
@@ -31,6 +33,7 @@ function Code.new(sm, version)
     counts = { r = 0, d = 0, p = 0 },
     known = {},
     predicates = {},
+    labels = 0,
   }, Code)
 end
 
@@ -126,6 +129,23 @@ function Code:effect(condition, text)
   elseif condition then
     self:line("@" .. self:predicate(condition) .. " " .. text)
   end
+end
+
+--- Runs `body` behind a branch that only the lanes of `condition` pass, and then brings the warp together again.
+--- ptxas moves no work out of such a block, so the registers that it needs are free elsewhere. Nothing computed
+--- inside can be used after it.
+---@param condition nt.Bool
+---@param body fun()
+function Code:behind_branch(condition, body)
+  local everyone = not self.branched and self:compute("r", "activemask.b32")
+  local known, predicates = self.known, self.predicates
+  self.labels = self.labels + 1
+  local label = "$nt_past" .. self.labels
+  self:line(("@!%s bra %s;"):format(self:predicate(condition), label))
+  self.known, self.predicates, self.branched = {}, {}, true
+  body()
+  self.known, self.predicates, self.branched = known, predicates, not everyone
+  self:line(label .. (everyone and (": bar.warp.sync %s;"):format(everyone) or ":"))
 end
 
 --- The fragment's text, or nil if it does nothing.

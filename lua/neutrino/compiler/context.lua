@@ -19,18 +19,19 @@ local Register = {}
 ---@field assigned nt.Register[]
 ---@field calls nt.Frame[]
 ---@field steps integer
+---@field may_branch fun(): boolean
 ---@field missing string? The last field of `op` that this site lacked.
 local Context = { Register = Register }
 Context.__index = Context
 
 ---@param target { sm: integer, version: integer }
----@param guarded boolean Whether some active lanes may not fire.
+---@param read nt.SiteFacts
 ---@param freezer nt.Freezer
 ---@return nt.Context
-function Context.new(target, guarded, freezer)
+function Context.new(target, read, freezer)
   local code = Code.new(target.sm, target.version)
-  local fire = not guarded or code.logic:atom("%nt_fire", true)
-  return setmetatable({ code = code, fire = fire, path = fire, freezer = freezer, tables = {}, registers = {}, assigned = {}, calls = {}, steps = 0 }, Context)
+  local fire = not read "guarded" or code.logic:atom("%nt_fire", true)
+  return setmetatable({ code = code, fire = fire, path = fire, freezer = freezer, tables = {}, registers = {}, assigned = {}, calls = {}, steps = 0, may_branch = function() return not read "delicate" end }, Context)
 end
 
 --- The value of a captured variable, which is itself unless it is a shared register.
@@ -57,6 +58,14 @@ function Context:assign(captured, name, new)
   local old = self:read(captured)
   if self.registers[captured] == nil then self.assigned[#self.assigned + 1] = captured end
   self.registers[captured] = value.select(self.code, self.path, new, old)
+end
+
+--- Has `body` write code for the lanes of `condition`, which it is given unless a branch has left only those.
+---@param condition nt.Condition
+---@param body fun(condition: nt.Condition)
+function Context:only_where(condition, body)
+  if type(condition) == "boolean" or not self.may_branch() then return body(condition) end
+  self.code:behind_branch(condition, function() body(true) end)
 end
 
 ---@param name string

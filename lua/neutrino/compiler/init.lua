@@ -1,10 +1,10 @@
 --- The probe compiler: a Lua function and a site in, a verified fragment of PTX out.
 local Context = require "neutrino.compiler.context"
+local counters = require "neutrino.compiler.counters"
 local freeze = require "neutrino.compiler.freeze"
 local interpreter = require "neutrino.compiler.interpreter"
 local op = require "neutrino.compiler.op"
 local samples = require "neutrino.compiler.samples"
-local writes = require "neutrino.compiler.map_writes"
 require "neutrino.compiler.stdlib"
 
 ---@class nt.Probe
@@ -78,7 +78,7 @@ end
 ---@param target nt.Target
 ---@return any fragment
 function Compiler:translate(probe, read, target)
-  local context = Context.new(target, read "guarded", self.freezer)
+  local context = Context.new(target, read, self.freezer)
   local ok, result = pcall(function()
     interpreter.call(context, probe.body, { n = 1, op.new(context, read, probe.after) })
     local text = context:finish()
@@ -125,9 +125,9 @@ end
 function Compiler:flush(used, target)
   local key = target.sm .. " " .. table.concat(used, " ") .. " "
   if not self.flushes[key] then
-    local context = Context.new(target, true, self.freezer)
+    local context = Context.new(target, function(fact) return fact == "guarded" end, self.freezer)
     for _, map in ipairs(self.maps) do
-      if map.kind == "counter" then writes.flush(context, map, function(state) return key:find(state .. " ", 1, true) ~= nil end) end
+      if map.kind == "counter" then counters.flush(context, map, function(state) return key:find(state .. " ", 1, true) ~= nil end) end
     end
     local text = context:finish()
     self.flushes[key] = { fragment = text and self.verify(text) }

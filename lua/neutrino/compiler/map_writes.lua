@@ -1,13 +1,10 @@
---- The device's side of maps: save, add, min and max. maps/layout.lua describes the memory that they write.
-local float = require "neutrino.compiler.float"
+--- The device's side of logs and arrays. maps/layout.lua describes the memory that they write.
 local integer = require "neutrino.compiler.integer"
 local layout = require "neutrino.maps.layout"
 local value = require "neutrino.compiler.value"
 local warp = require "neutrino.compiler.warp"
 
 local writes = {}
-
-local HAS_DOUBLE_ATOMICS = 60
 
 --- The fields of `record` that are given, checked against the map's.
 ---@param context nt.Context
@@ -43,69 +40,63 @@ local function slot(code, region, stride, index, condition)
   return guard, code:compute("d", "mad.wide.u32", index, stride, "%nt_base" .. region)
 end
 
----@param code nt.Code
----@param low string
----@param high string
----@return string
-local function pair(code, low, high) return code:compute("d", "mov.b64", ("{%s, %s}"):format(low, high)) end
-
 --- The word that says which block, thread and site wrote a record.
 ---@param code nt.Code
 ---@param thread nt.Integer
 ---@return string
 local function origin(code, thread)
   local place = code:compute("r", "mad.lo.u32", "%nt_site", layout.THREADS, integer.operand(code, thread, 32))
-  return pair(code, warp.block(code).register, place)
+  return code:compute("d", "mov.b64", ("{%s, %s}"):format(warp.block(code).register, place))
 end
 
---- A whole record, as 64-bit words.
+--- This SM's shard of a log, and the guard and address of its cursor.
+---@param code nt.Code
+---@param map nt.Map
+---@param condition nt.Condition
+---@return string shard, string guard, string address
+local function cursor_of(code, map, condition)
+  local cursors = layout.regions(map)
+  local shard = code:compute("r", "and.b32", warp.sm(code).register, code:compute("r", "sub.u32", "%nt_limit" .. cursors, 1))
+  return shard, slot(code, cursors, layout.CURSOR_STRIDE, shard, condition)
+end
+
 ---@param code nt.Code
 ---@param map nt.Map
 ---@param given table<nt.Field, any>
----@return string[]
-local function record_words(code, map, given)
-  local words, halves = { origin(code, warp.thread(code)) }, {}
+---@param index string
+---@param condition nt.Condition
+local function write_record(code, map, given, index, condition)
+  local saves, address = slot(code, select(2, layout.regions(map)), map.stride, index, condition)
   for _, field in ipairs(map.fields) do
     if given[field] == nil then error(("%s of log '%s' needs a number, got nil"):format(named(field), map.name), 0) end
     local register = value.register(code, given[field], field.type, named(field))
-    if field.type.bits == 64 then words[field.offset / 8 + 1] = register end
-    halves[field.offset] = register
+    code:line(("@%s st.global.b%d [%s+%d], %s;"):format(saves, field.type.bits, address, field.offset, register))
   end
-  for index = 2, map.stride / 8 do
-    local offset = (index - 1) * 8
-    words[index] = words[index] or pair(code, halves[offset], halves[offset + 4] or integer.register(code, 0, 32))
-  end
-  return words
+  -- The origin says that a durable record is whole, so it goes last.
+  if map.durable then code:line(("@%s membar.sys;"):format(saves)) end
+  code:line(("@%s st.global.b64 [%s], %s;"):format(saves, address, origin(code, warp.thread(code))))
+  if map.durable then code:line(("@%s membar.sys;"):format(saves)) end
 end
 
---- The lanes that save take consecutive slots of their block's shard, with one atomic between them. The cursor
---- counts on past the end of a full shard, which is how dropped records are counted.
+--- Each lane asks its SM's shard for a slot. The address is the same across the warp, so ptxas makes that one atomic,
+--- with fewer registers than a vote and a shuffle of ours would take. The cursor counts on past the end of a full
+--- shard, which is how dropped records are counted; should it wrap, later records replace the first.
 ---@param context nt.Context
 ---@param map nt.Map
 ---@param record any
 function writes.append(context, map, record)
-  local code, logic = context.code, context.code.logic
-  local given = given_fields(context, map, record)
-  local cursors, records = layout.regions(map)
-  local savers = warp.ballot(code, context.path)
-  local last = warp.last_lane(code, savers)
-  local is_last = logic:both(context.path, integer.compare(code, "eq", last, warp.lane(code)))
-  local shard = code:compute("r", "and.b32", warp.block(code).register, code:compute("r", "sub.u32", "%nt_limit" .. cursors, 1))
-  local guard, cursor = slot(code, cursors, layout.CURSOR_STRIDE, shard, is_last)
-  local count = integer.operand(code, integer.popcount(code, savers), 64)
-  local reserved = integer.new(code:guarded("d", guard, "atom.global.add.u64", "[" .. cursor .. "]", count), 64, 0, 2 ^ 62)
-
-  local capacity = integer.new("%nt_span" .. records, 32, 0, 2 ^ 31, true)
-  local first = warp.shuffle(code, integer.min(code, reserved, capacity), last)
-  local position = integer.add(code, first, integer.popcount(code, integer.band(code, savers, warp.lanes(code, "lt"))))
-  local fits = logic:both(context.path, integer.compare(code, "lt", position, capacity))
-  local index = code:compute("r", "mad.lo.u32", shard, capacity.register, position.register)
-  local words = record_words(code, map, given)
-  local saves, address = slot(code, records, map.stride, index, fits)
-  for word = 1, #words do
-    code:line(("@%s st.global.b64 [%s+%d], %s;"):format(saves, address, (word - 1) * 8, words[word]))
-  end
-  if map.durable then code:line(("@%s membar.sys;"):format(saves)) end
+  local code, given = context.code, given_fields(context, map, record)
+  local capacity = "%nt_span" .. select(2, layout.regions(map))
+  context:only_where(context.path, function(saving)
+    local shard, guard, cursor = cursor_of(code, map, saving)
+    local position = code:guarded("r", guard, "atom.global.add.u32", "[" .. cursor .. "]", 1)
+    local _, wraps = cursor_of(code, map, code.logic:both(saving, code:test(false, "setp.eq.u32", position, -1)))
+    code:line(("@%s red.global.inc.u32 [%s+%d], -1;"):format(wraps, cursor, layout.WRAPS_OFFSET))
+    local fits = code:test(false, "setp.lt.u32", position, capacity)
+    context:only_where(code.logic:both(saving, fits), function(writing)
+      write_record(code, map, given, code:compute("r", "mad.lo.u32", shard, capacity, position), writing)
+    end)
+  end)
 end
 
 --- Bits that order as the value does, so that an atomic maximum on zeroed memory serves for min and max of any type.
@@ -169,59 +160,6 @@ function writes.update(context, map, method, record)
   end
 end
 
---- Adds up `amounts` over the lanes of `condition`, and has one of them add the sums to this SM's shard.
----@param code nt.Code
----@param map nt.Map
----@param amounts table<nt.Field, nt.Number>
----@param condition nt.Condition
-local function add_to_memory(code, map, amounts, condition)
-  local region = layout.regions(map)
-  local shards = "%nt_span" .. region
-  local index = code:compute("r", "and.b32", warp.sm(code).register, code:compute("r", "sub.u32", shards, 1))
-  if map.per == "site" then index = code:compute("r", "mad.lo.u32", code:compute("r", "sub.u32", "%nt_site", 1), shards, index) end
-  local first = code.logic:both(condition, warp.is_first(code, warp.ballot(code, condition)))
-  for _, field in ipairs(map.fields) do
-    if amounts[field] ~= nil and amounts[field] ~= 0 then
-      local is_float = field.type.kind == "f"
-      if is_float and code.sm < HAS_DOUBLE_ATOMICS then error("counters of floats need code compiled for sm_60 or later", 0) end
-      local sum = warp.reduce(code, "add", amounts[field], condition)
-      sum = is_float and float.convert(code, sum, 64).register or integer.register(code, sum, 64)
-      local guard, address = slot(code, region, map.stride, index, first)
-      code:line(("@%s red.global.add.%s [%s+%d], %s;"):format(guard, is_float and "f64" or "u64", address, field.offset, sum))
-    end
-  end
-end
-
----@param context nt.Context
----@param map nt.Map
----@param record any
-function writes.add(context, map, record)
-  local code, amounts = context.code, given_fields(context, map, record)
-  for _, field in ipairs(map.fields) do
-    local amount = amounts[field]
-    if amount ~= nil and amount ~= 0 then
-      amount = value.convert(code, amount, field.type, named(field))
-      amounts[field] = amount
-      if field.state then
-        local is_float, bits = field.type.kind == "f", field.type.bits
-        local operand = is_float and amount.register or integer.operand(code, amount, bits)
-        code:effect(context.path, ("add.%s%d %s, %s, %s;"):format(is_float and "rn.f" or "u", bits, field.state, field.state, operand))
-      end
-    end
-  end
-  if map.per == "site" then add_to_memory(code, map, amounts, context.path) end
-end
-
---- Saves the counters that the leaving lanes have kept in registers.
----@param context nt.Context
----@param map nt.Map
----@param is_used fun(state: string): boolean
-function writes.flush(context, map, is_used)
-  local amounts = {}
-  for _, field in ipairs(map.fields) do
-    if field.state and is_used(field.state) then amounts[field] = value.of_register(field.state, field.type) end
-  end
-  add_to_memory(context.code, map, amounts, context.fire)
-end
+writes.given_fields, writes.named, writes.slot = given_fields, named, slot
 
 return writes

@@ -114,15 +114,6 @@ function warp.shuffle(code, held, source)
   return integer.new(register, held.bits, held.low, held.high, integer.uniform(source))
 end
 
---- The last lane of `mask`, or this one if that comes later. Either way it is active.
----@param code nt.Code
----@param mask nt.Integer
----@return nt.Int
-function warp.last_lane(code, mask)
-  local candidates = integer.bor(code, mask, warp.lanes(code, "eq"))
-  return integer.new(code:compute("r", "bfind.u32", candidates.register), 32, 0, 31)
-end
-
 ---@type table<string, { integer: string, neutral: fun(low: number, high: number): nt.Whole, float_neutral: number? }>
 local REDUCTIONS = {
   add = { integer = "add", neutral = function() return 0 end, float_neutral = 0 },

@@ -1,5 +1,6 @@
 --- Declares logs, arrays and counters. The compiler implements their writing methods, and read.lua the rest.
 local core = require "neutrino.core"
+local counters = require "neutrino.compiler.counters"
 local ffi = require "ffi"
 local freeze = require "neutrino.compiler.freeze"
 local interpreter = require "neutrino.compiler.interpreter"
@@ -98,7 +99,7 @@ local READERS = { records = read.records, batches = read.batches, dropped = read
 local CLASSES = {
   log = class("log", { save = writes.append }, READERS),
   array = class("array", { save = updating "save", min = updating "min", max = updating "max" }, READERS),
-  counter = class("counter", { add = writes.add }, { total = read.total, totals = read.totals }),
+  counter = class("counter", { add = counters.add }, { total = read.total, totals = read.totals }),
 }
 
 ---@param kind string
@@ -134,7 +135,7 @@ local function declare(kind, name, spellings, per, durable)
   for index, spelling in ipairs(spellings) do
     local field = parse_field(kind, spelling)
     if map.fields_by_name[field.name] then mistake.raise("field '%s' is declared twice", field.name) end
-    field.state = per == "kernel" and scripts.new_state(field.type.bits) or nil
+    field.state = per == "kernel" and scripts.new_state(layout.state_bits(field)) or nil
     map.fields[index], map.fields_by_name[field.name], names[index] = field, field, field.name
   end
   map.field_names, map.record = table.concat(names, ", "), layout.record_type(kind, map.fields)
@@ -182,8 +183,8 @@ end
 function maps.describe(map, info)
   info.kind, info.per = core.C["MAP_" .. map.kind:upper()], core.C["PER_" .. (map.per or "kernel"):upper()]
   info.stride, info.durable = map.stride, map.durable
-  for index, field in ipairs(map.fields) do
-    if field.type.kind == "f" then info.float_fields = info.float_fields + 2 ^ (index - 1) end
+  for _, field in ipairs(map.fields) do
+    if field.type.kind == "f" then info.float_fields = info.float_fields + 2 ^ (field.offset / 8) end
   end
 end
 

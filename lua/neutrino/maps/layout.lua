@@ -2,13 +2,15 @@
 ---
 --- A record of a log or an array starts with its origin: a 32-bit block, a 10-bit thread and a 22-bit site, which is
 --- never 0. An array's record then has 64 bits that say which fields were written by min or max. The 64-bit fields
---- follow, then the 32-bit ones. A counter is just its fields, 64 bits each.
+--- follow, then the 32-bit ones. A counter is a word that is not 0 if a thread's register overflowed, then
+--- its fields, 64 bits each.
 local core = require "neutrino.core"
 local ffi = require "ffi"
 
 local layout = {
   THREADS = 1024,
-  CURSOR_STRIDE = core.C.MAP_CURSOR_STRIDE,
+  CURSOR_STRIDE = ffi.sizeof "struct log_cursor",
+  WRAPS_OFFSET = ffi.offsetof("struct log_cursor", "wraps"),
   MODES_OFFSET = 8,
   --- Two bits for each field, in the order declared.
   MODES = { max = 1, min = 2 },
@@ -23,13 +25,18 @@ local TOTAL_TYPES = { u = "uint64_t", b = "uint64_t", s = "int64_t", f = "double
 ---@return integer, integer
 function layout.regions(map) return 2 * map.index, 2 * map.index + 1 end
 
+--- The width of the register in which a thread adds to a counter's field.
+---@param field nt.Field
+---@return 32|64
+function layout.state_bits(field) return field.type_name == "u32" and 32 or 64 end
+
 --- Sets each field's offset, and returns the C type of a record.
 ---@param kind string
 ---@param fields nt.Field[]
 ---@return ffi.ctype*
 function layout.record_type(kind, fields)
   local members, names = {}, {}
-  if kind ~= "counter" then members[1] = "uint32_t block, thread : 10, site : 22;" end
+  members[1] = kind == "counter" and "uint64_t neutrino_overflowed;" or "uint32_t block, thread : 10, site : 22;"
   if kind == "array" then members[2] = "uint64_t neutrino_modes;" end
   for _, bits in ipairs { 64, 32 } do
     for _, field in ipairs(fields) do

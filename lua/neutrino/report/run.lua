@@ -25,6 +25,7 @@ local sections = require "neutrino.report.sections"
 ---@field sections nt.Section[]
 ---@field plot_names table<string, true>
 ---@field notices { message: string, fails_run: boolean }[]
+---@field warnings string[] The scripts' own.
 ---@field checks { message: string, passed: boolean }[]
 local Run = {}
 Run.__index = Run
@@ -127,7 +128,7 @@ function Run.load(folder, setup, exit_status)
   local run = setmetatable({ folder = folder, setup = setup, command = setup.command, exit_status = exit_status, complete = true }, Run)
   run.device = { kind = setup.device.kind, name = setup.device.name }
   run.registry = Metrics.new(setup.device.kind == "gpu" and "measured" or "modelled")
-  for name in ("metrics rows members row_of objects sections plot_names notices checks"):gmatch "%S+" do
+  for name in ("metrics rows members row_of objects sections plot_names notices warnings checks"):gmatch "%S+" do
     run[name] = {}
   end
   local known_code, rows_by_key = {}, {}
@@ -204,6 +205,13 @@ function Run:check(condition, message)
   mistake.need(message, "string", "a check's message")
   table.insert(self.checks, { message = message, passed = not not condition })
   return not not condition
+end
+
+--- Adds a warning to the report. It does not change the exit status.
+---@param message string
+function Run:warn(message)
+  mistake.need(message, "string", "a warning")
+  table.insert(self.warnings, message)
 end
 
 --- Shows rows, from an array or an iterator, in the terminal and in report.md.

@@ -74,6 +74,9 @@ function summary.encode(run)
   for _, name in ipairs { "time_ns", "probed_time_ns" } do
     document.metric_info[name] = document.metric_info[name] or { unit = "ns", basis = run.registry.time_basis }
   end
+  for _, message in ipairs(run.warnings) do
+    table.insert(document.notices, { message = message, fails_run = false })
+  end
   for index, script in ipairs(scripts.loaded) do
     document.scripts[index] = script.name
   end

@@ -1,0 +1,123 @@
+--- The device's side of counters. One per site adds to memory at once, with one atomic a warp. One per kernel adds in
+--- registers, and each group of lanes that leaves adds its sums to memory.
+local float = require "neutrino.compiler.float"
+local integer = require "neutrino.compiler.integer"
+local layout = require "neutrino.maps.layout"
+local value = require "neutrino.compiler.value"
+local warp = require "neutrino.compiler.warp"
+local writes = require "neutrino.compiler.map_writes"
+
+local counters = {}
+
+local HAS_DOUBLE_ATOMICS = 60
+
+--- A warp can sum amounts of this many bits in 32.
+local SMALL_BITS = 27
+
+--- Where a 32-bit register stops counting. An amount up to the difference cannot carry it round.
+local FULL = 2 ^ 32 - 2 ^ 16
+
+---@alias nt.Amounts table<nt.Field, nt.Number>
+
+--- Has each lane of `condition` add `amounts` to this SM's shard.
+---@param code nt.Code
+---@param map nt.Map
+---@param amounts nt.Amounts
+---@param condition nt.Condition
+---@param overflowed nt.Condition
+local function add_to_shard(code, map, amounts, condition, overflowed)
+  local region = layout.regions(map)
+  local shards = "%nt_span" .. region
+  local index = code:compute("r", "and.b32", warp.sm(code).register, code:compute("r", "sub.u32", shards, 1))
+  if map.per == "site" then index = code:compute("r", "mad.lo.u32", code:compute("r", "sub.u32", "%nt_site", 1), shards, index) end
+  local guard, address = writes.slot(code, region, map.stride, index, condition)
+  for _, field in ipairs(map.fields) do
+    local amount, is_float = amounts[field], field.type.kind == "f"
+    if amount ~= nil and amount ~= 0 then
+      if is_float and code.sm < HAS_DOUBLE_ATOMICS then error("counters of floats need code compiled for sm_60 or later", 0) end
+      local register = is_float and float.convert(code, amount, 64).register or integer.register(code, amount, 64)
+      code:line(("@%s red.global.add.%s [%s+%d], %s;"):format(guard, is_float and "f64" or "u64", address, field.offset, register))
+    end
+  end
+  if overflowed then
+    guard = writes.slot(code, region, map.stride, index, code.logic:both(condition, overflowed))
+    code:line(("@%s st.global.b32 [%s], %s;"):format(guard, address, code:compute("r", "mov.b32", 1)))
+  end
+end
+
+--- The first lane adds the warp's sums. Lanes seldom hold a large amount, so one that does adds its own instead of
+--- making every sum 64 bits wide.
+---@param context nt.Context
+---@param map nt.Map
+---@param amounts nt.Amounts
+---@param overflowed nt.Condition Only in lanes with a large amount.
+local function add_to_memory(context, map, amounts, overflowed)
+  local code, logic, adding = context.code, context.code.logic, context.path
+  local may_be_large, all_bits, sums = {}, 0, {}
+  for _, field in ipairs(map.fields) do
+    local amount = amounts[field]
+    may_be_large[field] = field.type.kind == "u" and not integer.uniform(amount) and (amount.low < 0 or amount.high >= 2 ^ SMALL_BITS)
+    if may_be_large[field] then all_bits = integer.bor(code, all_bits, amount) end
+  end
+  local large = logic:opposite(integer.compare(code, "eq", integer.rshift(code, all_bits, SMALL_BITS), 0))
+  local first = warp.is_first(code, warp.ballot(code, adding))
+  for _, field in ipairs(map.fields) do
+    local amount = amounts[field]
+    if may_be_large[field] then
+      amount = integer.new(code:compute("r", "selp.b32", 0, integer.operand(code, amount, 32), code:predicate(large)), 32, 0, 2 ^ SMALL_BITS - 1)
+    end
+    sums[field] = amount and warp.reduce(code, "add", amount, adding)
+    if amount and large then sums[field] = value.select(code, first, sums[field], 0) end
+    if may_be_large[field] then sums[field] = integer.add(code, sums[field], integer.select(code, large, amounts[field], 0)) end
+  end
+  context:only_where(logic:both(adding, logic:either(first, large)), function(condition) add_to_shard(code, map, sums, condition, overflowed) end)
+end
+
+---@param context nt.Context
+---@param field nt.Field
+---@param amount nt.Number
+local function add_to_register(context, field, amount)
+  local code, state = context.code, field.state
+  if field.type.kind == "f" then
+    return code:effect(context.path, ("add.rn.f64 %s, %s, %s;"):format(state, state, float.operand(code, amount, 64)))
+  end
+  local bits = layout.state_bits(field)
+  if bits == 32 and select(2, integer.bounds(amount)) >= 2 ^ 32 - FULL then
+    amount = integer.min(code, amount, integer.word(code:sample("r", "sub.u32", FULL, state)))
+  end
+  code:effect(context.path, ("add.u%d %s, %s, %s;"):format(bits, state, state, integer.operand(code, amount, bits)))
+  if bits == 32 then code:line(("min.u32 %s, %s, %d;"):format(state, state, FULL)) end
+end
+
+---@param context nt.Context
+---@param map nt.Map
+---@param record any
+function counters.add(context, map, record)
+  local given, amounts = writes.given_fields(context, map, record), {}
+  for _, field in ipairs(map.fields) do
+    if given[field] ~= nil and given[field] ~= 0 then
+      amounts[field] = value.convert(context.code, given[field], field.type, writes.named(field))
+      if field.state then add_to_register(context, field, amounts[field]) end
+    end
+  end
+  if map.per == "site" and next(amounts) then add_to_memory(context, map, amounts, false) end
+end
+
+--- Saves the counters that the leaving lanes have kept in registers.
+---@param context nt.Context
+---@param map nt.Map
+---@param is_used fun(state: string): boolean
+function counters.flush(context, map, is_used)
+  local code, amounts = context.code, {}
+  local overflowed = false ---@type nt.Condition
+  for _, field in ipairs(map.fields) do
+    if field.state and is_used(field.state) then
+      local bits = layout.state_bits(field)
+      amounts[field] = value.of_register(field.state, { kind = field.type.kind, bits = bits })
+      if bits == 32 then overflowed = code.logic:either(overflowed, integer.compare(code, "eq", amounts[field], FULL)) end
+    end
+  end
+  if next(amounts) then add_to_memory(context, map, amounts, overflowed) end
+end
+
+return counters
