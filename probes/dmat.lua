@@ -40,7 +40,9 @@ end)
 local function count_launch(density, launch)
   density:bands(function(address)
     local allocation = launch:allocation(address)
-    if allocation then return allocation.base, allocation.bytes, allocation.name or allocation.arg and "arg " .. allocation.arg end
+    if allocation then
+      return allocation.base, allocation.bytes, allocation.name or allocation.arg and "arg " .. allocation.arg
+    end
   end)
   local total = 0
   for records, count in accesses:batches(launch) do
@@ -62,12 +64,22 @@ nt.on("report", function(run)
         longest = math.max(longest, launch.probed and launch.end_ns and launch.end_ns - launch.start_ns or 0)
       end
       if not global and longest > WRAPS_AFTER_NS then
-        run:warn(kernel.label .. " ran long enough for its threads' times to wrap at 2^32 cycles; use --set time=global")
+        run:warn(
+          kernel.label .. " ran long enough for its threads' times to wrap at 2^32 cycles; use --set time=global"
+        )
       end
       kernel:metric("dmat.accesses", total)
       run:plot(kernel.label, density, {
-        subtitle = ("Global memory accesses in %d launch%s; time is %s"):format(kernel.probed, kernel.probed == 1 and "" or "es", basis),
-        labels = { x = global and "time" or "time since the thread began", y = "offset in allocation", count = "accesses" },
+        subtitle = ("Global memory accesses in %d launch%s; time is %s"):format(
+          kernel.probed,
+          kernel.probed == 1 and "" or "es",
+          basis
+        ),
+        labels = {
+          x = global and "time" or "time since the thread began",
+          y = "offset in allocation",
+          count = "accesses",
+        },
         units = { x = global and "ns" or "cycles", y = "bytes" },
         dropped = accesses:dropped(kernel),
       })

@@ -5,15 +5,16 @@
 --- An instruction counts once for each warp that runs it, so a wgmma counts four times in its warp group.
 local nt = require "neutrino"
 
--- Only a warp's first lane counts, and 32 bits last it for billions of instructions.
-local executed = nt.counter("executed", { "ops:u32" })
+local executed = nt.counter("executed", { "lanes:u32", "single:u32" })
 
-nt.probe("tensor", function()
-  if nt.leader() then executed:add { ops = 1 } end
-end)
+-- One thread issues a tcgen05.mma. All 32 lanes run the others, so there is no need to pick one on the device.
+nt.probe("tensor", function(op) executed:add { [op.opcode:find "^tcgen05" and "single" or "lanes"] = 1 } end)
 
 nt.on("report", function(run)
   for kernel in run:kernels() do
-    if kernel.probed > kernel.lost then kernel:metric("tensor.ops", executed:total(kernel).ops) end
+    if kernel.probed > kernel.lost then
+      local total = executed:total(kernel)
+      kernel:metric("tensor.ops", total.lanes / 32 + total.single)
+    end
   end
 end)

@@ -17,4 +17,10 @@ bool error_prefix(struct error *err, const char *format, ...) __attribute__((for
 /* Writes "neutrino: MESSAGE\n" to stderr in one call, leaving the program's stdio and errno alone. */
 void warn_user(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* The static analyser does not look inside variadic functions, and must know their result. */
+#if defined(__clang_analyzer__) && !defined(NEUTRINO_BASE_ERROR_C)
+#define error_set(...) (error_set(__VA_ARGS__) && false)
+#define error_prefix(...) (error_prefix(__VA_ARGS__) && false)
+#endif
+
 #endif

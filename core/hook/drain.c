@@ -64,7 +64,7 @@ static void save(struct job *job, CUresult outcome)
 /* Called and returns with the lock held. */
 static bool try_to_finish(struct job *job)
 {
-    bool give_up = abandons_all || abandoned == job->context;
+    bool give_up = abandons_all || (abandoned && abandoned == job->context);
     pthread_mutex_unlock(&lock);
     struct context_scope scope;
     bool entered = context_enter(job->context->handle, &scope);

@@ -90,7 +90,8 @@ static bool size_map_region(struct layout *layout, uint32_t index, struct error 
         span = shards_for(smaller(shape_blocks(layout->shape), COUNTER_BYTES / (totals * stride)));
         slots = totals * span;
     } else {
-        slots = shards_for(smaller(shape_blocks(layout->shape) / BLOCKS_PER_LOG_SHARD, layout->multiprocessors / SMS_PER_LOG_SHARD));
+        slots = shards_for(smaller(shape_blocks(layout->shape) / BLOCKS_PER_LOG_SHARD,
+                                   layout->multiprocessors / SMS_PER_LOG_SHARD));
         if (id % 2 == 0) {
             layout->parts[index] = info->durable ? PART_HOST_CURSORS : PART_SMALL;
             stride = sizeof(struct log_cursor);
@@ -203,7 +204,8 @@ struct launch_maps *maps_prepare(struct context *context, struct kernel *kernel,
     }
     maps->count = spliced->regions.count;
     maps->ids = SPLICED_ITEMS(spliced, regions, uint32_t);
-    struct layout layout = {.maps = maps, .kernel = kernel, .shape = shape, .multiprocessors = context->multiprocessors};
+    struct layout layout = {
+        .maps = maps, .kernel = kernel, .shape = shape, .multiprocessors = context->multiprocessors};
     bool ok = (shape_blocks(shape) <= UINT32_MAX || error_set(err, "it has 2^32 blocks or more")) &&
               lay_out(&layout, context, arguments, stream, err);
     buffer_free(&layout.allocations);

@@ -16,10 +16,11 @@ EMBED_HEADER(spliced_header, "splice/spliced.h");
 EMBED_HEADER(frames_header, "store/frames.h");
 EMBED_HEADER(bridge_header, "script/bridge.h");
 
-#define LUA_FUNCTIONS(X)                                                                                  \
-    X(luaL_loadfile)                                                                                      \
-    X(luaL_newstate) X(luaL_openlibs) X(lua_call) X(lua_close) X(lua_cpcall) X(lua_error) X(lua_getfield) \
-        X(lua_pushlightuserdata) X(lua_pushstring) X(lua_setfield) X(lua_settop) X(lua_tolstring)
+/* clang-format off */
+#define LUA_FUNCTIONS(X) \
+    X(luaL_loadfile) X(luaL_newstate) X(luaL_openlibs) X(lua_call) X(lua_close) X(lua_cpcall) X(lua_error) \
+    X(lua_getfield) X(lua_pushlightuserdata) X(lua_pushstring) X(lua_setfield) X(lua_settop) X(lua_tolstring)
+/* clang-format on */
 
 struct script {
     lua_State *state;

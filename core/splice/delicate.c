@@ -7,8 +7,8 @@
 #include <stdlib.h>
 
 struct stretches {
-    int32_t *changes;    /* by statement: those that start here, less those that ended just before */
-    uint32_t *products;  /* by register: the statement of its multiply, from 1 */
+    int32_t *changes;   /* by statement: those that start here, less those that ended just before */
+    uint32_t *products; /* by register: the statement of its multiply, from 1 */
 };
 
 static void add_stretch(struct stretches *stretches, uint32_t first, uint32_t last)
@@ -17,7 +17,8 @@ static void add_stretch(struct stretches *stretches, uint32_t first, uint32_t la
     stretches->changes[last + 1]--;
 }
 
-static void follow_products(struct stretches *stretches, const struct ptx_statement *statement, uint32_t index)
+static void follow_products(struct stretches *stretches, const struct ptx_statement *statement,
+                            uint32_t index)
 {
     const struct ptx_operand *operands = statement->operands;
     if (statement->operand_count != 3 || !ptx_may_fuse(statement->opcode))
@@ -30,7 +31,8 @@ static void follow_products(struct stretches *stretches, const struct ptx_statem
         stretches->products[operands[0].index] = multiplies ? index + 1 : 0;
 }
 
-static void find_stretches(const struct plan *plan, const struct ptx_function *function, struct stretches *stretches)
+static void find_stretches(const struct plan *plan, const struct ptx_function *function,
+                           struct stretches *stretches)
 {
     uint32_t fence = 0; /* from 1 */
     for (uint32_t i = 0; i < function->statement_count; i++) {

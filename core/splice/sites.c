@@ -118,7 +118,8 @@ static bool is_delicate(struct matcher *m)
     if (!m->delicate)
         m->delicate = delicate_find(m->plan, function);
     m->plan->out_of_memory |= !m->delicate;
-    return m->delicate && m->statement != m->routine->implicit_return && m->delicate[m->statement - function->statements];
+    return m->delicate && m->statement != m->routine->implicit_return &&
+           m->delicate[m->statement - function->statements];
 }
 
 /* The site at `place` on the current statement, which probes that match it share. */

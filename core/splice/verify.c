@@ -59,7 +59,7 @@ struct register_facts {
     const struct ptx_statement *definition;
     uint32_t assignments;
     const struct ptx_statement *certain_until; /* from here on, a lane may have jumped over its definition */
-    bool imported; /* already listed */
+    bool imported;                             /* already listed */
 };
 
 struct jump {
@@ -127,7 +127,8 @@ static void note_assignment(void *context, const struct ptx_operand *operand)
     struct register_facts *facts = &v->registers[operand->index];
     facts->definition = v->statement;
     facts->assignments++;
-    facts->certain_until = v->statement->guard ? v->statement : v->function->statements + v->function->statement_count;
+    facts->certain_until =
+        v->statement->guard ? v->statement : v->function->statements + v->function->statement_count;
     for (size_t i = 0; i < BUFFER_COUNT(v->jumps, struct jump); i++)
         if (BUFFER_ITEMS(v->jumps, struct jump)[i].to < facts->certain_until)
             facts->certain_until = BUFFER_ITEMS(v->jumps, struct jump)[i].to;
@@ -202,7 +203,8 @@ static void check_branch(struct verifier *v)
     if (v->statement->operand_count != 1 || v->function->statements + target->index <= v->statement)
         reject(v, "branches backward, so it could loop without bound");
     else
-        buffer_append(&v->jumps, &(struct jump){v->statement, v->function->statements + target->index}, sizeof(struct jump));
+        buffer_append(&v->jumps, &(struct jump){v->statement, v->function->statements + target->index},
+                      sizeof(struct jump));
     v->branches = true;
 }
 

@@ -22,6 +22,12 @@ function core.connect(functions, prefix)
   core.call, core.prefix, failure = ffi.cast("const struct core_functions *", functions), prefix, ffi.new "struct error"
 end
 
+--- A pointer to one of the core's structs, whose fields the type checker cannot know.
+---@param struct string
+---@param pointer any
+---@return any
+function core.cast(struct, pointer) return ffi.cast("struct " .. struct .. " *", pointer) end
+
 --- Calls a C function whose last parameter is a `struct error`. Gives its result, or nil and the message.
 ---@param fn any
 ---@param ... any

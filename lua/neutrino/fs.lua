@@ -102,7 +102,8 @@ end
 ---@param pattern string
 ---@return string[]
 function fs.list(folder, pattern)
-  local found, paths = ffi.new "neutrino_glob_t" --[[@as any]], {}
+  local found = ffi.new "neutrino_glob_t" ---@type any
+  local paths = {}
   if C.neutrino_glob(folder:gsub("[][*?\\]", "\\%0") .. "/" .. pattern, 0, nil, found) == 0 then
     for index = 1, tonumber(found.count) do
       paths[index] = ffi.string(found.paths[index - 1])

@@ -23,7 +23,8 @@ local nt = {}
 ---@field inputs any[] As they were before the instruction.
 ---@field outputs any[] Only in a probe that fires after it.
 
-local BOOLEANS = { ["true"] = true, yes = true, on = true, ["1"] = true, ["false"] = false, no = false, off = false, ["0"] = false }
+local BOOLEANS =
+  { ["true"] = true, yes = true, on = true, ["1"] = true, ["false"] = false, no = false, off = false, ["0"] = false }
 
 ---@param setting nt.Setting
 ---@param default any
@@ -68,14 +69,15 @@ end
 ---@return integer
 function nt.reg(type)
   scripts.declaring "nt.reg"
-  local known = value.TYPES[type] or mistake.raise("a register's type must be %s, got %s", value.TYPE_NAMES, mistake.show(type))
+  local known = value.TYPES[type]
+    or mistake.raise("a register's type must be %s, got %s", value.TYPE_NAMES, mistake.show(type))
   return setmetatable({ type = known, state = scripts.new_state(known.bits) }, Context.Register) --[[@as any]]
 end
 
 --- Runs `body` on the device at each of `sites`, which are separated by spaces.
 ---@param sites string
----@param options { when: "before"|"after" }
----@param body fun(op: nt.Op)
+---@param options { when: "before"|"after" }|any
+---@param body fun(op: nt.Op)|any
 ---@overload fun(sites: string, body: fun(op: nt.Op))
 function nt.probe(sites, options, body)
   local script = scripts.declaring "nt.probe"
@@ -148,7 +150,9 @@ function nt.density(options) return require("neutrino.plot").density(options) en
 ---@param b integer
 ---@return integer
 function nt.div(a, b)
-  if not int64.is(a) or not int64.is(b) then mistake.raise("nt.div needs integers, got %s and %s", mistake.show(a), mistake.show(b)) end
+  if not int64.is(a) or not int64.is(b) then
+    mistake.raise("nt.div needs integers, got %s and %s", mistake.show(a), mistake.show(b))
+  end
   return (int64.divide(a, b))
 end
 

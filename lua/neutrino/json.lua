@@ -27,17 +27,19 @@ end
 ---@param text string
 ---@return string
 local function unicode(text)
-  return (text:gsub("[\128-\255][\128-\191]*", function(sequence)
-    local valid = sequence:match "^[\194-\223]."
-      or sequence:match "^\224[\160-\191]."
-      or sequence:match "^[\225-\236\238\239].."
-      or sequence:match "^\237[\128-\159]."
-      or sequence:match "^\240[\144-\191].."
-      or sequence:match "^[\241-\243]..."
-      or sequence:match "^\244[\128-\143].."
-      or ""
-    return valid .. ("\239\191\189"):rep(#sequence - #valid)
-  end))
+  return (
+    text:gsub("[\128-\255][\128-\191]*", function(sequence)
+      local valid = sequence:match "^[\194-\223]."
+        or sequence:match "^\224[\160-\191]."
+        or sequence:match "^[\225-\236\238\239].."
+        or sequence:match "^\237[\128-\159]."
+        or sequence:match "^\240[\144-\191].."
+        or sequence:match "^[\241-\243]..."
+        or sequence:match "^\244[\128-\143].."
+        or ""
+      return valid .. ("\239\191\189"):rep(#sequence - #valid)
+    end)
+  )
 end
 
 ---@param value any

@@ -10,13 +10,16 @@ local function users_line()
   for level = 3, math.huge do
     local caller = debug.getinfo(level, "Sl")
     if not caller then break end
-    if caller.currentline > 0 and caller.source:sub(1, #own) ~= own then return ("%s:%d: "):format(caller.source:sub(2), caller.currentline) end
+    if caller.currentline > 0 and caller.source:sub(1, #own) ~= own then
+      return ("%s:%d: "):format(caller.source:sub(2), caller.currentline)
+    end
   end
   return ""
 end
 
 ---@param format string
 ---@param ... any
+---@return any never
 function mistake.raise(format, ...) error(users_line() .. format:format(...), 0) end
 
 --- A value as a message shows it.
@@ -41,7 +44,12 @@ function mistake.need_one_of(value, choices, what)
   for choice in choices:gmatch "%S+" do
     if value == choice then return end
   end
-  mistake.raise("%s must be %s, got %s", what, (choices:gsub(" (%S+)$", "\1%1"):gsub(" ", ", "):gsub("\1", " or ")), mistake.show(value))
+  mistake.raise(
+    "%s must be %s, got %s",
+    what,
+    (choices:gsub(" (%S+)$", "\1%1"):gsub(" ", ", "):gsub("\1", " or ")),
+    mistake.show(value)
+  )
 end
 
 --- Checks a table of options, which may be nil.

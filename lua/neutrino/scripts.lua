@@ -100,7 +100,11 @@ local function confine()
     end
     io.stderr:write(table.concat(words, "\t") .. "\n")
   end)
-  rawset(os, "exit", function() mistake.raise "a script cannot exit; to fail a run, use run:check in a report callback" end)
+  rawset(
+    os,
+    "exit",
+    function() mistake.raise "a script cannot exit; to fail a run, use run:check in a report callback" end
+  )
   freeze.opaque[print], freeze.opaque[os.exit] = "print", "os.exit"
 end
 
@@ -109,17 +113,24 @@ end
 ---@param source nt.Source
 ---@return string
 local function with_whole_path(message, source)
-  return (tostring(message):gsub("^%.%.%.(.-)(:%d+:)", function(tail, line)
-    return source.shown:sub(-#tail) == tail and source.shown .. line or nil
-  end))
+  return (
+    tostring(message):gsub(
+      "^%.%.%.(.-)(:%d+:)",
+      function(tail, line) return source.shown:sub(-#tail) == tail and source.shown .. line or nil end
+    )
+  )
 end
 
 ---@param source nt.Source
 ---@return function
 local function parse(source)
   local start = source.text:sub(1, 2)
-  if start == "\255\254" or start == "\254\255" then error(source.shown .. ": it is saved as UTF-16; save it as UTF-8", 0) end
-  if source.text:find "%z" then error(source.shown .. ": expected a Lua script, got a binary file; the command goes after --", 0) end
+  if start == "\255\254" or start == "\254\255" then
+    error(source.shown .. ": it is saved as UTF-16; save it as UTF-8", 0)
+  end
+  if source.text:find "%z" then
+    error(source.shown .. ": expected a Lua script, got a binary file; the command goes after --", 0)
+  end
   local chunk, problem = load(source.text, "@" .. source.shown, "t", setmetatable({}, { __index = _G }))
   return chunk or error(with_whole_path(problem, source), 0)
 end
@@ -129,7 +140,13 @@ end
 function scripts.load(source)
   if by_path[source.path] then return end
   if script_count == core.C.SPLICE_MAX_SCRIPTS then mistake.raise("a run may have at most %d scripts", script_count) end
-  local script = { index = script_count, name = source.path:match "[^/]*$":gsub("%.lua$", ""), source = source, callbacks = {}, names = {} }
+  local script = {
+    index = script_count,
+    name = source.path:match "[^/]*$":gsub("%.lua$", ""),
+    source = source,
+    callbacks = {},
+    names = {},
+  }
   script_count, by_path[source.path] = script_count + 1, script
   package.path = package.path .. ";" .. source.path:gsub("[^/]*$", "", 1) .. "?.lua"
   local user = scripts.current
@@ -152,8 +169,16 @@ end
 local function check_settings()
   for _, setting in ipairs(scripts.settings) do
     if not setting.used then
-      local known = #scripts.parameters > 0 and "there are " .. table.concat(scripts.parameters, ", ") or "these scripts have none"
-      error(("--set %s%s: no script has that parameter; %s"):format(setting.script and setting.script .. "." or "", setting.name, known), 0)
+      local known = #scripts.parameters > 0 and "there are " .. table.concat(scripts.parameters, ", ")
+        or "these scripts have none"
+      error(
+        ("--set %s%s: no script has that parameter; %s"):format(
+          setting.script and setting.script .. "." or "",
+          setting.name,
+          known
+        ),
+        0
+      )
     end
   end
 end
@@ -176,9 +201,11 @@ function scripts.start(setup)
   end
   scripts.loading = false
   check_settings()
-  scripts.compiler = Compiler.new(scripts.probes, scripts.maps, function(text)
-    return core.must(core.call.fragment_verify, scripts.probe_set, text)
-  end)
+  scripts.compiler = Compiler.new(
+    scripts.probes,
+    scripts.maps,
+    function(text) return core.must(core.call.fragment_verify, scripts.probe_set, text) end
+  )
 end
 
 --- The script that is making a declaration.
@@ -194,7 +221,9 @@ end
 ---@return string
 function scripts.new_state(bits)
   local index = state_counts[bits]
-  if index == core.C.SPLICE_MAX_STATES then mistake.raise("a run may have at most %d registers and counter fields of %d bits", index, bits) end
+  if index == core.C.SPLICE_MAX_STATES then
+    mistake.raise("a run may have at most %d registers and counter fields of %d bits", index, bits)
+  end
   state_counts[bits] = index + 1
   return ("%%nt_state%d_%d"):format(bits, index)
 end
@@ -218,7 +247,11 @@ local function traceback(message)
     local frame = debug.getinfo(level, "Sln")
     if not frame then break end
     if frame.currentline > 0 and frame.source:sub(1, #own) ~= own then
-      lines[#lines + 1] = ("  at %s:%d%s"):format(frame.source:sub(2), frame.currentline, frame.name and ", in " .. frame.name or "")
+      lines[#lines + 1] = ("  at %s:%d%s"):format(
+        frame.source:sub(2),
+        frame.currentline,
+        frame.name and ", in " .. frame.name or ""
+      )
     end
   end
   return table.concat(lines, "\n")

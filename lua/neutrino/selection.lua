@@ -36,7 +36,8 @@ end
 ---@param label string?
 ---@return boolean
 function selection.chooses(setup, kernel, label)
-  return (#setup.kernels == 0 or any_matches(setup.kernels, kernel, label)) and not any_matches(setup.excluded, kernel, label)
+  return (#setup.kernels == 0 or any_matches(setup.kernels, kernel, label))
+    and not any_matches(setup.excluded, kernel, label)
 end
 
 return selection

@@ -46,14 +46,20 @@ local function check_maps()
   for index = 1, setup.maps and math.max(#setup.maps, #scripts.maps) or 0 do
     local here = scripts.maps[index] and maps.signature(scripts.maps[index])
     if here ~= setup.maps[index] then
-      error(("the scripts declare %s inside the program, but %s before it; they must declare the same maps each time"):format(here or "nothing", setup.maps[index] or "nothing"), 0)
+      error(
+        ("the scripts declare %s inside the program, but %s before it; they must declare the same maps each time"):format(
+          here or "nothing",
+          setup.maps[index] or "nothing"
+        ),
+        0
+      )
     end
   end
 end
 
 ---@param pointer lightuserdata
 function session.start(pointer)
-  local settings = ffi.cast("struct script_settings *", pointer)
+  local settings = core.cast("script_settings", pointer)
   setup = json.decode(ffi.string(settings.setup), "the run's setup")
   scripts.start(setup)
   check_maps()
@@ -63,27 +69,32 @@ function session.start(pointer)
   end
   if settings.journal == nil then return end
   local text = description()
-  settings.fingerprint[0], settings.fingerprint[1] = core.call.hash_bytes(text, #text), core.call.hash_bytes("#" .. text, #text + 1)
+  settings.fingerprint[0], settings.fingerprint[1] =
+    core.call.hash_bytes(text, #text), core.call.hash_bytes("#" .. text, #text + 1)
   settings.started_ns = ffi.new("uint64_t", setup.started_us) * 1000
-  settings.first_launch, settings.last_launch = setup.first_launch, setup.last_launch or 2 ^ 63
+  settings.first_launch, settings.last_launch = setup.first_launch, setup.last_launch or (2 ^ 63)
   settings.log_bytes, settings.max_memory = setup.log_bytes or 0, setup.max_memory
   settings.wants_launch, settings.wants_result = scripts.listen_to "launch", scripts.listen_to "result"
   settings.chooses_kernels = #setup.kernels + #setup.excluded > 0
   local wants_result = settings.wants_result
   append = settings.append
-  process = Process.open(ffi.string(settings.journal), {}, function(frame) return wants_result and frame.probed ~= 0 end)
+  process = Process.open(
+    ffi.string(settings.journal),
+    {},
+    function(frame) return wants_result and frame.probed ~= 0 end
+  )
 end
 
 ---@param pointer lightuserdata
 function session.compile(pointer)
-  local job = ffi.cast("struct script_compilation *", pointer)
+  local job = core.cast("script_compilation", pointer)
   local record, strings, facts = job.site, job.strings, site.FACTS
   job.fragment = scripts.compiler:compile(job.probe + 1, function(key) return facts[key](record, strings) end, job)
 end
 
 ---@param pointer lightuserdata
 function session.flush(pointer)
-  local job = ffi.cast("struct script_compilation *", pointer)
+  local job = core.cast("script_compilation", pointer)
   local used = {}
   for index = 0, core.C.SPLICE_MAX_STATES - 1 do
     if job.states32[index] then used[#used + 1] = "%nt_state32_" .. index end
@@ -94,7 +105,13 @@ end
 
 ---@param message string
 local function fail_run(message)
-  append(core.C.FRAME_NOTICE, ffi.new("struct frame_notice[1]", { { fails_run = 1 } }), ffi.sizeof "struct frame_notice", message, #message)
+  append(
+    core.C.FRAME_NOTICE,
+    ffi.new("struct frame_notice[1]", { { fails_run = 1 } }),
+    ffi.sizeof "struct frame_notice",
+    message,
+    #message
+  )
 end
 
 ---@param frame any
@@ -114,7 +131,7 @@ end
 
 ---@param pointer lightuserdata
 function session.launch(pointer)
-  local question = ffi.cast("struct script_launch *", pointer)
+  local question = core.cast("script_launch", pointer)
   local kernel, choices = kernel_of(question.frame), { probed = true }
   local bytes = ffi.string(question.frame, ffi.sizeof "struct frame_launch")
   if question.arguments_size > 0 then bytes = bytes .. ffi.string(question.arguments, question.arguments_size) end
@@ -126,7 +143,7 @@ end
 
 ---@param pointer lightuserdata
 function session.result(pointer)
-  local number = tonumber(ffi.cast("const struct frame_result *", pointer).launch) --[[@as integer]]
+  local number = tonumber(core.cast("frame_result", pointer).launch) --[[@as integer]]
   process:catch_up "launches"
   process:catch_up "results"
   if not process.results[number] then return end

@@ -8,7 +8,7 @@ local site = {}
 ---@field id integer From 1, within its kernel.
 ---@field kind "entry"|"exit"|"basic_block"|"instruction"
 ---@field opcode string? Such as "ld.global.nc.v4.f32".
----@field class string? integer, float, logic, compare, move, convert, memory, texture, tensor, warp, barrier, fence, branch, call, exit, other or unknown.
+---@field class string? Such as "float", "memory" or "branch"; docs/lua-api.md lists them.
 ---@field space string? Of its access: global, shared, local, const, param or generic.
 ---@field access "load"|"store"|"atomic"|nil
 ---@field type string? The opcode's first type, such as "f32".
@@ -50,7 +50,9 @@ local PUBLIC = {
   space = text "space",
   access = text "access",
   type = text "type",
-  bytes = function(record) return record.access ~= 0 and not has(record, "SITE_SIZED_AT_RUN_TIME") and record.bytes or nil end,
+  bytes = function(record)
+    return record.access ~= 0 and not has(record, "SITE_SIZED_AT_RUN_TIME") and record.bytes or nil
+  end,
   flops = number "flops",
   file = text "file",
   line = function(record) return record.line ~= 0 and record.line or nil end,
@@ -78,7 +80,9 @@ site.FACTS = setmetatable({
 ---@return any items, integer count, any strings
 local function items(spliced, array, type)
   local bytes = ffi.cast("const char *", spliced)
-  return ffi.cast("const " .. type .. " *", bytes + spliced[array].offset), spliced[array].count, bytes + spliced.strings.offset
+  return ffi.cast("const " .. type .. " *", bytes + spliced[array].offset),
+    spliced[array].count,
+    bytes + spliced.strings.offset
 end
 
 --- A spliced kernel's sites, and for each a bit for every script that has a probe there.

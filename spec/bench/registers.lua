@@ -50,14 +50,25 @@ for _, probe in ipairs(PROBES) do
       local after, their_registers = spliced[name], baseline[probe][file:match "[^/]*$" .. " " .. name]
       if their_registers then
         count, theirs, registers = count + 1, theirs + their_registers, registers + after.registers - before.registers
-        added, spills = added + after.instructions - before.instructions, spills + after.spill_bytes - before.spill_bytes
+        added, spills =
+          added + after.instructions - before.instructions, spills + after.spill_bytes - before.spill_bytes
       end
       if resident_warps(after.registers) < resident_warps(before.registers) then
         table.insert(losses[probe], ("%s %s %d>%d"):format(name, file:match "sm%d+", before.registers, after.registers))
       end
     end
   end
-  print(("%-11s %8d %10.2f %9.2f %7.1f %13.0f %12.1f"):format(probe, count, registers / count, theirs / count, TARGETS[probe], added / count, spills / count))
+  print(
+    ("%-11s %8d %10.2f %9.2f %7.1f %13.0f %12.1f"):format(
+      probe,
+      count,
+      registers / count,
+      theirs / count,
+      TARGETS[probe],
+      added / count,
+      spills / count
+    )
+  )
 end
 
 print "\nKernels whose registers then allow fewer resident warps"

@@ -23,8 +23,9 @@ end)
 
 nt.probe("basic_block kernel:entry", function(op) sum = sum + op.instructions end)
 
-nt.probe("global:load global:store global:atomic shared:load shared:store shared:atomic local:load local:store", function(op)
-  sum = sum + op.addr + op.bytes
-end)
+nt.probe(
+  "global:load global:store global:atomic shared:load shared:store shared:atomic local:load local:store",
+  function(op) sum = sum + op.addr + op.bytes end
+)
 
 nt.probe("kernel:exit", function() totals:add { sum = bit.band(sum + math.floor(real), 0xff) } end)

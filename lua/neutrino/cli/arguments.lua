@@ -42,7 +42,10 @@ local function add_run(parser)
   add_script_options(run)
   run:option("--launch", "Choose each kernel's nth launches, from 1: 3, 2-5 or 10-."):argname("N"):convert(launch_range)
   run:flag("--strict", "Fail if a chosen launch went unprobed, none was chosen, or records were dropped or lost.")
-  run:option("--log-size", "The room in each log of a launch. Default: 32M to 512M, by its threads."):argname("SIZE"):convert(size)
+  run
+    :option("--log-size", "The room in each log of a launch. Default: 32M to 512M, by its threads.")
+    :argname("SIZE")
+    :convert(size)
   run:option("--max-memory", "The most device memory for maps in flight. Default: 2G."):argname("SIZE"):convert(size)
   run:flag("-q --quiet", "Print only warnings and errors.")
 end
@@ -59,9 +62,14 @@ local function build()
 
   local splice = parser:command("splice", "Print a file's PTX with probes in it. Needs no device.")
   splice:usage "Usage: neutrino splice [SCRIPT...] FILE [options]"
-  splice:argument("files", "Scripts, then a PTX file, fatbin, cubin, executable or library."):argname("SCRIPT... FILE"):args "+"
+  splice
+    :argument("files", "Scripts, then a PTX file, fatbin, cubin, executable or library.")
+    :argname("SCRIPT... FILE")
+    :args "+"
   splice:option("-o --output", "Write to this file; to this folder, if there are several modules."):argname "OUT"
-  splice:option("--arch", "Take the code that such a device would run, as in sm_90. Default: the newest PTX."):argname "SM"
+  splice
+    :option("--arch", "Take the code that such a device would run, as in sm_90. Default: the newest PTX.")
+    :argname "SM"
   add_script_options(splice)
 
   local show = parser:command("show", "Print a run's summary.")
@@ -84,7 +92,8 @@ function arguments.help(name)
   return not name and parser:get_help() or nil
 end
 
-local FLAGS = { ["--force"] = true, ["--strict"] = true, ["-q"] = true, ["--quiet"] = true, ["-h"] = true, ["--help"] = true }
+local FLAGS =
+  { ["--force"] = true, ["--strict"] = true, ["-q"] = true, ["--quiet"] = true, ["-h"] = true, ["--help"] = true }
 
 --- `neutrino -p SCRIPT [options] COMMAND...`, as `neutrino run` would spell it.
 ---@param words string[]

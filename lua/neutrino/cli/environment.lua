@@ -20,9 +20,17 @@ local CPU_NAME = "Neutrino CPU device"
 ---@return nt.DeviceChoice
 function environment.choose_device(host, wanted)
   local arch = wanted:match "^cpu:(sm_%d+)a?$"
-  if wanted == "cpu" or arch and (CPU_ARCHITECTURES .. " "):find(arch .. " ", 1, true) then return { kind = "cpu", name = CPU_NAME, arch = arch } end
+  if wanted == "cpu" or arch and (CPU_ARCHITECTURES .. " "):find(arch .. " ", 1, true) then
+    return { kind = "cpu", name = CPU_NAME, arch = arch }
+  end
   if wanted ~= "auto" and wanted ~= "gpu" then
-    error(("--device must be auto, gpu, cpu, or cpu: with one of %s; got '%s'"):format(CPU_ARCHITECTURES:gsub(" ", ", "), wanted), 0)
+    error(
+      ("--device must be auto, gpu, cpu, or cpu: with one of %s; got '%s'"):format(
+        CPU_ARCHITECTURES:gsub(" ", ", "),
+        wanted
+      ),
+      0
+    )
   end
   local name = ffi.new "char[256]"
   local found, why = core.try(host.gpu_find, name, ffi.sizeof(name))
@@ -50,7 +58,9 @@ end
 ---@param folder string
 ---@param library string
 local function preload(folder, library)
-  if folder:find "[:;]" then error(("Neutrino cannot run from %s: the loader cannot take a path with : or ;"):format(folder), 0) end
+  if folder:find "[:;]" then
+    error(("Neutrino cannot run from %s: the loader cannot take a path with : or ;"):format(folder), 0)
+  end
   if folder:find "%s" then set("LD_LIBRARY_PATH", folder, os.getenv "LD_LIBRARY_PATH") end
   set("LD_PRELOAD", os.getenv "LD_PRELOAD", folder:find "%s" and library or folder .. "/" .. library)
 end

@@ -21,9 +21,17 @@ return function(console, options)
   local help = arguments.help(options.topic)
   local source = not help and scripts.find(options.topic)
   if not help and not source then
-    error(("there is no help on '%s'; try a command, or one of %s"):format(options.topic, table.concat(scripts.bundled(), ", ")), 0)
+    error(
+      ("there is no help on '%s'; try a command, or one of %s"):format(
+        options.topic,
+        table.concat(scripts.bundled(), ", ")
+      ),
+      0
+    )
   end
-  for line in ((help or opening_comment(source --[[@as nt.Source]])) .. "\n"):gmatch "(.-)\n" do
+  for line in
+    ((help or opening_comment(source --[[@as nt.Source]])) .. "\n"):gmatch "(.-)\n"
+  do
     console.out:line(console.out:style(line))
   end
   return 0

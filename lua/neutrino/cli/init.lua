@@ -1,5 +1,6 @@
 --- The `neutrino` command.
 local arguments = require "neutrino.cli.arguments"
+local core = require "neutrino.core"
 local ffi = require "ffi"
 local terminal = require "neutrino.terminal"
 
@@ -15,7 +16,7 @@ local OWN_FAILURE = 2
 
 ---@param pointer lightuserdata
 function cli.main(pointer)
-  local host, words = ffi.cast("struct cli *", pointer), {}
+  local host, words = core.cast("cli", pointer), {}
   for index = 1, host.argument_count do
     words[index] = ffi.string(host.arguments[index - 1])
   end

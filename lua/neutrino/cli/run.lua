@@ -22,13 +22,20 @@ local FAILED_CHECK, OWN_FAILURE = 1, 2
 ---@param program string
 local function check_program(program)
   if program:find "/" then
-    local why = not fs.exists(program) and "there is no such file" or not fs.is_program(program) and "it is not an executable file"
+    local why = not fs.exists(program) and "there is no such file"
+      or not fs.is_program(program) and "it is not an executable file"
     return why and error(("cannot run %s: %s"):format(program, why), 0)
   end
   for place in ((os.getenv "PATH" or "/usr/bin:/bin") .. ":"):gmatch "([^:]*):" do
     if fs.is_program((place == "" and "." or place) .. "/" .. program) then return end
   end
-  error(("cannot run %s: it is not on PATH%s"):format(program, fs.is_program(program) and "; did you mean ./" .. program .. "?" or ""), 0)
+  error(
+    ("cannot run %s: it is not on PATH%s"):format(
+      program,
+      fs.is_program(program) and "; did you mean ./" .. program .. "?" or ""
+    ),
+    0
+  )
 end
 
 ---@param options table
@@ -39,7 +46,8 @@ local function complete_setup(setup, options, device)
   ffi.C.neutrino_gettimeofday(now, nil)
   setup.started_us = tonumber(now[0] * 1000000 + now[1]) --[[@as integer]]
   setup.command, setup.device = options.command, { kind = device.kind, name = device.name }
-  setup.first_launch, setup.last_launch = options.launch and options.launch.first or 1, options.launch and options.launch.last
+  setup.first_launch, setup.last_launch =
+    options.launch and options.launch.first or 1, options.launch and options.launch.last
   setup.log_bytes, setup.max_memory = options.log_size, options.max_memory or DEFAULT_MAX_MEMORY
 end
 
@@ -65,7 +73,10 @@ local function check_coverage(run, strict)
   end
   if strict then
     run:check(chosen > 0, "--strict: at least one launch must be chosen for probing")
-    run:check(missing == 0 and run.complete and #run.notices == 0, "--strict: every chosen launch must be probed, with nothing dropped or lost")
+    run:check(
+      missing == 0 and run.complete and #run.notices == 0,
+      "--strict: every chosen launch must be probed, with nothing dropped or lost"
+    )
   elseif chosen == 0 and #run.rows > 0 and #scripts.probes > 0 then
     run:notice("no launch was chosen for probing; see -k, --exclude and --launch", false)
   end
@@ -105,7 +116,9 @@ end
 ---@param options table
 ---@return integer
 return function(console, options)
-  if not options.command or #options.command == 0 then error("expected -- and then the command, as in 'neutrino run dmat -- ./app'", 0) end
+  if not options.command or #options.command == 0 then
+    error("expected -- and then the command, as in 'neutrino run dmat -- ./app'", 0)
+  end
   local setup = setups.load_scripts(options.scripts, options)
   check_program(options.command[1])
   local device = environment.choose_device(console.host, options.device or "auto")
@@ -114,7 +127,9 @@ return function(console, options)
   fs.write(path .. "/raw/setup.json", json.encode(setup, true))
   environment.export(device, fs.absolute(path))
   if device.why_no_gpu and not options.quiet then
-    console.err:line(console.err:style(("neutrino: using the CPU device, as there is no GPU (%s)"):format(device.why_no_gpu), "dim"))
+    console.err:line(
+      console.err:style(("neutrino: using the CPU device, as there is no GPU (%s)"):format(device.why_no_gpu), "dim")
+    )
   end
 
   local status = execute(console.host, options.command)

@@ -26,7 +26,14 @@ local setup = {}
 ---@param options table
 ---@return nt.Setup
 function setup.load_scripts(names, options)
-  local made = { scripts = {}, sources = {}, settings = options.set, kernels = options.kernel, excluded = options.exclude, folder = fs.absolute "." }
+  local made = {
+    scripts = {},
+    sources = {},
+    settings = options.set,
+    kernels = options.kernel,
+    excluded = options.exclude,
+    folder = fs.absolute ".",
+  }
   for index, name in ipairs(names) do
     local source = scripts.find(name)
     if not source then

@@ -17,6 +17,8 @@ return function(console, options)
     console.out:paragraph(("%s, on %s"):format(table.concat(document.command, " "), document.device.name))
     text.print(console.out, document, {}, folder)
   end)
-  if not shown then error(("%s lacks part of a run's summary (%s)"):format(options.run, tostring(problem):gsub("^.*:%d+: ", "")), 0) end
+  if not shown then
+    error(("%s lacks part of a run's summary (%s)"):format(options.run, tostring(problem):gsub("^.*:%d+: ", "")), 0)
+  end
   return 0
 end

@@ -41,16 +41,28 @@ local function choose(job, setup)
     local record = job.report.kernels[index]
     local kernel = { symbol = ffi.string(record.symbol), record = record }
     kernel.name = core.demangle(kernel.symbol)
-    kernel.id = wants_ids(setup) and must(job, job.console.host.splicer_identify, index, hash) and core.kernel_id(hash[0]) or nil
+    kernel.id = wants_ids(setup)
+        and must(job, job.console.host.splicer_identify, index, hash)
+        and core.kernel_id(hash[0])
+      or nil
     names[#names + 1] = #names < 10 and kernel.name or nil
     record.chosen = selection.chooses(setup, kernel)
     if record.chosen then
-      if #groups == 0 or groups[#groups].module ~= record.module then groups[#groups + 1] = { module = record.module, kernels = {} } end
+      if #groups == 0 or groups[#groups].module ~= record.module then
+        groups[#groups + 1] = { module = record.module, kernels = {} }
+      end
       table.insert(groups[#groups].kernels, kernel)
     end
   end
   if #groups == 0 then
-    error(("no kernel of %s is chosen; it has %s%s"):format(job.path, table.concat(names, ", "), job.report.kernel_count > #names and " and more" or ""), 0)
+    error(
+      ("no kernel of %s is chosen; it has %s%s"):format(
+        job.path,
+        table.concat(names, ", "),
+        job.report.kernel_count > #names and " and more" or ""
+      ),
+      0
+    )
   end
   return groups
 end
@@ -59,7 +71,8 @@ end
 ---@param kernel { name: string, record: any }
 local function warn(out, kernel)
   local record = kernel.record
-  local lines = record.refusal ~= nil and { "left as it is: " .. ffi.string(record.refusal) } or overview.unreached(site.gaps(record.spliced))
+  local lines = record.refusal ~= nil and { "left as it is: " .. ffi.string(record.refusal) }
+    or overview.unreached(site.gaps(record.spliced))
   if record.spliced ~= nil and record.spliced.may_round_differently ~= 0 then lines[#lines + 1] = overview.ROUNDING end
   for _, line in ipairs(lines) do
     text.finding(out, "warning", kernel.name .. ": " .. line)
@@ -71,9 +84,14 @@ end
 ---@return integer
 return function(console, options)
   local path = table.remove(options.files)
-  local sm = tonumber((options.arch or "0"):match "^s?m?_?(%d+)[af]?$") or error(("--arch needs such as sm_90, got '%s'"):format(options.arch), 0)
-  if path:match "%.lua$" then error("expected a file of device code after the scripts, as in 'neutrino splice dmat kernel.ptx'", 0) end
-  if options.output and fs.absolute(options.output) == fs.absolute(path) then error(("-o would overwrite %s, which is the input"):format(path), 0) end
+  local sm = tonumber((options.arch or "0"):match "^s?m?_?(%d+)[af]?$")
+    or error(("--arch needs such as sm_90, got '%s'"):format(options.arch), 0)
+  if path:match "%.lua$" then
+    error("expected a file of device code after the scripts, as in 'neutrino splice dmat kernel.ptx'", 0)
+  end
+  if options.output and fs.absolute(options.output) == fs.absolute(path) then
+    error(("-o would overwrite %s, which is the input"):format(path), 0)
+  end
   local setup = setups.load_scripts(options.files, options)
   local host, report = console.host, ffi.new "struct splicer_report"
   local handle = ffi.gc(core.must(host.splicer_open, json.encode(setup, true), path, sm, report), host.splicer_close)

@@ -12,10 +12,14 @@ local PREDICATE = { kind = "p", bits = 1 }
 ---@return nt.Type[]
 local function types_of(signature, side)
   local types = {}
-  if signature[side] ~= nil and type(signature[side]) ~= "table" then error(("nt.asm's %s must be a list of types"):format(side), 0) end
+  if signature[side] ~= nil and type(signature[side]) ~= "table" then
+    error(("nt.asm's %s must be a list of types"):format(side), 0)
+  end
   for index, name in ipairs(signature[side] or {}) do
     types[index] = name == "pred" and PREDICATE or value.TYPES[name]
-    if not types[index] then error(("nt.asm needs types from pred, %s, got '%s'"):format(value.TYPE_NAMES, tostring(name)), 0) end
+    if not types[index] then
+      error(("nt.asm needs types from pred, %s, got '%s'"):format(value.TYPE_NAMES, tostring(name)), 0)
+    end
   end
   return types
 end
@@ -59,10 +63,14 @@ function assembly.compile(context, text, signature, ...)
     error('expected nt.asm(text, { outputs = { "u32" }, inputs = { "u32" } }, ...)', 0)
   end
   for key in pairs(signature) do
-    if key ~= "outputs" and key ~= "inputs" then error(("nt.asm has no option '%s'; expected outputs or inputs"):format(tostring(key)), 0) end
+    if key ~= "outputs" and key ~= "inputs" then
+      error(("nt.asm has no option '%s'; expected outputs or inputs"):format(tostring(key)), 0)
+    end
   end
   local outputs, inputs = types_of(signature, "outputs"), types_of(signature, "inputs")
-  if select("#", ...) ~= #inputs then error(("nt.asm declares %d inputs, and got %d"):format(#inputs, select("#", ...)), 0) end
+  if select("#", ...) ~= #inputs then
+    error(("nt.asm declares %d inputs, and got %d"):format(#inputs, select("#", ...)), 0)
+  end
   local operands = { unpack(outputs) }
   for index, type in ipairs(inputs) do
     operands[#outputs + index] = type
@@ -72,7 +80,8 @@ function assembly.compile(context, text, signature, ...)
   local before, after, results = { "{ " .. declarations }, {}, {}
   for index, type in ipairs(inputs) do
     local given = select(index, ...)
-    local register = type == PREDICATE and code:predicate(value.condition(code, given)) or value.register(code, given, type, "nt.asm's input " .. index)
+    local register = type == PREDICATE and code:predicate(value.condition(code, given))
+      or value.register(code, given, type, "nt.asm's input " .. index)
     before[#before + 1] = ("mov.%s %%nt_operand%d, %s;"):format(spelling(type), #outputs + index - 1, register)
   end
   for index, type in ipairs(outputs) do

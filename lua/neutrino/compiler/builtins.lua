@@ -64,7 +64,9 @@ end
 function builtins.leader(context, mask)
   local code, active = context.code, firing_lanes(context, "nt.leader")
   if mask == nil then return warp.is_first(code, active) end
-  if value.is_run_time(value.need_integer(mask, "nt.leader")) and mask.holds_lane then return warp.is_first(code, mask) end
+  if value.is_run_time(value.need_integer(mask, "nt.leader")) and mask.holds_lane then
+    return warp.is_first(code, mask)
+  end
   local up_to_here = integer.band(code, integer.band(code, mask, active), warp.lanes(code, "le"))
   return integer.compare(code, "eq", up_to_here, warp.lanes(code, "eq"))
 end

@@ -19,7 +19,8 @@ end
 local UNPATCHED = { ITERN = "ITERC", ISNEXT = "JMP", IFORL = "FORL", IITERL = "ITERL", ILOOP = "LOOP" }
 
 -- How LuaJIT describes the last operand.
-local MODE = { slot = 3, literal = 6, signed = 7, primitive = 8, number = 9, string = 10, table = 11, jump = 13, cdata = 14 }
+local MODE =
+  { slot = 3, literal = 6, signed = 7, primitive = 8, number = 9, string = 10, table = 11, jump = 13, cdata = 14 }
 local PRIMITIVES = { [1] = false, [2] = true }
 
 ---@class nt.Instruction
@@ -56,6 +57,8 @@ end
 ---@return nt.Instruction
 local function decode_instruction(fn, pc)
   local word, modes = util.funcbc(fn, pc)
+  ---@cast word integer
+  ---@cast modes integer
   local name = NAMES[bit.band(word, 0xff) + 1] or "UNKNOWN"
   local has_b = bit.band(modes, 15 * 8) ~= 0
   local d = has_b and bit.band(bit.rshift(word, 16), 0xff) or bit.rshift(word, 16)

@@ -31,7 +31,18 @@ Context.__index = Context
 function Context.new(target, read, freezer)
   local code = Code.new(target.sm, target.version)
   local fire = not read "guarded" or code.logic:atom("%nt_fire", true)
-  return setmetatable({ code = code, fire = fire, path = fire, freezer = freezer, tables = {}, registers = {}, assigned = {}, calls = {}, steps = 0, may_branch = function() return not read "delicate" end }, Context)
+  return setmetatable({
+    code = code,
+    fire = fire,
+    path = fire,
+    freezer = freezer,
+    tables = {},
+    registers = {},
+    assigned = {},
+    calls = {},
+    steps = 0,
+    may_branch = function() return not read "delicate" end,
+  }, Context)
 end
 
 --- The value of a captured variable, which is itself unless it is a shared register.
@@ -71,7 +82,12 @@ end
 ---@param name string
 function Context:need_uniform_path(name)
   if not logic.is_uniform(self.path) then
-    error(name .. " spans the warp, so it cannot be used under an 'if', 'and', 'or' or early 'return' that differs between lanes; compute it first", 0)
+    error(
+      name
+        .. " spans the warp, so it cannot be used under an 'if', 'and', 'or' or early 'return'"
+        .. " that differs between lanes; compute it first",
+      0
+    )
   end
 end
 

@@ -29,14 +29,26 @@ local function add_to_shard(code, map, amounts, condition, overflowed)
   local region = layout.regions(map)
   local shards = "%nt_span" .. region
   local index = code:compute("r", "and.b32", warp.sm(code).register, code:compute("r", "sub.u32", shards, 1))
-  if map.per == "site" then index = code:compute("r", "mad.lo.u32", code:compute("r", "sub.u32", "%nt_site", 1), shards, index) end
+  if map.per == "site" then
+    index = code:compute("r", "mad.lo.u32", code:compute("r", "sub.u32", "%nt_site", 1), shards, index)
+  end
   local guard, address = writes.slot(code, region, map.stride, index, condition)
   for _, field in ipairs(map.fields) do
     local amount, is_float = amounts[field], field.type.kind == "f"
     if amount ~= nil and amount ~= 0 then
-      if is_float and code.sm < HAS_DOUBLE_ATOMICS then error("counters of floats need code compiled for sm_60 or later", 0) end
+      if is_float and code.sm < HAS_DOUBLE_ATOMICS then
+        error("counters of floats need code compiled for sm_60 or later", 0)
+      end
       local register = is_float and float.convert(code, amount, 64).register or integer.register(code, amount, 64)
-      code:line(("@%s red.global.add.%s [%s+%d], %s;"):format(guard, is_float and "f64" or "u64", address, field.offset, register))
+      code:line(
+        ("@%s red.global.add.%s [%s+%d], %s;"):format(
+          guard,
+          is_float and "f64" or "u64",
+          address,
+          field.offset,
+          register
+        )
+      )
     end
   end
   if overflowed then
@@ -56,7 +68,9 @@ local function add_to_memory(context, map, amounts, overflowed)
   local may_be_large, all_bits, sums = {}, 0, {}
   for _, field in ipairs(map.fields) do
     local amount = amounts[field]
-    may_be_large[field] = field.type.kind == "u" and not integer.uniform(amount) and (amount.low < 0 or amount.high >= 2 ^ SMALL_BITS)
+    may_be_large[field] = field.type.kind == "u"
+      and not integer.uniform(amount)
+      and (amount.low < 0 or amount.high >= 2 ^ SMALL_BITS)
     if may_be_large[field] then all_bits = integer.bor(code, all_bits, amount) end
   end
   local large = logic:opposite(integer.compare(code, "eq", integer.rshift(code, all_bits, SMALL_BITS), 0))
@@ -64,13 +78,23 @@ local function add_to_memory(context, map, amounts, overflowed)
   for _, field in ipairs(map.fields) do
     local amount = amounts[field]
     if may_be_large[field] then
-      amount = integer.new(code:compute("r", "selp.b32", 0, integer.operand(code, amount, 32), code:predicate(large)), 32, 0, 2 ^ SMALL_BITS - 1)
+      amount = integer.new(
+        code:compute("r", "selp.b32", 0, integer.operand(code, amount, 32), code:predicate(large)),
+        32,
+        0,
+        2 ^ SMALL_BITS - 1
+      )
     end
     sums[field] = amount and warp.reduce(code, "add", amount, adding)
     if amount and large then sums[field] = value.select(code, first, sums[field], 0) end
-    if may_be_large[field] then sums[field] = integer.add(code, sums[field], integer.select(code, large, amounts[field], 0)) end
+    if may_be_large[field] then
+      sums[field] = integer.add(code, sums[field], integer.select(code, large, amounts[field], 0))
+    end
   end
-  context:only_where(logic:both(adding, logic:either(first, large)), function(condition) add_to_shard(code, map, sums, condition, overflowed) end)
+  context:only_where(
+    logic:both(adding, logic:either(first, large)),
+    function(condition) add_to_shard(code, map, sums, condition, overflowed) end
+  )
 end
 
 ---@param context nt.Context
@@ -114,7 +138,9 @@ function counters.flush(context, map, is_used)
     if field.state and is_used(field.state) then
       local bits = layout.state_bits(field)
       amounts[field] = value.of_register(field.state, { kind = field.type.kind, bits = bits })
-      if bits == 32 then overflowed = code.logic:either(overflowed, integer.compare(code, "eq", amounts[field], FULL)) end
+      if bits == 32 then
+        overflowed = code.logic:either(overflowed, integer.compare(code, "eq", amounts[field], FULL))
+      end
     end
   end
   if next(amounts) then add_to_memory(context, map, amounts, overflowed) end

@@ -65,7 +65,7 @@ end
 
 --- With an explicit rounding, so that ptxas fuses nothing.
 ---@param code nt.Code
----@param name "add"|"sub"|"mul"|"div"|"sqrt"
+---@param name string add, sub, mul, div or sqrt.
 ---@param a nt.Number
 ---@param b nt.Number?
 ---@return nt.Float
@@ -102,7 +102,13 @@ end
 ---@param a nt.Float
 ---@return nt.Int
 function float.to_integer(code, rounding, a)
-  return integer.new(code:compute("d", ("cvt.%s.s64.f%d"):format(rounding, a.bits), a.register), 64, nil, nil, a.uniform)
+  return integer.new(
+    code:compute("d", ("cvt.%s.s64.f%d"):format(rounding, a.bits), a.register),
+    64,
+    nil,
+    nil,
+    a.uniform
+  )
 end
 
 ---@param code nt.Code
@@ -112,7 +118,12 @@ end
 ---@return nt.Bool
 function float.compare(code, relation, a, b)
   local bits = fits_single(a) and fits_single(b) and 32 or 64
-  return code:test(integer.uniform(a, b), ("setp.%s.f%d"):format(relation, bits), operand(code, a, bits), operand(code, b, bits))
+  return code:test(
+    integer.uniform(a, b),
+    ("setp.%s.f%d"):format(relation, bits),
+    operand(code, a, bits),
+    operand(code, b, bits)
+  )
 end
 
 ---@param code nt.Code
@@ -122,7 +133,13 @@ end
 ---@return nt.Float
 function float.select(code, condition, a, b)
   local bits = fits_single(a) and fits_single(b) and 32 or 64
-  local register = code:compute(KINDS[bits], "selp.f" .. bits, operand(code, a, bits), operand(code, b, bits), code:predicate(condition))
+  local register = code:compute(
+    KINDS[bits],
+    "selp.f" .. bits,
+    operand(code, a, bits),
+    operand(code, b, bits),
+    code:predicate(condition)
+  )
   return float.new(register, bits, integer.uniform(a, b, condition))
 end
 

@@ -19,7 +19,7 @@ require "neutrino.compiler.stdlib"
 --- order, and they form a tree that leads later sites to the same fragment.
 ---@class nt.Decision
 ---@field key string? The fact to read next; nil at a leaf.
----@field answers table<any, nt.Decision>
+---@field answers table<any, nt.Decision>?
 ---@field fragment any
 
 ---@class nt.Compiler
@@ -47,7 +47,10 @@ function Compiler.new(probes, maps, verify)
   for _, probe in ipairs(probes) do
     freezer:value(probe)
   end
-  return setmetatable({ probes = probes, maps = maps, verify = verify, freezer = freezer, decisions = {}, flushes = {} }, Compiler)
+  return setmetatable(
+    { probes = probes, maps = maps, verify = verify, freezer = freezer, decisions = {}, flushes = {} },
+    Compiler
+  )
 end
 
 --- Equal for two runs only if they generate the same device code.
@@ -108,7 +111,8 @@ function Compiler:compile(index, read, target)
     keys[key] = true
     return read(key)
   end, target)
-  local answers, answer = self.decisions, root
+  local answers = self.decisions ---@type any
+  local answer = root ---@type any
   for _, key in ipairs(keys) do
     answers[answer] = answers[answer] or { key = key, answers = {} }
     answers, answer = answers[answer].answers, read(key)
@@ -127,7 +131,9 @@ function Compiler:flush(used, target)
   if not self.flushes[key] then
     local context = Context.new(target, function(fact) return fact == "guarded" end, self.freezer)
     for _, map in ipairs(self.maps) do
-      if map.kind == "counter" then counters.flush(context, map, function(state) return key:find(state .. " ", 1, true) ~= nil end) end
+      if map.kind == "counter" then
+        counters.flush(context, map, function(state) return key:find(state .. " ", 1, true) ~= nil end)
+      end
     end
     local text = context:finish()
     self.flushes[key] = { fragment = text and self.verify(text) }
@@ -152,7 +158,13 @@ function Compiler:check()
     for _, variants in ipairs(samples.of(probe.sites)) do
       local compiled, mistake = false, nil
       for _, facts in ipairs(variants) do
-        local ok, message = pcall(self.translate, self, probe, function(key) return facts[key] end, { sm = 80, version = 80 })
+        local ok, message = pcall(
+          self.translate,
+          self,
+          probe,
+          function(key) return facts[key] end,
+          { sm = 80, version = 80 }
+        )
         compiled, mistake = ok, mistake or message
         if compiled then break end
       end

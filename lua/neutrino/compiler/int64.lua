@@ -55,7 +55,9 @@ end
 ---@param value any
 ---@return integer?
 function int64.log2(value)
-  if int64.is(value) and int64.box(value) > 0 and int64.popcount(value) == 1 then return int64.popcount(int64.box(value) - 1) end
+  if int64.is(value) and int64.box(value) > 0 and int64.popcount(value) == 1 then
+    return int64.popcount(int64.box(value) - 1)
+  end
 end
 
 --- A PTX literal for the value's lowest `bits`.

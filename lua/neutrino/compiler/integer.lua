@@ -195,7 +195,12 @@ function integer.compare(code, relation, a, b)
   if a_high < b_low then return relation ~= "eq" end
   if a_low > b_high or (relation == "lt" and a_low >= b_high and math.abs(a_low) < 2 ^ 53) then return false end
   local type, bits = common_type(a, b)
-  return code:test(integer.uniform(a, b), "setp." .. relation .. "." .. type, operand(code, a, bits), operand(code, b, bits))
+  return code:test(
+    integer.uniform(a, b),
+    "setp." .. relation .. "." .. type,
+    operand(code, a, bits),
+    operand(code, b, bits)
+  )
 end
 
 ---@param code nt.Code
@@ -208,7 +213,13 @@ function integer.select(code, condition, a, b)
   local a_low, a_high = bounds(a)
   local b_low, b_high = bounds(b)
   local _, bits = common_type(a, b)
-  local register = code:compute(KINDS[bits], "selp.b" .. bits, operand(code, a, bits), operand(code, b, bits), code:predicate(condition))
+  local register = code:compute(
+    KINDS[bits],
+    "selp.b" .. bits,
+    operand(code, a, bits),
+    operand(code, b, bits),
+    code:predicate(condition)
+  )
   return integer.new(register, bits, math.min(a_low, b_low), math.max(a_high, b_high), integer.uniform(a, b, condition))
 end
 
@@ -327,7 +338,8 @@ function integer.divide(code, a, b)
   local rest = integer.new(remainder, 64, nil, nil, uniform)
   local signs_differ = integer.compare(code, "lt", integer.bxor(code, rest, b), 0)
   local too_high = code.logic:both(signs_differ, code.logic:opposite(integer.compare(code, "eq", rest, 0)))
-  local floored = integer.sub(code, integer.new(quotient, 64, -largest, largest, uniform), integer.select(code, too_high, 1, 0))
+  local floored =
+    integer.sub(code, integer.new(quotient, 64, -largest, largest, uniform), integer.select(code, too_high, 1, 0))
   rest = integer.add(code, rest, integer.select(code, too_high, b, 0))
   return floored, narrowed(code, rest.register, 64, math.min(b_low, 0), math.max(b_high, 0), uniform)
 end

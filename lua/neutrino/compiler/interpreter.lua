@@ -119,7 +119,8 @@ function Frame:finish(list)
   local context = self.context
   local earlier = self.results
   if earlier then
-    local came_this_way = context.code.logic:assuming(context.path, context.code.logic:either(context.path, self.returned))
+    local came_this_way =
+      context.code.logic:assuming(context.path, context.code.logic:either(context.path, self.returned))
     for index = 1, math.max(list.n, earlier.n) do
       list[index] = value.select(context.code, came_this_way, list[index], earlier[index])
     end
@@ -191,7 +192,10 @@ local RUNS_AT_COMPILE_TIME = { tostring = true, tonumber = true, pairs = true, n
 ---@param arguments nt.List
 ---@return nt.List
 local function call_on_constants(name, fn, arguments)
-  local pure = RUNS_AT_COMPILE_TIME[name] or name:match "^string%." or name:match "^bit%." or (name:match "^math%." and not name:match "random")
+  local pure = RUNS_AT_COMPILE_TIME[name]
+    or name:match "^string%."
+    or name:match "^bit%."
+    or (name:match "^math%." and not name:match "random")
   if not pure then error(name .. " cannot run on the device; save values in a map, and use them in a callback", 0) end
   for index = 1, arguments.n do
     if value.is_run_time(arguments[index]) then error(name .. " works only on constants in a probe", 0) end
@@ -207,7 +211,9 @@ function interpreter.call(context, fn, arguments)
   if type(fn) ~= "function" then error("expected a function to call, got " .. value.describe(fn), 0) end
   local intrinsic = interpreter.intrinsics[fn]
   if intrinsic then return pack(intrinsic(context, unpack(arguments, 1, arguments.n))) end
-  if freeze.opaque[fn] or not bytecode.is_lua(fn) then return call_on_constants(freeze.opaque[fn] or "a C function", fn, arguments) end
+  if freeze.opaque[fn] or not bytecode.is_lua(fn) then
+    return call_on_constants(freeze.opaque[fn] or "a C function", fn, arguments)
+  end
   return inline(context, context.freezer:closure(fn), arguments)
 end
 

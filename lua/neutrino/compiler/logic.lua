@@ -79,7 +79,8 @@ function Logic:node(top, high, low)
   if high == true and low == false then return atom end
   local key = top.rank .. " " .. id_of(high) .. " " .. id_of(low)
   local uniform = atom.uniform and logic.is_uniform(high) and logic.is_uniform(low)
-  self.nodes[key] = self.nodes[key] or self:create { atom = top.atom, rank = top.rank, high = high, low = low, uniform = uniform }
+  self.nodes[key] = self.nodes[key]
+    or self:create { atom = top.atom, rank = top.rank, high = high, low = low, uniform = uniform }
   return self.nodes[key]
 end
 
@@ -99,7 +100,8 @@ function Logic:choose(test, yes, no)
     local test_high, test_low = split(test, top.rank)
     local yes_high, yes_low = split(yes, top.rank)
     local no_high, no_low = split(no, top.rank)
-    self.results[key] = self:node(top, self:choose(test_high, yes_high, no_high), self:choose(test_low, yes_low, no_low))
+    self.results[key] =
+      self:node(top, self:choose(test_high, yes_high, no_high), self:choose(test_low, yes_low, no_low))
   end
   return self.results[key]
 end

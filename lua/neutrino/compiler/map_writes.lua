@@ -13,12 +13,22 @@ local writes = {}
 ---@return table<nt.Field, any>
 local function given_fields(context, map, record)
   if type(record) ~= "table" or value.is_run_time(record) then
-    error(("map '%s' needs a table of fields, as in %s:%s { %s = 1 }"):format(map.name, map.name, map.kind == "counter" and "add" or "save", map.fields[1].name), 0)
+    error(
+      ("map '%s' needs a table of fields, as in %s:%s { %s = 1 }"):format(
+        map.name,
+        map.name,
+        map.kind == "counter" and "add" or "save",
+        map.fields[1].name
+      ),
+      0
+    )
   end
   local given = {}
   for name, held in pairs(record) do
     local field = map.fields_by_name[name]
-    if not field then error(("map '%s' has no field '%s'; it has %s"):format(map.name, tostring(name), map.field_names), 0) end
+    if not field then
+      error(("map '%s' has no field '%s'; it has %s"):format(map.name, tostring(name), map.field_names), 0)
+    end
     given[field] = value.on_path(context.code, context:read(held), context.path)
   end
   return given
@@ -56,7 +66,8 @@ end
 ---@return string shard, string guard, string address
 local function cursor_of(code, map, condition)
   local cursors = layout.regions(map)
-  local shard = code:compute("r", "and.b32", warp.sm(code).register, code:compute("r", "sub.u32", "%nt_limit" .. cursors, 1))
+  local shard =
+    code:compute("r", "and.b32", warp.sm(code).register, code:compute("r", "sub.u32", "%nt_limit" .. cursors, 1))
   return shard, slot(code, cursors, layout.CURSOR_STRIDE, shard, condition)
 end
 
@@ -93,9 +104,12 @@ function writes.append(context, map, record)
     local _, wraps = cursor_of(code, map, code.logic:both(saving, code:test(false, "setp.eq.u32", position, -1)))
     code:line(("@%s red.global.inc.u32 [%s+%d], -1;"):format(wraps, cursor, layout.WRAPS_OFFSET))
     local fits = code:test(false, "setp.lt.u32", position, capacity)
-    context:only_where(code.logic:both(saving, fits), function(writing)
-      write_record(code, map, given, code:compute("r", "mad.lo.u32", shard, capacity, position), writing)
-    end)
+    context:only_where(
+      code.logic:both(saving, fits),
+      function(writing)
+        write_record(code, map, given, code:compute("r", "mad.lo.u32", shard, capacity, position), writing)
+      end
+    )
   end)
 end
 
@@ -108,7 +122,9 @@ end
 local function ordered_bits(code, register, type, reversed)
   local bits, kind = type.bits, type.bits == 32 and "r" or "d"
   local sign = bits == 32 and "0x80000000" or "0x8000000000000000"
-  if type.kind == "f" then sign = code:compute(kind, "or.b" .. bits, code:compute(kind, "shr.s" .. bits, register, bits - 1), sign) end
+  if type.kind == "f" then
+    sign = code:compute(kind, "or.b" .. bits, code:compute(kind, "shr.s" .. bits, register, bits - 1), sign)
+  end
   if type.kind == "f" or type.kind == "s" then register = code:compute(kind, "xor.b" .. bits, register, sign) end
   return reversed and code:compute(kind, "not.b" .. bits, register) or register
 end
@@ -121,9 +137,12 @@ local function array_slot(code, per)
   local block = warp.block(code).register
   if per == "block" then return block, 0 end
   local threads = warp.block_threads(code)
-  if per == "thread" then return code:compute("r", "mad.lo.u32", block, threads.register, warp.thread(code).register), warp.thread(code) end
+  if per == "thread" then
+    return code:compute("r", "mad.lo.u32", block, threads.register, warp.thread(code).register), warp.thread(code)
+  end
   local warps = integer.rshift(code, integer.add(code, threads, 31), 5)
-  return code:compute("r", "mad.lo.u32", block, warps.register, warp.warp(code).register), integer.mul(code, warp.warp(code), 32)
+  return code:compute("r", "mad.lo.u32", block, warps.register, warp.warp(code).register),
+    integer.mul(code, warp.warp(code), 32)
 end
 
 ---@param context nt.Context
@@ -141,7 +160,15 @@ function writes.update(context, map, method, record)
   for position, field in ipairs(map.fields) do
     if given[field] ~= nil then
       if (field.method or method) ~= method then
-        error(("%s of array '%s' is written with both %s and %s; use one field for each"):format(named(field), map.name, field.method, method), 0)
+        error(
+          ("%s of array '%s' is written with both %s and %s; use one field for each"):format(
+            named(field),
+            map.name,
+            field.method,
+            method
+          ),
+          0
+        )
       end
       field.method = method
       local register, bits = value.register(code, given[field], field.type, named(field)), field.type.bits
@@ -156,7 +183,14 @@ function writes.update(context, map, method, record)
     end
   end
   if modes ~= 0 then
-    code:line(("@%s red.global.or.b64 [%s+%d], %s;"):format(saves, address, layout.MODES_OFFSET, integer.register(code, modes, 64)))
+    code:line(
+      ("@%s red.global.or.b64 [%s+%d], %s;"):format(
+        saves,
+        address,
+        layout.MODES_OFFSET,
+        integer.register(code, modes, 64)
+      )
+    )
   end
 end
 

@@ -27,7 +27,9 @@ end
 local RUN_TIME = {
   addr = function(context, read)
     local space = read "space"
-    if space == "shared" or space == "local" then return integer.word(context.code:compute("r", "cvt.u32.u64", "%nt_addr")) end
+    if space == "shared" or space == "local" then
+      return integer.word(context.code:compute("r", "cvt.u32.u64", "%nt_addr"))
+    end
     return space and integer.new("%nt_addr", 64)
   end,
   bytes = function(_, read) return read "sized_at_run_time" and integer.word "%nt_bytes" or read "bytes" end,

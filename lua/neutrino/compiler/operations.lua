@@ -33,12 +33,18 @@ producing("NOT", function(frame, instruction)
 end)
 
 for prefix, name in pairs { ADD = "add", SUB = "sub", MUL = "mul", DIV = "div", MOD = "mod", POW = "pow" } do
-  producing(prefix == "POW" and prefix or prefix .. "VV " .. prefix .. "VN", function(frame, instruction)
-    return value.arithmetic(frame.context.code, name, frame:get(instruction.b), frame:last(instruction))
-  end)
-  producing(prefix .. "NV", function(frame, instruction)
-    return value.arithmetic(frame.context.code, name, instruction.constant, frame:get(instruction.b))
-  end)
+  producing(
+    prefix == "POW" and prefix or prefix .. "VV " .. prefix .. "VN",
+    function(frame, instruction)
+      return value.arithmetic(frame.context.code, name, frame:get(instruction.b), frame:last(instruction))
+    end
+  )
+  producing(
+    prefix .. "NV",
+    function(frame, instruction)
+      return value.arithmetic(frame.context.code, name, instruction.constant, frame:get(instruction.b))
+    end
+  )
 end
 
 producing("CAT", function(frame, instruction)
@@ -91,7 +97,9 @@ end)
 ---@return any container, any key
 local function element(frame, instruction)
   local container, key = frame:get(instruction.b), frame:last(instruction)
-  if value.is_run_time(key) then error("a table's key must be a constant in a probe, got " .. value.describe(key) .. " known only at run time", 0) end
+  if value.is_run_time(key) then
+    error("a table's key must be a constant in a probe, got " .. value.describe(key) .. " known only at run time", 0)
+  end
   if value.is_run_time(container) or (type(container) ~= "table" and type(container) ~= "string") then
     error(("cannot look up '%s' in %s"):format(tostring(key), value.describe(container)), 0)
   end
@@ -154,9 +162,16 @@ for names, test in pairs {
   ["ISEQV ISEQS ISEQN ISEQP"] = { "eq", false },
   ["ISNEV ISNES ISNEN ISNEP"] = { "eq", true },
 } do
-  doing(names, function(frame, instruction)
-    jump_if(frame, value.compare(frame.context.code, test[1], frame:get(instruction.a), frame:last(instruction)), test[2])
-  end)
+  doing(
+    names,
+    function(frame, instruction)
+      jump_if(
+        frame,
+        value.compare(frame.context.code, test[1], frame:get(instruction.a), frame:last(instruction)),
+        test[2]
+      )
+    end
+  )
 end
 
 --- Whether the tested slot is the result of an `or`, as the `a` of `c and a or b` is.
@@ -166,7 +181,8 @@ end
 local function keeps_tested_value(frame, instruction)
   local jump = frame.closure.code[frame.pc]
   local last_of_other_arm = frame.closure.code[jump.target - 1]
-  return instruction.op == "ISTC" or (instruction.op == "IST" and last_of_other_arm.writes and last_of_other_arm.a == instruction.d)
+  return instruction.op == "ISTC"
+    or (instruction.op == "IST" and last_of_other_arm.writes and last_of_other_arm.a == instruction.d)
 end
 
 doing("IST ISF ISTC ISFC", function(frame, instruction)
@@ -176,14 +192,21 @@ doing("IST ISF ISTC ISFC", function(frame, instruction)
   jump_if(frame, truth, instruction.op:sub(3, 3) == "F", copy)
 end)
 
-doing("JMP UCLO", function(frame, instruction) frame:branch(true, instruction, instruction.op == "JMP" and instruction.a or nil) end)
+doing(
+  "JMP UCLO",
+  function(frame, instruction) frame:branch(true, instruction, instruction.op == "JMP" and instruction.a or nil) end
+)
 
 -- Loops
 
 --- A `while` or `repeat` is fine as long as no lane leaves it before the others.
 function operations.LOOP(frame)
   local previous = frame.loops[frame.pc]
-  if previous and previous ~= frame.context.path and frame.context.code.logic:both(previous, frame.context.path) == frame.context.path then
+  if
+    previous
+    and previous ~= frame.context.path
+    and frame.context.code.logic:both(previous, frame.context.path) == frame.context.path
+  then
     error("a loop on the device needs constant bounds, as in 'for i = 1, 4 do'", 0)
   end
   frame.loops[frame.pc] = frame.context.path
@@ -229,7 +252,10 @@ local function call(frame, instruction)
   return frame:call(frame:get(instruction.a), frame:list(instruction.a + bytecode.FIRST_ARGUMENT, count))
 end
 
-doing("CALL CALLM", function(frame, instruction) frame:spread(instruction.a, instruction.b, call(frame, instruction)) end)
+doing(
+  "CALL CALLM",
+  function(frame, instruction) frame:spread(instruction.a, instruction.b, call(frame, instruction)) end
+)
 doing("CALLT CALLMT", function(frame, instruction) frame:finish(call(frame, instruction)) end)
 doing("RET RET0 RET1", function(frame, instruction) frame:finish(frame:list(instruction.a, instruction.d - 1)) end)
 

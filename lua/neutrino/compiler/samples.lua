@@ -10,7 +10,16 @@ local ACCESS_OF_OPCODE = { ld = "load", ldu = "load", st = "store", atom = "atom
 local function variants(facts)
   local list = {}
   for _, letter in ipairs { "u", "f", "p" } do
-    local site = { id = 1, kind = "instruction", guarded = true, flops = 0, instructions = 1, tiled = false, file = "kernel.cu", line = 1 }
+    local site = {
+      id = 1,
+      kind = "instruction",
+      guarded = true,
+      flops = 0,
+      instructions = 1,
+      tiled = false,
+      file = "kernel.cu",
+      line = 1,
+    }
     site.inputs, site.outputs = letter:rep(32), letter:rep(32)
     for key, fact in pairs(facts) do
       site[key] = fact
@@ -40,7 +49,9 @@ local NAMED = {
   ["branch:conditional"] = { BRANCH },
   barrier = { { opcode = "bar.sync", class = "barrier" } },
   call = { { opcode = "call.uni", class = "call" } },
-  tensor = { { opcode = "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32", class = "tensor", type = "f32", flops = 128 } },
+  tensor = {
+    { opcode = "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32", class = "tensor", type = "f32", flops = 128 },
+  },
   float = { ARITHMETIC },
   any = { ARITHMETIC, memory("global", "load") },
 }

@@ -36,7 +36,9 @@ binary_bit_function("rol", rotate_left)
 binary_bit_function("ror", function(code, a, count) return rotate_left(code, a, integer.sub(code, 64, count)) end)
 
 intrinsics[bit.bnot] = function(context, a) return integer.sub(context.code, -1, value.need_integer(a, "bit.bnot")) end
-intrinsics[bit.tobit] = function(context, a) return integer.wrap32(context.code, value.need_integer(a, "bit.tobit"), true) end
+intrinsics[bit.tobit] = function(context, a)
+  return integer.wrap32(context.code, value.need_integer(a, "bit.tobit"), true)
+end
 
 intrinsics[bit.bswap] = function(context, a)
   local code, result = context.code, 0
@@ -65,7 +67,9 @@ for _, name in ipairs { "min", "max" } do
 end
 
 intrinsics[math.abs] = function(context, a)
-  if integer.is(value.need_number(a, "math.abs")) then return integer.max(context.code, a, value.negate(context.code, a)) end
+  if integer.is(value.need_number(a, "math.abs")) then
+    return integer.max(context.code, a, value.negate(context.code, a))
+  end
   return value.is_run_time(a) and float.exact(context.code, "abs", a) or math.abs(a)
 end
 
@@ -100,7 +104,9 @@ end
 intrinsics[ipairs {}] = next_element
 
 intrinsics[ipairs] = function(_, list)
-  if type(list) ~= "table" or value.is_run_time(list) then error("ipairs needs a table, got " .. value.describe(list), 0) end
+  if type(list) ~= "table" or value.is_run_time(list) then
+    error("ipairs needs a table, got " .. value.describe(list), 0)
+  end
   return ipairs(list)
 end
 
@@ -118,7 +124,9 @@ intrinsics[error] = function(_, message) error(tostring(message), 0) end
 
 intrinsics[assert] = function(context, condition, ...)
   local truth = value.truth(context.code, condition)
-  if type(truth) ~= "boolean" then error("assert needs a constant in a probe; count the failures in a map instead", 0) end
+  if type(truth) ~= "boolean" then
+    error("assert needs a constant in a probe; count the failures in a map instead", 0)
+  end
   if not truth then error(tostring(... or "assertion failed"), 0) end
   return condition, ...
 end

@@ -12,7 +12,12 @@ local value = {}
 ---@field [integer] { when: nt.Condition, value: any }
 local Choice = {}
 
-local RUN_TIME = { [integer.Int] = "an integer", [float.Float] = "a float", [logic.Bool] = "a boolean", [Choice] = "a value whose type depends on a run-time condition" }
+local RUN_TIME = {
+  [integer.Int] = "an integer",
+  [float.Float] = "a float",
+  [logic.Bool] = "a boolean",
+  [Choice] = "a value whose type depends on a run-time condition",
+}
 
 ---@param v any
 ---@return boolean
@@ -65,7 +70,9 @@ function value.select(code, condition, a, b)
   if value.is_condition(a) and value.is_condition(b) then return code.logic:choose(condition, a, b) end
   local choice = setmetatable({}, Choice)
   for _, side in ipairs { { when = condition, value = a }, { when = code.logic:opposite(condition), value = b } } do
-    for _, option in ipairs(getmetatable(side.value) == Choice and side.value or { { when = true, value = side.value } }) do
+    for _, option in
+      ipairs(getmetatable(side.value) == Choice and side.value or { { when = true, value = side.value } })
+    do
       local when = code.logic:both(side.when, option.when)
       if when then choice[#choice + 1] = { when = when, value = option.value } end
     end
@@ -131,7 +138,9 @@ local FOLD = {
 ---@param exponent nt.Number
 ---@return nt.Number
 local function power(code, base, exponent)
-  if base == 2 and integer.is(exponent) and exponent.low >= 0 and exponent.high <= 62 then return integer.lshift(code, 1, exponent) end
+  if base == 2 and integer.is(exponent) and exponent.low >= 0 and exponent.high <= 62 then
+    return integer.lshift(code, 1, exponent)
+  end
   if not int64.is(exponent) or exponent < 0 or exponent > 64 then
     error("'^' needs a constant whole exponent from 0 to 64; for 2 ^ n use bit.lshift(1, n)", 0)
   end
@@ -215,7 +224,7 @@ end
 ---@type table<string, nt.Type>
 value.TYPES = {}
 for _, name in ipairs { "u32", "s32", "u64", "s64", "f32", "f64", "b64" } do
-  value.TYPES[name] = { kind = name:sub(1, 1), bits = tonumber(name:sub(2)) }
+  value.TYPES[name] = { kind = name:sub(1, 1), bits = name:sub(2) == "32" and 32 or 64 }
 end
 value.TYPE_NAMES = "u32, s32, u64, s64, f32, f64 or b64"
 

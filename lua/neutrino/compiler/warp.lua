@@ -20,7 +20,13 @@ local function special(code, name) return code:compute("r", "mov.u32", "%" .. na
 ---@param size string
 ---@return string
 local function linear(code, index, size)
-  local row = code:compute("r", "mad.lo.u32", special(code, index .. ".z"), special(code, size .. ".y"), special(code, index .. ".y"))
+  local row = code:compute(
+    "r",
+    "mad.lo.u32",
+    special(code, index .. ".z"),
+    special(code, size .. ".y"),
+    special(code, index .. ".y")
+  )
   return code:compute("r", "mad.lo.u32", row, special(code, size .. ".x"), special(code, index .. ".x"))
 end
 
@@ -33,7 +39,9 @@ function warp.lane(code) return integer.new(special(code, "laneid"), 32, 0, 31) 
 function warp.thread(code) return integer.new(linear(code, "tid", "ntid"), 32, 0, 1023) end
 
 ---@type nt.Index
-function warp.warp(code) return integer.new(code:compute("r", "shr.u32", warp.thread(code).register, 5), 32, 0, 31, true) end
+function warp.warp(code)
+  return integer.new(code:compute("r", "shr.u32", warp.thread(code).register, 5), 32, 0, 31, true)
+end
 
 --- The hook probes no launch of 2^32 blocks or more.
 ---@type nt.Index
@@ -72,7 +80,9 @@ end
 ---@param code nt.Code
 ---@param mask nt.Integer
 ---@return nt.Condition
-function warp.is_first(code, mask) return integer.compare(code, "eq", integer.band(code, mask, warp.lanes(code, "lt")), 0) end
+function warp.is_first(code, mask)
+  return integer.compare(code, "eq", integer.band(code, mask, warp.lanes(code, "lt")), 0)
+end
 
 --- The lanes of `among` that hold the same bits as this one.
 ---@param code nt.Code
@@ -101,7 +111,9 @@ end
 ---@return nt.Number
 function warp.shuffle(code, held, source)
   if not value.is_run_time(held) then return held end
-  local function shuffle(word) return code:compute("r", "shfl.sync.idx.b32", word, integer.operand(code, source, 32), 31, warp.everyone(code)) end
+  local function shuffle(word)
+    return code:compute("r", "shfl.sync.idx.b32", word, integer.operand(code, source, 32), 31, warp.everyone(code))
+  end
   local register
   if held.bits == 32 then
     register = shuffle(held.register)
@@ -117,8 +129,16 @@ end
 ---@type table<string, { integer: string, neutral: fun(low: number, high: number): nt.Whole, float_neutral: number? }>
 local REDUCTIONS = {
   add = { integer = "add", neutral = function() return 0 end, float_neutral = 0 },
-  min = { integer = "min", neutral = function(_, high) return high < 2 ^ 53 and high or 0x7fffffffffffffffLL end, float_neutral = math.huge },
-  max = { integer = "max", neutral = function(low) return low > -2 ^ 53 and low or int64.box(-2 ^ 63) end, float_neutral = -math.huge },
+  min = {
+    integer = "min",
+    neutral = function(_, high) return high < 2 ^ 53 and high or 0x7fffffffffffffffLL end,
+    float_neutral = math.huge,
+  },
+  max = {
+    integer = "max",
+    neutral = function(low) return low > -2 ^ 53 and low or int64.box(-2 ^ 63) end,
+    float_neutral = -math.huge,
+  },
   ["and"] = { integer = "band", neutral = function() return -1 end },
   ["or"] = { integer = "bor", neutral = function() return 0 end },
   xor = { integer = "bxor", neutral = function() return 0 end },
@@ -137,7 +157,12 @@ local function reduce_by_shuffles(code, held, combine)
   local nearest = integer.new(code:compute("r", "bfind.u32", below.register), 32, 0, 31)
   local source = integer.select(code, integer.compare(code, "eq", below, 0), lane, nearest)
   for _ = 1, 5 do
-    held = value.select(code, integer.compare(code, "eq", source, lane), held, combine(held, warp.shuffle(code, held, source)))
+    held = value.select(
+      code,
+      integer.compare(code, "eq", source, lane),
+      held,
+      combine(held, warp.shuffle(code, held, source))
+    )
     local further = warp.shuffle(code, source, source)
     source = integer.select(code, integer.compare(code, "eq", further, source), lane, further)
   end
@@ -180,7 +205,11 @@ local function reduce_integer(code, name, held, condition)
   if code.sm >= HAS_REDUX and held.bits == 32 then
     local ordered = name == "min" or name == "max"
     local type = not ordered and "b32" or held.low < 0 and "s32" or "u32"
-    return integer.word(code:compute("r", ("redux.sync.%s.%s"):format(name, type), held.register, warp.everyone(code)), held.low < 0, true)
+    return integer.word(
+      code:compute("r", ("redux.sync.%s.%s"):format(name, type), held.register, warp.everyone(code)),
+      held.low < 0,
+      true
+    )
   end
   return reduce_by_shuffles(code, held, function(a, b) return integer[reduction.integer](code, a, b) end)
 end
@@ -194,9 +223,11 @@ end
 function warp.reduce(code, name, held, condition)
   if integer.is(held) then return reduce_integer(code, name, held, condition) end
   held = float.convert(code, held, name ~= "add" and value.is_run_time(held) and held.bits or 64)
-  return reduce_by_shuffles(code, value.select(code, condition, held, REDUCTIONS[name].float_neutral), function(a, b)
-    return (name == "add" and float.arithmetic or float.exact)(code, name, a, b)
-  end)
+  return reduce_by_shuffles(
+    code,
+    value.select(code, condition, held, REDUCTIONS[name].float_neutral),
+    function(a, b) return (name == "add" and float.arithmetic or float.exact)(code, name, a, b) end
+  )
 end
 
 return warp

@@ -17,7 +17,9 @@ local Allocations = {}
 Allocations.__index = Allocations
 
 ---@return nt.Allocations
-function Allocations.new() return setmetatable({ events = {}, count = 0, applied = 0, forgotten = 0, live = {} }, Allocations) end
+function Allocations.new()
+  return setmetatable({ events = {}, count = 0, applied = 0, forgotten = 0, live = {} }, Allocations)
+end
 
 ---@param allocation nt.Allocation
 ---@param adds boolean

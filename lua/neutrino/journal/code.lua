@@ -75,7 +75,10 @@ function Code:arguments(packed)
     if #bytes < param.size then break end
     local scalar = SCALARS[param.kind] and SCALARS[param.kind][param.size]
     local argument = scalar and ffi.cast("const " .. scalar .. " *", bytes)[0] or bytes
-    arguments[index] = type(argument) == "cdata" and math.abs(tonumber(argument) --[[@as number]]) < 2 ^ 53 and tonumber(argument) or argument
+    arguments[index] = type(argument) == "cdata"
+        and math.abs(tonumber(argument) --[[@as number]]) < 2 ^ 53
+        and tonumber(argument)
+      or argument
   end
   return arguments
 end

@@ -62,7 +62,10 @@ local function allocation(launch, address)
   local process = launch.process
   if not tonumber(address) then mistake.raise("launch:allocation needs an address, got %s", mistake.show(address)) end
   if launch.number == 0 then process:catch_up "launches" end
-  local held = process.allocations:find(tonumber(address) --[[@as number]], process.moments[launch.number] or process.allocations.count)
+  local held = process.allocations:find(
+    tonumber(address) --[[@as number]],
+    process.moments[launch.number] or process.allocations.count
+  )
   if held and not launch.found[held] then
     local arg = launch.kernel.code:argument_into(packed_arguments(launch), held.base, held.bytes)
     launch.found[held] = { base = held.base, bytes = held.bytes, name = held.name, arg = arg }
@@ -96,7 +99,9 @@ local CHANGING = {
     if launch.choices then return launch.choices.probed end
     return frame_of(launch).probed ~= 0
   end,
-  label = function(launch) return launch.choices and launch.choices.label or launch.process.texts[frame_of(launch).label] end,
+  label = function(launch)
+    return launch.choices and launch.choices.label or launch.process.texts[frame_of(launch).label]
+  end,
   result = function(launch)
     local returned = launch.process.returned[launch.number]
     local encoded = returned and scripts.current and returned[scripts.current.index]
@@ -104,7 +109,8 @@ local CHANGING = {
   end,
 }
 
-local FIELDS = "kernel, nth, grid, block, shared, args, blocks_per_sm, device, stream, range, host, pid, rank, start_ns, end_ns, probed, label, result and :allocation"
+local FIELDS = "kernel, nth, grid, block, shared, args, blocks_per_sm, device, stream, range, host, pid, rank, "
+  .. "start_ns, end_ns, probed, label, result and :allocation"
 
 function Launch.__index(launch, key)
   if CHANGING[key] then return CHANGING[key](launch) end
@@ -115,7 +121,10 @@ end
 
 function Launch.__newindex(launch, key, value)
   if not launch.choices or (key ~= "probed" and key ~= "label") then
-    mistake.raise("cannot set %s of a launch; only probed and label can be set, in a launch callback", mistake.show(key))
+    mistake.raise(
+      "cannot set %s of a launch; only probed and label can be set, in a launch callback",
+      mistake.show(key)
+    )
   end
   if key == "label" and type(value) == "number" then value = tostring(value) end
   if key == "probed" then mistake.need(value or false, "boolean", "launch.probed") end
@@ -126,7 +135,9 @@ end
 ---@param launch nt.Launch
 ---@return fun(): nt.Launch?
 function Launch.probed_launches(launch)
-  if launch.number == 0 then mistake.raise "a launch has no records before it runs; read them in a result or report callback" end
+  if launch.number == 0 then
+    mistake.raise "a launch has no records before it runs; read them in a result or report callback"
+  end
   local pending = launch ---@type nt.Launch?
   return function()
     local current = pending

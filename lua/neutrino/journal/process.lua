@@ -21,7 +21,7 @@ local C = core.C
 ---@field devices table<integer, { name: string, sm: integer, multiprocessors: integer }>
 ---@field code nt.KernelCode[]
 ---@field allocations nt.Allocations
----@field notices { message: string, fails_run: boolean }[]
+---@field notices table<string, boolean> Whether each fails the run.
 ---@field launch_count integer
 ---@field launches table<integer, string>
 ---@field moments table<integer, integer> How many allocation events came before each.
@@ -36,8 +36,12 @@ Process.__index = Process
 ---@param keeps (fun(frame: any): boolean)? Which launches to keep; by default all.
 ---@return nt.Process
 function Process.open(path, known_code, keeps)
-  local process = setmetatable({ path = path, readers = {}, known_code = known_code, keeps = keeps or function() return true end }, Process)
-  process.host, process.pid, process.ended, process.launch_count, process.allocations = "", 0, false, 0, Allocations.new()
+  local process = setmetatable(
+    { path = path, readers = {}, known_code = known_code, keeps = keeps or function() return true end },
+    Process
+  )
+  process.host, process.pid, process.ended, process.launch_count, process.allocations =
+    "", 0, false, 0, Allocations.new()
   for name in ("texts devices code notices launches moments results stored returned"):gmatch "%S+" do
     process[name] = {}
   end
@@ -63,19 +67,29 @@ end
 ---@param what string
 function Process:damaged(what) error(("%s: the journal is damaged: %s"):format(self.path, what), 0) end
 
---- By frame type: its struct, and what to do with it. `tail` gives the bytes after the struct.
----@type table<integer, { pointer: ffi.ctype*, size: integer, take: fun(process: nt.Process, head: any, frame: any, tail: fun(): string) }>
+--- `tail` gives the bytes after the frame's struct.
+---@alias nt.FrameTaker fun(process: nt.Process, head: any, frame: any, tail: fun(): string)
+---@alias nt.FrameHandler { pointer: ffi.ctype*, size: integer, take: nt.FrameTaker }
+
+--- By frame type.
+---@type table<integer, nt.FrameHandler>
 local HANDLERS = {}
 
 ---@param type integer
 ---@param struct string?
----@param take fun(process: nt.Process, head: any, frame: any, tail: fun(): string)
+---@param take nt.FrameTaker
 local function on(type, struct, take)
-  HANDLERS[type] = { pointer = ffi.typeof(struct and "const struct " .. struct .. " *" or "const char *"), size = struct and ffi.sizeof("struct " .. struct) or 0, take = take }
+  HANDLERS[type] = {
+    pointer = ffi.typeof(struct and "const struct " .. struct .. " *" or "const char *"),
+    size = struct and ffi.sizeof("struct " .. struct) or 0,
+    take = take,
+  }
 end
 
 on(C.FRAME_PROCESS, "frame_process", function(process, head)
-  if head.format > C.JOURNAL_FORMAT then error(("%s has format %d, which needs a newer Neutrino"):format(process.path, head.format), 0) end
+  if head.format > C.JOURNAL_FORMAT then
+    error(("%s has format %d, which needs a newer Neutrino"):format(process.path, head.format), 0)
+  end
   process.host, process.pid = ffi.string(head.host, ffi.sizeof(head.host)):match "^%Z*", head.pid
   process.rank = head.rank >= 0 and head.rank or nil
 end)
@@ -83,20 +97,29 @@ end)
 on(C.FRAME_TEXT, nil, function(process, _, _, tail) table.insert(process.texts, tail()) end)
 on(C.FRAME_END, nil, function(process) process.ended = true end)
 
-on(C.FRAME_DEVICE, "frame_device", function(process, head)
-  process.devices[head.ordinal] = { name = process.texts[head.name], sm = head.sm, multiprocessors = head.multiprocessors }
-end)
+on(
+  C.FRAME_DEVICE,
+  "frame_device",
+  function(process, head)
+    process.devices[head.ordinal] =
+      { name = process.texts[head.name], sm = head.sm, multiprocessors = head.multiprocessors }
+  end
+)
 
 on(C.FRAME_KERNEL, "frame_kernel", function(process, head, _, tail)
-  if #tail() < head.param_count * ffi.sizeof "struct frame_param" or not process.texts[head.symbol] then process:damaged "a kernel is cut short" end
+  if #tail() < head.param_count * ffi.sizeof "struct frame_param" or not process.texts[head.symbol] then
+    process:damaged "a kernel is cut short"
+  end
   local id = core.kernel_id(head.id)
   process.known_code[id] = process.known_code[id] or Code.new(head, process.texts[head.symbol])
   table.insert(process.code, process.known_code[id])
 end)
 
 on(C.FRAME_SPLICED, "frame_spliced", function(process, head, frame)
-  local spliced, code = ffi.cast("const struct spliced *", head + 1), process.code[head.kernel]
-  if not code or not core.call.spliced_is_valid(spliced, frame.size - ffi.sizeof "struct frame_spliced") then process:damaged "a kernel's sites are not valid" end
+  local spliced, code = core.cast("spliced", head + 1), process.code[head.kernel]
+  if not code or not core.call.spliced_is_valid(spliced, frame.size - ffi.sizeof "struct frame_spliced") then
+    process:damaged "a kernel's sites are not valid"
+  end
   if not code.spliced then
     code.spliced, code.from_cache = ffi.string(spliced, spliced.ptx.offset), head.from_cache ~= 0
   end
@@ -104,7 +127,8 @@ end)
 
 for _, type in ipairs { C.FRAME_ALLOCATION, C.FRAME_RELEASE } do
   on(type, "frame_allocation", function(process, head)
-    process.allocations:note({ base = tonumber(head.base), bytes = tonumber(head.bytes), name = process.texts[head.name] }, type == C.FRAME_ALLOCATION)
+    local allocation = { base = tonumber(head.base), bytes = tonumber(head.bytes), name = process.texts[head.name] }
+    process.allocations:note(allocation, type == C.FRAME_ALLOCATION)
   end)
 end
 
@@ -117,11 +141,7 @@ on(C.FRAME_LAUNCH, "frame_launch", function(process, head, frame)
   end
 end)
 
-on(C.FRAME_NOTICE, "frame_notice", function(process, head, _, tail)
-  local message = tail()
-  if not process.notices[message] then table.insert(process.notices, { message = message, fails_run = head.fails_run ~= 0 }) end
-  process.notices[message] = true
-end)
+on(C.FRAME_NOTICE, "frame_notice", function(process, head, _, tail) process.notices[tail()] = head.fails_run ~= 0 end)
 
 on(C.FRAME_RECORDS, "frame_records", function(process, head, frame)
   local number = tonumber(head.launch) --[[@as integer]]
@@ -148,7 +168,9 @@ end)
 --- Takes in the frames that have been added to one file. Those of unknown types are skipped.
 ---@param extension "launches"|"results"
 function Process:catch_up(extension)
-  local reader, frame, handler = self:reader(extension), ffi.new "struct frame" --[[@as any]], nil
+  local reader = self:reader(extension)
+  local frame = ffi.new "struct frame" ---@type any
+  local handler ---@type nt.FrameHandler
   local function tail() return ffi.string(frame.bytes + handler.size, frame.size - handler.size) end
   while core.call.journal_next(reader, frame) do
     handler = HANDLERS[frame.type]
@@ -163,7 +185,9 @@ function Process:launch(number) return ffi.cast("const struct frame_launch *", s
 
 ---@param number integer
 ---@return any frame A `struct frame_result`, or nil if the process ended without one.
-function Process:result(number) return self.results[number] and ffi.cast("const struct frame_result *", self.results[number]) end
+function Process:result(number)
+  return self.results[number] and ffi.cast("const struct frame_result *", self.results[number])
+end
 
 --- Where a launch's records of `map` are. A launch whose results were lost has only those of durable logs.
 ---@param number integer
@@ -172,7 +196,9 @@ function Process:result(number) return self.results[number] and ffi.cast("const 
 function Process:parts(number, map)
   local parts, stored, result = {}, self.stored[number] or {}, self:result(number)
   for at = 1, (map.durable or result and result.lost == 0) and #stored or 0, 4 do
-    if stored[at] == map.index and stored[at + 2] > 0 then parts[#parts + 1] = { offset = stored[at + 1], count = stored[at + 2] } end
+    if stored[at] == map.index and stored[at + 2] > 0 then
+      parts[#parts + 1] = { offset = stored[at + 1], count = stored[at + 2] }
+    end
   end
   return parts
 end
@@ -206,7 +232,8 @@ end
 ---@param number integer?
 function Process:forget(number)
   if number then
-    self.launches[number], self.moments[number], self.results[number], self.stored[number], self.returned[number] = nil, nil, nil, nil, nil
+    self.launches[number], self.moments[number], self.results[number], self.stored[number], self.returned[number] =
+      nil, nil, nil, nil, nil
   end
   local allocations = self.allocations
   if allocations.count - allocations.forgotten < 1024 then return end

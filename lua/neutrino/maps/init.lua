@@ -37,8 +37,8 @@ local maps = {}
 
 ---@class nt.Records: nt.Map
 ---@field save fun(self: nt.Records, fields: table<string, number>) On the device.
----@field records fun(self: nt.Records, scope: nt.Scope): fun(): table Rows of the fields, with `launch`, `site`, `block` and `thread`.
----@field batches fun(self: nt.Records, scope: nt.Scope): fun(): any, integer, nt.Launch FFI arrays from 0, each valid until the next.
+---@field records fun(self: nt.Records, scope: nt.Scope): fun(): table With launch, site, block and thread.
+---@field batches fun(self: nt.Records, scope: nt.Scope): fun(): any, integer, nt.Launch FFI arrays, from 0.
 ---@field dropped fun(self: nt.Records, scope: nt.Scope): integer
 
 ---@class nt.Log: nt.Records
@@ -108,7 +108,9 @@ local CLASSES = {
 local function parse_field(kind, spelling)
   local name, type_name = tostring(spelling):match "^%s*([%a_][%w_]*)%s*:%s*(%w+)%s*$"
   if not name then mistake.raise('a field must be written "NAME:TYPE", got %s', mistake.show(spelling)) end
-  if not value.TYPES[type_name] then mistake.raise("the type of field '%s' must be %s, got '%s'", name, value.TYPE_NAMES, type_name) end
+  if not value.TYPES[type_name] then
+    mistake.raise("the type of field '%s' must be %s, got '%s'", name, value.TYPE_NAMES, type_name)
+  end
   if (" " .. RESERVED[kind] .. " "):find(" " .. name .. " ", 1, true) then
     mistake.raise("a field cannot be called '%s': the rows of a %s have that already", name, kind)
   end
@@ -130,7 +132,15 @@ local function declare(kind, name, spellings, per, durable)
   if #spellings == 0 or #spellings > layout.MOST_FIELDS then
     mistake.raise('a map needs a list of 1 to %d fields, such as { "bytes:u64" }', layout.MOST_FIELDS)
   end
-  local map = { kind = kind, name = name, index = #scripts.maps, per = per, durable = durable or false, fields = {}, fields_by_name = {} }
+  local map = {
+    kind = kind,
+    name = name,
+    index = #scripts.maps,
+    per = per,
+    durable = durable or false,
+    fields = {},
+    fields_by_name = {},
+  }
   local names = {}
   for index, spelling in ipairs(spellings) do
     local field = parse_field(kind, spelling)

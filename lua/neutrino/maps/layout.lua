@@ -4,7 +4,6 @@
 --- never 0. An array's record then has 64 bits that say which fields were written by min or max. The 64-bit fields
 --- follow, then the 32-bit ones. A counter is a word that is not 0 if a thread's register overflowed, then
 --- its fields, 64 bits each.
-local core = require "neutrino.core"
 local ffi = require "ffi"
 
 local layout = {
@@ -17,7 +16,15 @@ local layout = {
   MOST_FIELDS = 32,
 }
 
-local C_TYPES = { u32 = "uint32_t", s32 = "int32_t", f32 = "float", u64 = "uint64_t", s64 = "int64_t", f64 = "double", b64 = "uint64_t" }
+local C_TYPES = {
+  u32 = "uint32_t",
+  s32 = "int32_t",
+  f32 = "float",
+  u64 = "uint64_t",
+  s64 = "int64_t",
+  f64 = "double",
+  b64 = "uint64_t",
+}
 local TOTAL_TYPES = { u = "uint64_t", b = "uint64_t", s = "int64_t", f = "double" }
 
 --- A log has its cursors in the first and its records in the second. Other maps use only the first.
@@ -41,12 +48,14 @@ function layout.record_type(kind, fields)
   for _, bits in ipairs { 64, 32 } do
     for _, field in ipairs(fields) do
       if (kind == "counter" and 64 or field.type.bits) == bits then
-        members[#members + 1] = (kind == "counter" and TOTAL_TYPES[field.type.kind] or C_TYPES[field.type_name]) .. " $;"
+        members[#members + 1] = (kind == "counter" and TOTAL_TYPES[field.type.kind] or C_TYPES[field.type_name])
+          .. " $;"
         names[#names + 1] = field.name
       end
     end
   end
-  local record = ffi.typeof("struct __attribute__((aligned(8))) { " .. table.concat(members, " ") .. " }", unpack(names))
+  local record =
+    ffi.typeof("struct __attribute__((aligned(8))) { " .. table.concat(members, " ") .. " }", unpack(names))
   for _, field in ipairs(fields) do
     field.offset = ffi.offsetof(record, field.name) --[[@as integer]]
   end

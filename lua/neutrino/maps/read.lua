@@ -1,5 +1,6 @@
 --- The host's side of maps. Records stay in the journal, and are read a few megabytes at a time.
 local ffi = require "ffi"
+local int64 = require "neutrino.compiler.int64"
 local layout = require "neutrino.maps.layout"
 local list = require "neutrino.list"
 local mistake = require "neutrino.mistake"
@@ -12,7 +13,9 @@ local EXACT = 2 ^ 53
 ---@return fun(): nt.Launch?
 local function launches_of(scope)
   local each = type(scope) == "table" and getmetatable(scope) and getmetatable(scope).probed_launches
-  if not each then mistake.raise("a map's scope must be a launch, a kernel or the run, got %s", mistake.show(scope)) end
+  if not each then
+    return mistake.raise("a map's scope must be a launch, a kernel or the run, got %s", mistake.show(scope))
+  end
   return each(scope)
 end
 
@@ -50,7 +53,7 @@ local function decode_extremes(record, fields)
       local bits = field.type.bits
       local cell = ffi.cast(bits == 32 and "int32_t *" or "int64_t *", ffi.cast("char *", record) + field.offset)
       local key = mode == layout.MODES.min and bit.bnot(cell[0]) or cell[0]
-      local sign = bit.lshift(bits == 32 and 1 or ffi.new("int64_t", 1), bits - 1)
+      local sign = bits == 32 and -2 ^ 31 or int64.box(-2 ^ 63)
       if field.type.kind == "f" and key >= 0 then
         key = bit.bnot(key)
       elseif field.type.kind == "f" or field.type.kind == "s" then
@@ -99,7 +102,12 @@ end
 local function to_lua(map, field, held)
   if type(held) == "number" or field.type.kind == "b" then return held end
   if held > EXACT or (field.type.kind == "s" and held < -EXACT) then
-    mistake.raise("field '%s' of map '%s' holds %s, which a Lua number would round; declare it as b64", field.name, map.name, tostring(held):match "^-?%d+")
+    mistake.raise(
+      "field '%s' of map '%s' holds %s, which a Lua number would round; declare it as b64",
+      field.name,
+      map.name,
+      tostring(held):match "^-?%d+"
+    )
   end
   return tonumber(held)
 end
@@ -146,7 +154,9 @@ end
 ---@param sum any
 ---@param record any
 local function accumulate(map, sum, record)
-  if record.neutrino_overflowed ~= 0 then mistake.raise("one thread added 2^32 to a u32 field of counter '%s'; it needs to be u64", map.name) end
+  if record.neutrino_overflowed ~= 0 then
+    mistake.raise("one thread added 2^32 to a u32 field of counter '%s'; it needs to be u64", map.name)
+  end
   for _, field in ipairs(map.fields) do
     sum[field.name] = sum[field.name] + record[field.name]
   end
@@ -182,7 +192,8 @@ local GROUPS = {
   kernel = function(launch) return launch.kernel, { kernel = launch.kernel } end,
   process = function(launch) return launch.process, { host = launch.host, pid = launch.pid, rank = launch.rank } end,
   site = function(launch, site)
-    return tostring(launch.kernel) .. site.id, { kernel = launch.kernel, site = site, file = site.file, line = site.line }
+    return tostring(launch.kernel) .. site.id,
+      { kernel = launch.kernel, site = site, file = site.file, line = site.line }
   end,
   line = function(_, site) return (site.line or "") .. ":" .. (site.file or ""), { file = site.file, line = site.line } end,
 }
@@ -204,7 +215,9 @@ end
 function read.totals(map, scope, by)
   mistake.need_one_of(by, "kernel line site process", "what totals are grouped by")
   local by_place = by == "site" or by == "line"
-  if by_place and map.per ~= "site" then mistake.raise("totals by %s need a counter declared with { per = \"site\" }", by) end
+  if by_place and map.per ~= "site" then
+    mistake.raise('totals by %s need a counter declared with { per = "site" }', by)
+  end
   local rows, sums, by_key = {}, {}, {}
   for array, count, launch in pieces(map, scope) do
     local sites = by_place and launch.kernel.code:sites() or {}

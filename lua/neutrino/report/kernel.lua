@@ -39,7 +39,7 @@ Kernel.__index = Kernel
 ---@param run nt.Run?
 ---@return nt.Kernel
 function Kernel.new(code, label, run)
-  local kernel = setmetatable({ code = code, label = label, run = run }, Kernel)
+  local kernel = setmetatable({ code = code, label = label, run = run }, Kernel) ---@type any
   for name in ("id name symbol instructions registers spill_bytes shared_bytes"):gmatch "%S+" do
     kernel[name] = code[name]
   end
@@ -54,14 +54,18 @@ end
 
 ---@param what string
 ---@return nt.Run
-function Kernel:need_run(what) return self.run or mistake.raise("%s needs the whole run, so it belongs in a report callback", what) end
+function Kernel:need_run(what)
+  return self.run or mistake.raise("%s needs the whole run, so it belongs in a report callback", what)
+end
 
 --- The sites at which this script's probes fire.
 ---@return nt.Site[]|fun(): nt.Site
 function Kernel:sites()
   local own, all, owners = {}, self.code:sites()
   for index, site in ipairs(all) do
-    if not scripts.current or bit.band(bit.rshift(owners[index], scripts.current.index), 1) == 1 then own[#own + 1] = site end
+    if not scripts.current or bit.band(bit.rshift(owners[index], scripts.current.index), 1) == 1 then
+      own[#own + 1] = site
+    end
   end
   return list.of(own)
 end
@@ -79,7 +83,9 @@ function Kernel:metric(name, value, options)
     return
   end
   local site = self.code:sites()[type(options.site) == "table" and options.site.id or options.site]
-  if not site then mistake.raise("a metric's site must be one of kernel:sites(), got %s", mistake.show(options.site)) end
+  if not site then
+    mistake.raise("a metric's site must be one of kernel:sites(), got %s", mistake.show(options.site))
+  end
   self.metrics[name] = (self.metrics[name] or 0) + value
   if site.file and site.line then
     local place = site.line .. ":" .. site.file

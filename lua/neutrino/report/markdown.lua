@@ -41,9 +41,11 @@ function markdown.render(summary, sections)
     paragraph(("**%s:** %s"):format(finding.level, plain(finding.message:gsub("\n%s*", " "))))
   end
   if #summary.kernels > 0 then add_table(lines, overview.kernels(summary)) end
-  if next(summary.metrics) then add_table(lines, { { key = 1, title = "Run" }, { key = 2, title = "Value" } }, overview.metrics(summary)) end
+  if next(summary.metrics) then
+    add_table(lines, { { key = 1, title = "Run" }, { key = 2, title = "Value" } }, overview.metrics(summary))
+  end
   for _, section in ipairs(sections) do
-    paragraph(section.text or "## " .. plain(section.title))
+    paragraph(section.text or ("## " .. plain(section.title)))
     if section.kind == "plot" then paragraph(("![%s](%s)"):format(plain(section.title), section.files[1])) end
     if section.kind == "table" and #section.columns > 0 then add_table(lines, section.columns, section.rows) end
   end

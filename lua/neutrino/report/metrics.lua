@@ -4,7 +4,7 @@ local scripts = require "neutrino.scripts"
 
 ---@class nt.MetricOptions
 ---@field unit string? Such as "bytes", "ns", "cycles" or "ratio". By default "count".
----@field basis "counted"|"measured"|"modelled"|nil By default "counted". On the CPU device, "measured" becomes "modelled".
+---@field basis "counted"|"measured"|"modelled"|nil "measured" becomes "modelled" on the CPU device.
 ---@field site nt.Site|integer|nil Only for a kernel's metric, whose value is then the sum over sites.
 
 ---@class nt.Metrics
@@ -17,7 +17,9 @@ Metrics.__index = Metrics
 
 ---@param time_basis "measured"|"modelled"
 ---@return nt.Metrics
-function Metrics.new(time_basis) return setmetatable({ names = {}, info = {}, owners = {}, time_basis = time_basis }, Metrics) end
+function Metrics.new(time_basis)
+  return setmetatable({ names = {}, info = {}, owners = {}, time_basis = time_basis }, Metrics)
+end
 
 --- Checks a metric that is being set, and returns its value as a number.
 ---@param name any

@@ -7,7 +7,9 @@ local overview = {}
 ---@param noun string
 ---@param plural string?
 ---@return string
-function overview.counted(count, noun, plural) return units.format(count) .. " " .. (count == 1 and noun or plural or noun .. "s") end
+function overview.counted(count, noun, plural)
+  return units.format(count) .. " " .. (count == 1 and noun or plural or noun .. "s")
+end
 local counted = overview.counted
 
 ---@param metrics table<string, number>[]
@@ -57,8 +59,14 @@ function overview.kernels(summary)
   add(function(kernel) return shares_label(kernel) and kernel.instructions or nil end, "Instructions")
   add(function(kernel) return kernel.launches end, "Launches")
   add(function(kernel) return #summary.scripts > 0 and kernel.probed or nil end, "Probed")
-  add(function(kernel) return kernel.launches > kernel.probed and kernel.time_ns or nil end, heading(summary, "time_ns", "Time"))
-  add(function(kernel) return kernel.probed > 0 and kernel.probed_time_ns or nil end, heading(summary, "probed_time_ns", "Probed time"))
+  add(
+    function(kernel) return kernel.launches > kernel.probed and kernel.time_ns or nil end,
+    heading(summary, "time_ns", "Time")
+  )
+  add(
+    function(kernel) return kernel.probed > 0 and kernel.probed_time_ns or nil end,
+    heading(summary, "probed_time_ns", "Probed time")
+  )
   for _, name in ipairs(names_in(all_metrics)) do
     add(function(kernel) return kernel.metrics[name] end, heading(summary, name))
   end
@@ -89,8 +97,15 @@ function overview.unreached(gaps)
   end
   for index, first in ipairs(firsts) do
     local gap, others = first.gap, counts[first.key] - 1
-    local place = gap.line and (" at %s:%d"):format(gap.file, gap.line) or gap.ptx_line and " at PTX line " .. gap.ptx_line or ""
-    lines[index] = ("probes cannot see into %s%s%s: %s"):format(gap.opcode, place, others > 0 and (" and %d more"):format(others) or "", gap.reason)
+    local place = gap.line and (" at %s:%d"):format(gap.file, gap.line)
+      or gap.ptx_line and " at PTX line " .. gap.ptx_line
+      or ""
+    lines[index] = ("probes cannot see into %s%s%s: %s"):format(
+      gap.opcode,
+      place,
+      others > 0 and (" and %d more"):format(others) or "",
+      gap.reason
+    )
   end
   return lines
 end
@@ -102,9 +117,22 @@ overview.ROUNDING = "a probe keeps a multiply and an add from fusing, so results
 local function kernel_warnings(kernel)
   local lines = overview.unreached(kernel.unreached)
   local missed = kernel.chosen - kernel.probed
-  if missed > 0 then table.insert(lines, 1, ("%s ran unprobed: %s"):format(counted(missed, "launch", "launches"), kernel.unprobed_reason)) end
-  if kernel.dropped > 0 then lines[#lines + 1] = ("a full log dropped %s; raise --log-size"):format(counted(kernel.dropped, "record")) end
-  if kernel.lost > 0 then lines[#lines + 1] = ("the results of %s were lost: %s"):format(counted(kernel.lost, "launch", "launches"), kernel.lost_reason) end
+  if missed > 0 then
+    table.insert(
+      lines,
+      1,
+      ("%s ran unprobed: %s"):format(counted(missed, "launch", "launches"), kernel.unprobed_reason)
+    )
+  end
+  if kernel.dropped > 0 then
+    lines[#lines + 1] = ("a full log dropped %s; raise --log-size"):format(counted(kernel.dropped, "record"))
+  end
+  if kernel.lost > 0 then
+    lines[#lines + 1] = ("the results of %s were lost: %s"):format(
+      counted(kernel.lost, "launch", "launches"),
+      kernel.lost_reason
+    )
+  end
   if kernel.may_round_differently then lines[#lines + 1] = overview.ROUNDING end
   return lines
 end
@@ -126,7 +154,9 @@ function overview.findings(summary)
     local who = #labels <= 3 and table.concat(labels, ", ") or ("%s and %d more kernels"):format(labels[1], #labels - 1)
     add("warning", who .. ": " .. text)
   end
-  if not summary.complete then add("warning", "a process died before it had saved its results, so this run may be incomplete") end
+  if not summary.complete then
+    add("warning", "a process died before it had saved its results, so this run may be incomplete")
+  end
   for _, notice in ipairs(summary.notices) do
     add(notice.fails_run and "error" or "warning", notice.message)
   end

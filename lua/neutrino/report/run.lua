@@ -38,9 +38,12 @@ local NOT_CHOSEN = "-k, --exclude, --launch or a launch callback left it out"
 local function count_launch(kernel, process, number)
   local frame, result = process:launch(number), process:result(number)
   local members = kernel.members
-  if #members == 0 or members[#members].process ~= process then members[#members + 1] = { process = process, numbers = {} } end
+  if #members == 0 or members[#members].process ~= process then
+    members[#members + 1] = { process = process, numbers = {} }
+  end
   table.insert(members[#members].numbers, number)
-  kernel.launches, kernel.chosen, kernel.probed = kernel.launches + 1, kernel.chosen + frame.chosen, kernel.probed + frame.probed
+  kernel.launches, kernel.chosen, kernel.probed =
+    kernel.launches + 1, kernel.chosen + frame.chosen, kernel.probed + frame.probed
   kernel.unprobed_reason = kernel.unprobed_reason or process.texts[frame.reason]
   if result and result.timed ~= 0 then
     local total = frame.probed ~= 0 and "probed_time_ns" or "time_ns"
@@ -52,7 +55,9 @@ local function count_launch(kernel, process, number)
     kernel.unknown_tensor_copies = kernel.unknown_tensor_copies + tonumber(result.unknown_tensor_copies)
   else
     kernel.lost = kernel.lost + 1
-    kernel.lost_reason = kernel.lost_reason or result and process.texts[result.lost] or "the process died before they were saved"
+    kernel.lost_reason = kernel.lost_reason
+      or result and process.texts[result.lost]
+      or "the process died before they were saved"
   end
 end
 
@@ -66,8 +71,10 @@ function Run:add_launches(process, rows_by_key)
     local label = process.texts[frame.label] or code.name
     local kernel = rows_by_key[code.id .. label] or Kernel.new(code, label, self)
     if not kernel.first_launch then
-      rows_by_key[code.id .. label], self.rows[#self.rows + 1], kernel.blocks_per_sm = kernel, kernel, frame.blocks_per_sm
-      kernel.first_launch = { issued_ns = math.huge, order = #self.rows, block = { frame.block[0], frame.block[1], frame.block[2] } }
+      rows_by_key[code.id .. label], self.rows[#self.rows + 1], kernel.blocks_per_sm =
+        kernel, kernel, frame.blocks_per_sm
+      kernel.first_launch =
+        { issued_ns = math.huge, order = #self.rows, block = { frame.block[0], frame.block[1], frame.block[2] } }
     end
     kernel.first_launch.issued_ns = math.min(kernel.first_launch.issued_ns, tonumber(frame.issued_ns))
     self.row_of[process][number] = kernel
@@ -78,8 +85,10 @@ end
 ---@param message string
 ---@param fails_run boolean
 function Run:notice(message, fails_run)
-  if not self.notices[message] then table.insert(self.notices, { message = message, fails_run = fails_run }) end
-  self.notices[message] = true
+  for _, notice in ipairs(self.notices) do
+    if notice.message == message then return end
+  end
+  table.insert(self.notices, { message = message, fails_run = fails_run })
 end
 
 ---@param path string
@@ -92,12 +101,18 @@ function Run:read_process(path, known_code)
     if not ok then self:notice(tostring(problem), true) end
   end
   process:close()
-  for _, notice in ipairs(process.notices) do
-    self:notice(notice.message, notice.fails_run)
+  local messages = {}
+  for message in pairs(process.notices) do
+    messages[#messages + 1] = message
+  end
+  table.sort(messages)
+  for _, message in ipairs(messages) do
+    self:notice(message, process.notices[message])
   end
   local _, device = next(process.devices)
   if device and not self.device.arch then
-    self.device.name, self.device.arch, self.device.multiprocessors = device.name, "sm_" .. device.sm, device.multiprocessors
+    self.device.name, self.device.arch, self.device.multiprocessors =
+      device.name, "sm_" .. device.sm, device.multiprocessors
   end
   self.complete = self.complete and (process.ended or process.launch_count == 0)
   return process
@@ -125,7 +140,10 @@ end
 ---@param exit_status integer
 ---@return nt.Run
 function Run.load(folder, setup, exit_status)
-  local run = setmetatable({ folder = folder, setup = setup, command = setup.command, exit_status = exit_status, complete = true }, Run)
+  local run = setmetatable(
+    { folder = folder, setup = setup, command = setup.command, exit_status = exit_status, complete = true },
+    Run
+  )
   run.device = { kind = setup.device.kind, name = setup.device.name }
   run.registry = Metrics.new(setup.device.kind == "gpu" and "measured" or "modelled")
   for name in ("metrics rows members row_of objects sections plot_names notices warnings checks"):gmatch "%S+" do
@@ -185,7 +203,9 @@ function Run:kernels() return list.of(self.rows) end
 ---@param kernel nt.Kernel?
 ---@return fun(): nt.Launch
 function Run:launches(kernel)
-  if kernel ~= nil and getmetatable(kernel) ~= Kernel then mistake.raise("run:launches takes a kernel or nothing, got %s", mistake.show(kernel)) end
+  if kernel ~= nil and getmetatable(kernel) ~= Kernel then
+    mistake.raise("run:launches takes a kernel or nothing, got %s", mistake.show(kernel))
+  end
   return self:each_launch(kernel and kernel.members or self.members, false)
 end
 

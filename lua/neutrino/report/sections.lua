@@ -27,7 +27,9 @@ local SHOWN_ROWS, LONGEST_FILE_NAME, PREVIEWED_PLOTS = 20, 120, 4
 ---@param held any
 ---@return string|number|nil
 local function cell(held)
-  if type(held) ~= "table" then return (type(held) == "number" or held == nil) and held or held ~= nil and tostring(held) or nil end
+  if type(held) ~= "table" then
+    return (type(held) == "number" or held == nil) and held or held ~= nil and tostring(held) or nil
+  end
   if rawget(held, "symbol") then return held.label end
   if rawget(held, "kernel") then return ("%s, launch %d"):format(held.kernel.label, held.nth) end
   if rawget(held, "ptx_line") then return ("%s at PTX line %d"):format(held.opcode or held.kind, held.ptx_line) end
@@ -68,8 +70,8 @@ function sections.table(title, rows, options)
     mistake.need(row, "table", "each row of a table")
   end
   local columns, cells = {}, {}
-  for index, column in ipairs(options.columns or keys_of(rows)) do
-    column = type(column) == "table" and mistake.options(column, "key title unit", "a column") or { key = column }
+  for index, given in ipairs(options.columns or keys_of(rows)) do
+    local column = type(given) == "table" and mistake.options(given, "key title unit", "a column") or { key = given }
     columns[index] = { key = index, title = column.title or tostring(column.key or index), unit = column.unit }
     for position, row in ipairs(rows) do
       cells[position] = cells[position] or {}
@@ -84,7 +86,11 @@ end
 ---@param title string
 ---@return string
 local function file_name(run, title)
-  local stem = (scripts.current.name .. "-" .. title):gsub("[^%w_.-]+", "_"):gsub("^[.-]", "_"):gsub("_+$", ""):sub(1, LONGEST_FILE_NAME)
+  local stem = (scripts.current.name .. "-" .. title)
+    :gsub("[^%w_.-]+", "_")
+    :gsub("^[.-]", "_")
+    :gsub("_+$", "")
+    :sub(1, LONGEST_FILE_NAME)
   local name, copies = stem, 1
   while run.plot_names[name:lower()] do
     copies = copies + 1
@@ -110,7 +116,12 @@ function sections.plot(run, title, data, options)
     earlier = earlier + 1
     if earlier > PREVIEWED_PLOTS then break end
   end
-  return { kind = "plot", title = title, files = { stem .. ".png", stem .. ".svg" }, figure = earlier <= PREVIEWED_PLOTS and figure or nil }
+  return {
+    kind = "plot",
+    title = title,
+    files = { stem .. ".png", stem .. ".svg" },
+    figure = earlier <= PREVIEWED_PLOTS and figure or nil,
+  }
 end
 
 ---@param text any

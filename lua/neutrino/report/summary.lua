@@ -32,7 +32,13 @@ local function unreached(kernel, run)
   end
   if kernel.unknown_tensor_copies > 0 then
     local reason = "its tensor map was made on the device, or long before the launch, so it cannot be decoded"
-    table.insert(gaps, json.object({ opcode = "cp.async.bulk.tensor", reason = reason, misses = kernel.unknown_tensor_copies }, "opcode reason"))
+    table.insert(
+      gaps,
+      json.object(
+        { opcode = "cp.async.bulk.tensor", reason = reason, misses = kernel.unknown_tensor_copies },
+        "opcode reason"
+      )
+    )
   end
   return gaps
 end
@@ -48,7 +54,10 @@ local function describe_kernel(kernel, run)
   row.block, row.may_round_differently = kernel.first_launch.block, kernel.code:may_round_differently()
   row.unreached, row.metrics, row.lines = unreached(kernel, run), in_metric_order(kernel.metrics, run), {}
   for index, line in ipairs(kernel.lines) do
-    row.lines[index] = json.object({ file = line.file, line = line.line, metrics = in_metric_order(line.metrics, run) }, "file line metrics")
+    row.lines[index] = json.object(
+      { file = line.file, line = line.line, metrics = in_metric_order(line.metrics, run) },
+      "file line metrics"
+    )
   end
   table.sort(row.lines, function(a, b) return a.file < b.file or a.file == b.file and a.line < b.line end)
   return json.object(row, KERNEL_KEYS)
@@ -95,13 +104,19 @@ end
 ---@param path string
 ---@return table summary, string text
 function summary.read(path)
-  if fs.is_folder(path) and not fs.exists(path .. "/summary.json") then error(path .. " is not a run: it has no summary.json", 0) end
+  if fs.is_folder(path) and not fs.exists(path .. "/summary.json") then
+    error(path .. " is not a run: it has no summary.json", 0)
+  end
   path = fs.is_folder(path) and path .. "/summary.json" or path
   local text = fs.read(path):gsub("^\239\187\191", "")
   if text:match "^\255\254" or text:match "^\254\255" then error(path .. " is saved as UTF-16; save it as UTF-8", 0) end
   local document = json.decode(text, path)
-  if type(document) ~= "table" or type(document.format) ~= "number" or type(document.kernels) ~= "table" then error(path .. " is not a run's summary", 0) end
-  if document.format > summary.FORMAT then error(("%s has format %d, which needs a newer Neutrino"):format(path, document.format), 0) end
+  if type(document) ~= "table" or type(document.format) ~= "number" or type(document.kernels) ~= "table" then
+    error(path .. " is not a run's summary", 0)
+  end
+  if document.format > summary.FORMAT then
+    error(("%s has format %d, which needs a newer Neutrino"):format(path, document.format), 0)
+  end
   return document, text
 end
 

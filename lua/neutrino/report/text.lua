@@ -28,7 +28,9 @@ local SECTIONS = {
     end
     if #shown == 0 then return out:line(out:style("(no rows)", "dim")) end
     out:table(section.columns, shown)
-    if #section.rows > #shown then out:line(out:style(("... and %d more in report.md"):format(#section.rows - #shown), "dim")) end
+    if #section.rows > #shown then
+      out:line(out:style(("... and %d more in report.md"):format(#section.rows - #shown), "dim"))
+    end
   end,
   plot = function(out, section)
     local preview = section.figure and section.figure:preview(math.min(out.columns or PREVIEW_COLUMNS, 100), out.colour)

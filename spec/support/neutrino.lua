@@ -1,0 +1,81 @@
+--- Runs `neutrino` as a user would. NEUTRINO_SPEC_DEVICE chooses the device, which is the CPU device by default.
+local dkjson = require "dkjson"
+local shell = require "spec.support.shell"
+
+local neutrino = { path = shell.build .. "/bin/neutrino", device = os.getenv "NEUTRINO_SPEC_DEVICE" or "cpu" }
+
+--- Runs any subcommand, with a cache of the specs' own.
+---@param words (string|number)[]
+---@param options? shell.Options
+---@return integer status, string stdout, string stderr
+function neutrino.command(words, options)
+  options = options or {}
+  local env = { NEUTRINO_CACHE = shell.build .. "/scratch/cache", COLUMNS = false }
+  for name, value in pairs(options.env or {}) do
+    env[name] = value
+  end
+  return shell.run(
+    { neutrino.path, unpack(words) },
+    { env = env, cwd = options.cwd, stdin = options.stdin, timeout = options.timeout }
+  )
+end
+
+--- A script's text as a file. `nt` is in scope on its first line, and so is `emit(value)`, with which a report
+--- callback hands plain data to the spec.
+---@param text string
+---@param name? string
+---@return string path
+function neutrino.script(text, name)
+  local path = shell.scratch "script" .. "/" .. (name or "script.lua")
+  local prelude = 'local nt = require "neutrino"; '
+    .. 'local function emit(value) io.stderr:write("@emit ", '
+    .. 'require("neutrino.json").encode({ value }):gsub("\\n", " "), "\\n") end; '
+  shell.write(path, prelude .. text)
+  return path
+end
+
+---@class neutrino.Outcome
+---@field status integer
+---@field stdout string
+---@field stderr string
+---@field folder string
+---@field summary table?
+---@field kernels table<string, table> the summary's, by label
+---@field emitted any[]
+
+--- `neutrino run`.
+---@param words (string|number)[] scripts and options
+---@param command (string|number)[]
+---@param options? shell.Options|{ arch?: string } `arch` is the CPU device's
+---@return neutrino.Outcome
+function neutrino.run(words, command, options)
+  local device = neutrino.device == "cpu" and options and options.arch and "cpu:" .. options.arch or neutrino.device
+  local outcome = { folder = shell.scratch "run", kernels = {}, emitted = {} }
+  local all = { "run", "--device", device, "-o", outcome.folder, unpack(words) }
+  all[#all + 1] = "--"
+  outcome.status, outcome.stdout, outcome.stderr =
+    neutrino.command(table.move(command, 1, #command, #all + 1, all), options)
+  if shell.exists(outcome.folder .. "/summary.json") then
+    outcome.summary = dkjson.decode(shell.read(outcome.folder .. "/summary.json"))
+  end
+  for _, kernel in ipairs(outcome.summary and outcome.summary.kernels or {}) do
+    outcome.kernels[kernel.label] = kernel
+  end
+  for json in outcome.stderr:gmatch "@emit ([^\n]*)" do
+    outcome.emitted[#outcome.emitted + 1] = dkjson.decode(json)[1]
+  end
+  return outcome
+end
+
+--- Likewise, and raises with all that it printed unless it exits with 0.
+---@param words (string|number)[]
+---@param command (string|number)[]
+---@param options? shell.Options|{ arch?: string }
+---@return neutrino.Outcome
+function neutrino.check(words, command, options)
+  local outcome = neutrino.run(words, command, options)
+  if outcome.status ~= 0 then error(("status %d\n%s%s"):format(outcome.status, outcome.stdout, outcome.stderr), 2) end
+  return outcome
+end
+
+return neutrino
