@@ -12,7 +12,7 @@ ffi.cdef [[
 ]]
 local scalar = ffi.load(cuda.compile("spec/bench/scalar_loops.c", { "-O2", "-fno-tree-vectorize", "-shared", "-fPIC" }))
 
-local REPEATS = 7
+local ROUNDS = 20
 local N, SIDE, ORDER, SEQ = 2 ^ 22, 2000, 512, 1024
 local x, y, z = harness.array("float", N, 1), harness.array("float", N, 2), harness.array("float", N, 0)
 local halves = harness.array("uint16_t", N, function(i) return 0x3000 + i % 1021 end)
@@ -53,39 +53,41 @@ local cases = {
   { "attention, 2 x 1024", "triton_attention_sm80", attention },
 }
 
---- The best of several, since anything else on the machine can only add time.
-local function fastest(measure)
-  local best = math.huge
-  for _ = 1, REPEATS do
-    best = math.min(best, measure())
+local function measure(case)
+  local _, file, options, reference = unpack(case)
+  local ptx = shell.read("spec/corpus/" .. file .. ".ptx")
+  local function keep(figure, seconds) case[figure] = math.min(case[figure] or math.huge, seconds) end
+  options.threads = 1
+  local alone = harness.run(ptx, options)
+  options.threads = 2
+  keep("two_cores", harness.run(ptx, options).wall_seconds)
+  keep("one_core", alone.wall_seconds)
+  keep("cpu", alone.cpu_seconds)
+  case.instructions = alone.instructions
+  if not reference then return end
+  local start = os.clock()
+  reference()
+  keep("scalar", os.clock() - start)
+end
+
+-- The best of rounds that lie apart, since anything else on the machine can only add time.
+for _ = 1, ROUNDS do
+  for _, case in ipairs(cases) do
+    measure(case)
   end
-  return best
 end
 
 local ROW = "%-21s %11s %11s %10s %13s %14s"
 print(ROW:format("kernel", "scalar C ms", "device ms", "times C", "M warp inst/s", "2-core speedup"))
 for _, case in ipairs(cases) do
-  local name, file, options, reference = unpack(case)
-  local ptx = shell.read("spec/corpus/" .. file .. ".ptx")
-  local function timed(threads, field)
-    options.threads = threads
-    return fastest(function() return harness.run(ptx, options)[field] end)
-  end
-  local device = timed(1, "cpu_seconds")
-  local c = reference
-    and fastest(function()
-      local start = os.clock()
-      reference()
-      return os.clock() - start
-    end)
   print(
     ROW:format(
-      name,
-      c and ("%.1f"):format(c * 1e3) or "",
-      ("%.1f"):format(device * 1e3),
-      c and ("%.1f"):format(device / c) or "",
-      ("%.0f"):format(harness.run(ptx, options).instructions / device / 1e6),
-      ("%.2f"):format(timed(1, "wall_seconds") / timed(2, "wall_seconds"))
+      case[1],
+      case.scalar and ("%.1f"):format(case.scalar * 1e3) or "",
+      ("%.1f"):format(case.cpu * 1e3),
+      case.scalar and ("%.1f"):format(case.cpu / case.scalar) or "",
+      ("%.0f"):format(case.instructions / case.cpu / 1e6),
+      ("%.2f"):format(case.one_core / case.two_cores)
     )
   )
 end

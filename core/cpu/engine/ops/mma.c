@@ -44,41 +44,35 @@ static void copy_tile(void *to, const void *from, bool transposes)
 }
 
 /* Lanes 8i to 8i + 7 give the rows of tile i. */
-static void find_tile_rows(struct warp *warp, const struct step *step, uint32_t tiles, bool writes,
-                           char **rows)
+static inline char *tile_row(struct warp *warp, const struct step *step, uint32_t lane, bool writes)
 {
-    require_whole_warp(warp);
-    const uint32_t *low = input(warp, step, 0);
-    for (uint32_t lane = 0; lane < tiles * TILE; lane++)
-        rows[lane] = step->mode.space == PTX_SPACE_SHARED
-                         ? own_shared(warp, lane, low[lane] + (uint32_t)step->offset, TILE_ROW_BYTES, writes)
-                         : locate_in(warp, lane, access_of(warp, step, lane, writes), PTX_SPACE_SHARED).host;
-    warp->clock += CYCLES_NEAR_MEMORY;
+    if (step->mode.space != PTX_SPACE_SHARED)
+        return locate_in(warp, lane, access_of(warp, step, lane, writes), PTX_SPACE_SHARED).host;
+    return own_shared(warp, lane, input(warp, step, 0)[lane] + (uint32_t)step->offset, TILE_ROW_BYTES,
+                      writes);
 }
 
 static void load_tiles(struct warp *warp, const struct step *step)
 {
-    char *rows[LANES];
-    find_tile_rows(warp, step, step->destination_count, false, rows);
-    for (size_t i = 0; i < step->destination_count; i++) {
-        char *tile = (char *)operand(warp, step, i);
-        for (size_t row = 0; row < TILE; row++)
-            memcpy(tile + row * TILE_ROW_BYTES, rows[i * TILE + row], TILE_ROW_BYTES);
-        if (step->mode.op)
-            copy_tile(tile, tile, true);
-    }
+    char rows[LANES][TILE_ROW_BYTES];
+    require_whole_warp(warp);
+    for (uint32_t lane = 0; lane < step->destination_count * (uint32_t)TILE; lane++)
+        memcpy(rows[lane], tile_row(warp, step, lane, false), TILE_ROW_BYTES);
+    for (uint32_t i = 0; i < step->destination_count; i++)
+        copy_tile(operand(warp, step, i), rows + i * TILE, step->mode.op);
+    warp->clock += CYCLES_NEAR_MEMORY;
 }
 
 static void store_tiles(struct warp *warp, const struct step *step)
 {
-    char *rows[LANES] = {0}, tile[TILE][TILE_ROW_BYTES];
-    uint32_t tiles = step->source_count - 3u;
-    find_tile_rows(warp, step, tiles, true, rows);
-    for (size_t i = 0; i < tiles; i++) {
-        copy_tile(tile, input(warp, step, 2 + i), step->mode.op);
-        for (size_t row = 0; row < TILE; row++)
-            memcpy(rows[i * TILE + row], tile[row], TILE_ROW_BYTES);
+    char rows[TILE][TILE_ROW_BYTES];
+    require_whole_warp(warp);
+    for (uint32_t i = 0; i + 3 < step->source_count; i++) {
+        copy_tile(rows, input(warp, step, 2 + i), step->mode.op);
+        for (uint32_t row = 0; row < TILE; row++)
+            memcpy(tile_row(warp, step, i * TILE + row, true), rows[row], TILE_ROW_BYTES);
     }
+    warp->clock += CYCLES_NEAR_MEMORY;
 }
 
 static void transpose_tile(struct warp *warp, const struct step *step)
