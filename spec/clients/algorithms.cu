@@ -1,5 +1,5 @@
 // Thrust and CUB against the standard library.
-#include "../cpu/driver/cases.h"
+#include "../programs/cases.h"
 
 #include <algorithm>
 #include <cub/cub.cuh>

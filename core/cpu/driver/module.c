@@ -88,6 +88,9 @@ static CUresult load(CUcontext context, struct program *program, const struct ji
                      CUmodule *result)
 {
     CUmodule module = NULL;
+    /* NVIDIA's driver is allowed to. */
+    if (settings.adversarial)
+        context_wait(context);
     CUresult status = module_load(context, program, jit, &module);
     program_release(program);
     TRY(status);

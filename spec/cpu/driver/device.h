@@ -2,7 +2,7 @@
 #ifndef NEUTRINO_SPEC_CPU_DRIVER_DEVICE_H
 #define NEUTRINO_SPEC_CPU_DRIVER_DEVICE_H
 
-#include "cases.h"
+#include "../../programs/cases.h"
 
 #include <cuda.h>
 #include <pthread.h>

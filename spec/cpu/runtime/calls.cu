@@ -1,5 +1,5 @@
 // The runtime's calls, as programs make them. Built once for each way of linking.
-#include "../driver/cases.h"
+#include "../../programs/cases.h"
 
 #include <cooperative_groups.h>
 #include <thread>

@@ -1,6 +1,6 @@
 /* Calls CUDA 12's runtime as a program built with that toolkit does. The offsets are those of 12.8's headers.
  */
-#include "../driver/cases.h"
+#include "../../programs/cases.h"
 
 #include <dlfcn.h>
 

@@ -1,7 +1,7 @@
 /* A program of cases. With no argument it lists them, and with one it runs that case in a fresh process.
  * KERNELS names the image of kernels.cu. */
-#ifndef NEUTRINO_SPEC_CPU_DRIVER_CASES_H
-#define NEUTRINO_SPEC_CPU_DRIVER_CASES_H
+#ifndef NEUTRINO_SPEC_CASES_H
+#define NEUTRINO_SPEC_CASES_H
 
 #include <stdbool.h>
 #include <stdint.h>
