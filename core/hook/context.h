@@ -18,7 +18,8 @@ struct context {
     /* Both are non-blocking, so they neither wait for the program's streams nor disturb a capture. */
     CUstream setup_stream;
     CUstream drain_stream;
-    void *staging; /* pinned; the drain's */
+    void *staging;  /* pinned; the drain's */
+    bool abandoned; /* its unfinished launches are to be given up; under the drain's lock */
 
     pthread_mutex_t lock; /* covers the rest, and is never held across a call that can block */
     struct buffer idle_events;

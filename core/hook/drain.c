@@ -2,19 +2,13 @@
 
 #include "hook/recorder.h"
 #include "hook/session.h"
+#include "hook/thread.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <time.h>
 
-enum {
-    MOST_JOBS = 4096,
-    STALL_SECONDS = 10,
-    SHORTEST_NAP_NS = 20000,
-    LONGEST_NAP_NS = 1000000,
-    MOST_QUEUES = 64
-};
+enum { MOST_JOBS = 4096, SHORTEST_NAP_NS = 20000, LONGEST_NAP_NS = 1000000, MOST_QUEUES = 64 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t submitted = PTHREAD_COND_INITIALIZER;
@@ -27,10 +21,16 @@ static struct job **last_link = &jobs;
 static size_t job_count;
 static uint64_t finished;
 static uint64_t stalled_at = UINT64_MAX;
+static int64_t moved_ns; /* when a job last ended, or the first came */
 static bool is_saving;
 static bool stopping;
-static const struct context *abandoned; /* whose unfinished jobs are to be given up */
+static bool stopped;
 static bool abandons_all;
+
+static bool is_abandoned(const struct job *job)
+{
+    return abandons_all || job->context->abandoned;
+}
 
 static void time_job(struct job *job, struct frame_result *result)
 {
@@ -44,11 +44,11 @@ static void save(struct job *job, CUresult outcome)
 {
     struct frame_result result = {.launch = job->launch};
     struct error why;
-    if (outcome == CUDA_SUCCESS)
+    if (outcome == CUDA_SUCCESS && job->start)
         time_job(job, &result);
-    else if (outcome == CUDA_ERROR_NOT_READY)
+    if (outcome == CUDA_ERROR_NOT_READY)
         error_set(&why, "it was still running when the program ended its context or exited");
-    else
+    else if (outcome != CUDA_SUCCESS)
         error_set(&why, "the device failed with %s", driver_error_name(outcome));
     if (job->probed &&
         !maps_save(job->context, job->kernel, job->maps, outcome != CUDA_SUCCESS, &result, &why))
@@ -64,7 +64,7 @@ static void save(struct job *job, CUresult outcome)
 /* Called and returns with the lock held. */
 static bool try_to_finish(struct job *job)
 {
-    bool give_up = abandons_all || (abandoned && abandoned == job->context);
+    bool give_up = is_abandoned(job);
     pthread_mutex_unlock(&lock);
     struct context_scope scope;
     bool entered = context_enter(job->context->handle, &scope);
@@ -99,7 +99,7 @@ static bool sweep(void)
     for (struct job **link = &jobs; *link;) {
         struct job *job = *link;
         bool waits = false;
-        for (size_t i = 0; i < busy_count && !abandoned && !abandons_all; i++)
+        for (size_t i = 0; i < busy_count && !is_abandoned(job); i++)
             waits |= busy[i] == job->queue;
         if (!waits && try_to_finish(job)) {
             if (!(*link = job->next))
@@ -107,6 +107,7 @@ static bool sweep(void)
             drain_discard(job);
             job_count--;
             finished++;
+            moved_ns = thread_clock_ns();
             any = true;
             pthread_cond_broadcast(&progressed);
             /* Earlier jobs may have ended meanwhile, and should not wait behind a long run of later ones. */
@@ -138,31 +139,22 @@ static void *run(void *unused)
             pthread_mutex_lock(&lock);
         }
     }
+    stopped = true;
+    pthread_cond_broadcast(&progressed);
     pthread_mutex_unlock(&lock);
     return unused;
 }
 
 bool drain_start(struct error *err)
 {
-    /* The program's signals are for its own threads. */
-    sigset_t all, usual;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &usual);
-    int failure = pthread_create(&thread, NULL, run, NULL);
-    pthread_sigmask(SIG_SETMASK, &usual, NULL);
-    if (failure)
-        return error_set(err, "cannot start a thread: %s", strerror(failure));
-    pthread_setname_np(thread, "neutrino-drain");
-    return true;
+    return thread_start(&thread, "neutrino-drain", run, NULL, err);
 }
 
 /* With the lock held. Time that the drain spends saving is not a stall: that always ends. */
 static bool await_progress(uint64_t seen)
 {
     while (finished == seen && job_count > 0 && stalled_at != seen) {
-        struct timespec deadline;
-        clock_gettime(CLOCK_MONOTONIC, &deadline);
-        deadline.tv_sec += STALL_SECONDS;
+        struct timespec deadline = thread_deadline(session.max_wait_ns);
         bool timed_out = pthread_cond_clockwait(&progressed, &lock, CLOCK_MONOTONIC, &deadline) == ETIMEDOUT;
         if (timed_out && finished == seen && !is_saving)
             stalled_at = seen;
@@ -186,6 +178,15 @@ uint64_t drain_finished(void)
     return count;
 }
 
+bool drain_has_stalled(void)
+{
+    pthread_mutex_lock(&lock);
+    int64_t idle_ns = thread_clock_ns() - moved_ns;
+    bool stalled = job_count > 0 && !is_saving && idle_ns > (int64_t)session.max_wait_ns;
+    pthread_mutex_unlock(&lock);
+    return stalled;
+}
+
 bool drain_is_idle(void)
 {
     pthread_mutex_lock(&lock);
@@ -194,7 +195,7 @@ bool drain_is_idle(void)
     return idle;
 }
 
-struct job *drain_new_job(struct context *context, struct kernel *kernel)
+struct job *drain_new_job(struct context *context, struct kernel *kernel, bool timed)
 {
     pthread_mutex_lock(&lock);
     while (job_count >= MOST_JOBS && await_progress(finished))
@@ -206,9 +207,9 @@ struct job *drain_new_job(struct context *context, struct kernel *kernel)
         return NULL;
     *job = (struct job){.context = context,
                         .kernel = kernel,
-                        .start = context_take_event(context),
+                        .start = timed ? context_take_event(context) : NULL,
                         .end = context_take_event(context)};
-    if (job->start && job->end)
+    if ((job->start || !timed) && job->end)
         return job;
     drain_discard(job);
     return NULL;
@@ -219,8 +220,10 @@ void drain_submit(struct job *job)
     pthread_mutex_lock(&lock);
     *last_link = job;
     last_link = &job->next;
-    if (job_count++ == 0)
+    if (job_count++ == 0) {
+        moved_ns = thread_clock_ns();
         pthread_cond_signal(&submitted);
+    }
     pthread_mutex_unlock(&lock);
 }
 
@@ -246,11 +249,10 @@ void drain_close_context(struct context *context)
     stalled_at = UINT64_MAX;
     while (has_jobs(context) && await_progress(finished))
         continue;
-    while (has_jobs(context) && !stopping) {
-        abandoned = context;
+    context->abandoned = true;
+    while (has_jobs(context) && !stopped)
         pthread_cond_wait(&progressed, &lock);
-    }
-    abandoned = NULL;
+    context->abandoned = false;
     pthread_mutex_unlock(&lock);
 }
 

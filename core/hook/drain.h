@@ -13,7 +13,7 @@ struct job {
     uint64_t launch; /* its number in the journal, or 0 if the driver refused it */
     bool probed;
     uintptr_t queue; /* equal for launches that end in order */
-    CUevent start;
+    CUevent start;   /* NULL if it is not timed */
     CUevent end;
     CUresult recorded; /* what recording `end` gave */
     struct launch_maps *maps;
@@ -23,7 +23,7 @@ bool drain_start(struct error *err);
 
 /* A job with its events. NULL if too many launches are in flight and none is finishing, or resources ran out.
  */
-struct job *drain_new_job(struct context *context, struct kernel *kernel);
+struct job *drain_new_job(struct context *context, struct kernel *kernel, bool timed);
 
 /* Each takes the job. */
 void drain_submit(struct job *job);
@@ -32,6 +32,9 @@ void drain_discard(struct job *job);
 /* How many jobs have been saved. */
 uint64_t drain_finished(void);
 bool drain_is_idle(void);
+
+/* Whether launches are in flight, and none has ended for the time that --max-wait allows. */
+bool drain_has_stalled(void);
 
 /* Waits until more than `finished` have. A running kernel may be waiting for our caller, so this gives up
  * when nothing ends for a set time, and from then on at once until something does. Also false if nothing is

@@ -6,28 +6,32 @@
 
 /* This makes cuda.h declare every version of a function under its exported name, and rename nothing. */
 #define __CUDA_API_VERSION_INTERNAL /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+#define CUDA_ENABLE_DEPRECATED
 #pragma GCC visibility push(default)
 #include <cuda.h>
 #pragma GCC visibility pop
-
-#if CUDA_VERSION < 12030
-CUresult cuFuncGetName(const char **name, CUfunction function);
-#endif
 
 /* clang-format off */
 #define WRAPPED_FUNCTIONS(X) \
     X(cuGetProcAddress) X(cuGetProcAddress_v2) \
     X(cuModuleLoad) X(cuModuleLoadData) X(cuModuleLoadDataEx) X(cuModuleLoadFatBinary) X(cuModuleUnload) \
     X(cuModuleGetFunction) X(cuLibraryLoadData) X(cuLibraryLoadFromFile) X(cuLibraryUnload) \
-    X(cuLibraryGetKernel) X(cuLibraryGetModule) X(cuKernelGetFunction) \
+    X(cuLibraryGetKernel) X(cuLibraryEnumerateKernels) X(cuLibraryGetModule) X(cuKernelGetFunction) \
     X(cuFuncSetAttribute) X(cuKernelSetAttribute) X(cuFuncSetCacheConfig) X(cuKernelSetCacheConfig) \
     X(cuLaunchKernel) X(cuLaunchKernel_ptsz) X(cuLaunchKernelEx) X(cuLaunchKernelEx_ptsz) \
     X(cuLaunchCooperativeKernel) X(cuLaunchCooperativeKernel_ptsz) X(cuGraphLaunch) X(cuGraphLaunch_ptsz) \
+    X(cuLaunch) X(cuLaunchGrid) X(cuLaunchGridAsync) X(cuLaunchCooperativeKernelMultiDevice) \
+    X(cuGraphInstantiate) X(cuGraphInstantiate_v2) X(cuGraphInstantiateWithFlags) \
+    X(cuGraphInstantiateWithParams) X(cuGraphInstantiateWithParams_ptsz) X(cuGraphExecDestroy) \
+    X(cuGraphExecUpdate) X(cuGraphExecUpdate_v2) X(cuGraphExecKernelNodeSetParams) \
+    X(cuGraphExecKernelNodeSetParams_v2) X(cuGraphExecChildGraphNodeSetParams) X(cuGraphExecNodeSetParams) \
+    X(cuGraphNodeSetEnabled) X(cuGraphDestroy) X(cuGraphDestroyNode) \
     X(cuMemAlloc_v2) X(cuMemAllocPitch_v2) X(cuMemAllocManaged) X(cuMemFree_v2) \
     X(cuMemAllocAsync) X(cuMemAllocAsync_ptsz) X(cuMemAllocFromPoolAsync) X(cuMemAllocFromPoolAsync_ptsz) \
     X(cuMemFreeAsync) X(cuMemFreeAsync_ptsz) X(cuMemAllocHost_v2) X(cuMemHostAlloc) X(cuMemFreeHost) \
     X(cuMemHostRegister_v2) X(cuMemHostUnregister) X(cuMemMap) X(cuMemUnmap) \
     X(cuTensorMapEncodeTiled) X(cuTensorMapReplaceAddress) \
+    X(cuCtxAttach) X(cuCtxDetach) X(cuGreenCtxDestroy) \
     X(cuCtxDestroy) X(cuCtxDestroy_v2) X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease) \
     X(cuDevicePrimaryCtxRelease_v2) X(cuDevicePrimaryCtxReset) X(cuDevicePrimaryCtxReset_v2)
 
@@ -40,7 +44,12 @@ CUresult cuFuncGetName(const char **name, CUfunction function);
     X(cuOccupancyMaxActiveBlocksPerMultiprocessor) X(cuStreamCreate) X(cuStreamGetCtx) X(cuStreamIsCapturing) \
     X(cuStreamSynchronize) X(cuThreadExchangeStreamCaptureMode)
 
-#define OPTIONAL_FUNCTIONS(X) X(cuFuncGetName) X(cuLibraryGetGlobal) X(cuLibraryGetManaged)
+#define OPTIONAL_FUNCTIONS(X) \
+    X(cuGraphChildGraphNodeGetGraph) X(cuGraphClone) X(cuGraphGetNodes) X(cuGraphKernelNodeGetAttribute) \
+    X(cuGraphKernelNodeGetParams_v2) X(cuGraphKernelNodeSetParams_v2) X(cuGraphNodeGetDependencies) \
+    X(cuGraphNodeGetDependencies_v2) X(cuGraphNodeGetType) \
+    X(cuCtxFromGreenCtx) X(cuFuncGetName) X(cuKernelGetName) X(cuLibraryGetKernelCount) \
+    X(cuLibraryGetGlobal) X(cuLibraryGetManaged)
 /* clang-format on */
 
 struct driver {

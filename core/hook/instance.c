@@ -2,6 +2,7 @@
 
 #include "hook/allocations.h"
 #include "hook/context.h"
+#include "hook/load.h"
 #include "hook/recorder.h"
 
 #include <stdlib.h>
@@ -70,60 +71,54 @@ struct kernel *instance_kernel(struct instance *instance, CUfunction handle, con
     return kernel;
 }
 
-static void *option_value(size_t number)
-{
-    return (void *)number; /* NOLINT(performance-no-int-to-ptr): the driver takes numbers so */
-}
-
-static bool compile(const char *ptx, struct assembler_options assembler, CUmodule *module, struct error *err)
-{
-    char log[512] = "";
-    CUjit_option names[5] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
-    void *values[5] = {log, option_value(sizeof log)};
-    unsigned count = 2;
-    if (assembler.optimization >= 0) {
-        names[count] = CU_JIT_OPTIMIZATION_LEVEL;
-        values[count++] = option_value((size_t)assembler.optimization);
-    }
-    if (assembler.max_registers) {
-        names[count] = CU_JIT_MAX_REGISTERS;
-        values[count++] = option_value(assembler.max_registers);
-    }
-    if (assembler.loads_bypass_l1) {
-        names[count] = CU_JIT_CACHE_MODE;
-        values[count++] = option_value(CU_JIT_CACHE_OPTION_CG);
-    }
-    CUresult result = driver.cuModuleLoadDataEx(module, ptx, count, names, values);
-    if (result == CUDA_SUCCESS)
-        return true;
-    *module = NULL;
-    if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
-        return error_set(
-            err, "its PTX is newer than the driver; update the driver, or build with an older toolkit");
-    log[strcspn(log, "\n")] = '\0';
-    return error_set(err, "the driver did not take the probed PTX: %s %s", driver_error_name(result), log);
-}
-
-static bool load(struct instance *instance, struct replacement *replacement, uint32_t max_registers,
-                 struct error *err)
+static bool start_loading(struct instance *instance, struct replacement *replacement, uint32_t max_registers,
+                          struct error *err)
 {
     struct assembler_options assembler;
-    struct spliced *spliced = kernel_splice(instance->kernel, instance->function, instance->context->sm,
-                                            max_registers, &assembler, err);
-    if (!spliced)
+    replacement->spliced = kernel_splice(instance->kernel, instance->function, instance->context->sm,
+                                         max_registers, &assembler, err);
+    if (!replacement->spliced)
         return false;
-    CUfunction function = instance->original;
-    bool ok =
-        spliced->ptx.count == 0 ||
-        (compile(SPLICED_ITEMS(spliced, ptx, char), assembler, &replacement->module, err) &&
-         DRIVER_TRY(err, cuModuleGetFunction, &function, replacement->module, instance->function->symbol) &&
-         variables_share(instance, replacement->module, spliced, err));
-    if (ok) {
-        replacement->function = function;
-        replacement->max_threads = attribute_of(function, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+    if (replacement->spliced->ptx.count == 0) {
+        replacement->function = instance->original;
+        return true;
     }
-    free(spliced);
-    return ok;
+    replacement->load = load_start(instance->context, SPLICED_ITEMS(replacement->spliced, ptx, char),
+                                   instance->function->symbol, assembler, err);
+    return replacement->load != NULL;
+}
+
+static bool finish_loading(struct instance *instance, struct replacement *replacement, struct error *err)
+{
+    CUfunction function = NULL;
+    if (!load_result(replacement->load, &replacement->module, &function, err) ||
+        !variables_share(instance, replacement->module, replacement->spliced, err))
+        return false;
+    replacement->function = function;
+    replacement->max_threads = attribute_of(function, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+    return true;
+}
+
+static void forget_loading(struct replacement *replacement)
+{
+    load_release(replacement->load);
+    free(replacement->spliced);
+    replacement->load = NULL;
+    replacement->spliced = NULL;
+}
+
+/* A load that the driver holds up is left running, and a later launch looks at it again. */
+static void load(struct instance *instance, struct replacement *replacement, uint32_t max_registers)
+{
+    struct error err;
+    bool ok = replacement->load || start_loading(instance, replacement, max_registers, &err);
+    if (ok && replacement->load && !load_wait(replacement->load, &err)) {
+        replacement->reason = recorder_text(text_of(err.message));
+        return;
+    }
+    ok = ok && (!replacement->load || finish_loading(instance, replacement, &err));
+    replacement->reason = ok ? 0 : recorder_text(text_of(err.message));
+    forget_loading(replacement);
 }
 
 /* An attribute that is compiled in is the same in both, and so is never set. */
@@ -151,9 +146,8 @@ static void copy_attributes(const struct instance *instance, struct replacement 
 
 static bool prepare(struct instance *instance, struct replacement *replacement, uint32_t max_registers)
 {
-    struct error err;
-    if (!replacement->function && !replacement->reason && !load(instance, replacement, max_registers, &err))
-        replacement->reason = recorder_text(text_of(err.message));
+    if (replacement->load || (!replacement->function && !replacement->reason))
+        load(instance, replacement, max_registers);
     if (replacement->function && replacement->module && replacement->attributes_seen != attribute_changes)
         copy_attributes(instance, replacement);
     return replacement->function != NULL;
@@ -211,6 +205,8 @@ void instance_free(struct instance *instance)
     for (size_t i = 0; i < BUFFER_COUNT(instance->variables, CUdeviceptr); i++)
         allocations_remove(BUFFER_ITEMS(instance->variables, CUdeviceptr)[i], 1);
     buffer_free(&instance->variables);
+    forget_loading(&instance->roomy);
+    forget_loading(&instance->tight);
     pthread_mutex_destroy(&instance->lock);
     free(instance);
 }

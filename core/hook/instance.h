@@ -24,6 +24,8 @@ static inline uint32_t shape_threads(const struct launch_shape *shape)
 }
 
 struct replacement {
+    struct load *load; /* with `spliced`, only until it has ended */
+    struct spliced *spliced;
     CUmodule module;
     CUfunction function; /* the original, if no probe has anything to do in it */
     uint32_t reason;     /* a text that says why there is none */

@@ -7,16 +7,8 @@
 
 #include <stdlib.h>
 
-struct launch {
-    const struct launch_call *call;
-    CUstream stream; /* never the null stream, whose meaning depends on the call */
-    struct instance *instance;
-    struct kernel *kernel;
-    struct frame_launch frame;
-    void **params;   /* with room for ours; one allocation with `arguments` */
-    char *arguments; /* packed, or NULL if they cannot be read */
-    struct job *job;
-};
+const char launch_in_other_context[] =
+    "its function belongs to another context than its stream, or than the calling thread";
 
 static CUresult issue_original(const struct launch_call *call)
 {
@@ -91,6 +83,23 @@ static bool ask_scripts(struct launch *launch, bool in_range)
     return question.chosen && (in_range || session.wants_launch);
 }
 
+bool launch_identify(struct launch *launch, CUcontext context, struct error *err)
+{
+    const struct launch_call *call = launch->call;
+    struct context *ours = context_get(context, err);
+    if (!ours)
+        return false;
+    if ((launch->instance = registry_instance(call->function, ours)))
+        launch->kernel =
+            instance_kernel(launch->instance, call->function, &call->shape, &launch->frame.blocks_per_sm);
+    if (launch->expected && launch->kernel != launch->expected)
+        launch->kernel = NULL;
+    if (!launch->kernel)
+        return error_set(err, "its kernel could not be identified");
+    copy_arguments(launch);
+    return true;
+}
+
 static void describe(struct launch *launch)
 {
     const struct launch_shape *shape = &launch->call->shape;
@@ -107,9 +116,7 @@ static void describe(struct launch *launch)
     frame->chosen = ask_scripts(launch, in_range) && session.probe_count > 0;
 }
 
-/* The function to launch in place of the program's, with its maps in the job; or NULL, with the reason noted.
- */
-static CUfunction prepare_probed(struct launch *launch, CUfunction function)
+static bool prepare_maps(struct launch *launch)
 {
     struct error err;
     struct job *job = launch->job;
@@ -120,100 +127,143 @@ static CUfunction prepare_probed(struct launch *launch, CUfunction function)
         leave_unprobed(launch, err.message);
     else
         launch->params[launch->kernel->param_count] = job->maps->regions;
-    return job && job->maps ? function : NULL;
+    return job && job->maps;
 }
 
-static CUfunction choose_function(struct launch *launch)
+void launch_choose(struct launch *launch, const char *obstacle)
 {
     CUfunction probed = NULL;
+    describe(launch);
     if (launch->frame.chosen && launch->kernel->no_ptx)
         launch->frame.reason = launch->kernel->no_ptx;
-    else if (launch->frame.chosen && !launch->arguments)
-        leave_unprobed(launch, "its arguments do not match its parameters");
+    else if (launch->frame.chosen && (obstacle || !launch->arguments))
+        leave_unprobed(launch, obstacle ? obstacle : "its arguments do not match its parameters");
     else if (launch->frame.chosen)
         probed = instance_probed(launch->instance, &launch->call->shape, &launch->frame.reason);
-    launch->job = drain_new_job(launch->instance->context, launch->kernel);
-    return probed ? prepare_probed(launch, probed) : NULL;
+    bool timed = !obstacle && !launch->frame.in_graph;
+    if (probed || timed)
+        launch->job = drain_new_job(launch->instance->context, launch->kernel, timed);
+    launch->probed = probed && prepare_maps(launch) ? probed : NULL;
 }
 
-static CUresult issue(struct launch *launch, CUfunction probed)
+void launch_fall_back(struct launch *launch, CUresult refusal)
 {
-    if (launch->job)
-        driver.cuEventRecord(launch->job->start, launch->stream);
-    if (!probed)
-        return issue_original(launch->call);
-    CUresult result = launch->call->issue(launch->call, probed, launch->params, NULL);
-    launch->frame.probed = result == CUDA_SUCCESS;
-    if (result == CUDA_SUCCESS)
-        return result;
-    /* A refused launch has run nothing. The original is either refused too, or runs as it would have. */
     struct error why;
-    driver_check(result, "launching the probed kernel", &why);
+    driver_check(refusal, "launching the probed kernel", &why);
     leave_unprobed(launch, why.message);
-    return issue_original(launch->call);
+    launch->probed = NULL;
 }
 
 /* Even when the launch was refused, the stream may still be clearing its maps, so the drain returns them. */
-static void follow(struct launch *launch, bool launched)
+void launch_finish(struct launch *launch, bool launched)
 {
     struct job *job = launch->job;
+    /* First, or a short kernel's time would include our write to the journal. */
+    if (job)
+        job->recorded = driver.cuEventRecord(job->end, launch->stream);
+    launch->frame.probed = launch->probed != NULL;
     uint64_t number = launched ? recorder_append(FRAME_LAUNCH, &launch->frame, sizeof launch->frame,
                                                  launch->arguments, arguments_size(launch))
                                : 0;
     if (!launched)
         launch->kernel->launches--;
+    free(launch->params);
     if (!job)
         return;
     job->launch = number;
     job->probed = launch->frame.probed;
-    job->queue = launch->stream == CU_STREAM_PER_THREAD ? (uintptr_t)pthread_self()
+    job->queue = launch->stream == CU_STREAM_PER_THREAD ? (uintptr_t)pthread_self() + job->context->device
                  : launch->stream == CU_STREAM_LEGACY   ? (uintptr_t)job->context
                                                         : (uintptr_t)launch->stream;
-    job->recorded = driver.cuEventRecord(job->end, launch->stream);
     drain_submit(job);
 }
 
-static CUresult launch_in_context(const struct launch_call *call, CUstream stream, CUcontext handle)
+void launch_note_unlisted(const struct error *why)
+{
+    recorder_notice(false, "a launch was neither probed nor listed: %s", why->message);
+}
+
+/* A refused launch has run nothing. The original is either refused too, or runs as it would have. */
+static CUresult issue(struct launch *launch)
+{
+    if (launch->job)
+        driver.cuEventRecord(launch->job->start, launch->stream);
+    if (launch->probed) {
+        CUresult result = launch->call->issue(launch->call, launch->probed, launch->params, NULL);
+        if (result == CUDA_SUCCESS)
+            return result;
+        launch_fall_back(launch, result);
+    }
+    return issue_original(launch->call);
+}
+
+static CUresult launch_in_context(const struct launch_call *call, struct launch_place place)
 {
     struct error err;
-    struct launch launch = {.call = call, .stream = stream};
-    struct context *context = context_get(handle, &err);
-    if (context) {
-        error_set(&err, "its kernel could not be identified");
-        launch.instance = registry_instance(call->function, context);
-    }
-    if (launch.instance)
-        launch.kernel =
-            instance_kernel(launch.instance, call->function, &call->shape, &launch.frame.blocks_per_sm);
-    if (!launch.kernel) {
+    struct launch launch = {.call = call, .stream = place.stream};
+    if (!launch_identify(&launch, place.context, &err)) {
         CUresult result = issue_original(call);
         if (result == CUDA_SUCCESS)
-            recorder_notice(false, "a launch was neither probed nor listed: %s", err.message);
+            launch_note_unlisted(&err);
         return result;
     }
-    copy_arguments(&launch);
-    describe(&launch);
-    CUresult result = issue(&launch, choose_function(&launch));
-    follow(&launch, result == CUDA_SUCCESS);
-    free(launch.params);
+    launch_choose(&launch, NULL);
+    CUresult result = issue(&launch);
+    launch_finish(&launch, result == CUDA_SUCCESS);
+    return result;
+}
+
+/* Only the driver knows whether such a launch is allowed, as it is between a green context and its primary
+ * one, so it sees the call exactly as it was made. */
+static CUresult launch_across_contexts(const struct launch_call *call, CUstream stream, CUcontext home)
+{
+    struct error err;
+    struct context_scope scope;
+    struct launch launch = {.call = call, .stream = stream};
+    CUresult result = issue_original(call);
+    if (result != CUDA_SUCCESS || !context_enter(home, &scope))
+        return result;
+    if (launch_identify(&launch, home, &err)) {
+        launch_choose(&launch, launch_in_other_context);
+        launch_finish(&launch, true);
+    } else {
+        launch_note_unlisted(&err);
+    }
+    context_leave(&scope);
+    return result;
+}
+
+bool launch_find_place(CUstream stream, bool per_thread, struct launch_place *place)
+{
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    place->stream = stream ? stream : per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+    return FORWARD(cuStreamIsCapturing, place->stream, &capture) == CUDA_SUCCESS &&
+           capture == CU_STREAM_CAPTURE_STATUS_NONE &&
+           FORWARD(cuStreamGetCtx, place->stream, &place->context) == CUDA_SUCCESS && session_is_on();
+}
+
+CUresult launch_forwarded(CUresult result)
+{
+    if (result == CUDA_SUCCESS && session_has_finished())
+        recorder_notice(false, "kernels that were launched while the process was exiting are neither probed "
+                               "nor listed");
     return result;
 }
 
 CUresult launch_intercept(const struct launch_call *call)
 {
-    CUstream stream = call->stream       ? call->stream
-                      : call->per_thread ? CU_STREAM_PER_THREAD
-                                         : CU_STREAM_LEGACY;
-    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-    CUcontext handle = NULL;
+    struct launch_place place;
     struct context_scope scope;
-    /* A captured call launches nothing. One that fails these questions is going to fail. */
-    if (!call->function || FORWARD(cuStreamIsCapturing, stream, &capture) != CUDA_SUCCESS ||
-        capture != CU_STREAM_CAPTURE_STATUS_NONE ||
-        FORWARD(cuStreamGetCtx, stream, &handle) != CUDA_SUCCESS || !session_is_on() ||
-        !context_enter(handle, &scope))
-        return issue_original(call);
-    CUresult result = launch_in_context(call, stream, handle);
+    if (!call->function || !launch_find_place(call->stream, call->per_thread, &place) ||
+        !context_enter(place.context, &scope))
+        return launch_forwarded(issue_original(call));
+    /* A CUkernel has no context of its own, and runs in its stream's. */
+    CUcontext home = registry_context_of(call->function);
+    if (home && (scope.pushed || home != place.context)) {
+        context_leave(&scope);
+        return launch_across_contexts(call, place.stream, home);
+    }
+    CUresult result = launch_in_context(call, place);
     context_leave(&scope);
     return result;
 }

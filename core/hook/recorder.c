@@ -1,6 +1,7 @@
 #include "hook/recorder.h"
 
 #include "base/arena.h"
+#include "base/hash.h"
 #include "base/table.h"
 
 #include <errno.h>
@@ -153,6 +154,19 @@ uint32_t recorder_text(struct text text)
     return number;
 }
 
+/* Some are given at every launch. */
+static bool is_new_notice(const char *message)
+{
+    static struct table given;
+    uint64_t hash = hash_bytes(message, strlen(message));
+    pthread_mutex_lock(&texts_lock);
+    bool is_new = !table_get_id(&given, hash);
+    if (is_new)
+        table_put_id(&given, hash, &given);
+    pthread_mutex_unlock(&texts_lock);
+    return is_new;
+}
+
 void recorder_notice(bool fails_run, const char *format, ...)
 {
     struct error message;
@@ -160,6 +174,8 @@ void recorder_notice(bool fails_run, const char *format, ...)
     va_start(arguments, format);
     error_vset(&message, format, arguments);
     va_end(arguments);
+    if (!is_new_notice(message.message))
+        return;
     struct frame_notice notice = {.fails_run = fails_run};
     recorder_append(FRAME_NOTICE, &notice, sizeof notice, message.message, strlen(message.message));
 }

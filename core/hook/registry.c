@@ -160,6 +160,36 @@ struct function *registry_function(void *handle)
     return function;
 }
 
+CUcontext registry_context_of(void *handle)
+{
+    pthread_mutex_lock(&lock);
+    const struct entry *entry = find(handle);
+    CUcontext context = entry ? entry->context : NULL;
+    pthread_mutex_unlock(&lock);
+    return context;
+}
+
+/* The driver turns kernels into functions by itself, as when it makes a graph's node. */
+static void find_kernel_behind(CUfunction handle, const char *symbol)
+{
+    struct buffer namesakes = {0};
+    pthread_mutex_lock(&lock);
+    TABLE_EACH (slot, &families) {
+        const struct family *family = slot->value;
+        const struct function *function = table_get(&family->functions, text_of(symbol));
+        if (function && function->kernel)
+            buffer_append(&namesakes, &function->kernel, sizeof(CUkernel));
+    }
+    pthread_mutex_unlock(&lock);
+    CUfunction function = NULL;
+    for (size_t i = 0; i < BUFFER_COUNT(namesakes, CUkernel) && function != handle; i++) {
+        CUkernel kernel = BUFFER_ITEMS(namesakes, CUkernel)[i];
+        if (driver.cuKernelGetFunction(&function, kernel) == CUDA_SUCCESS)
+            registry_add_kernel_function(function, kernel);
+    }
+    buffer_free(&namesakes);
+}
+
 /* A function that came by a route that we do not wrap, such as cuModuleEnumerateFunctions. */
 static struct function *adopt(CUfunction handle)
 {
@@ -169,6 +199,8 @@ static struct function *adopt(CUfunction handle)
         symbol = NULL;
     if (symbol && driver.cuFuncGetModule(&module, handle) == CUDA_SUCCESS)
         registry_add_function(handle, module, symbol, false);
+    if (symbol && !registry_function(handle))
+        find_kernel_behind(handle, symbol);
     struct function *function = registry_function(handle);
     struct code *unknown = function ? NULL : calloc(1, sizeof *unknown);
     if (!unknown)

@@ -43,6 +43,9 @@ void registry_add_kernel_function(CUfunction function, CUkernel kernel);
 /* NULL for a handle that was never seen. */
 struct function *registry_function(void *handle);
 
+/* The context of a CUfunction. NULL for a CUkernel, or a handle that was never seen. */
+CUcontext registry_context_of(void *handle);
+
 /* The function's instance in `context`, made on first use; NULL when out of memory. A handle that was never
  * seen gets a function with no code. The result lives until its code is unloaded or its context destroyed. */
 struct instance *registry_instance(CUfunction handle, struct context *context);

@@ -18,6 +18,7 @@ struct script_settings session;
 
 static struct script *script;
 static struct hash128 fingerprint;
+static atomic_bool has_finished;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void append_for_lua(uint32_t type, const void *head, size_t head_size, const void *tail,
@@ -37,6 +38,7 @@ static void finish(void)
     session_call("finish", NULL);
     session_unlock();
     recorder_append(FRAME_END, NULL, 0, NULL, 0);
+    has_finished = true;
     recorder_stop();
 }
 
@@ -86,6 +88,11 @@ bool session_is_on(void)
     if (recorder_is_on())
         pthread_once(&once, start);
     return recorder_is_on();
+}
+
+bool session_has_finished(void)
+{
+    return has_finished;
 }
 
 void session_lock(void)

@@ -11,6 +11,9 @@ extern struct script_settings session;
 /* The first call loads the scripts. */
 bool session_is_on(void);
 
+/* Whether the process has begun to exit, and has saved its last result. */
+bool session_has_finished(void);
+
 /* One lock covers Lua, and the parsing and splicing that calls into it. No driver call is made under it. */
 void session_lock(void);
 void session_unlock(void);

@@ -1,5 +1,6 @@
 /* Puts a device's events and its %globaltimer on the run's clock. */
 #include "hook/context.h"
+#include "hook/load.h"
 #include "hook/session.h"
 
 #include <time.h>
@@ -26,7 +27,7 @@ bool timebase_read(struct context *context, CUevent *event, int64_t *ns)
 /* The device may be full of kernels that are waiting for the launch in our hands. */
 static bool await(CUevent event, struct error *err)
 {
-    const int64_t deadline = session_now_ns() + INT64_C(5000000000);
+    const int64_t deadline = session_now_ns() + (int64_t)session.max_wait_ns;
     CUresult result;
     while ((result = driver.cuEventQuery(event)) == CUDA_ERROR_NOT_READY && session_now_ns() < deadline)
         nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
@@ -47,9 +48,11 @@ static bool read_timer(struct context *context, CUevent event, uint64_t *timer, 
     CUdeviceptr now = 0;
     size_t bytes = 0;
     CUstream stream = context->setup_stream;
-    return DRIVER_TRY(err, cuModuleLoadData, &module, ptx) &&
-           DRIVER_TRY(err, cuModuleGetFunction, &function, module, "read_timer") &&
-           DRIVER_TRY(err, cuModuleGetGlobal_v2, &now, &bytes, module, "now") &&
+    struct load *load =
+        load_start(context, ptx, "read_timer", (struct assembler_options){.optimization = -1}, err);
+    bool loaded = load && load_wait(load, err) && load_result(load, &module, &function, err);
+    load_release(load);
+    return loaded && DRIVER_TRY(err, cuModuleGetGlobal_v2, &now, &bytes, module, "now") &&
            DRIVER_TRY(err, cuLaunchKernel, function, 1, 1, 1, 1, 1, 1, 0, stream, NULL, NULL) &&
            DRIVER_TRY(err, cuEventRecord, event, stream) && await(event, err) &&
            DRIVER_TRY(err, cuMemcpyDtoHAsync_v2, timer, now, sizeof *timer, stream) &&

@@ -48,6 +48,38 @@ CUresult cuCtxDestroy_v2(CUcontext ctx)
     return destroy(driver_find() ? driver.cuCtxDestroy_v2 : NULL, ctx);
 }
 
+/* Attachments are not told apart by context: programs that still make them have only one. */
+static _Atomic int attachments;
+
+CUresult cuCtxAttach(CUcontext *pctx, unsigned int flags)
+{
+    CUresult result = FORWARD(cuCtxAttach, pctx, flags);
+    attachments += result == CUDA_SUCCESS;
+    return result;
+}
+
+/* This is how PyCUDA destroys a context. */
+CUresult cuCtxDetach(CUcontext ctx)
+{
+    if (attachments == 0)
+        return destroy(driver_find() ? driver.cuCtxDetach : NULL, ctx);
+    CUresult result = FORWARD(cuCtxDetach, ctx);
+    attachments -= result == CUDA_SUCCESS;
+    return result;
+}
+
+CUresult cuGreenCtxDestroy(CUgreenCtx hCtx)
+{
+    CUcontext context = NULL;
+    if (!recorder_has_started() || FORWARD(cuCtxFromGreenCtx, &context, hCtx) != CUDA_SUCCESS)
+        context = NULL;
+    before_end(context);
+    CUresult result = FORWARD(cuGreenCtxDestroy, hCtx);
+    if (result == CUDA_SUCCESS)
+        after_end(context);
+    return result;
+}
+
 static bool is_active(CUdevice device)
 {
     unsigned flags = 0;

@@ -99,20 +99,33 @@ CUresult cuLaunchKernelEx_ptsz(const CUlaunchConfig *config, CUfunction f, void 
     return launch_configured(config, f, kernelParams, extra, true);
 }
 
-static CUresult launched_graph(CUresult result)
+/* These take their shape and arguments from earlier calls, or launch on several devices at once. */
+static CUresult launched_by_old_call(CUresult result, const char *name)
 {
     if (result == CUDA_SUCCESS && recorder_is_on())
-        recorder_notice(false,
-                        "a CUDA graph was launched; the kernels in graphs are neither probed nor listed");
+        recorder_notice(false, "kernels that %s launches are neither probed nor listed; use cuLaunchKernel",
+                        name);
     return result;
 }
 
-CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream)
+CUresult cuLaunch(CUfunction f)
 {
-    return launched_graph(FORWARD(cuGraphLaunch, hGraphExec, hStream));
+    return launched_by_old_call(FORWARD(cuLaunch, f), __func__);
 }
 
-CUresult cuGraphLaunch_ptsz(CUgraphExec hGraphExec, CUstream hStream)
+CUresult cuLaunchGrid(CUfunction f, int grid_width, int grid_height)
 {
-    return launched_graph(FORWARD(cuGraphLaunch_ptsz, hGraphExec, hStream));
+    return launched_by_old_call(FORWARD(cuLaunchGrid, f, grid_width, grid_height), __func__);
+}
+
+CUresult cuLaunchGridAsync(CUfunction f, int grid_width, int grid_height, CUstream hStream)
+{
+    return launched_by_old_call(FORWARD(cuLaunchGridAsync, f, grid_width, grid_height, hStream), __func__);
+}
+
+CUresult cuLaunchCooperativeKernelMultiDevice(CUDA_LAUNCH_PARAMS *launchParamsList, unsigned int numDevices,
+                                              unsigned int flags)
+{
+    return launched_by_old_call(
+        FORWARD(cuLaunchCooperativeKernelMultiDevice, launchParamsList, numDevices, flags), __func__);
 }

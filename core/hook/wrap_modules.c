@@ -162,6 +162,19 @@ CUresult cuLibraryGetKernel(CUkernel *pKernel, CUlibrary library, const char *na
     return result;
 }
 
+CUresult cuLibraryEnumerateKernels(CUkernel *kernels, unsigned int numKernels, CUlibrary lib)
+{
+    unsigned count = 0;
+    const char *name = NULL;
+    CUresult result = FORWARD(cuLibraryEnumerateKernels, kernels, numKernels, lib);
+    if (!succeeded(result) || FORWARD(cuLibraryGetKernelCount, &count, lib) != CUDA_SUCCESS)
+        return result;
+    for (unsigned i = 0; i < count && i < numKernels; i++)
+        if (FORWARD(cuKernelGetName, &name, kernels[i]) == CUDA_SUCCESS)
+            registry_add_function(kernels[i], lib, name, true);
+    return result;
+}
+
 CUresult cuLibraryGetModule(CUmodule *pMod, CUlibrary library)
 {
     CUresult result = FORWARD(cuLibraryGetModule, pMod, library);

@@ -69,6 +69,7 @@ struct script_settings {
     uint64_t last_launch;
     uint64_t log_bytes; /* 0 to size logs by the launch */
     uint64_t max_memory;
+    uint64_t max_wait_ns;
     bool wants_launch;
     bool wants_result;
     bool chooses_kernels;

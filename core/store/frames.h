@@ -93,7 +93,9 @@ struct frame_launch {
     uint32_t reason; /* why it was not probed */
     uint8_t chosen;
     uint8_t probed;
-    uint8_t unused[6];
+    uint8_t in_graph;
+    uint8_t unused;
+    uint32_t range; /* the innermost NVTX range */
 };
 
 /* Followed by a message for the user. */

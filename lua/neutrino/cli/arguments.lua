@@ -16,6 +16,14 @@ local function size(text)
 end
 
 ---@param text string
+---@return number?, string?
+local function seconds(text)
+  local number = tonumber(text:match "^([%d.]+)s?$" or "")
+  if number and number > 0 and number <= 1e6 then return number end
+  return nil, ("expected a number of seconds such as 0.5 or 60, got '%s'"):format(text)
+end
+
+---@param text string
 ---@return { first: integer, last: integer? }?, string?
 local function launch_range(text)
   local first, dash, last = text:match "^(%d+)(%-?)(%d*)$"
@@ -47,6 +55,10 @@ local function add_run(parser)
     :argname("SIZE")
     :convert(size)
   run:option("--max-memory", "The most device memory for maps in flight. Default: 2G."):argname("SIZE"):convert(size)
+  run
+    :option("--max-wait", "How long to wait for earlier launches when none is finishing. Default: 10.")
+    :argname("SECONDS")
+    :convert(seconds)
   run:flag("-q --quiet", "Print only warnings and errors.")
 end
 

@@ -15,7 +15,7 @@ local text = require "neutrino.report.text"
 
 ffi.cdef [[ int neutrino_gettimeofday(int64_t *now, void *zone) __asm__("gettimeofday"); ]]
 
-local DEFAULT_MAX_MEMORY = 2 * 2 ^ 30
+local DEFAULT_MAX_MEMORY, DEFAULT_MAX_WAIT = 2 * 2 ^ 30, 10
 local FAILED_CHECK, OWN_FAILURE = 1, 2
 
 --- Before anything is written, so that --force does not cost a run for a mistyped command.
@@ -49,6 +49,7 @@ local function complete_setup(setup, options, device)
   setup.first_launch, setup.last_launch =
     options.launch and options.launch.first or 1, options.launch and options.launch.last
   setup.log_bytes, setup.max_memory = options.log_size, options.max_memory or DEFAULT_MAX_MEMORY
+  setup.max_wait = options.max_wait or DEFAULT_MAX_WAIT
 end
 
 ---@param host any

@@ -18,6 +18,7 @@ local scripts = require "neutrino.scripts"
 ---@field last_launch integer?
 ---@field log_bytes integer?
 ---@field max_memory integer
+---@field max_wait number In seconds.
 
 local setup = {}
 

@@ -22,6 +22,8 @@ local scripts = require "neutrino.scripts"
 ---@field lost integer
 ---@field lost_reason string?
 ---@field unknown_tensor_copies integer
+---@field in_graphs integer Launches that were nodes of graphs.
+---@field untimed integer Launches that neither time includes, such as those.
 ---@field time_ns integer Of its unprobed launches.
 ---@field probed_time_ns integer
 ---@field metrics table<string, number>
@@ -44,7 +46,9 @@ function Kernel.new(code, label, run)
     kernel[name] = code[name]
   end
   if run then
-    for name in ("launches chosen probed dropped lost unknown_tensor_copies time_ns probed_time_ns"):gmatch "%S+" do
+    for name in
+      ("launches chosen probed dropped lost untimed in_graphs unknown_tensor_copies time_ns probed_time_ns"):gmatch "%S+"
+    do
       kernel[name] = 0
     end
     kernel.metrics, kernel.lines, kernel.members, kernel.lines_by_place = {}, {}, {}, {}

@@ -59,12 +59,18 @@ function overview.kernels(summary)
   add(function(kernel) return shares_label(kernel) and kernel.instructions or nil end, "Instructions")
   add(function(kernel) return kernel.launches end, "Launches")
   add(function(kernel) return #summary.scripts > 0 and kernel.probed or nil end, "Probed")
+  add(function(kernel) return (kernel.untimed or 0) > 0 and kernel.untimed or nil end, "Untimed")
+  local function is_timed(kernel, total) return total > 0 or (kernel.untimed or 0) == 0 end
   add(
-    function(kernel) return kernel.launches > kernel.probed and kernel.time_ns or nil end,
+    function(kernel)
+      return kernel.launches > kernel.probed and is_timed(kernel, kernel.time_ns) and kernel.time_ns or nil
+    end,
     heading(summary, "time_ns", "Time")
   )
   add(
-    function(kernel) return kernel.probed > 0 and kernel.probed_time_ns or nil end,
+    function(kernel)
+      return kernel.probed > 0 and is_timed(kernel, kernel.probed_time_ns) and kernel.probed_time_ns or nil
+    end,
     heading(summary, "probed_time_ns", "Probed time")
   )
   for _, name in ipairs(names_in(all_metrics)) do

@@ -48,7 +48,10 @@ local function count_launch(kernel, process, number)
   if result and result.timed ~= 0 then
     local total = frame.probed ~= 0 and "probed_time_ns" or "time_ns"
     kernel[total] = kernel[total] + tonumber(result.end_ns - result.start_ns)
+  else
+    kernel.untimed = kernel.untimed + 1
   end
+  kernel.in_graphs = kernel.in_graphs + frame.in_graph
   if frame.probed == 0 then return end
   kernel.dropped = kernel.dropped + process:dropped(number)
   if result and result.lost == 0 then

@@ -7,7 +7,7 @@ local summary = { FORMAT = 1 }
 
 local RUN_KEYS = "format command exit_status complete device scripts kernels metrics plots metric_info checks notices"
 local KERNEL_KEYS = "id name symbol label launches chosen probed unprobed_reason dropped lost lost_reason time_ns probed_time_ns "
-  .. "block instructions registers spill_bytes shared_bytes blocks_per_sm may_round_differently unreached metrics lines"
+  .. "untimed in_graphs block instructions registers spill_bytes shared_bytes blocks_per_sm may_round_differently unreached metrics lines"
 
 ---@param values table<string, any>
 ---@param run nt.Run

@@ -1,0 +1,133 @@
+#include "hook/load.h"
+
+#include "hook/drain.h"
+#include "hook/session.h"
+#include "hook/thread.h"
+
+#include <semaphore.h>
+#include <stdlib.h>
+
+enum { POLL_NS = 20000000 };
+
+struct load {
+    _Atomic int owners;
+    sem_t signal;
+    bool ended; /* the signal has been taken */
+    int64_t started_ns;
+    CUcontext context;
+    struct assembler_options assembler;
+    const char *symbol;
+
+    CUmodule module;
+    CUfunction function;
+    struct error failure;
+    char ptx[]; /* and then the symbol */
+};
+
+static void *option_value(size_t number)
+{
+    return (void *)number; /* NOLINT(performance-no-int-to-ptr): the driver takes numbers so */
+}
+
+static bool compile(struct load *load)
+{
+    char log[512] = "";
+    CUjit_option names[5] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+    void *values[5] = {log, option_value(sizeof log)};
+    unsigned count = 2;
+    if (load->assembler.optimization >= 0) {
+        names[count] = CU_JIT_OPTIMIZATION_LEVEL;
+        values[count++] = option_value((size_t)load->assembler.optimization);
+    }
+    if (load->assembler.max_registers) {
+        names[count] = CU_JIT_MAX_REGISTERS;
+        values[count++] = option_value(load->assembler.max_registers);
+    }
+    if (load->assembler.loads_bypass_l1) {
+        names[count] = CU_JIT_CACHE_MODE;
+        values[count++] = option_value(CU_JIT_CACHE_OPTION_CG);
+    }
+    CUresult result = driver.cuModuleLoadDataEx(&load->module, load->ptx, count, names, values);
+    if (result == CUDA_SUCCESS)
+        return true;
+    load->module = NULL;
+    if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
+        return error_set(
+            &load->failure,
+            "its PTX is newer than the driver; update the driver, or build with an older toolkit");
+    log[strcspn(log, "\n")] = '\0';
+    return error_set(&load->failure, "the driver did not take the probed PTX: %s %s",
+                     driver_error_name(result), log);
+}
+
+/* With lazy loading, it is asking for the function that puts its code on the device. */
+static void *run(void *argument)
+{
+    struct load *load = argument;
+    struct context_scope scope;
+    CUfunction function = NULL;
+    error_set(&load->failure, "its context cannot be made current");
+    if (context_enter(load->context, &scope)) {
+        if (compile(load) &&
+            DRIVER_TRY(&load->failure, cuModuleGetFunction, &function, load->module, load->symbol))
+            load->function = function;
+        context_leave(&scope);
+    }
+    sem_post(&load->signal);
+    load_release(load);
+    return NULL;
+}
+
+struct load *load_start(const struct context *context, const char *ptx, const char *symbol,
+                        struct assembler_options assembler, struct error *err)
+{
+    size_t ptx_size = strlen(ptx) + 1, symbol_size = strlen(symbol) + 1;
+    struct load *load = calloc(1, sizeof *load + ptx_size + symbol_size);
+    if (!load) {
+        error_set(err, "out of memory");
+        return NULL;
+    }
+    load->owners = 2;
+    load->started_ns = thread_clock_ns();
+    load->context = context->handle;
+    load->assembler = assembler;
+    memcpy(load->ptx, ptx, ptx_size);
+    load->symbol = memcpy(load->ptx + ptx_size, symbol, symbol_size);
+    sem_init(&load->signal, 0, 0);
+    pthread_t thread;
+    if (!thread_start(&thread, "neutrino-load", run, load, err)) {
+        free(load);
+        return NULL;
+    }
+    pthread_detach(thread);
+    return load;
+}
+
+bool load_wait(struct load *load, struct error *err)
+{
+    while (!load->ended) {
+        bool is_late = thread_clock_ns() - load->started_ns > (int64_t)session.max_wait_ns;
+        bool gives_up = is_late && drain_has_stalled();
+        struct timespec deadline = thread_deadline(gives_up ? 0 : POLL_NS);
+        load->ended = sem_clockwait(&load->signal, CLOCK_MONOTONIC, &deadline) == 0;
+        if (gives_up && !load->ended)
+            return error_set(err, "the driver would not load its probed code while an earlier kernel was "
+                                  "running; raise --max-wait, unless that kernel waits for this one");
+    }
+    return true;
+}
+
+bool load_result(const struct load *load, CUmodule *module, CUfunction *function, struct error *err)
+{
+    *module = load->module;
+    *function = load->function;
+    return load->function || error_set(err, "%s", load->failure.message);
+}
+
+void load_release(struct load *load)
+{
+    if (!load || --load->owners > 0)
+        return;
+    sem_destroy(&load->signal);
+    free(load);
+}

@@ -1,0 +1,58 @@
+local cases = require "spec.programs.hook.cases"
+local cuda = require "spec.support.cuda"
+local neutrino = require "spec.support.neutrino"
+
+local function run(case, options) return cases.run("graphs", case, options) end
+
+--- "add 1, scale 2" as probed launches.
+local function probed(list)
+  local lines = {}
+  for launch in list:gmatch "%a+ %d+" do
+    lines[#lines + 1] = launch .. " " .. cases.BYTES
+  end
+  return lines
+end
+
+describe("each kernel node of each launch of a graph is a launch", function()
+  it("over 100 relaunches with no wait, after the graph is destroyed", function()
+    local outcome = run "hundred_relaunches"
+    assert.same(probed(("add 1, add 2, "):rep(100)), cases.launches(outcome))
+    assert.same({ 200, 200 }, { outcome.kernels.add.in_graphs, outcome.kernels.add.untimed })
+  end)
+
+  for _, case in ipairs {
+    { "explicit_nodes", "add 1, add 2, add 3, add 4", "however the node was added, in a clone" },
+    { "child_graphs", "add 1, add 2, add 3, scale 4, add 5, add 6, scale 7, scale 4", "in child graphs that change" },
+    { "node_updates", "add 1, add 2, scale 3, add 2, add 4, scale 3, add 4", "as nodes are updated and disabled" },
+    { "whole_updates", "add 1, add 2, add 3, add 4, add 5, add 4", "as the whole graph is updated" },
+    { "launch_during_capture", "add 1, add 2", "and probing another stream does not break a capture" },
+  } do
+    it(case[3], function() assert.same(probed(case[2]), cases.launches(run(case[1], { words = { "--strict" } }))) end)
+  end
+
+  it("that the runtime captured, with a fork and an allocation", function()
+    local outcome = neutrino.check({ "gmem_bytes", "--strict" }, { cuda.compile(cases.folder .. "runtime_graph.cu") })
+    assert.equal("35 35 cudaSuccess\n", outcome.stdout)
+    assert.equal(5 * 2 * 32 * 4, outcome.kernels.fill.metrics["gmem.write_bytes"])
+    assert.equal(5 * 3 * 32 * 4, outcome.kernels.accumulate.metrics["gmem.read_bytes"])
+  end)
+
+  it("and can be chosen by its number, which leaves the node unprobed afterwards", function()
+    local bytes = cases.column(run("whole_updates", { words = { "--launch", "2-3" } }), "bytes")
+    assert.same({ false, cases.BYTES, cases.BYTES, false, false, false }, bytes)
+  end)
+end)
+
+describe("a node runs unprobed, with the reason,", function()
+  it("once it is removed from the graph that was instantiated", function()
+    local outcome = run "removed_node"
+    assert.same({ "add 1 400", "scale 2 -" }, cases.launches(outcome))
+    assert.matches("node was removed", outcome.kernels.scale.unprobed_reason)
+  end)
+
+  it("in a graph that the device may launch", function()
+    local outcome = run "device_launchable"
+    assert.same({ "add 1 -", "add 2 -" }, cases.launches(outcome))
+    assert.matches("launched from the device", outcome.kernels.add.unprobed_reason)
+  end)
+end)

@@ -1,0 +1,62 @@
+local cases = require "spec.programs.hook.cases"
+local neutrino = require "spec.support.neutrino"
+
+local function run(case, options) return cases.run("launches", case, options) end
+
+--- Keeps 48 sums of 64 bits alive across the kernel, which is more than a full block has registers for.
+local function hungry_script()
+  local declarations, updates, sum = {}, {}, {}
+  for index = 1, 48 do
+    declarations[index] = ('local r%d = nt.reg "u64"'):format(index)
+    updates[index] = ("r%d = r%d + nt.clock()"):format(index, index)
+    sum[index] = "r" .. index
+  end
+  return neutrino.script(table.concat(declarations, "\n") .. ([[
+
+    local seen = nt.counter("seen", { "stores:u64", "noise:u64" })
+    nt.probe("kernel:entry global:store", function() %s end)
+    nt.probe("global:store", function() seen:add { stores = 1 } end)
+    nt.probe("kernel:exit", function() seen:add { noise = bit.band(bit.bxor(%s), 1) } end)
+    nt.on("report", function(run) emit(seen:total(run).stores) end)
+  ]]):format(table.concat(updates, "; "), table.concat(sum, ", ")))
+end
+
+describe("the hook catches launches", function()
+  for _, route in ipairs {
+    { "lookups", 4, "bound at link time, or found with dlsym or cuGetProcAddress" },
+    { "calls", 8, "by every call: plain, Ex and cooperative, per-thread or not, and with packed arguments" },
+    { "modules", 5, "of modules, however loaded, and after the image is freed" },
+    { "libraries", 4, "of libraries, by CUkernel or CUfunction" },
+    { "kernel_on_another_contexts_stream", 1, "of a CUkernel on the stream of a context that is not current" },
+  } do
+    it(route[3], function()
+      local outcome = run(route[1], { words = { "--strict" } })
+      assert.same(cases.counting(route[2]), cases.launches(outcome))
+      assert.is_true(outcome.kernels.add.probed_time_ns > 0)
+    end)
+  end
+end)
+
+describe("a probed launch", function()
+  it("follows attributes that change between launches", function()
+    local outcome = run "attributes"
+    assert.same(cases.counting(4, "staged"), cases.launches(outcome))
+    assert.same({ 1, 2, 3, 4 }, cases.column(outcome, "nth"))
+  end)
+
+  it(
+    "of 1024 threads a block fits, though its probes want many registers",
+    function() assert.same({ 1024 }, run("largest_block", { script = hungry_script(), words = { "--strict" } }).emitted) end
+  )
+
+  it("that is cooperative and fills the device fits likewise", function()
+    local outcome = run("fullest_cooperative_launch", { script = hungry_script(), words = { "--strict" } })
+    assert.same({ tonumber(outcome.stdout) }, outcome.emitted)
+  end)
+
+  it("is refused exactly when the original would be, and is then not listed", function()
+    local outcome = run "doubtful_calls"
+    assert.equal(cases.alone("launches", "doubtful_calls"), outcome.stdout)
+    assert.equal(select(2, ("\n" .. outcome.stdout):gsub("%f[%d]0\n", "")), #outcome.emitted)
+  end)
+end)

@@ -1,0 +1,66 @@
+local cuda = require "spec.support.cuda"
+local routes = require "spec.hook.routes"
+
+local CONCERNS = { "Launch", "Load", "^cuGraph%u", "^cuLink", "^cuModule", "^cuLibrary", "^cuKernel", "^cuFunc" }
+
+--- Patterns for whole names, less their version and stream suffixes, by the reason that they need no wrapper.
+local HARMLESS = {
+  ["it runs no kernel"] = "cuLaunchHostFunc cuGraphUpload cuFuncLoad",
+  ["it only answers a question"] = "cuFuncIsLoaded cuFuncGet%a+ cuKernelGetAttribute cuKernelGetName "
+    .. "cuKernelGetLibrary cuKernelGetParamInfo cuModuleGetLoadingMode cuModuleGetFunctionCount cuModuleGetGlobal "
+    .. "cuModuleGet%a+Ref cuLibraryGetKernelCount cuLibraryGetGlobal cuLibraryGetManaged "
+    .. "cuLibraryGetUnifiedFunction cuGraph%a*Get%a+ cuGraphNodeFindInClone cuGraphDebugDotPrint",
+  ["its functions are identified when they are launched"] = "cuModuleEnumerateFunctions",
+  ["its output comes back through a load"] = "cuLinkCreate cuLinkAddData cuLinkAddFile cuLinkComplete cuLinkDestroy",
+  ["it serves only the old launch calls, or does nothing"] = "cuFuncSetBlockShape cuFuncSetSharedSize "
+    .. "cuFuncSetSharedMemConfig",
+  ["graphs are read when they are instantiated"] = "cuGraphCreate cuGraphClone cuGraphAdd%a+ cuGraphRemoveDependencies "
+    .. "cuGraphNodeSetParams cuGraphKernelNode%a+ cuGraphMem%a+NodeSetParams cuGraphHostNodeSetParams "
+    .. "cuGraphEvent%a+SetEvent cuGraphExternal%a+SetParams cuGraphBatchMemOpNodeSetParams cuGraph%a+UserObject "
+    .. "cuGraphConditionalHandleCreate",
+  ["it changes a node that the hook never touches"] = "cuGraphExecMem%a+NodeSetParams cuGraphExecHostNodeSetParams "
+    .. "cuGraphExecEvent%a+SetEvent cuGraphExecExternal%a+SetParams cuGraphExecBatchMemOpNodeSetParams",
+}
+
+local function matches_any(name, patterns)
+  for _, pattern in ipairs(patterns) do
+    if name:find(pattern) then return true end
+  end
+  return false
+end
+
+describe("the hook", function()
+  it(
+    "wraps each function of cuda.h that launches, loads or concerns graphs, unless it is known to be harmless",
+    function()
+      local harmless, unaccounted, wrapped = {}, {}, routes.wrapped()
+      for _, patterns in pairs(HARMLESS) do
+        for pattern in patterns:gmatch "%S+" do
+          harmless[#harmless + 1] = "^" .. pattern .. "$"
+        end
+      end
+      for symbol in pairs(routes.declared()) do
+        if matches_any(symbol, CONCERNS) and not wrapped[symbol] and not matches_any(symbol:match "^%w+", harmless) then
+          unaccounted[#unaccounted + 1] = symbol
+        end
+      end
+      assert.equal("", table.concat(unaccounted, " "))
+    end
+  )
+
+  it("exports only wrappers, so that none of its libraries can clash with a program's", function()
+    local declared, others = routes.declared(), {}
+    for symbol in pairs(routes.wrapped()) do
+      others[#others + 1] = not declared[symbol] and symbol or nil
+    end
+    table.sort(others)
+    assert.equal("dlsym", table.concat(others, " "))
+  end)
+
+  it("stands before the CPU device by every route", function()
+    local counts = routes.check(cuda.cpu)
+    for route in ("linked default soname path first second"):gmatch "%S+" do
+      assert.is_true(counts[route] > 0, route)
+    end
+  end)
+end)

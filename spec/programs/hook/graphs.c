@@ -1,0 +1,178 @@
+/* Graphs, however they are made and changed. */
+#include "hook.h"
+
+#define NODE(name, operand)                                               \
+    (&(CUDA_KERNEL_NODE_PARAMS){kernel(name), GRID, 1, 1, BLOCK, 1, 1, 0, \
+                                .kernelParams = ARGUMENTS(data, COUNT, operand)})
+
+static CUgraph new_graph(void)
+{
+    CUgraph graph = NULL;
+    OK(cuGraphCreate(&graph, 0));
+    return graph;
+}
+
+static CUgraphNode append(CUgraph graph, CUgraphNode after, const CUDA_KERNEL_NODE_PARAMS *params)
+{
+    CUgraphNode node = NULL;
+    OK(cuGraphAddKernelNode(&node, graph, &after, after != NULL, params));
+    return node;
+}
+
+static CUgraphNode append_child(CUgraph graph, CUgraphNode after, CUgraph child)
+{
+    CUgraphNode node = NULL;
+    OK(cuGraphAddChildGraphNode(&node, graph, &after, after != NULL, child));
+    OK(cuGraphDestroy(child));
+    return node;
+}
+
+static CUgraphExec instantiate(CUgraph graph)
+{
+    CUgraphExec executable = NULL;
+    OK(cuGraphInstantiateWithFlags(&executable, graph, 0));
+    return executable;
+}
+
+static CUgraph capture_two(int first, int second)
+{
+    CUgraph graph = NULL;
+    CUstream stream = new_stream();
+    OK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    add(first, stream);
+    add(second, stream);
+    OK(cuStreamEndCapture(stream, &graph));
+    return graph;
+}
+
+CASE(hundred_relaunches)
+{
+    start();
+    CUgraph graph = capture_two(1, 2);
+    CUgraphExec executable = instantiate(graph);
+    OK(cuGraphDestroy(graph));
+    CUstream stream = new_stream();
+    for (int i = 0; i < 100; i++)
+        OK(cuGraphLaunch(executable, stream));
+    OK(cuGraphExecDestroy(executable));
+    expect_all(300);
+}
+
+CASE(explicit_nodes)
+{
+    start();
+    CUgraph graph = new_graph(), clone = NULL;
+    CUgraphNode nodes[4] = {append(graph, NULL, NODE("add", 1))};
+    CUresult (*add_first_version)(CUgraphNode *, CUgraph, const CUgraphNode *, size_t, const void *) =
+        dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuGraphAddKernelNode");
+    OK(add_first_version(&nodes[1], graph, &nodes[0], 1, NODE("add", 2)));
+
+    CUlibrary library = NULL;
+    CUDA_KERNEL_NODE_PARAMS *by_kernel = NODE("add", 3);
+    OK(cuLibraryLoadFromFile(&library, getenv("KERNELS"), NULL, NULL, 0, NULL, NULL, 0));
+    OK(cuLibraryGetKernel(&by_kernel->kern, library, "add"));
+    by_kernel->func = NULL;
+    nodes[2] = append(graph, nodes[1], by_kernel);
+
+    CUgraphNodeParams general = {.type = CU_GRAPH_NODE_TYPE_KERNEL};
+    memcpy(&general.kernel, NODE("add", 4), sizeof general.kernel);
+    OK(cuGraphAddNode(&nodes[3], graph, &nodes[2], NULL, 1, &general));
+    OK(cuGraphClone(&clone, graph));
+    OK(cuGraphDestroy(graph));
+    OK(cuGraphLaunch(instantiate(clone), NULL));
+    expect_all(10);
+}
+
+CASE(child_graphs)
+{
+    start();
+    CUgraph graph = new_graph(), middle = new_graph();
+    append(middle, append_child(middle, NULL, capture_two(1, 2)), NODE("add", 3));
+    CUgraphNode child = append_child(graph, NULL, middle);
+    append(graph, child, NODE("scale", 4));
+    CUgraphExec executable = instantiate(graph);
+    OK(cuGraphLaunch(executable, NULL));
+    middle = new_graph();
+    append(middle, append_child(middle, NULL, capture_two(5, 6)), NODE("scale", 7));
+    OK(cuGraphExecChildGraphNodeSetParams(executable, child, middle));
+    OK(cuGraphDestroy(middle));
+    OK(cuGraphLaunch(executable, NULL));
+    expect_all(((1 + 2 + 3) * 4 + 5 + 6) * 7 * 4);
+}
+
+CASE(node_updates)
+{
+    start();
+    CUgraph graph = new_graph();
+    CUgraphNode first = append(graph, NULL, NODE("add", 1)), second = append(graph, first, NODE("add", 2));
+    CUgraphExec executable = instantiate(graph);
+    OK(cuGraphKernelNodeSetParams(first, NODE("add", 1000)));
+    OK(cuGraphLaunch(executable, NULL));
+    OK(cuGraphExecKernelNodeSetParams(executable, first, NODE("scale", 3)));
+    OK(cuGraphLaunch(executable, NULL));
+
+    CUgraphNodeParams general = {.type = CU_GRAPH_NODE_TYPE_KERNEL};
+    memcpy(&general.kernel, NODE("add", 4), sizeof general.kernel);
+    OK(cuGraphExecNodeSetParams(executable, second, &general));
+    OK(cuGraphNodeSetEnabled(executable, first, 0));
+    OK(cuGraphLaunch(executable, NULL));
+    OK(cuGraphNodeSetEnabled(executable, first, 1));
+    OK(cuGraphLaunch(executable, NULL));
+    expect_all(((1 + 2) * 3 + 2 + 4) * 3 + 4);
+}
+
+CASE(whole_updates)
+{
+    start();
+    CUgraph graph = capture_two(1, 2), other = capture_two(3, 4), longer = capture_two(100, 100);
+    CUgraphExec executable = instantiate(graph);
+    CUgraphExecUpdateResultInfo info;
+    CUgraphNode first = NULL;
+    OK(cuGraphLaunch(executable, NULL));
+    OK(cuGraphExecUpdate(executable, other, &info));
+    OK(cuGraphDestroy(other));
+    OK(cuGraphLaunch(executable, NULL));
+    append(longer, NULL, NODE("add", 100));
+    EQUAL(CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE, cuGraphExecUpdate(executable, longer, &info));
+    OK(cuGraphGetRootNodes(graph, &first, &(size_t){1}));
+    OK(cuGraphExecKernelNodeSetParams(executable, first, NODE("add", 5)));
+    OK(cuGraphLaunch(executable, NULL));
+    expect_all(1 + 2 + 3 + 4 + 5 + 4);
+}
+
+CASE(removed_node)
+{
+    start();
+    CUgraph graph = new_graph();
+    CUgraphNode last = append(graph, append(graph, NULL, NODE("add", 1)), NODE("scale", 2));
+    CUgraphExec executable = instantiate(graph);
+    OK(cuGraphDestroyNode(last));
+    OK(cuGraphLaunch(executable, NULL));
+    expect_all(2);
+}
+
+CASE(device_launchable)
+{
+    start();
+    CUgraphExec executable = NULL;
+    OK(cuGraphInstantiateWithFlags(&executable, capture_two(1, 2),
+                                   CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH));
+    OK(cuGraphLaunch(executable, NULL));
+    expect_all(3);
+}
+
+/* The first probed launch loads code and allocates, which a capture in global mode forbids. */
+CASE(launch_during_capture)
+{
+    start();
+    CUgraph graph = NULL;
+    CUstream captured = new_stream(), other = new_stream();
+    kernel("add");
+    OK(cuStreamBeginCapture(captured, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    add(2, captured);
+    add(1, other);
+    usleep(50000);
+    OK(cuStreamEndCapture(captured, &graph));
+    OK(cuGraphLaunch(instantiate(graph), other));
+    expect_all(3);
+}
