@@ -69,6 +69,18 @@ static void emit_flush(struct emitter *e, const struct ptx_statement *exit)
                            .fragment = e->plan->flush, .statement = exit, .kind = AT_EXIT, .access = -1});
 }
 
+static void emit_with_multiplies(struct emitter *e, const struct ptx_statement *statement)
+{
+    const struct routine *routine = e->routine;
+    struct sunk_multiplies sunk = {0};
+    if (routine->sunk && statement != routine->implicit_return)
+        sunk = routine->sunk[statement - routine->function->statements];
+    for (size_t i = 0; i < COUNT_OF(sunk.arrive) && sunk.arrive[i]; i++)
+        rewrite_instruction(e, sunk.arrive[i]);
+    if (!sunk.has_left)
+        rewrite_instruction(e, statement);
+}
+
 static void emit_probed_instruction(struct emitter *e, const struct ptx_statement *statement,
                                     const struct firing *firings, size_t count)
 {
@@ -86,7 +98,7 @@ static void emit_probed_instruction(struct emitter *e, const struct ptx_statemen
         emit_flush(e, statement);
     else if (passes_frame || (op == PTX_OP_RET && e->routine->needs_frame))
         emit_states(e, STATE_STORE);
-    rewrite_instruction(e, statement);
+    emit_with_multiplies(e, statement);
     if (passes_frame)
         emit_states(e, STATE_LOAD);
     for (size_t i = 0; i < count; i++)

@@ -103,7 +103,8 @@ static bool plan_routines(struct plan *plan, struct error *err)
             return error_set(err, "out of memory");
         if (!sites_match(plan, routine, err))
             return false;
-        plan->may_round_differently |= rounding_may_change(plan, routine);
+        sequences_keep_whole(plan, routine);
+        fusion_preserve(plan, routine);
     }
     return true;
 }

@@ -18,11 +18,18 @@ struct firing {
     enum ptx_space space; /* that the access was matched in */
 };
 
+/* Of one statement; see fusion.c. */
+struct sunk_multiplies {
+    const struct ptx_statement *arrive[2]; /* just before it */
+    bool has_left;
+};
+
 struct routine {
     const struct ptx_function *function;
     const struct ptx_statement *implicit_return; /* where control can run off the end, else NULL */
     size_t first_firing;                         /* firings are in the order of their statements */
     size_t end_firing;
+    struct sunk_multiplies *sunk; /* by statement, or NULL */
     bool needs_frame; /* it, or something that it calls, runs probes */
 };
 
@@ -87,11 +94,10 @@ bool sites_match(struct plan *plan, struct routine *routine, struct error *err);
  * it, which is 0 for all but the first of the accesses that it joins. The caller frees the result. */
 int8_t *merges_predict(const struct plan *plan, const struct ptx_function *function);
 
-/* delicate.c: by statement, whether a branch before or after it would change the kernel's own machine code.
- * The caller frees the result. */
-bool *delicate_find(const struct plan *plan, const struct ptx_function *function);
+/* sequences.c */
+void sequences_keep_whole(struct plan *plan, const struct routine *routine);
 
-/* rounding.c */
-bool rounding_may_change(const struct plan *plan, const struct routine *routine);
+/* fusion.c */
+void fusion_preserve(struct plan *plan, struct routine *routine);
 
 #endif

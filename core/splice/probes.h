@@ -74,8 +74,18 @@ struct fragment {
     struct text text;
     const struct import *imports;
     uint32_t import_count;
-    bool branches;
+    bool splits; /* ends a basic block; see statement_splits */
 };
+
+/* Whether ptxas ends a basic block here. To it, a guard on anything but a pure computation is a branch. */
+static inline bool statement_splits(const struct ptx_statement *statement)
+{
+    if (statement->kind != PTX_INSTRUCTION)
+        return statement->targeted;
+    const struct ptx_op_info *info = &ptx_ops[statement->opcode->op];
+    return info->class == PTX_CLASS_BRANCH || info->class == PTX_CLASS_CALL || info->class == PTX_CLASS_EXIT ||
+           (statement->guard && !(info->effects & PTX_ONLY));
+}
 
 struct code_target {
     uint32_t sm;

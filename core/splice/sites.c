@@ -17,7 +17,6 @@ struct matcher {
     struct plan *plan;
     struct routine *routine;
     int8_t *merges;
-    bool *delicate;
     struct error *err;
 
     const struct ptx_statement *statement;
@@ -112,16 +111,6 @@ static void describe_instruction(struct matcher *m, struct place place, struct s
         describe_access(m, place, site);
 }
 
-static bool is_delicate(struct matcher *m)
-{
-    const struct ptx_function *function = m->routine->function;
-    if (!m->delicate)
-        m->delicate = delicate_find(m->plan, function);
-    m->plan->out_of_memory |= !m->delicate;
-    return m->delicate && m->statement != m->routine->implicit_return &&
-           m->delicate[m->statement - function->statements];
-}
-
 /* The site at `place` on the current statement, which probes that match it share. */
 static struct site *site_at(struct matcher *m, struct place place)
 {
@@ -148,8 +137,6 @@ static struct site *site_at(struct matcher *m, struct place place)
         .ptx_line = m->statement->line,
         .instructions = m->block_instructions,
     };
-    if (place.kind == AT_INSTRUCTION && is_delicate(m))
-        site.flags |= SITE_DELICATE;
     if (place.kind == AT_INSTRUCTION || place.kind == AT_EXIT)
         describe_instruction(m, place, &site);
     if (!buffer_append(sites, &site, sizeof site) || m->plan->out_of_memory) {
@@ -396,6 +383,5 @@ bool sites_match(struct plan *plan, struct routine *routine, struct error *err)
     bool ok = match_body(&m);
     routine->end_firing = BUFFER_COUNT(plan->firings, struct firing);
     free(m.merges);
-    free(m.delicate);
     return ok;
 }

@@ -1,7 +1,8 @@
 /* Puts probes into a kernel's PTX.
  *
  * The passes: reach (what the kernel calls and names, and whether it can be replaced), sites (where each
- * probe fires, and its compiled code there), emit (the text). */
+ * probe fires, and its compiled code there), sequences and fusion (what moves, so that the kernel's own
+ * machine code stays the same), emit (the text). */
 #ifndef NEUTRINO_SPLICE_SPLICE_H
 #define NEUTRINO_SPLICE_SPLICE_H
 

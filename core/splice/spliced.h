@@ -51,7 +51,6 @@ enum site_flag {
     SITE_SIZED_AT_RUN_TIME = 8,
     SITE_BRANCH = 16,
     SITE_CONDITIONAL = 32,
-    SITE_DELICATE = 64, /* a branch here would change the kernel's own code; see delicate.c */
 };
 
 /* Names are offsets into the kernel's strings, where 0 is the empty string. */

@@ -76,7 +76,7 @@ struct verifier {
     struct buffer jumps; /* struct jump: those seen so far that have not landed */
     struct buffer imports;
     bool pure;
-    bool branches;
+    bool splits;
     bool failed;
     struct error *err;
 };
@@ -205,7 +205,6 @@ static void check_branch(struct verifier *v)
     else
         buffer_append(&v->jumps, &(struct jump){v->statement, v->function->statements + target->index},
                       sizeof(struct jump));
-    v->branches = true;
 }
 
 static void check_effect(struct verifier *v)
@@ -254,6 +253,7 @@ static void check_instruction(struct verifier *v)
     unsigned effects = ptx_ops[statement->opcode->op].effects;
     if ((effects & PTX_CARRY) || ptx_has_modifier(statement->opcode, "cc"))
         reject(v, "uses the carry flag, which belongs to the kernel");
+    v->splits |= statement_splits(statement);
     if (statement->guard)
         check_name(v, statement->guard);
     ptx_walk_operands(statement, check_name, v);
@@ -348,7 +348,7 @@ const struct fragment *fragment_verify(struct probe_set *set, const char *text, 
             .text = {arena_string(&set->arena, text_of(text)), strlen(text)},
             .imports = arena_copy(&set->arena, v.imports.data, v.imports.length),
             .import_count = (uint32_t)BUFFER_COUNT(v.imports, struct import),
-            .branches = v.branches,
+            .splits = v.splits,
         };
         if (fragment.text.at && fragment.imports)
             kept = arena_copy(&set->arena, &fragment, sizeof fragment);

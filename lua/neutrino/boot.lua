@@ -17,6 +17,7 @@ table.insert(package.loaders, 1, function(name)
   end
 end)
 package.path = "/usr/share/lua/5.1/?.lua;" .. package.path
+require "neutrino.luajit_fixes"
 
 for index = 4, select("#", ...) do
   ffi.cdef((("\n" .. select(index, ...)):gsub("\n#[^\n]*", "\n")))

@@ -241,9 +241,5 @@ for name, fn in pairs(nt) do
 end
 
 return setmetatable(nt, {
-  __index = function(_, name)
-    local message = ("nt has no %s; docs/lua-api.md lists what it has"):format(mistake.show(name))
-    -- In a probe's body, the compiler knows the line.
-    return scripts.current and mistake.raise("%s", message) or error(message, 0)
-  end,
+  __index = function(_, name) mistake.raise("nt has no %s; docs/lua-api.md lists what it has", mistake.show(name)) end,
 })

@@ -69,7 +69,6 @@ site.FACTS = setmetatable({
   inputs = text "inputs",
   outputs = text "outputs",
   guarded = function(record) return has(record, "SITE_GUARDED") end,
-  delicate = function(record) return has(record, "SITE_DELICATE") end,
   conditional = function(record) return has(record, "SITE_CONDITIONAL") end,
   sized_at_run_time = function(record) return has(record, "SITE_SIZED_AT_RUN_TIME") end,
 }, { __index = PUBLIC })

@@ -15,7 +15,7 @@ end
 --- Machine instructions are 16 bytes each, and padded with up to 256 bytes.
 local function instructions(cubin)
   local counts = {}
-  for name, size in shell.check({ "readelf", "-SW", cubin }):gmatch "%.text%.(%S+)%s+PROGBITS%s+%x+%s+%x+%s+(%x+)" do
+  for name, size in shell.check({ "readelf", "-SW", cubin }):gmatch " %.text%.(%S+)%s+PROGBITS%s+%x+%s+%x+%s+(%x+)" do
     counts[name] = tonumber(size, 16) / 16
   end
   return counts

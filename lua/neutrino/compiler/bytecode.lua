@@ -71,7 +71,7 @@ local function decode_instruction(fn, pc)
     is_slot = mode == MODE.slot,
     constant = constant_of(fn, mode, d),
     target = pc + 1 + d - 0x8000,
-    writes = bit.band(modes, 7) == 1 or name == "CALL" or name == "CALLM",
+    writes = bit.band(modes, 7) == 1 or (name == "CALL" or name == "CALLM") and bit.rshift(word, 24) ~= 1,
     line = util.funcinfo(fn, pc).currentline,
   }
 end

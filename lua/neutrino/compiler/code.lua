@@ -1,5 +1,5 @@
 --- The PTX of one fragment as it is built.
---- It is straight-line code that assigns each register once, so equal computations are shared as they are asked for,
+--- It branches only round its writes and assigns each register once, so equal computations are shared as they are asked for,
 --- and those that nothing needs are dropped at the end.
 local logic = require "neutrino.compiler.logic"
 
@@ -134,9 +134,10 @@ end
 --- Runs `body` behind a branch that only the lanes of `condition` pass, and then brings the warp together again.
 --- ptxas moves no work out of such a block, so the registers that it needs are free elsewhere. Nothing computed
 --- inside can be used after it.
----@param condition nt.Bool
+---@param condition nt.Condition
 ---@param body fun()
-function Code:behind_branch(condition, body)
+function Code:only_where(condition, body)
+  if type(condition) == "boolean" then return condition and body() end
   local everyone = not self.branched and self:compute("r", "activemask.b32")
   local known, predicates = self.known, self.predicates
   self.labels = self.labels + 1

@@ -19,18 +19,17 @@ local Register = {}
 ---@field assigned nt.Register[]
 ---@field calls nt.Frame[]
 ---@field steps integer
----@field may_branch fun(): boolean
 ---@field missing string? The last field of `op` that this site lacked.
 local Context = { Register = Register }
 Context.__index = Context
 
 ---@param target { sm: integer, version: integer }
----@param read nt.SiteFacts
+---@param guarded boolean Whether some active lanes may not fire.
 ---@param freezer nt.Freezer
 ---@return nt.Context
-function Context.new(target, read, freezer)
+function Context.new(target, guarded, freezer)
   local code = Code.new(target.sm, target.version)
-  local fire = not read "guarded" or code.logic:atom("%nt_fire", true)
+  local fire = not guarded or code.logic:atom("%nt_fire", true)
   return setmetatable({
     code = code,
     fire = fire,
@@ -41,7 +40,6 @@ function Context.new(target, read, freezer)
     assigned = {},
     calls = {},
     steps = 0,
-    may_branch = function() return not read "delicate" end,
   }, Context)
 end
 
@@ -69,14 +67,6 @@ function Context:assign(captured, name, new)
   local old = self:read(captured)
   if self.registers[captured] == nil then self.assigned[#self.assigned + 1] = captured end
   self.registers[captured] = value.select(self.code, self.path, new, old)
-end
-
---- Has `body` write code for the lanes of `condition`, which it is given unless a branch has left only those.
----@param condition nt.Condition
----@param body fun(condition: nt.Condition)
-function Context:only_where(condition, body)
-  if type(condition) == "boolean" or not self.may_branch() then return body(condition) end
-  self.code:behind_branch(condition, function() body(true) end)
 end
 
 ---@param name string

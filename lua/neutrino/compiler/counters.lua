@@ -19,20 +19,19 @@ local FULL = 2 ^ 32 - 2 ^ 16
 
 ---@alias nt.Amounts table<nt.Field, nt.Number>
 
---- Has each lane of `condition` add `amounts` to this SM's shard.
+--- Has each lane add `amounts` to this SM's shard.
 ---@param code nt.Code
 ---@param map nt.Map
 ---@param amounts nt.Amounts
----@param condition nt.Condition
 ---@param overflowed nt.Condition
-local function add_to_shard(code, map, amounts, condition, overflowed)
+local function add_to_shard(code, map, amounts, overflowed)
   local region = layout.regions(map)
   local shards = "%nt_span" .. region
   local index = code:compute("r", "and.b32", warp.sm(code).register, code:compute("r", "sub.u32", shards, 1))
   if map.per == "site" then
     index = code:compute("r", "mad.lo.u32", code:compute("r", "sub.u32", "%nt_site", 1), shards, index)
   end
-  local guard, address = writes.slot(code, region, map.stride, index, condition)
+  local guard, address = writes.slot(code, region, map.stride, index, true)
   for _, field in ipairs(map.fields) do
     local amount, is_float = amounts[field], field.type.kind == "f"
     if amount ~= nil and amount ~= 0 then
@@ -52,7 +51,7 @@ local function add_to_shard(code, map, amounts, condition, overflowed)
     end
   end
   if overflowed then
-    guard = writes.slot(code, region, map.stride, index, code.logic:both(condition, overflowed))
+    guard = writes.slot(code, region, map.stride, index, overflowed)
     code:line(("@%s st.global.b32 [%s], %s;"):format(guard, address, code:compute("r", "mov.b32", 1)))
   end
 end
@@ -91,10 +90,7 @@ local function add_to_memory(context, map, amounts, overflowed)
       sums[field] = integer.add(code, sums[field], integer.select(code, large, amounts[field], 0))
     end
   end
-  context:only_where(
-    logic:both(adding, logic:either(first, large)),
-    function(condition) add_to_shard(code, map, sums, condition, overflowed) end
-  )
+  code:only_where(logic:both(adding, logic:either(first, large)), function() add_to_shard(code, map, sums, overflowed) end)
 end
 
 ---@param context nt.Context

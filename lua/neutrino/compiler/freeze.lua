@@ -16,7 +16,7 @@ for _, name in ipairs { "bit", "math", "string", "table", "io", "os", "debug", "
   end
 end
 for name, value in pairs(_G) do
-  if type(value) == "function" and not bytecode.is_lua(value) then freeze.opaque[value] = name end
+  if type(value) == "function" then freeze.opaque[value] = name end
 end
 
 ---@class nt.Closure: nt.Prototype

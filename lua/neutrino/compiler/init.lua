@@ -81,7 +81,7 @@ end
 ---@param target nt.Target
 ---@return any fragment
 function Compiler:translate(probe, read, target)
-  local context = Context.new(target, read, self.freezer)
+  local context = Context.new(target, read "guarded", self.freezer)
   local ok, result = pcall(function()
     interpreter.call(context, probe.body, { n = 1, op.new(context, read, probe.after) })
     local text = context:finish()
@@ -129,7 +129,7 @@ end
 function Compiler:flush(used, target)
   local key = target.sm .. " " .. table.concat(used, " ") .. " "
   if not self.flushes[key] then
-    local context = Context.new(target, function(fact) return fact == "guarded" end, self.freezer)
+    local context = Context.new(target, true, self.freezer)
     for _, map in ipairs(self.maps) do
       if map.kind == "counter" then
         counters.flush(context, map, function(state) return key:find(state .. " ", 1, true) ~= nil end)
@@ -141,20 +141,22 @@ function Compiler:flush(used, target)
   return self.flushes[key].fragment
 end
 
---- A name that is not defined is a mistake even on a branch that no sample takes.
+--- A name that is not defined, or that `nt` lacks, is a mistake even on a branch that no sample takes.
 ---@param closure nt.Closure
-local function check_globals(closure)
-  for _, instruction in ipairs(closure.code) do
-    if instruction.op == "GGET" and closure.globals[instruction.constant] == nil then
-      error(("%s:%d: '%s' is not defined"):format(closure.source, instruction.line, instruction.constant), 0)
-    end
+local function check_names(closure)
+  for pc, instruction in ipairs(closure.code) do
+    local name, previous, problem = instruction.constant, closure.code[pc - 1], nil
+    if instruction.op == "GGET" and closure.globals[name] == nil then problem = ("'%s' is not defined"):format(name) end
+    local indexed = instruction.op == "TGETS" and previous and previous.op == "UGET" and previous.a == instruction.b and closure.upvalues[previous.d]
+    if indexed and freeze.opaque[indexed] == "nt" and rawget(indexed, name) == nil then problem = ("nt has no '%s'"):format(name) end
+    if problem then error(("%s:%d: %s"):format(closure.source, instruction.line, problem), 0) end
   end
 end
 
 --- Compiles every probe for made-up sites of each kind that it names, and raises its first mistake.
 function Compiler:check()
   for _, probe in ipairs(self.probes) do
-    if not freeze.opaque[probe.body] then check_globals(self.freezer:closure(probe.body)) end
+    if not freeze.opaque[probe.body] then check_names(self.freezer:closure(probe.body)) end
     for _, variants in ipairs(samples.of(probe.sites)) do
       local compiled, mistake = false, nil
       for _, facts in ipairs(variants) do

@@ -176,7 +176,7 @@ function integer.mul(code, a, b)
   local low, high = sound(math.min(unpack(corners)), math.max(unpack(corners)))
   local type, bits = common_type(a, b)
   if bits == 64 or width(low, high) == 32 then return wrapping(code, "mul.lo.s", a, b, low, high) end
-  local register = code:compute("d", "mul.wide." .. type, a.register, operand(code, b, 32))
+  local register = code:compute("d", "mul.wide." .. type, operand(code, a, 32), operand(code, b, 32))
   return integer.new(register, 64, low, high, integer.uniform(a, b))
 end
 

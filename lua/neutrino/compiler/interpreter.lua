@@ -1,8 +1,8 @@
 --- Runs a probe's bytecode at compile time, on values that stand for what the device will compute.
 ---
---- The result has no branches. Where a condition is known only at run time, both arms are followed, each with the
+--- The body's own branches disappear. Where a condition is known only at run time, both arms are followed, each with the
 --- condition under which a lane takes it; where they meet, their variables are merged with selects. Effects are
---- guarded by that condition. The warp therefore leaves a probe exactly as it entered. Paths advance in the order of
+--- guarded by that condition. The warp therefore stays together for its votes and shuffles. Paths advance in the order of
 --- the bytecode, so every path that reaches an instruction has merged before it runs, and loops simply unroll.
 local bytecode = require "neutrino.compiler.bytecode"
 local freeze = require "neutrino.compiler.freeze"
@@ -20,7 +20,6 @@ local MOST_STEPS, DEEPEST_CALL = 1000000, 64
 ---@class nt.Path
 ---@field slots table<integer, any>
 ---@field condition nt.Condition
----@field live integer Slots from here up hold nothing that is used again.
 
 ---@class nt.Frame
 ---@field context nt.Context
@@ -87,8 +86,8 @@ function Frame:send(pc, path)
   end
   local either = code.logic:either(path.condition, other.condition)
   local came_this_way = code.logic:assuming(path.condition, either)
-  other.condition, other.live = either, math.min(other.live, path.live)
-  for slot = 0, other.live - 1 do
+  other.condition = either
+  for slot = 0, self.closure.slots - 1 do
     other.slots[slot] = value.select(code, came_this_way, path.slots[slot], other.slots[slot])
   end
 end
@@ -96,9 +95,8 @@ end
 --- Sends the lanes in which `condition` holds along a jump, and keeps the rest on the current path.
 ---@param condition nt.Condition
 ---@param jump nt.Instruction
----@param live integer?
 ---@param copy { slot: integer, value: any }? Set in the lanes that jump.
-function Frame:branch(condition, jump, live, copy)
+function Frame:branch(condition, jump, copy)
   local context, logic = self.context, self.context.code.logic
   local jumping = logic:both(context.path, condition)
   if not jumping then return end
@@ -111,7 +109,7 @@ function Frame:branch(condition, jump, live, copy)
     end
   end
   if copy then slots[copy.slot] = copy.value end
-  self:send(jump.target, { slots = slots, condition = jumping, live = live or self.closure.slots })
+  self:send(jump.target, { slots = slots, condition = jumping })
 end
 
 ---@param list nt.List
@@ -140,7 +138,7 @@ function Frame:call(fn, arguments) return interpreter.call(self.context, fn, arg
 function Frame:resume()
   if self.context.path then
     if next(self.waiting) == nil then return true end
-    self:send(self.pc, { slots = self.slots, condition = self.context.path, live = self.closure.slots })
+    self:send(self.pc, { slots = self.slots, condition = self.context.path })
   end
   local earliest
   for pc in pairs(self.waiting) do

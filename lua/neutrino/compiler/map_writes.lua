@@ -59,25 +59,12 @@ local function origin(code, thread)
   return code:compute("d", "mov.b64", ("{%s, %s}"):format(warp.block(code).register, place))
 end
 
---- This SM's shard of a log, and the guard and address of its cursor.
----@param code nt.Code
----@param map nt.Map
----@param condition nt.Condition
----@return string shard, string guard, string address
-local function cursor_of(code, map, condition)
-  local cursors = layout.regions(map)
-  local shard =
-    code:compute("r", "and.b32", warp.sm(code).register, code:compute("r", "sub.u32", "%nt_limit" .. cursors, 1))
-  return shard, slot(code, cursors, layout.CURSOR_STRIDE, shard, condition)
-end
-
 ---@param code nt.Code
 ---@param map nt.Map
 ---@param given table<nt.Field, any>
 ---@param index string
----@param condition nt.Condition
-local function write_record(code, map, given, index, condition)
-  local saves, address = slot(code, select(2, layout.regions(map)), map.stride, index, condition)
+local function write_record(code, map, given, index)
+  local saves, address = slot(code, select(2, layout.regions(map)), map.stride, index, true)
   for _, field in ipairs(map.fields) do
     if given[field] == nil then error(("%s of log '%s' needs a number, got nil"):format(named(field), map.name), 0) end
     local register = value.register(code, given[field], field.type, named(field))
@@ -98,18 +85,16 @@ end
 function writes.append(context, map, record)
   local code, given = context.code, given_fields(context, map, record)
   local capacity = "%nt_span" .. select(2, layout.regions(map))
-  context:only_where(context.path, function(saving)
-    local shard, guard, cursor = cursor_of(code, map, saving)
+  code:only_where(context.path, function()
+    local cursors = layout.regions(map)
+    local shard = code:compute("r", "and.b32", warp.sm(code).register, code:compute("r", "sub.u32", "%nt_limit" .. cursors, 1))
+    local guard, cursor = slot(code, cursors, layout.CURSOR_STRIDE, shard, true)
     local position = code:guarded("r", guard, "atom.global.add.u32", "[" .. cursor .. "]", 1)
-    local _, wraps = cursor_of(code, map, code.logic:both(saving, code:test(false, "setp.eq.u32", position, -1)))
+    local wraps = slot(code, cursors, layout.CURSOR_STRIDE, shard, code:test(false, "setp.eq.u32", position, -1))
     code:line(("@%s red.global.inc.u32 [%s+%d], -1;"):format(wraps, cursor, layout.WRAPS_OFFSET))
-    local fits = code:test(false, "setp.lt.u32", position, capacity)
-    context:only_where(
-      code.logic:both(saving, fits),
-      function(writing)
-        write_record(code, map, given, code:compute("r", "mad.lo.u32", shard, capacity, position), writing)
-      end
-    )
+    code:only_where(code:test(false, "setp.lt.u32", position, capacity), function()
+      write_record(code, map, given, code:compute("r", "mad.lo.u32", shard, capacity, position))
+    end)
   end)
 end
 

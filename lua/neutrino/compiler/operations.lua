@@ -151,7 +151,7 @@ local function jump_if(frame, holds, negated, copy)
   local jump = frame.closure.code[frame.pc]
   frame.pc = frame.pc + 1
   if negated then holds = frame.context.code.logic:opposite(holds) end
-  frame:branch(holds, jump, jump.a, copy)
+  frame:branch(holds, jump, copy)
 end
 
 for names, test in pairs {
@@ -194,7 +194,7 @@ end)
 
 doing(
   "JMP UCLO",
-  function(frame, instruction) frame:branch(true, instruction, instruction.op == "JMP" and instruction.a or nil) end
+  function(frame, instruction) frame:branch(true, instruction) end
 )
 
 -- Loops

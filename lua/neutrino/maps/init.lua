@@ -84,7 +84,12 @@ local function class(kind, on_device, on_host)
     freeze.opaque[method], names[#names + 1] = kind .. ":" .. name, name
   end
   table.sort(names)
-  freeze.opaque[metatable], metatable.method_names = kind, table.concat(names, ", ")
+  freeze.opaque[metatable] = kind
+  setmetatable(methods, {
+    __index = function(_, name)
+      if name ~= "per" then mistake.raise("a %s has no method %s; it has %s", kind, mistake.show(name), table.concat(names, ", ")) end
+    end,
+  })
   return metatable
 end
 
