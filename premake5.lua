@@ -124,3 +124,6 @@ links { "engine", "ptx", "base", "m" }
 
 component("describe_image", "ConsoleApp", build .. "/spec", { "spec/image/describe.c" })
 links { "image", "base", "elf", "zstd", "lz4" }
+
+component("time_splice", "ConsoleApp", build .. "/spec", { "spec/bench/time_splice.c" })
+links(probing_libraries)

@@ -1,6 +1,7 @@
-/* ptxas fuses a multiply with the add that uses it, which changes the last bit of the result, but only within a basic
- * block; and a probe that writes to a map ends one. A multiply that such a probe would part from its add is therefore
- * moved down to that add. Where it cannot be, or a probe reads the product, the kernel is flagged. */
+/* ptxas fuses a multiply with the add that uses it, which changes the last bit of the result, but only within
+ * a basic block; and a probe that writes to a map ends one. A multiply that such a probe would part from its
+ * add is therefore moved down to that add. Where it cannot be, or a probe reads the product, the kernel is
+ * flagged. */
 #include "splice/plan.h"
 
 #include <stdlib.h>
@@ -29,7 +30,8 @@ struct scan {
 static bool reads(const struct firing *firing, enum import_family narrow)
 {
     for (uint32_t i = 0; i < firing->fragment->import_count; i++)
-        if (firing->fragment->imports[i].family == narrow || firing->fragment->imports[i].family == narrow + 1)
+        if (firing->fragment->imports[i].family == narrow ||
+            firing->fragment->imports[i].family == narrow + 1)
             return true;
     return false;
 }
@@ -44,16 +46,19 @@ static bool can_sink(const struct scan *scan, const struct product *product)
 {
     const struct ptx_statement *multiply = &scan->routine->function->statements[product->multiply - 1];
     for (int i = 1; i < 3; i++)
-        if (multiply->operands[i].kind == PTX_OPERAND_REGISTER && scan->registers[multiply->operands[i].index].written > product->multiply)
+        if (multiply->operands[i].kind == PTX_OPERAND_REGISTER &&
+            scan->registers[multiply->operands[i].index].written > product->multiply)
             return false;
-    return !product->used && !product->observed && !multiply->guard && product->scope == scan->scopes[scan->depth];
+    return !product->used && !product->observed && !multiply->guard &&
+           product->scope == scan->scopes[scan->depth];
 }
 
 static void sink(struct scan *scan, struct product *product)
 {
     struct routine *routine = scan->routine;
     if (!routine->sunk)
-        routine->sunk = arena_alloc(&scan->plan->arena, routine->function->statement_count * sizeof *routine->sunk);
+        routine->sunk =
+            arena_alloc(&scan->plan->arena, routine->function->statement_count * sizeof *routine->sunk);
     if (!routine->sunk) {
         scan->plan->out_of_memory = true;
         return;
@@ -70,7 +75,8 @@ static void keep_fused(struct scan *scan, const struct ptx_statement *add, bool 
 {
     struct product *products[] = {product_in(scan, &add->operands[1]), product_in(scan, &add->operands[2])};
     bool reversed = products[0] && products[1] && products[0]->multiply > products[1]->multiply;
-    bool parted = (products[0] && products[0]->splits != scan->splits) || (products[1] && products[1]->splits != scan->splits);
+    bool parted = (products[0] && products[0]->splits != scan->splits) ||
+                  (products[1] && products[1]->splits != scan->splits);
     for (int i = 0; i < 2; i++) {
         struct product *product = products[i ^ reversed];
         if (product && parted && !inputs_read && can_sink(scan, product))
@@ -94,7 +100,8 @@ static void note_write(void *context, const struct ptx_operand *operand)
         scan->registers[operand->index] = (struct product){.written = scan->position};
 }
 
-static void scan_instruction(struct scan *scan, const struct ptx_statement *statement, const struct firing *firings, size_t count)
+static void scan_instruction(struct scan *scan, const struct ptx_statement *statement,
+                             const struct firing *firings, size_t count)
 {
     bool inputs_read = false, outputs_read = false, splits_after = false;
     for (const struct firing *firing = firings; firing < firings + count; firing++) {
@@ -103,14 +110,16 @@ static void scan_instruction(struct scan *scan, const struct ptx_statement *stat
         scan->splits += firing->fragment->splits && !firing->after;
         splits_after |= firing->fragment->splits && firing->after;
     }
-    bool fusable = statement->operand_count == 3 && statement->operands[0].kind == PTX_OPERAND_REGISTER && ptx_may_fuse(statement->opcode);
+    bool fusable = statement->operand_count == 3 && statement->operands[0].kind == PTX_OPERAND_REGISTER &&
+                   ptx_may_fuse(statement->opcode);
     if (fusable && statement->opcode->op != PTX_OP_MUL)
         keep_fused(scan, statement, inputs_read);
     ptx_walk_operands(statement, note_use, scan);
     if (ptx_destination(statement))
         ptx_walk_operand(ptx_destination(statement), note_write, scan);
     if (fusable && statement->opcode->op == PTX_OP_MUL)
-        scan->registers[statement->operands[0].index] = (struct product){scan->position, scan->position, scan->scopes[scan->depth], scan->splits, false, outputs_read};
+        scan->registers[statement->operands[0].index] = (struct product){
+            scan->position, scan->position, scan->scopes[scan->depth], scan->splits, false, outputs_read};
     scan->splits += splits_after;
 }
 
@@ -140,10 +149,12 @@ void fusion_preserve(struct plan *plan, struct routine *routine)
     const struct firing *firings = BUFFER_ITEMS(plan->firings, struct firing);
     bool suspect = false;
     for (size_t i = routine->first_firing; !suspect && i < routine->end_firing; i++)
-        suspect = firings[i].fragment->splits || reads(&firings[i], IMPORT_INPUT32) || reads(&firings[i], IMPORT_OUTPUT32);
+        suspect = firings[i].fragment->splits || reads(&firings[i], IMPORT_INPUT32) ||
+                  reads(&firings[i], IMPORT_OUTPUT32);
     if (!suspect || plan->options->no_fused_multiply_add || plan->module->debug)
         return;
-    struct scan scan = {plan, routine, .registers = calloc(routine->function->register_count + 1, sizeof *scan.registers)};
+    struct scan scan = {plan, routine,
+                        .registers = calloc(routine->function->register_count + 1, sizeof *scan.registers)};
     if (scan.registers)
         scan_function(&scan, firings + routine->first_firing, firings + routine->end_firing);
     plan->out_of_memory |= !scan.registers;

@@ -30,7 +30,7 @@ struct routine {
     size_t first_firing;                         /* firings are in the order of their statements */
     size_t end_firing;
     struct sunk_multiplies *sunk; /* by statement, or NULL */
-    bool needs_frame; /* it, or something that it calls, runs probes */
+    bool needs_frame;             /* it, or something that it calls, runs probes */
 };
 
 /* A module variable that the probed kernel reaches at the original's address. */

@@ -83,8 +83,8 @@ static inline bool statement_splits(const struct ptx_statement *statement)
     if (statement->kind != PTX_INSTRUCTION)
         return statement->targeted;
     const struct ptx_op_info *info = &ptx_ops[statement->opcode->op];
-    return info->class == PTX_CLASS_BRANCH || info->class == PTX_CLASS_CALL || info->class == PTX_CLASS_EXIT ||
-           (statement->guard && !(info->effects & PTX_ONLY));
+    return info->class == PTX_CLASS_BRANCH || info->class == PTX_CLASS_CALL ||
+           info->class == PTX_CLASS_EXIT || (statement->guard && !(info->effects & PTX_ONLY));
 }
 
 struct code_target {

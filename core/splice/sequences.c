@@ -1,13 +1,14 @@
 /* Runs of instructions that must stay in one basic block:
  *  - from wgmma.fence to the commit, where a branch makes ptxas add fences and serialise the multiplications;
  *  - from the first argument of a call to its last result, as PTX requires.
- * If a probe would split one, the probes in it move to its two ends, in order. Only those that read nothing of their
- * instruction can; any others stay. */
+ * If a probe would split one, the probes in it move to its two ends, in order. Only those that read nothing
+ * of their instruction can; any others stay. */
 #include "splice/plan.h"
 
 struct sequence {
     const struct ptx_statement *first;
-    const struct ptx_statement *pivot; /* probes that fire before it go to the front, and the rest to the back */
+    const struct ptx_statement
+        *pivot; /* probes that fire before it go to the front, and the rest to the back */
     const struct ptx_statement *last;
 };
 
@@ -24,13 +25,16 @@ static bool is_movable(const struct firing *firing)
 static void clear_sequence(struct sequence sequence, struct firing *firings, const struct firing *end)
 {
     bool splits = false;
-    for (const struct firing *firing = firings; firing < end && firing->statement <= sequence.last; firing++) {
+    for (const struct firing *firing = firings; firing < end && firing->statement <= sequence.last;
+         firing++) {
         if (!is_movable(firing))
             return;
         splits |= firing->fragment->splits;
     }
-    for (struct firing *firing = firings; splits && firing < end && firing->statement <= sequence.last; firing++) {
-        bool to_front = firing->statement < sequence.pivot || (firing->statement == sequence.pivot && !firing->after);
+    for (struct firing *firing = firings; splits && firing < end && firing->statement <= sequence.last;
+         firing++) {
+        bool to_front =
+            firing->statement < sequence.pivot || (firing->statement == sequence.pivot && !firing->after);
         *firing = (struct firing){
             .fragment = firing->fragment,
             .statement = to_front ? sequence.first : sequence.last,
@@ -44,13 +48,16 @@ static void clear_sequence(struct sequence sequence, struct firing *firings, con
 
 static bool is_wgmma(const struct ptx_statement *statement, const char *kind)
 {
-    return statement->opcode && statement->opcode->op == PTX_OP_WGMMA && ptx_has_modifier(statement->opcode, kind);
+    return statement->opcode && statement->opcode->op == PTX_OP_WGMMA &&
+           ptx_has_modifier(statement->opcode, kind);
 }
 
-static bool find_wgmma(const struct ptx_statement *fence, const struct ptx_statement *end, struct sequence *sequence)
+static bool find_wgmma(const struct ptx_statement *fence, const struct ptx_statement *end,
+                       struct sequence *sequence)
 {
     *sequence = (struct sequence){.first = fence};
-    for (const struct ptx_statement *statement = fence + 1; statement < end && !statement_splits(statement); statement++) {
+    for (const struct ptx_statement *statement = fence + 1; statement < end && !statement_splits(statement);
+         statement++) {
         if (!sequence->pivot && is_wgmma(statement, "mma_async"))
             sequence->pivot = statement;
         sequence->last = statement;
@@ -62,10 +69,12 @@ static bool find_wgmma(const struct ptx_statement *fence, const struct ptx_state
 
 static bool moves_parameter(const struct ptx_statement *statement, enum ptx_op op)
 {
-    return statement->opcode && statement->opcode->op == op && statement->opcode->spaces[0] == PTX_SPACE_PARAM;
+    return statement->opcode && statement->opcode->op == op &&
+           statement->opcode->spaces[0] == PTX_SPACE_PARAM;
 }
 
-static struct sequence find_call(const struct ptx_statement *start, const struct ptx_statement *call, const struct ptx_statement *end)
+static struct sequence find_call(const struct ptx_statement *start, const struct ptx_statement *call,
+                                 const struct ptx_statement *end)
 {
     struct sequence sequence = {call, call, call};
     for (const struct ptx_statement *statement = call; statement-- > start;) {
@@ -87,7 +96,8 @@ void sequences_keep_whole(struct plan *plan, const struct routine *routine)
     const struct firing *last_firing = BUFFER_ITEMS(plan->firings, struct firing) + routine->end_firing;
     while (last_firing > firing && last_firing[-1].statement == routine->implicit_return)
         last_firing--;
-    for (const struct ptx_statement *statement = start; statement < end && firing < last_firing; statement++) {
+    for (const struct ptx_statement *statement = start; statement < end && firing < last_firing;
+         statement++) {
         struct sequence sequence;
         if (statement->opcode && statement->opcode->op == PTX_OP_CALL)
             sequence = find_call(start, statement, end);

@@ -23,7 +23,14 @@ describe("a wrong call gets one line and status 2:", function()
     ["unknown command 'rnu'; did you mean 'run'?"] = { "rnu" },
     ["--device must be auto, gpu, cpu"] = { "run", "--device", "tpu", "--", "true" },
     ["--launch needs a number from 1 or a range"] = { "run", "--launch", "5-2", "--", "true" },
-    ["--set pages: no script has that parameter; there are dmat.page, dmat.time"] = { "run", "dmat", "--set", "pages=1", "--", "true" },
+    ["--set pages: no script has that parameter; there are dmat.page, dmat.time"] = {
+      "run",
+      "dmat",
+      "--set",
+      "pages=1",
+      "--",
+      "true",
+    },
     ["--set page: expected a number, got 'big'"] = { "run", "dmat", "--set", "page=big", "--", "true" },
     ["time must be thread or global"] = { "run", "dmat", "--set", "time=wall", "--", "true" },
     ["cannot read absent.ptx: No such file or directory"] = { "splice", "dmat", "absent.ptx" },
@@ -40,8 +47,15 @@ end)
 
 describe("neutrino run", function()
   it("leaves stdin, stdout and the exit status to the program", function()
-    local outcome = neutrino.run({ neutrino.script 'print "loading"' }, { "sh", "-c", "cat; exit 42" }, { stdin = "as it was\n" })
-    assert.same({ 42, "as it was\n", 42, true }, { outcome.status, outcome.stdout, outcome.summary.exit_status, outcome.summary.complete })
+    local outcome = neutrino.run(
+      { neutrino.script 'print "loading"' },
+      { "sh", "-c", "cat; exit 42" },
+      { stdin = "as it was\n" }
+    )
+    assert.same(
+      { 42, "as it was\n", 42, true },
+      { outcome.status, outcome.stdout, outcome.summary.exit_status, outcome.summary.complete }
+    )
     assert.equal(128 + 9, neutrino.run({}, { "sh", "-c", "kill -9 $$" }).status)
   end)
 
@@ -69,7 +83,10 @@ describe("neutrino run", function()
     assert.equal(2, (neutrino.command { "run", "-o", folder, "--force", "--", "./absent" }))
     assert.equal(3, #shell.glob(folder .. "/plots/*"))
     assert.equal(0, (neutrino.command { "run", "-o", folder, "--force", "--", "true" }))
-    assert.same({ { folder .. "/plots/mine.png" }, {} }, { shell.glob(folder .. "/plots/*"), dkjson.decode(shell.read(folder .. "/summary.json")).kernels })
+    assert.same(
+      { { folder .. "/plots/mine.png" }, {} },
+      { shell.glob(folder .. "/plots/*"), dkjson.decode(shell.read(folder .. "/summary.json")).kernels }
+    )
   end)
 
   it("takes the original Neutrino's spelling", function()
@@ -84,7 +101,10 @@ describe("the other commands", function()
     local folder = kernels.probe("gmem_bytes", kernels.write "ld.global.u32 %r2, [%pa]; ret;").folder
     shell.check { "mv", folder, folder .. " moved" }
     assert.matches("\nkernel +1 +1 .* 128 B", (select(2, neutrino.command { "show", folder .. " moved" })))
-    assert.equal(shell.read(folder .. " moved/summary.json"), (select(2, neutrino.command { "show", folder .. " moved", "--json" })))
+    assert.equal(
+      shell.read(folder .. " moved/summary.json"),
+      (select(2, neutrino.command { "show", folder .. " moved", "--json" }))
+    )
   end)
 
   it("list and explain the bundled probes", function()
@@ -99,7 +119,25 @@ describe("the other commands", function()
 
   it("splice only the chosen kernels, into a file", function()
     local output = shell.scratch "splice" .. "/out.ptx"
-    assert.equal(0, (neutrino.command { "splice", "dmat", "spec/corpus/nvcc_signatures_sm80.ptx", "-k", "scale", "--exclude", "rows", "-o", output }))
-    assert.same({ "scale", 1 }, { shell.read(output):match "%.entry (%w+)", (select(2, shell.read(output):gsub("%.entry", ""))) })
+    assert.equal(
+      0,
+      (
+        neutrino.command {
+          "splice",
+          "dmat",
+          "spec/corpus/nvcc_signatures_sm80.ptx",
+          "-k",
+          "scale",
+          "--exclude",
+          "rows",
+          "-o",
+          output,
+        }
+      )
+    )
+    assert.same(
+      { "scale", 1 },
+      { shell.read(output):match "%.entry (%w+)", (select(2, shell.read(output):gsub("%.entry", ""))) }
+    )
   end)
 end)

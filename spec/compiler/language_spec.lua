@@ -36,13 +36,25 @@ local CASES = {
   { 'return op.opcode:match "u(%d+)$" == "32" and #("%s!"):format(op.space) + lane or 0', { 7, 8, 9, 10 } },
   { 'local name = lane % 2 == 0 and "even" or "odd" return name == "odd" and 1 or 0', { 0, 1, 0, 1 } },
   { "local n = 0 for i = 10, 1, -3 do if i > lane * 3 then n = n + i end end return n", { 22, 21, 17, 10 } },
-  { "local n, i = lane, 0 while i < 3 do n, i = n * 2, i + 1 end repeat n = n + 1 until true return n", { 1, 9, 17, 25 } },
-  { "local n = 0 for i = 1, 3 do if i == lane then goto next end n = n + i ::next:: end return n", { 6, 5, 4, 3 } },
+  {
+    "local n, i = lane, 0 while i < 3 do n, i = n * 2, i + 1 end repeat n = n + 1 until true return n",
+    { 1, 9, 17, 25 },
+  },
+  {
+    "local n = 0 for i = 1, 3 do if i == lane then goto next end n = n + i ::next:: end return n",
+    { 6, 5, 4, 3 },
+  },
   { "local n = 0 for _, by in pairs(CONFIG.scale) do n = n + by end return n", { 7, 7, 7, 7 } },
-  { "if lane > 1 then registers[1] = -lane end registers[2] = lane / 2 return registers[1] + registers[2]", { 0, 0.5, -1, -1.5 } },
+  {
+    "if lane > 1 then registers[1] = -lane end registers[2] = lane / 2 return registers[1] + registers[2]",
+    { 0, 0.5, -1, -1.5 },
+  },
   { "return 2 ^ lane + lane ^ 3 + bit.rshift(bit.lshift(1, 62) + 1, 60)", { 5, 7, 16, 39 } },
   { "return nt.div(7, lane) + 7 % lane", { 0, 7, 4, 3 } },
-  { "return (nt.finite(1 / lane) and 1 or 0) + (nt.finite(0 / lane) and 2 or 0) + (0 / lane >= 0 and 4 or 0)", { 0, 7, 7, 7 } },
+  {
+    "return (nt.finite(1 / lane) and 1 or 0) + (nt.finite(0 / lane) and 2 or 0) + (0 / lane >= 0 and 4 or 0)",
+    { 0, 7, 7, 7 },
+  },
   { "if nt.block() == 0 then return nt.popcount(nt.ballot(lane > 0)) end return -1", { 3, 3, 3, 3 } },
 }
 

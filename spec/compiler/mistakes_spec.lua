@@ -15,7 +15,9 @@ local function refuses(text, expected)
   end)
 end
 
-local function body(text, expected, sites) refuses(('nt.probe("%s", function(op) %s end)'):format(sites or "global:load", text), expected) end
+local function body(text, expected, sites)
+  refuses(('nt.probe("%s", function(op) %s end)'):format(sites or "global:load", text), expected)
+end
 
 describe("a script is refused:", function()
   refuses("local x = = 1", "unexpected symbol near '='")
@@ -44,7 +46,11 @@ describe("a probe's body is refused:", function()
   body("log:add { page = 1 }", "a log has no method 'add'; it has batches, dropped, records, save")
   body("log:records(op)", "log:records cannot run on the device")
   body("log:save { page = op.adr }", "op has no field 'adr'; it has addr, bytes")
-  body("log:save { page = op.addr }", "field 'page' of log 'log' needs a number, got nil (op.addr is nil at bra)", "branch")
+  body(
+    "log:save { page = op.addr }",
+    "field 'page' of log 'log' needs a number, got nil (op.addr is nil at bra)",
+    "branch"
+  )
   body("log:save { page = op.outputs[1] }", 'op.outputs needs a probe with { when = "after" }')
   body("if op.addr % 4 then log:save { page = 1 } end", "a number is used as a condition")
   body("if not nt.lane() then log:save { page = 1 } end", "a number is used as a condition")
@@ -65,7 +71,8 @@ describe("a probe's body is refused:", function()
   body('nt.reduce(1, "mean")', 'expected nt.reduce(value, "add"|')
 
   it("inside a function that it calls, with both lines", function()
-    local script = neutrino.script 'local function half(x)\n return bit.rshift(x / 1, 1) end\nnt.probe("any", function() half(nt.lane()) end)'
+    local script =
+      neutrino.script 'local function half(x)\n return bit.rshift(x / 1, 1) end\nnt.probe("any", function() half(nt.lane()) end)'
     local stderr = neutrino.run({ script }, { "true" }).stderr
     assert.matches("script.lua:2: bit.rshift needs an integer, got a float.*called from .*script.lua:3", stderr)
   end)
@@ -89,7 +96,10 @@ describe("hand-written PTX is refused:", function()
   assembly("exit;", "'exit;' leaves the probe's own control flow")
   assembly("trap;", "'trap;' leaves the probe's own control flow")
   assembly("bar.sync 0;", "'bar.sync 0;' is a barrier")
-  assembly("shfl.sync.idx.b32 %0, %0, 0, 31, -1;", "'shfl.sync.idx.b32 %0, %0, 0, 31, -1;' could wait for lanes that never come")
+  assembly(
+    "shfl.sync.idx.b32 %0, %0, 0, 31, -1;",
+    "'shfl.sync.idx.b32 %0, %0, 0, 31, -1;' could wait for lanes that never come"
+  )
   assembly(".shared .b32 mine;", "'.shared .b32 mine' declares memory")
   assembly("} {", "it has a '}' with no '{'")
   assembly("frobnicate;", "'frobnicate;' is not a known instruction")
@@ -98,7 +108,10 @@ end)
 describe("a script as people save it", function()
   it("works with CRLF, a byte-order mark, and accents and spaces in its path", function()
     local path = shell.scratch "script" .. "/mon dossier/sondé.lua"
-    shell.write(path, '\239\187\191local nt = require "neutrino"\r\nnt.on("report", function(run)\r\n  run:metric("é", 1)\r\nend)\r\n')
+    shell.write(
+      path,
+      '\239\187\191local nt = require "neutrino"\r\nnt.on("report", function(run)\r\n  run:metric("é", 1)\r\nend)\r\n'
+    )
     assert.same({ ["é"] = 1 }, neutrino.check({ path }, { "true" }).summary.metrics)
   end)
 

@@ -2,7 +2,8 @@
 local neutrino = require "spec.support.neutrino"
 
 local PRELUDE = ".reg .b32 i, j, all; .reg .b64 at; .reg .pred ok, other; mov.u32 i, %tid.x; mov.u32 j, %tid.y; "
-local TEST, ADDRESS, WRITE = "setp.lt.u32 ok, i, %nt_limit0; ", "mad.wide.u32 at, i, 24, %nt_base0; ", "@ok st.global.b64 [at+16], 0; "
+local TEST, ADDRESS, WRITE =
+  "setp.lt.u32 ok, i, %nt_limit0; ", "mad.wide.u32 at, i, 24, %nt_base0; ", "@ok st.global.b64 [at+16], 0; "
 
 --- The verifier's complaint about each fragment, or "". Region 0 has slots of 24 bytes.
 local function verdicts(fragments)
@@ -31,45 +32,57 @@ local function all_get(verdict, fragments)
 end
 
 describe("the verifier", function()
-  it("accepts bounded writes, probe state, and warp operations among lanes that are present", function()
-    all_get("", {
-      TEST .. ADDRESS .. WRITE,
-      "@%nt_fire bra PAST; " .. TEST .. ADDRESS .. WRITE .. "PAST:",
-      "add.u64 %nt_state64_3, %nt_state64_3, %nt_addr;",
-      "activemask.b32 all; @%nt_fire bra PAST; PAST: bar.warp.sync all;",
-    })
-  end)
+  it(
+    "accepts bounded writes, probe state, and warp operations among lanes that are present",
+    function()
+      all_get("", {
+        TEST .. ADDRESS .. WRITE,
+        "@%nt_fire bra PAST; " .. TEST .. ADDRESS .. WRITE .. "PAST:",
+        "add.u64 %nt_state64_3, %nt_state64_3, %nt_addr;",
+        "activemask.b32 all; @%nt_fire bra PAST; PAST: bar.warp.sync all;",
+      })
+    end
+  )
 
-  it("rejects a write that is not provably inside its slot", function()
-    all_get("may write outside its map", {
-      ADDRESS .. "st.global.b64 [at], 0;",
-      TEST .. ADDRESS .. "@!ok st.global.b64 [at], 0;",
-      TEST .. ADDRESS .. "@ok st.global.b64 [at+17], 0;",
-      TEST .. ADDRESS .. "@ok st.global.b64 [at+-8], 0;",
-      TEST .. ADDRESS .. "@ok st.global.v2.b64 [at+16], {at, at};",
-      TEST .. ADDRESS .. "@ok st.shared.b64 [at], 0;",
-      TEST .. "@ok st.global.b64 [%nt_addr], 0;",
-      TEST .. "mad.wide.u32 at, j, 24, %nt_base0; " .. WRITE,
-      TEST .. "mad.wide.u32 at, i, 48, %nt_base0; " .. WRITE,
-      TEST .. "mad.wide.u32 at, i, 24, %nt_base2; " .. WRITE,
-      TEST .. "add.u32 i, i, 1; " .. ADDRESS .. WRITE,
-      TEST .. ADDRESS .. "add.u64 at, at, 64; " .. WRITE,
-      "setp.le.u32 ok, i, %nt_limit0; " .. ADDRESS .. WRITE,
-      "setp.lt.u32 other|ok, i, %nt_limit0; " .. ADDRESS .. WRITE,
-      "@%nt_fire bra PAST; " .. TEST .. "PAST: " .. ADDRESS .. WRITE,
-      TEST .. "@%nt_fire " .. ADDRESS .. WRITE,
-    })
-  end)
+  it(
+    "rejects a write that is not provably inside its slot",
+    function()
+      all_get("may write outside its map", {
+        ADDRESS .. "st.global.b64 [at], 0;",
+        TEST .. ADDRESS .. "@!ok st.global.b64 [at], 0;",
+        TEST .. ADDRESS .. "@ok st.global.b64 [at+17], 0;",
+        TEST .. ADDRESS .. "@ok st.global.b64 [at+-8], 0;",
+        TEST .. ADDRESS .. "@ok st.global.v2.b64 [at+16], {at, at};",
+        TEST .. ADDRESS .. "@ok st.shared.b64 [at], 0;",
+        TEST .. "@ok st.global.b64 [%nt_addr], 0;",
+        TEST .. "mad.wide.u32 at, j, 24, %nt_base0; " .. WRITE,
+        TEST .. "mad.wide.u32 at, i, 48, %nt_base0; " .. WRITE,
+        TEST .. "mad.wide.u32 at, i, 24, %nt_base2; " .. WRITE,
+        TEST .. "add.u32 i, i, 1; " .. ADDRESS .. WRITE,
+        TEST .. ADDRESS .. "add.u64 at, at, 64; " .. WRITE,
+        "setp.le.u32 ok, i, %nt_limit0; " .. ADDRESS .. WRITE,
+        "setp.lt.u32 other|ok, i, %nt_limit0; " .. ADDRESS .. WRITE,
+        "@%nt_fire bra PAST; " .. TEST .. "PAST: " .. ADDRESS .. WRITE,
+        TEST .. "@%nt_fire " .. ADDRESS .. WRITE,
+      })
+    end
+  )
 
-  it("rejects a write to what the splicer provides", function()
-    all_get("writes a register that is not its own", { "mov.b32 %nt_limit0, -1;", "mov.b64 {i, %nt_in32_0}, at;" })
-  end)
+  it(
+    "rejects a write to what the splicer provides",
+    function()
+      all_get("writes a register that is not its own", { "mov.b32 %nt_limit0, -1;", "mov.b64 {i, %nt_in32_0}, at;" })
+    end
+  )
 
-  it("rejects a wait for lanes that may be elsewhere", function()
-    all_get("could wait for lanes that never come", {
-      "vote.sync.ballot.b32 i, ok, -1;",
-      "activemask.b32 all; @ok vote.sync.ballot.b32 i, ok, all;",
-      "activemask.b32 all; @ok bra PAST; bar.warp.sync all; PAST:",
-    })
-  end)
+  it(
+    "rejects a wait for lanes that may be elsewhere",
+    function()
+      all_get("could wait for lanes that never come", {
+        "vote.sync.ballot.b32 i, ok, -1;",
+        "activemask.b32 all; @ok vote.sync.ballot.b32 i, ok, all;",
+        "activemask.b32 all; @ok bra PAST; bar.warp.sync all; PAST:",
+      })
+    end
+  )
 end)

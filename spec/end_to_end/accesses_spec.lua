@@ -28,7 +28,10 @@ local GLOBAL, SHARED = "global:load global:store global:atomic", "shared:load sh
 local function expected(threads, describe)
   local lines = {}
   for i = 0, threads - 1 do
-    describe(i, function(what, place, offset, bytes) lines[#lines + 1] = ("%s %d %s+%d %s"):format(what, i, place, offset, bytes) end)
+    describe(
+      i,
+      function(what, place, offset, bytes) lines[#lines + 1] = ("%s %d %s+%d %s"):format(what, i, place, offset, bytes) end
+    )
   end
   table.sort(lines)
   return lines
@@ -43,12 +46,16 @@ local function trace(sites, file, launch) return kernels.probe({ tracer(sites), 
 
 describe("a probe on memory", function()
   it("sees a partial last warp, and a partial last block", function()
-    local file = kernels.write "setp.ge.u32 %p0, %i, %n; @%p0 ret; ld.global.u32 %r2, [%pa]; st.global.u32 [%pb], %r2; ret;"
+    local file =
+      kernels.write "setp.ge.u32 %p0, %i, %n; @%p0 ret; ld.global.u32 %r2, [%pa]; st.global.u32 [%pb], %r2; ret;"
     local outcome = trace(GLOBAL, file, { grid = 3, block = 40, n = 101 })
-    assert.same(expected(101, function(i, add)
-      add("global load", 1, 4 * i, 4)
-      add("global store", 2, 4 * i, 4)
-    end), outcome.emitted[1])
+    assert.same(
+      expected(101, function(i, add)
+        add("global load", 1, 4 * i, 4)
+        add("global store", 2, 4 * i, 4)
+      end),
+      outcome.emitted[1]
+    )
     assert.same({ 404, 404, 0 }, bytes_of(outcome))
     assert.equal(202, outcome.kernel.metrics["dmat.accesses"])
   end)
@@ -58,9 +65,16 @@ describe("a probe on memory", function()
       rem.u32 %r2, %i, 3; setp.eq.u32 %p0, %r2, 0; mov.u32 %r3, 0;
       @%p0 ld.global.u32 %r3, [%pa]; @!%p0 st.global.u16 [%pb], %r3; ret;]]
     local outcome = trace(GLOBAL, file, { block = 64 })
-    assert.same(expected(64, function(i, add)
-      if i % 3 == 0 then add("global load", 1, 4 * i, 4) else add("global store", 2, 4 * i, 2) end
-    end), outcome.emitted[1])
+    assert.same(
+      expected(64, function(i, add)
+        if i % 3 == 0 then
+          add("global load", 1, 4 * i, 4)
+        else
+          add("global store", 2, 4 * i, 2)
+        end
+      end),
+      outcome.emitted[1]
+    )
     assert.same({ 22 * 4, 42 * 2, 0 }, bytes_of(outcome))
     assert.equal(64, outcome.kernel.metrics["dmat.accesses"])
   end)
@@ -71,12 +85,15 @@ describe("a probe on memory", function()
       add.u64 %d1, %pb, 256; ld.volatile.global.u8 %r6, [%d1+-3]; ld.acquire.gpu.global.u32 %r7, [ %d1 + (2*4) ];
       st.global.v2.u32 [%d0+8], {%r2, %r7}; ret;]]
     local outcome = trace(GLOBAL, file)
-    assert.same(expected(32, function(i, add)
-      add("global load", 1, 16 * i + 512, 16)
-      add("global load", 2, 4 * i + 253, 1)
-      add("global load", 2, 4 * i + 264, 4)
-      add("global store", 1, 16 * i + 8, 8)
-    end), outcome.emitted[1])
+    assert.same(
+      expected(32, function(i, add)
+        add("global load", 1, 16 * i + 512, 16)
+        add("global load", 2, 4 * i + 253, 1)
+        add("global load", 2, 4 * i + 264, 4)
+        add("global store", 1, 16 * i + 8, 8)
+      end),
+      outcome.emitted[1]
+    )
     assert.same({ 32 * 21, 32 * 8, 0 }, bytes_of(outcome))
   end)
 
@@ -89,13 +106,17 @@ describe("a probe on memory", function()
   end)
 
   it("counts atomics and reductions as atomic only", function()
-    local file = kernels.write "atom.global.add.u32 %r2, [%a+4], 1; red.global.max.u64 [%b+16], 0; atom.global.cas.b32 %r3, [%pb+128], 0, 0; ret;"
+    local file =
+      kernels.write "atom.global.add.u32 %r2, [%a+4], 1; red.global.max.u64 [%b+16], 0; atom.global.cas.b32 %r3, [%pb+128], 0, 0; ret;"
     local outcome = trace(GLOBAL, file)
-    assert.same(expected(32, function(i, add)
-      add("global atomic", 1, 4, 4)
-      add("global atomic", 2, 16, 8)
-      add("global atomic", 2, 4 * i + 128, 4)
-    end), outcome.emitted[1])
+    assert.same(
+      expected(32, function(i, add)
+        add("global atomic", 1, 4, 4)
+        add("global atomic", 2, 16, 8)
+        add("global atomic", 2, 4 * i + 128, 4)
+      end),
+      outcome.emitted[1]
+    )
     assert.same({ 0, 0, 32 * 16 }, bytes_of(outcome))
     assert.equal(kernels.iota_sum(1024) + 32, outcome.sums[1])
   end)
@@ -106,22 +127,35 @@ describe("a probe on memory", function()
       cvta.shared.u64 %d0, cache; mad.wide.u32 %d0, %t, 4, %d0;
       and.b32 %r2, %t, 1; setp.eq.u32 %p0, %r2, 0; selp.b64 %d1, %d0, %pa, %p0; st.u32 [%d1], %t; ret;]]
     local outcome = trace(GLOBAL .. " " .. SHARED, file)
-    assert.same(expected(32, function(i, add) add(i % 2 == 0 and "shared store" or "global store", i % 2 == 0 and "" or 1, 4 * i, 4) end), outcome.emitted[1])
+    assert.same(
+      expected(
+        32,
+        function(i, add) add(i % 2 == 0 and "shared store" or "global store", i % 2 == 0 and "" or 1, 4 * i, 4) end
+      ),
+      outcome.emitted[1]
+    )
     assert.same({ 0, 64, 0 }, bytes_of(outcome))
   end)
 
   it("sees local memory", function()
-    local file = kernels.write ".local .align 8 .b32 stack[4]; st.local.u32 [stack], %t; mov.u64 %d0, stack; st.local.u16 [%d0+6], %t; ret;"
-    assert.same(expected(2, function(_, add)
-      add("local store", "", 0, 4)
-      add("local store", "", 6, 2)
-    end), trace("local:store", file, { block = 2 }).emitted[1])
+    local file =
+      kernels.write ".local .align 8 .b32 stack[4]; st.local.u32 [stack], %t; mov.u64 %d0, stack; st.local.u16 [%d0+6], %t; ret;"
+    assert.same(
+      expected(2, function(_, add)
+        add("local store", "", 0, 4)
+        add("local store", "", 6, 2)
+      end),
+      trace("local:store", file, { block = 2 }).emitted[1]
+    )
   end)
 
   it("names a module's variable, and leaves constants out", function()
-    local file = kernels.write("ld.const.u32 %r2, [steps+4]; st.global.u32 [table+8], %r2; ld.u32 %r3, [table+12]; st.global.u32 [%pb], %r2; ret;", {
-      before = ".global .align 4 .u32 table[4]; .const .align 4 .u32 steps[2] = {3, 1000};",
-    })
+    local file = kernels.write(
+      "ld.const.u32 %r2, [steps+4]; st.global.u32 [table+8], %r2; ld.u32 %r3, [table+12]; st.global.u32 [%pb], %r2; ret;",
+      {
+        before = ".global .align 4 .u32 table[4]; .const .align 4 .u32 steps[2] = {3, 1000};",
+      }
+    )
     local outcome = trace(GLOBAL, file, { block = 1 })
     assert.same({ "global load 0 table+12 4", "global store 0 2+0 4", "global store 0 table+8 4" }, outcome.emitted[1])
     assert.equal(kernels.iota_sum(1024) + 1000, outcome.sums[2])
@@ -145,12 +179,15 @@ describe("a probe on memory", function()
       cp.async.cg.shared.global [%r2], [%d0], 16, %r3; cp.async.wait_all;
       setp.lt.u32 %p0, %t, 8; cp.async.ca.shared.global [%r2+4], [%d0+4], 4, %p0; cp.async.wait_all; ret;]]
     local outcome = trace(GLOBAL .. " " .. SHARED, file)
-    assert.same(expected(32, function(i, add)
-      add("global load", 1, 16 * i, i % 3 * 8)
-      add("shared store", "", 16 * i, 16)
-      add("global load", 1, 16 * i + 4, i < 8 and 0 or 4)
-      add("shared store", "", 16 * i + 4, 4)
-    end), outcome.emitted[1])
+    assert.same(
+      expected(32, function(i, add)
+        add("global load", 1, 16 * i, i % 3 * 8)
+        add("shared store", "", 16 * i, 16)
+        add("global load", 1, 16 * i + 4, i < 8 and 0 or 4)
+        add("shared store", "", 16 * i + 4, 4)
+      end),
+      outcome.emitted[1]
+    )
     assert.same({ 11 * 8 + 10 * 16 + 24 * 4, 0, 0 }, bytes_of(outcome))
     assert.equal(21 + 24, outcome.kernel.metrics["dmat.accesses"])
   end)
@@ -168,11 +205,14 @@ describe("a probe on memory", function()
       wmma.load.c.sync.aligned.col.m8n32k16.global.f32 {%f0, %f1, %f2, %f3, %f4, %f5, %f6, %f7}, [%a+1024];
       wmma.store.d.sync.aligned.row.m8n32k16.global.f32 [%b], {%f0, %f1, %f2, %f3, %f4, %f5, %f6, %f7}, %n; ret;]]
     local outcome = trace(GLOBAL, file, { n = 48 })
-    assert.same(expected(32, function(i, add)
-      if i < 8 then add("global load", 1, 48 * 2 * i, "32 tiled") end
-      add("global load", 1, 1024 + 32 * i, "32 tiled")
-      if i < 8 then add("global store", 2, 48 * 4 * i, "128 tiled") end
-    end), outcome.emitted[1])
+    assert.same(
+      expected(32, function(i, add)
+        if i < 8 then add("global load", 1, 48 * 2 * i, "32 tiled") end
+        add("global load", 1, 1024 + 32 * i, "32 tiled")
+        if i < 8 then add("global store", 2, 48 * 4 * i, "128 tiled") end
+      end),
+      outcome.emitted[1]
+    )
     assert.same({ 8 * 16 * 2 + 8 * 32 * 4, 8 * 32 * 4, 0 }, bytes_of(outcome))
   end)
 
@@ -193,7 +233,8 @@ describe("a probe on memory", function()
       %s ret;]]
 
     on_hopper("fires in the lanes that give stmatrix a row", function()
-      local body = ".shared .align 16 .b8 tile[512]; mov.u32 %r2, tile; mad.lo.u32 %r2, %t, 16, %r2; stmatrix.sync.aligned.m8n8.x1.shared.b16 [%r2], {%t}; ret;"
+      local body =
+        ".shared .align 16 .b8 tile[512]; mov.u32 %r2, tile; mad.lo.u32 %r2, %t, 16, %r2; stmatrix.sync.aligned.m8n8.x1.shared.b16 [%r2], {%t}; ret;"
       local outcome = trace(SHARED, kernels.write(body, { target = "sm_90" }), { arch = "sm_90" })
       assert.same(expected(8, function(i, add) add("shared store", "", 16 * i, 16) end), outcome.emitted[1])
     end)
@@ -204,8 +245,12 @@ describe("a probe on memory", function()
         "@%p0 cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%r2], [%a+64], %n, [%r3];",
         "@%p0 cp.reduce.async.bulk.global.shared::cta.bulk_group.add.u32 [%b], [%r2+16], 32; cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;"
       )
-      local outcome = trace(GLOBAL .. " " .. SHARED, kernels.write(body, { target = "sm_90" }), { arch = "sm_90", n = 512 })
-      assert.same({ "global atomic 5 2+0 32", "global load 5 1+64 512", "shared load 5 +16 32", "shared store 5 +0 512" }, outcome.emitted[1])
+      local outcome =
+        trace(GLOBAL .. " " .. SHARED, kernels.write(body, { target = "sm_90" }), { arch = "sm_90", n = 512 })
+      assert.same(
+        { "global atomic 5 2+0 32", "global load 5 1+64 512", "shared load 5 +16 32", "shared store 5 +0 512" },
+        outcome.emitted[1]
+      )
       assert.same({ 512, 0, 32 }, bytes_of(outcome))
       assert.equal(kernels.iota_sum(1024) + kernels.iota_sum(28) - kernels.iota_sum(20), outcome.sums[2])
     end)

@@ -8,7 +8,11 @@ local BUNDLED = { "dmat", "gmem_bytes", "block_sched", "tensorop" }
 local INDIRECT = { call_pointer = true, call_virtual = true }
 
 local function corpus(scripts, options, ...)
-  return neutrino.check(scripts, { cuda.compile(shell.glob "spec/programs/corpus/*.c", {}, "corpus"), "spec/corpus", ... }, options)
+  return neutrino.check(
+    scripts,
+    { cuda.compile(shell.glob "spec/programs/corpus/*.c", {}, "corpus"), "spec/corpus", ... },
+    options
+  )
 end
 
 --- The program's lines, less the checksums that scheduling may change.
@@ -24,7 +28,11 @@ describe("the corpus", function()
         assert.is_true(select(2, plain.stdout:gsub(" ok ", "")) > 55)
         assert.equal(results(plain), results(probed))
         for _, kernel in ipairs(probed.summary.kernels) do
-          assert.same({ INDIRECT[kernel.name] and 0 or kernel.launches, 0, false }, { kernel.probed, kernel.lost, kernel.may_round_differently }, kernel.label)
+          assert.same(
+            { INDIRECT[kernel.name] and 0 or kernel.launches, 0, false },
+            { kernel.probed, kernel.lost, kernel.may_round_differently },
+            kernel.label
+          )
         end
       end)
     end
@@ -48,15 +56,39 @@ describe("Triton's cubins", function()
   it("are probed, and give right results", function()
     if not kernels.can_run "sm_80" then return pending "they are for sm_80" end
     local outcome = corpus({ "dmat", "--strict" }, nil, "triton_add_sm80.cubin", "triton_softmax_sm80.cubin")
-    assert.matches("^triton_add_sm80.cubin vector_add ok %x+\ntriton_softmax_sm80.cubin masked_softmax ok %x+\n$", outcome.stdout)
+    assert.matches(
+      "^triton_add_sm80.cubin vector_add ok %x+\ntriton_softmax_sm80.cubin masked_softmax ok %x+\n$",
+      outcome.stdout
+    )
     assert.equal(4, #outcome.summary.plots)
   end)
 
   it("move the bytes that their masks allow", function()
     if not kernels.can_run "sm_80" then return pending "they are for sm_80" end
-    local add = launch({ "gmem_bytes" }, "vector_add", 3, "iota:3072", "iota:3072", "iota:3072", "u32:2064", "u64:0", "u64:0").metrics
+    local add = launch(
+      { "gmem_bytes" },
+      "vector_add",
+      3,
+      "iota:3072",
+      "iota:3072",
+      "iota:3072",
+      "u32:2064",
+      "u64:0",
+      "u64:0"
+    ).metrics
     assert.same({ 2 * 4 * 2064, 4 * 2064 }, { add["gmem.read_bytes"], add["gmem.write_bytes"] })
-    local softmax = launch({ "gmem_bytes" }, "masked_softmax", 5, "iota:5120", "iota:5120", "u32:1000", "u32:1024", "u64:0", "u64:0", "shared=16").metrics
+    local softmax = launch(
+      { "gmem_bytes" },
+      "masked_softmax",
+      5,
+      "iota:5120",
+      "iota:5120",
+      "u32:1000",
+      "u32:1024",
+      "u64:0",
+      "u64:0",
+      "shared=16"
+    ).metrics
     assert.same({ 5 * 4 * 1000, 5 * 4 * 1000 }, { softmax["gmem.read_bytes"], softmax["gmem.write_bytes"] })
   end)
 

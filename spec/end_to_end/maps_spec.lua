@@ -5,11 +5,14 @@ local shell = require "spec.support.shell"
 
 local COPY = "ld.global.u32 %r2, [%pa]; st.global.u32 [%pb], %r2; ret;"
 
-local function probe(text, launch, body) return kernels.probe(neutrino.script(text), kernels.write(body or COPY), launch) end
+local function probe(text, launch, body)
+  return kernels.probe(neutrino.script(text), kernels.write(body or COPY), launch)
+end
 
 describe("a log", function()
   it("keeps each type, under names that C reserves", function()
-    local outcome = probe([[
+    local outcome = probe(
+      [[
       local log = nt.log("log", { "int:u32", "long:s64", "float:f32", "signed:s32", "double:f64", "bits:b64", "wide:u64" })
       nt.probe("global:load", function()
         local one = nt.lane() + 1
@@ -19,17 +22,42 @@ describe("a log", function()
         for row in log:records(run) do
           emit { row.int, row.long, row.float, row.signed, row.double, tostring(row.bits), row.wide, row.site.opcode, row.launch.nth }
         end
-      end)]], { block = 1 })
-    assert.same({ { 2 ^ 32 - 1, -2 ^ 40, 11184811 / 2 ^ 25, -2 ^ 31, 1 / 3, "18446744073709551615ULL", 2 ^ 53, "ld.global.u32", 1 } }, outcome.emitted)
+      end)]],
+      { block = 1 }
+    )
+    assert.same(
+      {
+        {
+          2 ^ 32 - 1,
+          -2 ^ 40,
+          11184811 / 2 ^ 25,
+          -2 ^ 31,
+          1 / 3,
+          "18446744073709551615ULL",
+          2 ^ 53,
+          "ld.global.u32",
+          1,
+        },
+      },
+      outcome.emitted
+    )
   end)
 
   it("refuses to round a number", function()
-    local outcome = probe([[
+    local outcome = probe(
+      [[
       local log = nt.log("log", { "big:u64" })
       nt.probe("kernel:entry", function() log:save { big = nt.lane() + 2 ^ 53 + 1 } end)
-      nt.on("report", function(run) for _ in log:records(run) do end end)]], { block = 1, may_fail = true })
+      nt.on("report", function(run) for _ in log:records(run) do end end)]],
+      { block = 1, may_fail = true }
+    )
     assert.equal(2, outcome.status)
-    assert.matches("script.lua:3: field 'big' of map 'log' holds 9007199254740993, which a Lua number would round", outcome.stderr, 1, true)
+    assert.matches(
+      "script.lua:3: field 'big' of map 'log' holds 9007199254740993, which a Lua number would round",
+      outcome.stderr,
+      1,
+      true
+    )
   end)
 
   local EVERY_THREAD = [[
@@ -55,20 +83,25 @@ describe("a log", function()
   end)
 
   it("counts what it drops, says so, and fails --strict", function()
-    local outcome = probe(EVERY_THREAD, { grid = 4, block = 256, options = { "--log-size", 1600, "--strict" }, may_fail = true })
+    local outcome =
+      probe(EVERY_THREAD, { grid = 4, block = 256, options = { "--log-size", 1600, "--strict" }, may_fail = true })
     assert.same({ { 100, 924 } }, outcome.emitted)
     assert.same({ 1, 924 }, { outcome.status, outcome.kernel.dropped })
     assert.matches("kernel: a full log dropped 924 records; raise --log-size", outcome.stderr, 1, true)
   end)
 
   it("survives a fault only if it is durable", function()
-    local outcome = probe([[
+    local outcome = probe(
+      [[
       local kept, lost = nt.log("kept", { "addr:u64" }, { durable = true }), nt.log("lost", { "addr:u64" })
       nt.probe("global:store", function(op) kept:save { addr = op.addr }; lost:save { addr = op.addr } end)
       nt.on("report", function(run)
         for row in kept:records(run) do emit(row.addr) end
         for _ in lost:records(run) do emit "lost" end
-      end)]], { block = 1, may_fail = true }, "mov.u64 %d0, 4096; st.global.u32 [%d0+8], %t; ret;")
+      end)]],
+      { block = 1, may_fail = true },
+      "mov.u64 %d0, 4096; st.global.u32 [%d0+8], %t; ret;"
+    )
     assert.same({ 4104 }, outcome.emitted)
     assert.same({ 3, 1 }, { outcome.status, outcome.kernel.lost })
     assert.matches("CUDA_ERROR_ILLEGAL_ADDRESS", outcome.kernel.lost_reason)
@@ -77,7 +110,8 @@ end)
 
 describe("an array", function()
   it("takes the least and the most of every type, and leaves out slots that nothing wrote", function()
-    local outcome = probe([[
+    local outcome = probe(
+      [[
       local fields = { "u32:u32", "s32:s32", "u64:u64", "s64:s64", "f32:f32", "f64:f64" }
       local least, most = nt.array("least", fields, { per = "warp" }), nt.array("most", fields, { per = "block" })
       nt.probe("global:load", function()
@@ -92,16 +126,28 @@ describe("an array", function()
         for _, array in ipairs { least, most } do
           for row in array:records(run) do emit { row.block, row.thread, row.u32 - 2 ^ 31, row.s32, row.u64 / 2 ^ 40, row.s64 / 2 ^ 40, row.f32, row.f64 } end
         end
-      end)]], { grid = 3, block = 40 })
-    assert.same({ { 1, 0, 30, -5, 30, -31, -2.5, -7.75 }, { 1, 32, 32, -3, 32, -39, -1.5, -9.75 }, { 1, 0, 39, 4, 39, -30, 2, -7.5 } }, outcome.emitted)
+      end)]],
+      { grid = 3, block = 40 }
+    )
+    assert.same(
+      {
+        { 1, 0, 30, -5, 30, -31, -2.5, -7.75 },
+        { 1, 32, 32, -3, 32, -39, -1.5, -9.75 },
+        { 1, 0, 39, 4, 39, -30, 2, -7.5 },
+      },
+      outcome.emitted
+    )
   end)
 
   it("starts empty in every launch", function()
-    local outcome = probe([[
+    local outcome = probe(
+      [[
       local array = nt.array("array", { "most:u32" })
       nt.probe("global:load", { when = "after" }, function(op) array:max { most = op.outputs[1] } end)
       nt.on("report", function(run) for row in array:records(run) do emit(row.most) end end)]],
-      { block = 1, more = { "times=3" } }, "ld.global.u32 %r2, [%a+40]; sub.u32 %r2, %r2, 1; st.global.u32 [%a+40], %r2; ret;")
+      { block = 1, more = { "times=3" } },
+      "ld.global.u32 %r2, [%a+40]; sub.u32 %r2, %r2, 1; st.global.u32 [%a+40], %r2; ret;"
+    )
     assert.same({ 10, 9, 8 }, outcome.emitted)
   end)
 end)
@@ -117,10 +163,20 @@ describe("a counter", function()
             sums:add { u32 = t * 2 ^ 20, s32 = -t, u64 = t %% 7 == 0 and 2 ^ 40 or t, s64 = (t - 50) * 2 ^ 33, f32 = t / 2, f64 = t / 8 }
           end)
           nt.on("report", function(run) emit(sums:total(run)) end)]]):format(per))
-        local file = kernels.write("rem.u32 %r2, %t, 5; AGAIN: setp.eq.u32 %p0, %r2, 0; @%p0 ret; sub.u32 %r2, %r2, 1; bra AGAIN;", { target = target })
+        local file = kernels.write(
+          "rem.u32 %r2, %t, 5; AGAIN: setp.eq.u32 %p0, %r2, 0; @%p0 ret; sub.u32 %r2, %r2, 1; bra AGAIN;",
+          { target = target }
+        )
         local total = { u32 = 0, s32 = 0, u64 = 0, s64 = 0, f32 = 0, f64 = 0 }
         for t = 0, 69 do
-          for name, amount in pairs { u32 = t * 2 ^ 20, s32 = -t, u64 = t % 7 == 0 and 2 ^ 40 or t, s64 = (t - 50) * 2 ^ 33, f32 = t / 2, f64 = t / 8 } do
+          for name, amount in pairs {
+            u32 = t * 2 ^ 20,
+            s32 = -t,
+            u64 = t % 7 == 0 and 2 ^ 40 or t,
+            s64 = (t - 50) * 2 ^ 33,
+            f32 = t / 2,
+            f64 = t / 8,
+          } do
             total[name] = total[name] + amount * (t % 5) * 40 * 2
           end
         end
@@ -130,10 +186,13 @@ describe("a counter", function()
   end
 
   it("fails rather than wrap a thread's 32 bits", function()
-    local outcome = probe([[
+    local outcome = probe(
+      [[
       local sums = nt.counter("sums", { "small:u32" })
       nt.probe("global:load global:store", function() sums:add { small = nt.lane() == 3 and 2 ^ 31 or 1 } end)
-      nt.on("report", function(run) sums:total(run) end)]], { may_fail = true })
+      nt.on("report", function(run) sums:total(run) end)]],
+      { may_fail = true }
+    )
     assert.equal(2, outcome.status)
     assert.matches("one thread added 2^32 to a u32 field of counter 'sums'", outcome.stderr, 1, true)
   end)
@@ -147,14 +206,21 @@ describe("a counter", function()
         for row in bytes:totals(run, "kernel") do emit { row.kernel.label, row.n } end
         for row in bytes:totals(run, "process") do emit { row.pid > 0, row.n } end
       end)]]
-    local file = kernels.write(".loc 1 4 0\n ld.global.u32 %r2, [%pa]; ld.global.u16 %r3, [%pb];\n .loc 1 5 0\n st.global.u8 [%pb], %r2; ret;", { before = '.file 1 "a.cu"' })
-    assert.same({ { "a.cu", 4, 192 }, { "a.cu", 5, 32 }, { "kernel", 224 }, { true, 224 } }, kernels.probe(script, file).emitted)
+    local file = kernels.write(
+      ".loc 1 4 0\n ld.global.u32 %r2, [%pa]; ld.global.u16 %r3, [%pb];\n .loc 1 5 0\n st.global.u8 [%pb], %r2; ret;",
+      { before = '.file 1 "a.cu"' }
+    )
+    assert.same(
+      { { "a.cu", 4, 192 }, { "a.cu", 5, 32 }, { "kernel", 224 }, { true, 224 } },
+      kernels.probe(script, file).emitted
+    )
   end)
 end)
 
 describe("callbacks", function()
   it("choose and label launches, return results, and finish", function()
-    local outcome = probe([[
+    local outcome = probe(
+      [[
       local loads = nt.counter("loads", { "n:u64" })
       local gathered = 0
       nt.probe("global:load", function() loads:add { n = 1 } end)
@@ -173,15 +239,25 @@ describe("callbacks", function()
           local result = launch.result or {}
           emit { launch.nth, launch.kernel.label, launch.probed, launch.grid.x, launch.block[1], result.loads or 0, result[7] or 0 }
         end
-      end)]], { grid = 2, n = 9, more = { "times=3" } })
-    assert.same({ { 1, "kernel", true, 2, 32, 64, 2 }, { 2, "kernel", false, 2, 32, 0, 0 }, { 3, "M1 - M0*M2 <9>", true, 2, 32, 64, 2 } }, outcome.emitted)
+      end)]],
+      { grid = 2, n = 9, more = { "times=3" } }
+    )
+    assert.same(
+      {
+        { 1, "kernel", true, 2, 32, 64, 2 },
+        { 2, "kernel", false, 2, 32, 0, 0 },
+        { 3, "M1 - M0*M2 <9>", true, 2, 32, 64, 2 },
+      },
+      outcome.emitted
+    )
     assert.matches("gathered\t128\n", outcome.stderr)
     assert.equal(("%d\n"):format(kernels.iota_sum(1024)):rep(2), outcome.stdout)
     assert.same({ 2, 1 }, { outcome.kernel.launches, outcome.kernel.probed })
   end)
 
   it("that fail are shown once, and the program goes on", function()
-    local outcome = probe('nt.on("launch", function(launch)\n os.exit(7) end)', { more = { "times=3" }, may_fail = true })
+    local outcome =
+      probe('nt.on("launch", function(launch)\n os.exit(7) end)', { more = { "times=3" }, may_fail = true })
     assert.same({ 2, 0, 3 }, { outcome.status, outcome.summary.exit_status, outcome.kernel.launches })
     assert.equal(1, select(2, outcome.stderr:gsub("script.lua:2: a script cannot exit", "")))
     assert.equal(2, #outcome.sums)
@@ -198,18 +274,29 @@ describe("callbacks", function()
   end)
 
   it("write tables, text, metrics and checks into the report", function()
-    local outcome = probe([[
+    local outcome = probe(
+      [[
       nt.on("report", function(run)
         run:table("A <b>|table", { { name = "x|y", size = 2048 } }, { columns = { "name", { key = "size", unit = "bytes" } } })
         run:markdown "Some *text*."
         run:metric("big", 2 ^ 53 - 1, { unit = "ns", basis = "measured" })
         run:check(false, "too slow")
-      end)]], { may_fail = true })
+      end)]],
+      { may_fail = true }
+    )
     assert.equal(1, outcome.status)
     assert.matches("x|y +2 KiB.*Some %*text%*.*failed: too slow", outcome.stderr)
-    assert.matches("## A \\<b\\>\\|table\n\n| name | size |\n|---|--:|\n| x\\|y | 2 KiB |", shell.read(outcome.folder .. "/report.md"), 1, true)
+    assert.matches(
+      "## A \\<b\\>\\|table\n\n| name | size |\n|---|--:|\n| x\\|y | 2 KiB |",
+      shell.read(outcome.folder .. "/report.md"),
+      1,
+      true
+    )
     assert.equal(2 ^ 53 - 1, outcome.summary.metrics.big)
-    assert.equal(outcome.summary.device.kind == "cpu" and "modelled" or "measured", outcome.summary.metric_info.big.basis)
+    assert.equal(
+      outcome.summary.device.kind == "cpu" and "modelled" or "measured",
+      outcome.summary.metric_info.big.basis
+    )
   end)
 end)
 
@@ -225,7 +312,8 @@ describe("several scripts", function()
 
   it("keep their own maps, registers, globals and parameters", function()
     local scripts = { neutrino.script(counting "first", "one.lua"), neutrino.script(counting "second", "two.lua") }
-    local outcome = kernels.probe(scripts, kernels.write(COPY), { options = { "--set", "two.amount=5", "--set", "amount=3" } })
+    local outcome =
+      kernels.probe(scripts, kernels.write(COPY), { options = { "--set", "two.amount=5", "--set", "amount=3" } })
     assert.same({ first = 96, second = 160 }, outcome.summary.metrics)
   end)
 
@@ -253,7 +341,9 @@ describe("the cache", function()
       nt.probe("global:load", function() count:add { n = amount } end)
       nt.on("report", function(run) emit { count:total(run).n, run:kernels()[1].code.from_cache } end)]]
     local file, cache = kernels.write(COPY), shell.scratch "cache" .. "/new"
-    local function run(amount) return kernels.probe(script, file, { env = { NEUTRINO_CACHE = cache, AMOUNT = amount } }).emitted[1] end
+    local function run(amount)
+      return kernels.probe(script, file, { env = { NEUTRINO_CACHE = cache, AMOUNT = amount } }).emitted[1]
+    end
     assert.same({ { 32, false }, { 32, true }, { 64, false } }, { run(1), run(1), run(2) })
     for _, entry in ipairs(shell.glob(cache .. "/*")) do
       shell.write(entry, (shell.read(entry):gsub("add", "sub")))

@@ -11,22 +11,36 @@ describe("dmat", function()
   it("spends one record on a coalesced warp, and one a lane on a scattered one", function()
     local launch = { grid = 64, block = 256, a = "iota:" .. 32 * 1024, b = "iota:" .. THREADS }
     local coalesced = kernels.probe("dmat", kernels.write "ld.global.u32 %r2, [%pb]; ret;", launch)
-    local scattered = kernels.probe("dmat", kernels.write "mov.u32 %r2, %laneid; mad.wide.u32 %d0, %r2, 4096, %a; ld.global.u32 %r2, [%d0]; ret;", launch)
-    assert.same({ THREADS, THREADS }, { coalesced.kernel.metrics["dmat.accesses"], scattered.kernel.metrics["dmat.accesses"] })
+    local scattered = kernels.probe(
+      "dmat",
+      kernels.write "mov.u32 %r2, %laneid; mad.wide.u32 %d0, %r2, 4096, %a; ld.global.u32 %r2, [%d0]; ret;",
+      launch
+    )
+    assert.same(
+      { THREADS, THREADS },
+      { coalesced.kernel.metrics["dmat.accesses"], scattered.kernel.metrics["dmat.accesses"] }
+    )
     assert.near(24 * THREADS / 32, bytes_saved(coalesced), 1024)
     assert.near(24 * THREADS, bytes_saved(scattered), 1024)
   end)
 
   it("takes a page size and the GPU-wide timer", function()
     local outcome = kernels.probe("dmat", kernels.write "ld.global.u32 %r2, [%pa]; ret;", {
-      grid = 64, block = 256, a = "iota:" .. THREADS, options = { "--set", "page=32", "--set", "time=global" },
+      grid = 64,
+      block = 256,
+      a = "iota:" .. THREADS,
+      options = { "--set", "page=32", "--set", "time=global" },
     })
     assert.near(32 * THREADS / 8, bytes_saved(outcome), 1024)
     assert.truthy(shell.read(outcome.folder .. "/plots/dmat-kernel.svg"):find ">time [^<]*%([^)]*s%)<")
   end)
 
   it("marks a plot whose log overflowed", function()
-    local outcome = kernels.probe("dmat", kernels.write "ld.global.u32 %r2, [%pa]; ret;", { grid = 4, block = 256, options = { "--log-size", 240 } })
+    local outcome = kernels.probe(
+      "dmat",
+      kernels.write "ld.global.u32 %r2, [%pa]; ret;",
+      { grid = 4, block = 256, options = { "--log-size", 240 } }
+    )
     assert.same({ 22, 320 }, { outcome.kernel.dropped, outcome.kernel.metrics["dmat.accesses"] })
     assert.matches("22 records", shell.read(outcome.folder .. "/plots/dmat-kernel.svg"))
   end)
@@ -35,19 +49,26 @@ end)
 describe("block_sched", function()
   it("accounts for every block, and for the cycles that each spins", function()
     local BLOCKS, SPIN = 1500, 3000
-    local file = kernels.write "mov.u32 %r2, %clock; SPIN: mov.u32 %r3, %clock; sub.u32 %r3, %r3, %r2; setp.lt.u32 %p0, %r3, %n; @%p0 bra SPIN; ret;"
+    local file =
+      kernels.write "mov.u32 %r2, %clock; SPIN: mov.u32 %r3, %clock; sub.u32 %r3, %r3, %r2; setp.lt.u32 %p0, %r3, %n; @%p0 bra SPIN; ret;"
     local outcome = kernels.probe("block_sched", file, { grid = BLOCKS, block = 1024, n = SPIN })
     local metrics, sms = outcome.kernel.metrics, outcome.summary.device.multiprocessors
     assert.equal(BLOCKS, metrics["sched.blocks"])
     local per_block = metrics["sched.running_cycles"] * sms / BLOCKS
     assert.is_true(per_block >= SPIN and per_block < 2 * SPIN, per_block)
     assert.is_true(metrics["sched.scheduling_cycles"] > 0)
-    assert.equal(neutrino.device == "cpu" and "modelled" or "measured", outcome.summary.metric_info["sched.running_cycles"].basis)
+    assert.equal(
+      neutrino.device == "cpu" and "modelled" or "measured",
+      outcome.summary.metric_info["sched.running_cycles"].basis
+    )
   end)
 
-  it("finds no gap when no block waits for another", function()
-    assert.equal(0, kernels.probe("block_sched", kernels.write "ret;").kernel.metrics["sched.scheduling_cycles"])
-  end)
+  it(
+    "finds no gap when no block waits for another",
+    function()
+      assert.equal(0, kernels.probe("block_sched", kernels.write "ret;").kernel.metrics["sched.scheduling_cycles"])
+    end
+  )
 end)
 
 describe("tensorop", function()
@@ -70,13 +91,25 @@ describe("a kernel with no matching site", function()
   it("reports zeros", function()
     local kernel = kernels.probe({ "tensorop", "gmem_bytes", "dmat" }, kernels.write "ret;").kernel
     assert.equal(1, kernel.probed)
-    assert.same({ ["tensor.ops"] = 0, ["dmat.accesses"] = 0, ["gmem.read_bytes"] = 0, ["gmem.write_bytes"] = 0, ["gmem.atomic_bytes"] = 0 }, kernel.metrics)
+    assert.same(
+      {
+        ["tensor.ops"] = 0,
+        ["dmat.accesses"] = 0,
+        ["gmem.read_bytes"] = 0,
+        ["gmem.write_bytes"] = 0,
+        ["gmem.atomic_bytes"] = 0,
+      },
+      kernel.metrics
+    )
   end)
 end)
 
 describe("a kernel with many parameters", function()
   it("still takes the probes' own, past the old limit", function()
-    local _, ptx = kernels.assemble({ "gmem_bytes" }, kernels.write("ld.global.u32 %r2, [%pa]; ret;", { params = ", .param .b8 bulk[4330]" }))
+    local _, ptx = kernels.assemble(
+      { "gmem_bytes" },
+      kernels.write("ld.global.u32 %r2, [%pa]; ret;", { params = ", .param .b8 bulk[4330]" })
+    )
     assert.matches("^%.version 8%.1", ptx)
   end)
 end)

@@ -14,7 +14,13 @@ describe("the transpose example", function()
   for name, flags in pairs {
     ["with plain nvcc"] = {},
     ["with the shared runtime"] = { "-cudart", "shared", "-Xlinker", "-rpath=" .. cuda.home .. "/lib64" },
-    ["with LZ4 and several targets"] = { "--compress-mode=speed", "-gencode", "arch=compute_75,code=[sm_75,compute_75]", "-gencode", "arch=compute_NATIVE,code=[sm_NATIVE,compute_NATIVE]" },
+    ["with LZ4 and several targets"] = {
+      "--compress-mode=speed",
+      "-gencode",
+      "arch=compute_75,code=[sm_75,compute_75]",
+      "-gencode",
+      "arch=compute_NATIVE,code=[sm_NATIVE,compute_NATIVE]",
+    },
     ["for debugging"] = { "-G" },
     ["as relocatable code"] = { "-rdc=true" },
     ["with its PTX only inside the cubin"] = { "-lineinfo", "-gencode", "arch=compute_NATIVE,code=sm_NATIVE" },
@@ -31,7 +37,15 @@ describe("the transpose example", function()
       for index, label in ipairs { "transpose_naive", "transpose_tiled" } do
         local kernel = outcome.summary.kernels[index]
         assert.same({ label, label, 1, 1 }, { kernel.label, kernel.name, kernel.launches, kernel.probed })
-        assert.same({ ["dmat.accesses"] = 20000, ["gmem.read_bytes"] = 40000, ["gmem.write_bytes"] = 40000, ["gmem.atomic_bytes"] = 0 }, kernel.metrics)
+        assert.same(
+          {
+            ["dmat.accesses"] = 20000,
+            ["gmem.read_bytes"] = 40000,
+            ["gmem.write_bytes"] = 40000,
+            ["gmem.atomic_bytes"] = 0,
+          },
+          kernel.metrics
+        )
       end
       if name == "with plain nvcc" then kernels.assemble({ "dmat", "gmem_bytes" }, program) end
     end)
@@ -40,7 +54,10 @@ describe("the transpose example", function()
   it("has a plot for each kernel, with a band for each argument", function()
     local outcome = neutrino.check({ "dmat" }, { cuda.compile(TRANSPOSE), 128 })
     local stem = "plots/dmat-transpose_"
-    assert.same({ stem .. "naive.png", stem .. "naive.svg", stem .. "tiled.png", stem .. "tiled.svg" }, outcome.summary.plots)
+    assert.same(
+      { stem .. "naive.png", stem .. "naive.svg", stem .. "tiled.png", stem .. "tiled.svg" },
+      outcome.summary.plots
+    )
     assert.equal("\137PNG", shell.read(outcome.folder .. "/" .. stem .. "naive.png"):sub(1, 4))
     local svg = shell.read(outcome.folder .. "/" .. stem .. "naive.svg")
     for _, text in ipairs { ">arg 1<", ">arg 2<", ">64 KiB<", "cycles" } do
@@ -62,7 +79,10 @@ describe("the transpose example", function()
 
   it("runs unprobed without PTX for its device, and names the flag that cures it", function()
     local arch = native()
-    local program = cuda.compile(TRANSPOSE, { "-gencode", ("arch=compute_%s,code=sm_%s"):format(arch, arch), "-gencode", "arch=compute_75,code=compute_75" })
+    local program = cuda.compile(
+      TRANSPOSE,
+      { "-gencode", ("arch=compute_%s,code=sm_%s"):format(arch, arch), "-gencode", "arch=compute_75,code=compute_75" }
+    )
     local outcome = neutrino.check({ "dmat" }, { program, 100 })
     assert.equal(CORRECT, outcome.stdout)
     assert.same({ 1, 0 }, { outcome.kernels.transpose_naive.launches, outcome.kernels.transpose_naive.probed })
@@ -74,7 +94,10 @@ describe("the transpose example", function()
 
   it("with no PTX at all is listed, with the flag", function()
     local arch = native()
-    local outcome = neutrino.run({ "dmat" }, { cuda.compile(TRANSPOSE, { "-gencode", ("arch=compute_%s,code=sm_%s"):format(arch, arch) }), 100 })
+    local outcome = neutrino.run(
+      { "dmat" },
+      { cuda.compile(TRANSPOSE, { "-gencode", ("arch=compute_%s,code=sm_%s"):format(arch, arch) }), 100 }
+    )
     -- The CPU device has nothing that it can run.
     assert.equal(neutrino.device == "cpu" and "" or CORRECT, outcome.stdout)
     assert.matches(("code=[sm_%s,compute_%s]"):format(arch, arch), outcome.stderr, 1, true)
@@ -101,5 +124,18 @@ describe("a module's state", function()
     assert.matches("^cudaErrorAssert", outcome.stdout)
     assert.matches("Assertion `total < limit` failed", outcome.stderr, 1, true)
     assert.same({ 1, 1 }, { outcome.kernels.announce.probed, outcome.kernels.announce.lost })
+  end)
+end)
+
+describe("the README's probe", function()
+  it("finds 32 sectors for a store down a column, and 4 for one along a row", function()
+    local outcome = neutrino.check({ "docs/examples/sectors.lua" }, { cuda.compile(TRANSPOSE), 64 })
+    assert.same(
+      { 32, 4 },
+      {
+        outcome.kernels.transpose_naive.metrics.sectors_per_store,
+        outcome.kernels.transpose_tiled.metrics.sectors_per_store,
+      }
+    )
   end)
 end)

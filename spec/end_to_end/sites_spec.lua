@@ -54,7 +54,8 @@ DONE:
 describe("sites", function()
   for schedule, env in pairs(SCHEDULES) do
     it("fire in each lane that reaches them, on the " .. schedule .. " schedule", function()
-      local sites = "kernel:entry kernel:exit branch branch:conditional barrier float basic_block any line:loop.cu:11 line:oop.cu:11 sub st.global.f32 tensor call"
+      local sites =
+        "kernel:entry kernel:exit branch branch:conditional barrier float basic_block any line:loop.cu:11 line:oop.cu:11 sub st.global.f32 tensor call"
       local trips = 16 * (1 + 2 + 3 + 4)
       assert.same({
         ["kernel:entry"] = 64,
@@ -88,12 +89,15 @@ describe("sites", function()
           emit(by_thread)
           emit(total:total(run))
         end)]]
-      local file = kernels.write([[
+      local file = kernels.write(
+        [[
         ld.global.u32 %r3, [%pa]; and.b32 %r2, %t, 7; setp.eq.u32 %p0, %r2, 6; @%p0 ret;
         call relay;
         { .param .b64 p0; .param .b32 p1; .param .b32 r;
           st.param.b64 [p0], %pa; st.param.b32 [p1], %r2; call (r), descend, (p0, p1); ld.param.b32 %r3, [r]; }
-        st.global.u32 [%pb], %r3; ld.global.u32 %r3, [%pa]; exit;]], { before = RECURSION })
+        st.global.u32 [%pb], %r3; ld.global.u32 %r3, [%pa]; exit;]],
+        { before = RECURSION }
+      )
       local by_thread, loads, written = {}, 0, kernels.iota_sum(1024)
       for t = 0, 39 do
         by_thread[t + 1] = t % 8 == 6 and 1 or t % 8 == 7 and 2 or t % 8 + 3
@@ -122,12 +126,29 @@ describe("sites", function()
     local site = outcome.emitted[1]
     site.ptx_line = nil
     assert.same({
-      id = 1, kind = "instruction", opcode = "fma.rn.f32", class = "float", type = "f32", flops = 2, instructions = 4,
-      file = "/home/some one/src/loop.cu", line = 11, routine = "kernel", tiled = false,
+      id = 1,
+      kind = "instruction",
+      opcode = "fma.rn.f32",
+      class = "float",
+      type = "f32",
+      flops = 2,
+      instructions = 4,
+      file = "/home/some one/src/loop.cu",
+      line = 11,
+      routine = "kernel",
+      tiled = false,
     }, site)
     assert.same({ { 11, 8 * (0 + 1 + 2 + 3), 32 }, { 12, 32, 0 } }, { unpack(outcome.emitted, 2) })
     assert.equal(80, outcome.kernel.metrics.taken)
-    assert.same({ 11, 48, 12, 32 }, { outcome.kernel.lines[1].line, outcome.kernel.lines[1].metrics.taken, outcome.kernel.lines[2].line, outcome.kernel.lines[2].metrics.taken })
+    assert.same(
+      { 11, 48, 12, 32 },
+      {
+        outcome.kernel.lines[1].line,
+        outcome.kernel.lines[1].metrics.taken,
+        outcome.kernel.lines[2].line,
+        outcome.kernel.lines[2].metrics.taken,
+      }
+    )
     assert.matches("^%.%./.*some one/src/loop%.cu$", outcome.kernel.lines[1].file)
   end)
 

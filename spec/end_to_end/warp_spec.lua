@@ -54,8 +54,12 @@ local function expected_row(block, thread)
     end
     return start
   end
-  local function mask(test) return fold(0, function(bits, other) return bits + (test(other) and 2 ^ other or 0) end) end
-  local function leads(test) return test(lane) and mask(function(other) return other < lane and test(other) end) == 0 and 1 or 0 end
+  local function mask(test)
+    return fold(0, function(bits, other) return bits + (test(other) and 2 ^ other or 0) end)
+  end
+  local function leads(test)
+    return test(lane) and mask(function(other) return other < lane and test(other) end) == 0 and 1 or 0
+  end
   local function everyone() return true end
   local function source(other) return fires(first + other % 32) and other % 32 or lane end
   local sum = fold(0, function(total, other) return total + other end)
@@ -109,7 +113,10 @@ describe("device functions", function()
       nt.probe("kernel:entry", function() sums:add { thread = nt.thread(), block = nt.block(), warp = nt.warp() } end)
       nt.on("report", function(run) emit(sums:total(run)) end)]]
     local outcome = kernels.probe(sums, kernels.write "ret;", { grid = "3x5", block = "12x6" })
-    assert.same({ thread = 15 * kernels.iota_sum(72), block = 72 * kernels.iota_sum(15), warp = 15 * (32 + 2 * 8) }, outcome.emitted[1])
+    assert.same(
+      { thread = 15 * kernels.iota_sum(72), block = 72 * kernels.iota_sum(15), warp = 15 * (32 + 2 * 8) },
+      outcome.emitted[1]
+    )
   end)
 
   it("read clocks that only go forward, and a timer that starts with the run", function()
@@ -125,7 +132,11 @@ describe("device functions", function()
           emit { row.waited, row.time - row.launch.start_ns, row.launch.end_ns - row.time, run.device.multiprocessors - row.sm }
         end
       end)]]
-    local rows = kernels.probe(clocks, kernels.write "ld.global.u32 %r2, [%pa]; st.global.u32 [%pb], %r2; ret;", { grid = 4 }).emitted
+    local rows = kernels.probe(
+      clocks,
+      kernels.write "ld.global.u32 %r2, [%pa]; st.global.u32 [%pb], %r2; ret;",
+      { grid = 4 }
+    ).emitted
     assert.equal(4, #rows)
     for _, row in ipairs(rows) do
       -- No load comes back in 20 cycles. The timer and events are tied together to within a launch's latency.
@@ -142,7 +153,8 @@ describe("device functions", function()
       nt.on("report", function(run)
         for row in rows:records(run) do emit(row.inside) end
       end)]]
-    local outcome = kernels.probe(bounds, kernels.write "ld.global.u32 %r2, [%pa]; ret;", { block = 4, a = "iota:1000" })
+    local outcome =
+      kernels.probe(bounds, kernels.write "ld.global.u32 %r2, [%pa]; ret;", { block = 4, a = "iota:1000" })
     assert.same({ 1, 1, 0, 0 }, outcome.emitted)
   end)
 

@@ -63,8 +63,9 @@ static void make_tensor(struct argument *argument, char *sizes)
     stride = extents[0] * sizeof(uint32_t);
     void *base;
     memcpy(&base, &argument->buffer, sizeof base);
-    CHECK(cuTensorMapEncodeTiled((CUtensorMap *)(void *)argument->value, CU_TENSOR_MAP_DATA_TYPE_UINT32, 2, base, extents, &stride, box, steps,
-                                 CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_L2_PROMOTION_NONE,
+    CHECK(cuTensorMapEncodeTiled((CUtensorMap *)(void *)argument->value, CU_TENSOR_MAP_DATA_TYPE_UINT32, 2,
+                                 base, extents, &stride, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                                 CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_L2_PROMOTION_NONE,
                                  CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
 }
 
@@ -129,7 +130,8 @@ int main(int argc, char **argv)
         }
     }
     while (times-- > 0)
-        CHECK(cuLaunchKernel(function, grid[0], grid[1], 1, block[0], block[1], 1, shared, NULL, pointers, NULL));
+        CHECK(cuLaunchKernel(function, grid[0], grid[1], 1, block[0], block[1], 1, shared, NULL, pointers,
+                             NULL));
     CHECK(cuCtxSynchronize());
     for (unsigned i = 0; i < count; i++)
         if (arguments[i].words)

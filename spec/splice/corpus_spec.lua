@@ -8,21 +8,22 @@ local BUNDLED = { "dmat", "gmem_bytes", "block_sched", "tensorop" }
 
 local files = shell.glob "spec/corpus/*.ptx"
 for _, source in ipairs(shell.glob "spec/corpus/src/cub_*.cu") do
-  files[#files + 1] = cuda.compile(source, { "-std=c++17", "-ptx", "-arch=sm_80", "-lineinfo" }, source:match "([^/]*)%.cu$" .. ".ptx")
+  files[#files + 1] =
+    cuda.compile(source, { "-std=c++17", "-ptx", "-arch=sm_80", "-lineinfo" }, source:match "([^/]*)%.cu$" .. ".ptx")
 end
 
 --- The bytes of each kernel's and function's machine code.
 local function machine_code(cubin)
   local sections, bytes = {}, shell.read(cubin)
-  for name, offset, size in shell.check({ "readelf", "-SW", cubin }):gmatch " %.text%.(%S+)%s+PROGBITS%s+%x+%s+(%x+)%s+(%x+)" do
+  for name, offset, size in
+    shell.check({ "readelf", "-SW", cubin }):gmatch " %.text%.(%S+)%s+PROGBITS%s+%x+%s+(%x+)%s+(%x+)"
+  do
     sections[name] = bytes:sub(tonumber(offset, 16) + 1, tonumber(offset, 16) + tonumber(size, 16))
   end
   return sections
 end
 
-local function count(pattern, cubin)
-  return select(2, shell.check({ cuda.nvdisasm(), "-c", cubin }):gsub(pattern, ""))
-end
+local function count(pattern, cubin) return select(2, shell.check({ cuda.nvdisasm(), "-c", cubin }):gsub(pattern, "")) end
 
 describe("splicing", function()
   for _, file in ipairs(files) do
@@ -32,7 +33,9 @@ describe("splicing", function()
     it("no probe into " .. name .. " gives the same machine code", function()
       -- The debug sections are dropped, and `debug` with them; the hook asks for no optimisation instead.
       local text = shell.read(file)
-      local judged = text:find "%.target [%w_]+, debug" and cuda.assemble((text:gsub(", debug", ""):gsub("\n%s*%.section.*", ""))) or original
+      local judged = text:find "%.target [%w_]+, debug"
+          and cuda.assemble((text:gsub(", debug", ""):gsub("\n%s*%.section.*", "")))
+        or original
       local before, after = machine_code(judged.cubin), machine_code(kernels.assemble({}, file).cubin)
       assert.is_not_nil(next(original.kernels))
       for kernel in pairs(original.kernels) do
@@ -44,15 +47,31 @@ describe("splicing", function()
       local spliced, ptx, warnings = kernels.assemble(BUNDLED, file)
       local refused = select(2, warnings:gsub("left as it is: it calls through a function pointer", ""))
       assert.equal(name == "nvcc_calls_sm80.ptx" and 2 or 0, refused)
-      assert.equal(select(2, shell.read(file):gsub("\n[^\n/]*%.entry [%w_]+%(", "")) - (name:find "inline_asm" and 1 or 0) - refused, select(2, ptx:gsub("%.b8 %$nt_regions", "")))
+      assert.equal(
+        select(2, shell.read(file):gsub("\n[^\n/]*%.entry [%w_]+%(", ""))
+          - (name:find "inline_asm" and 1 or 0)
+          - refused,
+        select(2, ptx:gsub("%.b8 %$nt_regions", ""))
+      )
       assert.not_matches("multiply", warnings)
       assert.equal(select(2, original.log:gsub("warpgroup", "")), select(2, spliced.log:gsub("warpgroup", "")))
     end)
   end
 
   it("probes on every instruction assembles", function()
-    for _, name in ipairs { "nvcc_half_sm90", "nvcc_inline_asm_sm80", "nvcc_calls_sm80", "nvcc_stencil_sm80", "nvcc_signatures_sm80", "nvcc_cluster_sm90", "nvcc_debug_sm80" } do
-      assert.matches("probe at site", (select(2, kernels.assemble({ "spec/splice/everything.lua" }, "spec/corpus/" .. name .. ".ptx"))))
+    for _, name in ipairs {
+      "nvcc_half_sm90",
+      "nvcc_inline_asm_sm80",
+      "nvcc_calls_sm80",
+      "nvcc_stencil_sm80",
+      "nvcc_signatures_sm80",
+      "nvcc_cluster_sm90",
+      "nvcc_debug_sm80",
+    } do
+      assert.matches(
+        "probe at site",
+        (select(2, kernels.assemble({ "spec/splice/everything.lua" }, "spec/corpus/" .. name .. ".ptx")))
+      )
     end
   end)
 end)
@@ -72,7 +91,15 @@ describe("in machine code", function()
   disassembling("a probe between a multiply and its add leaves them fused", function()
     local file = kernels.write(PRODUCT)
     local spliced, _, warnings = kernels.assemble(BUNDLED, file)
-    assert.same({ 1, 1, 0, "" }, { count("FFMA", cuda.assemble(shell.read(file)).cubin), count("FFMA", spliced.cubin), count("FMUL", spliced.cubin), warnings })
+    assert.same(
+      { 1, 1, 0, "" },
+      {
+        count("FFMA", cuda.assemble(shell.read(file)).cubin),
+        count("FFMA", spliced.cubin),
+        count("FMUL", spliced.cubin),
+        warnings,
+      }
+    )
   end)
 
   disassembling("one that reads the product splits them, and the kernel is flagged", function()
@@ -122,7 +149,11 @@ describe("in machine code", function()
       local file = kernels.write(body:format(stride))
       local cubin, ptx = cuda.assemble(shell.read(file)).cubin, select(2, kernels.assemble({ script }, file))
       local function predicted(width) return select(2, ptx:gsub("// width " .. width .. "\n", "")) end
-      assert.same({ count("LDS ", cubin), count("LDS%.64 ", cubin), count("LDS%.128 ", cubin) }, { predicted(4), predicted(8), predicted(16) }, stride)
+      assert.same(
+        { count("LDS ", cubin), count("LDS%.64 ", cubin), count("LDS%.128 ", cubin) },
+        { predicted(4), predicted(8), predicted(16) },
+        stride
+      )
     end
   end)
 end)

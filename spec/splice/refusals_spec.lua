@@ -16,11 +16,20 @@ end
 
 describe("a kernel is left as it is, with the reason, if it", function()
   for reason, kernel in pairs {
-    ["takes the address of helper"] = { "mov.u64 %d0, helper; st.global.u64 [%b], %d0;", before = ".func helper() { ret; }" },
-    ["calls elsewhere, which is defined in another file; .* without %-rdc"] = { "call elsewhere;", before = ".extern .func elsewhere();" },
+    ["takes the address of helper"] = {
+      "mov.u64 %d0, helper; st.global.u64 [%b], %d0;",
+      before = ".func helper() { ret; }",
+    },
+    ["calls elsewhere, which is defined in another file; .* without %-rdc"] = {
+      "call elsewhere;",
+      before = ".extern .func elsewhere();",
+    },
     ["uses the device runtime"] = { "call cudaLaunchDeviceV2;", before = ".extern .func cudaLaunchDeviceV2();" },
     ["launches child from the device"] = { "mov.u64 %d0, child;", before = ".entry child() { ret; }" },
-    ["uses the texture or surface reference image"] = { "tex.1d.v4.u32.s32 {%r3, %r4, %r5, %r6}, [image, {%t}];", before = ".global .texref image;" },
+    ["uses the texture or surface reference image"] = {
+      "tex.1d.v4.u32.s32 {%r3, %r4, %r5, %r6}, [image, {%t}];",
+      before = ".global .texref image;",
+    },
     ["parameters take 32760 bytes"] = { "", params = ", .param .b8 bulk[32740]", version = "8.1" },
   } do
     it(reason, function()
@@ -40,8 +49,14 @@ end)
 
 describe("a gap is listed for", function()
   it("a texture object", function()
-    local _, _, warnings = kernels.assemble({ "gmem_bytes" }, kernels.write(LOAD .. "tex.1d.v4.u32.s32 {%r3, %r4, %r5, %r6}, [%b, {%t}]; ret;"))
-    assert.matches("cannot see into tex.1d.v4.u32.s32 at PTX line %d+: textures and surfaces hide their addresses", warnings)
+    local _, _, warnings = kernels.assemble(
+      { "gmem_bytes" },
+      kernels.write(LOAD .. "tex.1d.v4.u32.s32 {%r3, %r4, %r5, %r6}, [%b, {%t}]; ret;")
+    )
+    assert.matches(
+      "cannot see into tex.1d.v4.u32.s32 at PTX line %d+: textures and surfaces hide their addresses",
+      warnings
+    )
   end)
 
   it("an unknown opcode, which is carried through", function()
@@ -95,9 +110,13 @@ describe("damaged input", function()
       local whole, errors = shell.read(file), 0
       for round = 1, 24 do
         local at = random(#whole - 8)
-        local damaged = round % 2 == 0 and whole:sub(1, at) or whole:sub(1, at) .. whole:sub(random(#whole)):sub(1, 6) .. whole:sub(at + 7)
+        local damaged = round % 2 == 0 and whole:sub(1, at)
+          or whole:sub(1, at) .. whole:sub(random(#whole)):sub(1, 6) .. whole:sub(at + 7)
         local status, _, stderr = splice(saved("damaged", damaged))
-        assert.is_true(status == 0 or status == 2 and stderr:match "^neutrino: [^\n]*\n$" ~= nil, ("%s, round %d: %d %s"):format(file, round, status, stderr))
+        assert.is_true(
+          status == 0 or status == 2 and stderr:match "^neutrino: [^\n]*\n$" ~= nil,
+          ("%s, round %d: %d %s"):format(file, round, status, stderr)
+        )
         errors = errors + (stderr:match "line %d+: " and 1 or stderr:match "byte %d+" and 1 or 0)
       end
       assert.is_true(errors >= 10, file .. " " .. errors)

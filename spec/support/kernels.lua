@@ -33,7 +33,14 @@ function kernels.write(body, options)
   mad.wide.u32 %%pa, %%i, 4, %%a; mad.wide.u32 %%pb, %%i, 4, %%b;
 %s
 }
-]]):format(options.version or "8.0", options.target or "sm_80", options.before or "", options.params or "", options.tuning or "", body)
+]]):format(
+      options.version or "8.0",
+      options.target or "sm_80",
+      options.before or "",
+      options.params or "",
+      options.tuning or "",
+      body
+    )
   )
   return path
 end
@@ -73,11 +80,20 @@ function kernels.probe(scripts, file, launch)
   scripts, launch = type(scripts) == "string" and { scripts } or scripts, launch or {}
   if not launch.may_fail then kernels.assemble(scripts, file) end
   local command = { cuda.compile "spec/programs/launch.c", file, "kernel", launch.grid or 1, launch.block or 32 }
-  for _, word in ipairs { launch.a or "iota:1024", launch.b or "iota:1024", "u32:" .. (launch.n or 0), unpack(launch.more or {}) } do
+  for _, word in ipairs {
+    launch.a or "iota:1024",
+    launch.b or "iota:1024",
+    "u32:" .. (launch.n or 0),
+    unpack(launch.more or {}),
+  } do
     command[#command + 1] = word
   end
   local words = table.move(scripts, 1, #scripts, #(launch.options or {}) + 1, { unpack(launch.options or {}) })
-  local outcome = (launch.may_fail and neutrino.run or neutrino.check)(words, command, { arch = launch.arch, env = launch.env })
+  local outcome = (launch.may_fail and neutrino.run or neutrino.check)(
+    words,
+    command,
+    { arch = launch.arch, env = launch.env }
+  )
   outcome.kernel, outcome.sums = outcome.summary and outcome.summary.kernels[1], {}
   for sum in outcome.stdout:gmatch "%d+" do
     outcome.sums[#outcome.sums + 1] = tonumber(sum)

@@ -90,7 +90,10 @@ local function add_to_memory(context, map, amounts, overflowed)
       sums[field] = integer.add(code, sums[field], integer.select(code, large, amounts[field], 0))
     end
   end
-  code:only_where(logic:both(adding, logic:either(first, large)), function() add_to_shard(code, map, sums, overflowed) end)
+  code:only_where(
+    logic:both(adding, logic:either(first, large)),
+    function() add_to_shard(code, map, sums, overflowed) end
+  )
 end
 
 ---@param context nt.Context

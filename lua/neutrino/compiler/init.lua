@@ -147,8 +147,14 @@ local function check_names(closure)
   for pc, instruction in ipairs(closure.code) do
     local name, previous, problem = instruction.constant, closure.code[pc - 1], nil
     if instruction.op == "GGET" and closure.globals[name] == nil then problem = ("'%s' is not defined"):format(name) end
-    local indexed = instruction.op == "TGETS" and previous and previous.op == "UGET" and previous.a == instruction.b and closure.upvalues[previous.d]
-    if indexed and freeze.opaque[indexed] == "nt" and rawget(indexed, name) == nil then problem = ("nt has no '%s'"):format(name) end
+    local indexed = instruction.op == "TGETS"
+      and previous
+      and previous.op == "UGET"
+      and previous.a == instruction.b
+      and closure.upvalues[previous.d]
+    if indexed and freeze.opaque[indexed] == "nt" and rawget(indexed, name) == nil then
+      problem = ("nt has no '%s'"):format(name)
+    end
     if problem then error(("%s:%d: %s"):format(closure.source, instruction.line, problem), 0) end
   end
 end

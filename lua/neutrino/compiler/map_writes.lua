@@ -87,14 +87,16 @@ function writes.append(context, map, record)
   local capacity = "%nt_span" .. select(2, layout.regions(map))
   code:only_where(context.path, function()
     local cursors = layout.regions(map)
-    local shard = code:compute("r", "and.b32", warp.sm(code).register, code:compute("r", "sub.u32", "%nt_limit" .. cursors, 1))
+    local shard =
+      code:compute("r", "and.b32", warp.sm(code).register, code:compute("r", "sub.u32", "%nt_limit" .. cursors, 1))
     local guard, cursor = slot(code, cursors, layout.CURSOR_STRIDE, shard, true)
     local position = code:guarded("r", guard, "atom.global.add.u32", "[" .. cursor .. "]", 1)
     local wraps = slot(code, cursors, layout.CURSOR_STRIDE, shard, code:test(false, "setp.eq.u32", position, -1))
     code:line(("@%s red.global.inc.u32 [%s+%d], -1;"):format(wraps, cursor, layout.WRAPS_OFFSET))
-    code:only_where(code:test(false, "setp.lt.u32", position, capacity), function()
-      write_record(code, map, given, code:compute("r", "mad.lo.u32", shard, capacity, position))
-    end)
+    code:only_where(
+      code:test(false, "setp.lt.u32", position, capacity),
+      function() write_record(code, map, given, code:compute("r", "mad.lo.u32", shard, capacity, position)) end
+    )
   end)
 end
 

@@ -192,10 +192,7 @@ doing("IST ISF ISTC ISFC", function(frame, instruction)
   jump_if(frame, truth, instruction.op:sub(3, 3) == "F", copy)
 end)
 
-doing(
-  "JMP UCLO",
-  function(frame, instruction) frame:branch(true, instruction) end
-)
+doing("JMP UCLO", function(frame, instruction) frame:branch(true, instruction) end)
 
 -- Loops
 

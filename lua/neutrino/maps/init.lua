@@ -87,7 +87,9 @@ local function class(kind, on_device, on_host)
   freeze.opaque[metatable] = kind
   setmetatable(methods, {
     __index = function(_, name)
-      if name ~= "per" then mistake.raise("a %s has no method %s; it has %s", kind, mistake.show(name), table.concat(names, ", ")) end
+      if name ~= "per" then
+        mistake.raise("a %s has no method %s; it has %s", kind, mistake.show(name), table.concat(names, ", "))
+      end
     end,
   })
   return metatable

@@ -1,0 +1,85 @@
+-- Packs Neutrino, the end-to-end specs and all that they need into build/gpu-check.
+local shell = require "spec.support.shell"
+
+local LIMIT_MB = 50
+local folder = shell.build .. "/gpu-check"
+
+-- The C library belongs to the machine, and the driver's is the one under test.
+local LEFT_TO_THE_MACHINE =
+  { "ld-linux", "libc.so", "libm.so", "libdl.so", "libpthread", "librt.so", "libgcc_s", "libcuda" }
+local LUA_PACKAGES = "argparse dkjson busted cliargs luassert mediator pl say system term"
+
+local function copy(from, to)
+  shell.mkdir(folder .. "/" .. to)
+  shell.check { "cp", "-rL", "--preserve=mode", from, folder .. "/" .. to }
+end
+
+local function copy_libraries_of(binary)
+  for name, path in shell.check({ "ldd", binary }):gmatch "(%S+) => (/%S+)" do
+    local wanted = true
+    for _, prefix in ipairs(LEFT_TO_THE_MACHINE) do
+      wanted = wanted and name:sub(1, #prefix) ~= prefix
+    end
+    if wanted then copy(path, "tools/lib") end
+  end
+end
+
+local function program(name) return shell.check({ "sh", "-c", "command -v " .. name }):match "[^\n]+" end
+
+shell.check { "rm", "-rf", folder }
+for _, part in ipairs { "bin", "lib", "share" } do
+  copy(shell.build .. "/" .. part, "build")
+end
+shell.check { "ln", "-sf", "libcuda.so.1", folder .. "/build/lib/neutrino/cpu/libcuda.so" }
+shell.check {
+  "find",
+  folder .. "/build/bin",
+  folder .. "/build/lib",
+  "-type",
+  "f",
+  "-exec",
+  "strip",
+  "--strip-debug",
+  "{}",
+  "+",
+}
+for _, part in ipairs { "end_to_end", "support", "programs", "corpus" } do
+  copy("spec/" .. part, "spec")
+end
+copy("spec/splice/everything.lua", "spec/splice")
+copy("docs/examples", "docs")
+copy("spec/gpu-check/run", ".")
+shell.write(folder .. "/REVISION", (select(2, shell.run { "git", "describe", "--always", "--dirty" })))
+
+copy(program "luajit", "tools")
+copy(program "busted", "tools")
+copy(".make/busted_report.lua", "tools")
+for name in LUA_PACKAGES:gmatch "%S+" do
+  for _, path in ipairs(shell.glob("/usr/share/lua/5.1/" .. name .. "*")) do
+    copy(path, "tools/lua")
+  end
+end
+for _, name in ipairs { "lfs.so", "system", "term" } do
+  copy("/usr/lib/x86_64-linux-gnu/lua/5.1/" .. name, "tools/lua")
+end
+
+local known = shell.check { "/sbin/ldconfig", "-p" }
+for _, opened_at_run_time in ipairs { "libluajit%-5%.1%.so%.2", "libcairo%.so%.2" } do
+  local path = assert(known:match(opened_at_run_time .. " [^\n]*=> (%S+)"))
+  copy(path, "tools/lib")
+  copy_libraries_of(path)
+end
+copy_libraries_of(shell.build .. "/bin/neutrino")
+for _, font in ipairs { "DejaVuSans.ttf", "DejaVuSans-Bold.ttf" } do
+  copy("/usr/share/fonts/truetype/dejavu/" .. font, "tools/fonts")
+end
+shell.write(
+  folder .. "/tools/fonts.conf",
+  '<fontconfig><dir prefix="relative">fonts</dir><cachedir prefix="xdg">fontconfig</cachedir></fontconfig>\n'
+)
+
+local megabytes = tonumber(shell.check({ "du", "-sm", folder }):match "%d+")
+assert(megabytes < LIMIT_MB, ("%s takes %d MB"):format(folder, megabytes))
+print(
+  ("%s takes %d MB. Copy it to a machine with a GPU and nvcc, and there:\n  gpu-check/run"):format(folder, megabytes)
+)
