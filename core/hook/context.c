@@ -3,6 +3,7 @@
 #include "base/table.h"
 #include "hook/recorder.h"
 #include "hook/session.h"
+#include "hook/thread.h"
 
 #include <stdlib.h>
 
@@ -18,12 +19,14 @@ bool context_enter(CUcontext handle, struct context_scope *scope)
     if (scope->pushed && driver.cuCtxPushCurrent_v2(handle) != CUDA_SUCCESS)
         return false;
     driver.cuThreadExchangeStreamCaptureMode(&scope->capture_mode);
+    thread_hook_depth++;
     return true;
 }
 
 void context_leave(struct context_scope *scope)
 {
     CUcontext popped;
+    thread_hook_depth--;
     driver.cuThreadExchangeStreamCaptureMode(&scope->capture_mode);
     if (scope->pushed)
         driver.cuCtxPopCurrent_v2(&popped);

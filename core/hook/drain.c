@@ -18,11 +18,14 @@ static pthread_t thread;
 /* Others only append to this list; the drain alone unlinks, so it can walk it with the lock released. */
 static struct job *jobs;
 static struct job **last_link = &jobs;
-static size_t job_count;
+static _Atomic size_t job_count;
+static uint64_t submissions;
 static uint64_t finished;
 static uint64_t stalled_at = UINT64_MAX;
 static int64_t moved_ns; /* when a job last ended, or the first came */
 static bool is_saving;
+static uint64_t sweeps_asked;
+static uint64_t sweeps_answered; /* a sweep that began after that many requests found nothing to save */
 static bool stopping;
 static bool stopped;
 static bool abandons_all;
@@ -124,19 +127,22 @@ static bool sweep(void)
 
 static void *run(void *unused)
 {
-    long nap = SHORTEST_NAP_NS;
+    uint64_t nap = SHORTEST_NAP_NS;
     pthread_mutex_lock(&lock);
     while (jobs || !stopping) {
+        uint64_t asked = sweeps_asked;
         if (!jobs) {
             pthread_cond_wait(&submitted, &lock);
             nap = SHORTEST_NAP_NS;
         } else if (sweep()) {
             nap = SHORTEST_NAP_NS;
-        } else {
-            pthread_mutex_unlock(&lock);
-            nanosleep(&(struct timespec){.tv_nsec = nap}, NULL);
+        } else if (asked > sweeps_answered) {
+            sweeps_answered = asked;
+            pthread_cond_broadcast(&progressed);
+        } else if (asked == sweeps_asked) {
+            struct timespec deadline = thread_deadline(nap);
+            pthread_cond_clockwait(&submitted, &lock, CLOCK_MONOTONIC, &deadline);
             nap = 2 * nap < LONGEST_NAP_NS ? 2 * nap : LONGEST_NAP_NS;
-            pthread_mutex_lock(&lock);
         }
     }
     stopped = true;
@@ -189,10 +195,17 @@ bool drain_has_stalled(void)
 
 bool drain_is_idle(void)
 {
+    return job_count == 0;
+}
+
+void drain_save_ended(void)
+{
     pthread_mutex_lock(&lock);
-    bool idle = job_count == 0;
+    uint64_t request = ++sweeps_asked, newest = submissions;
+    pthread_cond_signal(&submitted);
+    while (jobs && jobs->serial <= newest && sweeps_answered < request && !stopped)
+        pthread_cond_wait(&progressed, &lock);
     pthread_mutex_unlock(&lock);
-    return idle;
 }
 
 struct job *drain_new_job(struct context *context, struct kernel *kernel, bool timed)
@@ -218,6 +231,7 @@ struct job *drain_new_job(struct context *context, struct kernel *kernel, bool t
 void drain_submit(struct job *job)
 {
     pthread_mutex_lock(&lock);
+    job->serial = ++submissions;
     *last_link = job;
     last_link = &job->next;
     if (job_count++ == 0) {

@@ -11,6 +11,7 @@ struct job {
     struct context *context;
     struct kernel *kernel;
     uint64_t launch; /* its number in the journal, or 0 if the driver refused it */
+    uint64_t serial;
     bool probed;
     uintptr_t queue; /* equal for launches that end in order */
     CUevent start;   /* NULL if it is not timed */
@@ -31,7 +32,12 @@ void drain_discard(struct job *job);
 
 /* How many jobs have been saved. */
 uint64_t drain_finished(void);
+
+/* Takes no lock, so a signal handler may ask. */
 bool drain_is_idle(void);
+
+/* Waits until the launches that have ended are saved. It waits for no kernel. */
+void drain_save_ended(void);
 
 /* Whether launches are in flight, and none has ended for the time that --max-wait allows. */
 bool drain_has_stalled(void);

@@ -26,6 +26,11 @@
     X(cuGraphExecUpdate) X(cuGraphExecUpdate_v2) X(cuGraphExecKernelNodeSetParams) \
     X(cuGraphExecKernelNodeSetParams_v2) X(cuGraphExecChildGraphNodeSetParams) X(cuGraphExecNodeSetParams) \
     X(cuGraphNodeSetEnabled) X(cuGraphDestroy) X(cuGraphDestroyNode) \
+    X(cuCtxSynchronize) X(cuCtxSynchronize_v2) X(cuEventSynchronize) X(cuEventQuery) X(cuStreamSynchronize) \
+    X(cuStreamSynchronize_ptsz) X(cuStreamQuery) X(cuStreamQuery_ptsz) X(cuMemcpy) X(cuMemcpy_ptds) \
+    X(cuMemcpy2D_v2) X(cuMemcpy2D_v2_ptds) X(cuMemcpy2DUnaligned_v2) X(cuMemcpy2DUnaligned_v2_ptds) \
+    X(cuMemcpy3D_v2) X(cuMemcpy3D_v2_ptds) X(cuMemcpyDtoH_v2) X(cuMemcpyDtoH_v2_ptds) X(cuMemcpyAsync) \
+    X(cuMemcpyAsync_ptsz) X(cuMemcpyDtoHAsync_v2) X(cuMemcpyDtoHAsync_v2_ptsz) X(cuGraphAddMemAllocNode) \
     X(cuMemAlloc_v2) X(cuMemAllocPitch_v2) X(cuMemAllocManaged) X(cuMemFree_v2) \
     X(cuMemAllocAsync) X(cuMemAllocAsync_ptsz) X(cuMemAllocFromPoolAsync) X(cuMemAllocFromPoolAsync_ptsz) \
     X(cuMemFreeAsync) X(cuMemFreeAsync_ptsz) X(cuMemAllocHost_v2) X(cuMemHostAlloc) X(cuMemFreeHost) \
@@ -38,11 +43,11 @@
 /* Every driver since CUDA 11 has these. */
 #define NEEDED_FUNCTIONS(X) \
     X(cuCtxGetCurrent) X(cuCtxGetDevice) X(cuCtxPopCurrent_v2) X(cuCtxPushCurrent_v2) X(cuDeviceGetAttribute) \
-    X(cuDeviceGetName) X(cuDevicePrimaryCtxGetState) X(cuEventCreate) X(cuEventElapsedTime) X(cuEventQuery) \
+    X(cuDeviceGetName) X(cuDevicePrimaryCtxGetState) X(cuEventCreate) X(cuEventElapsedTime) \
     X(cuEventRecord) X(cuFuncGetAttribute) X(cuFuncGetModule) X(cuGetErrorName) X(cuMemHostGetDevicePointer_v2) \
-    X(cuMemcpyDtoHAsync_v2) X(cuMemcpyHtoDAsync_v2) X(cuMemsetD8Async) X(cuModuleGetGlobal_v2) \
+    X(cuMemcpyHtoDAsync_v2) X(cuMemsetD8Async) X(cuModuleGetGlobal_v2) \
     X(cuOccupancyMaxActiveBlocksPerMultiprocessor) X(cuStreamCreate) X(cuStreamGetCtx) X(cuStreamIsCapturing) \
-    X(cuStreamSynchronize) X(cuThreadExchangeStreamCaptureMode)
+    X(cuThreadExchangeStreamCaptureMode)
 
 #define OPTIONAL_FUNCTIONS(X) \
     X(cuGraphChildGraphNodeGetGraph) X(cuGraphClone) X(cuGraphGetNodes) X(cuGraphKernelNodeGetAttribute) \

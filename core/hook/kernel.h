@@ -15,6 +15,7 @@ struct kernel {
     uint32_t param_bytes;
     uint32_t no_ptx; /* a text that says why, or 0 */
     _Atomic uint64_t launches;
+    _Atomic uint64_t launches_in_range;
     _Atomic int chosen; /* by the command line; -1 until asked */
 
     /* Set once, under the session's lock, by the first kernel_splice. It is without its PTX. */

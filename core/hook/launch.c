@@ -2,6 +2,7 @@
 #include "hook/launch.h"
 
 #include "hook/drain.h"
+#include "hook/ranges.h"
 #include "hook/recorder.h"
 #include "hook/session.h"
 
@@ -112,7 +113,13 @@ static void describe(struct launch *launch)
     frame->device = launch->instance->context->device;
     memcpy(frame->grid, shape->grid, sizeof frame->grid);
     memcpy(frame->block, shape->block, sizeof frame->block);
-    bool in_range = frame->nth >= session.first_launch && frame->nth <= session.last_launch;
+    frame->range = ranges_innermost();
+    uint64_t position = frame->nth;
+    if (session.range) {
+        launch->is_in_range = ranges_include(session.range);
+        position = launch->is_in_range ? ++launch->kernel->launches_in_range : 0;
+    }
+    bool in_range = position >= session.first_launch && position <= session.last_launch;
     frame->chosen = ask_scripts(launch, in_range) && session.probe_count > 0;
 }
 
@@ -165,8 +172,10 @@ void launch_finish(struct launch *launch, bool launched)
     uint64_t number = launched ? recorder_append(FRAME_LAUNCH, &launch->frame, sizeof launch->frame,
                                                  launch->arguments, arguments_size(launch))
                                : 0;
-    if (!launched)
+    if (!launched) {
         launch->kernel->launches--;
+        launch->kernel->launches_in_range -= launch->is_in_range;
+    }
     free(launch->params);
     if (!job)
         return;

@@ -3,6 +3,7 @@
 #include "base/arena.h"
 #include "base/hash.h"
 #include "base/table.h"
+#include "hook/thread.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -126,6 +127,7 @@ uint64_t recorder_append(enum frame_type type, const void *head, size_t head_siz
 {
     struct file *file = type >= FRAME_RECORDS ? &results : &launches;
     int saved_errno = errno;
+    thread_hook_depth++;
     pthread_mutex_lock(&file->lock);
     bool had_failed = file->journal.failed;
     if (!journal_append(&file->journal, type, head, head_size, tail, tail_size) && !had_failed) {
@@ -135,6 +137,7 @@ uint64_t recorder_append(enum frame_type type, const void *head, size_t head_siz
     }
     uint64_t count = ++counts[type];
     pthread_mutex_unlock(&file->lock);
+    thread_hook_depth--;
     errno = saved_errno;
     return count;
 }

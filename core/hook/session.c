@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "hook/drain.h"
 #include "hook/recorder.h"
+#include "hook/thread.h"
 
 #include <limits.h>
 #include <pthread.h>
@@ -10,6 +11,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <time.h>
+#include <unistd.h>
 
 /* lib/neutrino/libneutrino.so is this far below its prefix. */
 enum { HOOK_DEPTH = 2 };
@@ -18,6 +20,8 @@ struct script_settings session;
 
 static struct script *script;
 static struct hash128 fingerprint;
+static _Atomic pid_t owner;
+static atomic_bool is_finishing;
 static atomic_bool has_finished;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -27,19 +31,42 @@ static void append_for_lua(uint32_t type, const void *head, size_t head_size, co
     recorder_append(type, head, head_size, tail, tail_size);
 }
 
-/* Registered at the first launch, so it runs before the handlers with which the runtime and the driver shut
- * down. */
-static void finish(void)
+/* A child of vfork shares our memory, but the results are not its own. */
+static bool begin_to_finish(void)
 {
-    if (!recorder_is_on())
+    return owner && owner == getpid() && recorder_has_started() && !atomic_exchange(&is_finishing, true);
+}
+
+static void end_journal(void)
+{
+    recorder_append(FRAME_END, NULL, 0, NULL, 0);
+    has_finished = true;
+    recorder_stop();
+}
+
+void session_finish_hastily(void)
+{
+    if (!begin_to_finish())
+        return;
+    int64_t deadline = thread_clock_ns() + (int64_t)session.max_wait_ns;
+    while (!drain_is_idle() && thread_clock_ns() < deadline)
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    if (drain_is_idle())
+        end_journal();
+}
+
+void session_finish(void)
+{
+    /* Only a signal handler, or a script, leaves from inside the hook, whose locks this thread may hold. */
+    if (thread_hook_depth > 0)
+        session_finish_hastily();
+    if (!begin_to_finish())
         return;
     drain_stop();
     session_lock();
     session_call("finish", NULL);
     session_unlock();
-    recorder_append(FRAME_END, NULL, 0, NULL, 0);
-    has_finished = true;
-    recorder_stop();
+    end_journal();
 }
 
 static void take_fingerprint(void)
@@ -75,7 +102,10 @@ static void start(void)
     struct error err;
     if (load_scripts(&err) && drain_start(&err)) {
         take_fingerprint();
-        atexit(finish);
+        owner = getpid();
+        /* Registered this late, it runs before the handlers with which the runtime and the driver shut down.
+         */
+        atexit(session_finish);
         return;
     }
     recorder_notice(true, "%s; the process ran unprobed", err.message);

@@ -11,6 +11,12 @@ extern struct script_settings session;
 /* The first call loads the scripts. */
 bool session_is_on(void);
 
+/* Saves what is in flight, and runs the scripts' `finish` callbacks. After it, calls are only forwarded. */
+void session_finish(void);
+
+/* Likewise for a caller that may be a signal handler: it runs no Lua, and its wait is short. */
+void session_finish_hastily(void);
+
 /* Whether the process has begun to exit, and has saved its last result. */
 bool session_has_finished(void);
 

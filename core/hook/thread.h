@@ -13,6 +13,9 @@
 bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
                   struct error *err);
 
+/* Above 0 while the thread is doing work of the hook's. */
+extern _Thread_local int thread_hook_depth;
+
 /* Both are by CLOCK_MONOTONIC. */
 int64_t thread_clock_ns(void);
 struct timespec thread_deadline(uint64_t ns_from_now);

@@ -36,6 +36,15 @@ static void releasing(CUdeviceptr base, size_t bytes)
         allocations_remove(base, bytes);
 }
 
+/* A graph's memory is back at the same address in each of its launches. */
+static void releasing_on(CUstream stream, CUdeviceptr base)
+{
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    if (FORWARD(cuStreamIsCapturing, stream, &capture) == CUDA_SUCCESS &&
+        capture == CU_STREAM_CAPTURE_STATUS_NONE)
+        releasing(base, 1);
+}
+
 static void unpinning(void *host)
 {
     if (host && recorder_has_started())
@@ -79,6 +88,14 @@ CUresult cuMemAllocFromPoolAsync_ptsz(CUdeviceptr *dptr, size_t bytesize, CUmemo
     return allocated(ALLOCATE(cuMemAllocFromPoolAsync_ptsz, dptr, bytesize, pool, hStream), dptr, bytesize);
 }
 
+CUresult cuGraphAddMemAllocNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphNode *dependencies,
+                                size_t numDependencies, CUDA_MEM_ALLOC_NODE_PARAMS *nodeParams)
+{
+    CUresult result =
+        FORWARD(cuGraphAddMemAllocNode, phGraphNode, hGraph, dependencies, numDependencies, nodeParams);
+    return result == CUDA_SUCCESS ? allocated(result, &nodeParams->dptr, nodeParams->bytesize) : result;
+}
+
 CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAllocationHandle handle,
                   unsigned long long flags)
 {
@@ -108,13 +125,13 @@ CUresult cuMemFree_v2(CUdeviceptr dptr)
 
 CUresult cuMemFreeAsync(CUdeviceptr dptr, CUstream hStream)
 {
-    releasing(dptr, 1);
+    releasing_on(hStream, dptr);
     return FORWARD(cuMemFreeAsync, dptr, hStream);
 }
 
 CUresult cuMemFreeAsync_ptsz(CUdeviceptr dptr, CUstream hStream)
 {
-    releasing(dptr, 1);
+    releasing_on(hStream ? hStream : CU_STREAM_PER_THREAD, dptr);
     return FORWARD(cuMemFreeAsync_ptsz, dptr, hStream);
 }
 

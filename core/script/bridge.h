@@ -65,11 +65,13 @@ struct script_settings {
     struct map_info maps[SPLICE_MAX_MAPS];
     uint64_t fingerprint[2]; /* of all that decides the code that probes compile to */
     uint64_t started_ns;     /* by CLOCK_REALTIME */
+    const char *range;       /* of --range, or NULL */
     uint64_t first_launch;
     uint64_t last_launch;
     uint64_t log_bytes; /* 0 to size logs by the launch */
     uint64_t max_memory;
     uint64_t max_wait_ns;
+    bool syncs;
     bool wants_launch;
     bool wants_result;
     bool chooses_kernels;

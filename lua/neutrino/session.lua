@@ -74,7 +74,7 @@ function session.start(pointer)
   settings.started_ns = ffi.new("uint64_t", setup.started_us) * 1000
   settings.first_launch, settings.last_launch = setup.first_launch, setup.last_launch or (2 ^ 63)
   settings.log_bytes, settings.max_memory = setup.log_bytes or 0, setup.max_memory
-  settings.max_wait_ns = setup.max_wait * 1e9
+  settings.max_wait_ns, settings.syncs, settings.range = setup.max_wait * 1e9, setup.sync == true, setup.range
   settings.wants_launch, settings.wants_result = scripts.listen_to "launch", scripts.listen_to "result"
   settings.chooses_kernels = #setup.kernels + #setup.excluded > 0
   local wants_result = settings.wants_result

@@ -54,7 +54,10 @@ describe("the hook", function()
       others[#others + 1] = not declared[symbol] and symbol or nil
     end
     table.sort(others)
-    assert.equal("dlsym", table.concat(others, " "))
+    assert.equal(
+      "InitializeInjectionNvtx2 _Exit _exit dlsym execl execle execlp execv execve execvp execvpe fexecve",
+      table.concat(others, " ")
+    )
   end)
 
   it("stands before the CPU device by every route", function()

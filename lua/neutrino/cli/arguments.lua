@@ -49,6 +49,8 @@ local function add_run(parser)
   run:option("--device", "auto, gpu, cpu, or such as cpu:sm_90. Default: auto."):argname "DEVICE"
   add_script_options(run)
   run:option("--launch", "Choose each kernel's nth launches, from 1: 3, 2-5 or 10-."):argname("N"):convert(launch_range)
+  run:option("--range", "Choose only launches inside this NVTX range, and count --launch there."):argname "NAME"
+  run:flag("--sync", "Save results at each synchronising call, for programs that crash.")
   run:flag("--strict", "Fail if a chosen launch went unprobed, none was chosen, or records were dropped or lost.")
   run
     :option("--log-size", "The room in each log of a launch. Default: 32M to 512M, by its threads.")
@@ -104,8 +106,15 @@ function arguments.help(name)
   return not name and parser:get_help() or nil
 end
 
-local FLAGS =
-  { ["--force"] = true, ["--strict"] = true, ["-q"] = true, ["--quiet"] = true, ["-h"] = true, ["--help"] = true }
+local FLAGS = {
+  ["--force"] = true,
+  ["--strict"] = true,
+  ["--sync"] = true,
+  ["-q"] = true,
+  ["--quiet"] = true,
+  ["-h"] = true,
+  ["--help"] = true,
+}
 
 --- `neutrino -p SCRIPT [options] COMMAND...`, as `neutrino run` would spell it.
 ---@param words string[]

@@ -67,12 +67,17 @@ end
 
 ---@param device nt.DeviceChoice
 ---@param run_folder string Absolute.
-function environment.export(device, run_folder)
+---@param needs_ranges boolean
+function environment.export(device, run_folder, needs_ranges)
   local libraries = core.prefix .. "/lib/neutrino"
   set("NEUTRINO_RUN", run_folder)
   -- AddressSanitizer otherwise refuses to start unless it is the first library.
   set("ASAN_OPTIONS", "verify_asan_link_order=0", os.getenv "ASAN_OPTIONS")
   preload(libraries, "libneutrino.so")
+  -- Another tool that has asked for the ranges keeps them, unless launches are to be chosen by one.
+  if needs_ranges or not os.getenv "NVTX_INJECTION64_PATH" then
+    set("NVTX_INJECTION64_PATH", libraries .. "/libneutrino.so")
+  end
   if device.kind ~= "cpu" then return end
   set("LD_LIBRARY_PATH", libraries .. "/cpu", os.getenv "LD_LIBRARY_PATH")
   preload(libraries .. "/cpu", "libcudart.so.13")

@@ -20,26 +20,42 @@ local function clear(path)
   if fs.is_folder(path .. "/plots") then os.remove(path .. "/plots") end
 end
 
+---@return string
+local function new_default()
+  local stem, copies = "neutrino-runs/" .. os.date "%Y%m%d-%H%M%S", 1
+  local path = stem
+  while not fs.make_folder(path) do
+    copies = copies + 1
+    path = stem .. "-" .. copies
+  end
+  return path
+end
+
 ---@param path string?
 ---@param force boolean?
+---@param setup string The text of raw/setup.json.
+---@param rank nt.Rank? If other processes may be making the same run.
 ---@return string
-function folder.prepare(path, force)
+function folder.prepare(path, force, setup, rank)
   if path == "" then error("-o needs a folder's name", 0) end
-  if not path then
-    local stem, copies = "neutrino-runs/" .. os.date "%Y%m%d-%H%M%S", 1
-    path = stem
-    while not fs.make_folder(path) do
-      copies = copies + 1
-      path = stem .. "-" .. copies
-    end
-  end
-  path = path:gsub("([^/])/+$", "%1")
+  path = (path or new_default()):gsub("([^/])/+$", "%1")
   fs.make_folder(path)
-  if fs.exists(path .. "/summary.json") or fs.exists(path .. "/raw/setup.json") then
-    if not force then error(path .. " holds an earlier run; add --force to replace it, or choose another folder", 0) end
-    clear(path)
+  local holds_run = fs.exists(path .. "/summary.json") or fs.exists(path .. "/raw/setup.json")
+  local function refuse()
+    if not holds_run or force then return end
+    error(path .. " holds an earlier run; add --force to replace it, or choose another folder", 0)
   end
-  fs.make_folder(path .. "/raw")
+  local function begin()
+    if holds_run then clear(path) end
+    fs.make_folder(path .. "/raw")
+    fs.write(path .. "/raw/setup.json", setup)
+  end
+  if rank then
+    rank:join(path, refuse, begin)
+  else
+    refuse()
+    begin()
+  end
   return path
 end
 

@@ -1,4 +1,5 @@
 --- neutrino run
+local Rank = require "neutrino.cli.ranks"
 local Run = require "neutrino.report.run"
 local core = require "neutrino.core"
 local environment = require "neutrino.cli.environment"
@@ -49,7 +50,24 @@ local function complete_setup(setup, options, device)
   setup.first_launch, setup.last_launch =
     options.launch and options.launch.first or 1, options.launch and options.launch.last
   setup.log_bytes, setup.max_memory = options.log_size, options.max_memory or DEFAULT_MAX_MEMORY
-  setup.max_wait = options.max_wait or DEFAULT_MAX_WAIT
+  setup.max_wait, setup.range, setup.sync = options.max_wait or DEFAULT_MAX_WAIT, options.range, options.sync
+end
+
+--- Every rank's program follows the setup of the first rank, and any rank may be the one to report.
+---@param path string
+---@param setup nt.Setup
+local function check_same_scripts(path, setup)
+  ---@param made nt.Setup
+  local function outline(made)
+    local texts = {}
+    for index, source in ipairs(made.sources) do
+      texts[index] = source.text
+    end
+    return table.concat(texts, "\0") .. table.concat(made.settings, "\0")
+  end
+  if outline(json.decode(fs.read(path .. "/raw/setup.json"), "the run's setup")) ~= outline(setup) then
+    error(("all the ranks that write to %s must have the same scripts and --set options"):format(path), 0)
+  end
 end
 
 ---@param host any
@@ -79,7 +97,7 @@ local function check_coverage(run, strict)
       "--strict: every chosen launch must be probed, with nothing dropped or lost"
     )
   elseif chosen == 0 and #run.rows > 0 and #scripts.probes > 0 then
-    run:notice("no launch was chosen for probing; see -k, --exclude and --launch", false)
+    run:notice("no launch was chosen for probing; see -k, --exclude, --launch and --range", false)
   end
 end
 
@@ -123,22 +141,29 @@ return function(console, options)
   local setup = setups.load_scripts(options.scripts, options)
   check_program(options.command[1])
   local device = environment.choose_device(console.host, options.device or "auto")
-  local path = folder.prepare(options.output, options.force)
   complete_setup(setup, options, device)
-  fs.write(path .. "/raw/setup.json", json.encode(setup, true))
-  environment.export(device, fs.absolute(path))
-  if device.why_no_gpu and not options.quiet then
+  local rank = options.output and Rank.of_this_process()
+  local path = folder.prepare(options.output, options.force, json.encode(setup, true), rank)
+  if rank then check_same_scripts(path, setup) end
+  environment.export(device, fs.absolute(path), options.range ~= nil)
+  if device.why_no_gpu and not options.quiet and (not rank or rank.number == 0) then
     console.err:line(
       console.err:style(("neutrino: using the CPU device, as there is no GPU (%s)"):format(device.why_no_gpu), "dim")
     )
   end
 
   local status = execute(console.host, options.command)
+  if rank then
+    local of_all = rank:leave(status)
+    if not of_all then return status end
+    status = of_all
+  end
   local reported, result = pcall(function()
     local run = Run.load(path, setup, status)
     report(console, run, options)
     return exit_status(run)
   end)
+  if rank then rank:note_reported() end
   console.host.cache_prune()
   if reported then return result end
   console.err:line("neutrino: ", console.err:style(result))

@@ -14,6 +14,8 @@ local scripts = require "neutrino.scripts"
 ---@field command string[]
 ---@field device { kind: "cpu"|"gpu", name: string }
 ---@field started_us integer Since 1970.
+---@field range string?
+---@field sync boolean?
 ---@field first_launch integer
 ---@field last_launch integer?
 ---@field log_bytes integer?

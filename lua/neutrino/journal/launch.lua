@@ -17,7 +17,7 @@ local scripts = require "neutrino.scripts"
 ---@field blocks_per_sm integer Of the unprobed kernel.
 ---@field device integer
 ---@field stream integer
----@field range string? The enclosing NVTX range.
+---@field range string? The innermost NVTX range.
 ---@field host string
 ---@field pid integer
 ---@field rank integer?
@@ -83,7 +83,10 @@ local STEADY = {
   allocation = function() return allocation end,
   start_ns = time "start_ns",
   end_ns = time "end_ns",
-  range = function() return nil end,
+  range = function(launch)
+    if launch.number == 0 then launch.process:catch_up "launches" end
+    return launch.process.texts[frame_of(launch).range]
+  end,
   choices = function() return nil end,
 }
 for _, name in ipairs { "nth", "shared", "device", "stream", "blocks_per_sm" } do

@@ -30,7 +30,7 @@ local scripts = require "neutrino.scripts"
 ---@field lines { file: string, line: integer, metrics: table<string, number> }[]
 ---@field code nt.KernelCode
 ---@field run nt.Run?
----@field first_launch { issued_ns: number, order: integer, block: integer[] }
+---@field first_launch { issued_ns: number, order: integer, range: string?, block: integer[] }
 ---@field members { process: nt.Process, numbers: integer[] }[] Its launches.
 ---@field lines_by_place table<string, table>
 local Kernel = {}

@@ -30,7 +30,7 @@ local sections = require "neutrino.report.sections"
 local Run = {}
 Run.__index = Run
 
-local NOT_CHOSEN = "-k, --exclude, --launch or a launch callback left it out"
+local NOT_CHOSEN = "-k, --exclude, --launch, --range or a launch callback left it out"
 
 ---@param kernel nt.Kernel
 ---@param process nt.Process
@@ -60,7 +60,7 @@ local function count_launch(kernel, process, number)
     kernel.lost = kernel.lost + 1
     kernel.lost_reason = kernel.lost_reason
       or result and process.texts[result.lost]
-      or "the process died before they were saved"
+      or "the process died before they were saved; --sync saves those that it has waited for"
   end
 end
 
@@ -76,8 +76,12 @@ function Run:add_launches(process, rows_by_key)
     if not kernel.first_launch then
       rows_by_key[code.id .. label], self.rows[#self.rows + 1], kernel.blocks_per_sm =
         kernel, kernel, frame.blocks_per_sm
-      kernel.first_launch =
-        { issued_ns = math.huge, order = #self.rows, block = { frame.block[0], frame.block[1], frame.block[2] } }
+      kernel.first_launch = {
+        issued_ns = math.huge,
+        range = process.texts[frame.range],
+        order = #self.rows,
+        block = { frame.block[0], frame.block[1], frame.block[2] },
+      }
     end
     kernel.first_launch.issued_ns = math.min(kernel.first_launch.issued_ns, tonumber(frame.issued_ns))
     self.row_of[process][number] = kernel

@@ -7,7 +7,7 @@ local summary = { FORMAT = 1 }
 
 local RUN_KEYS = "format command exit_status complete device scripts kernels metrics plots metric_info checks notices"
 local KERNEL_KEYS = "id name symbol label launches chosen probed unprobed_reason dropped lost lost_reason time_ns probed_time_ns "
-  .. "untimed in_graphs block instructions registers spill_bytes shared_bytes blocks_per_sm may_round_differently unreached metrics lines"
+  .. "untimed in_graphs block range instructions registers spill_bytes shared_bytes blocks_per_sm may_round_differently unreached metrics lines"
 
 ---@param values table<string, any>
 ---@param run nt.Run
@@ -52,6 +52,7 @@ local function describe_kernel(kernel, run)
     row[key] = kernel[key] or json.null
   end
   row.block, row.may_round_differently = kernel.first_launch.block, kernel.code:may_round_differently()
+  row.range = kernel.first_launch.range or json.null
   row.unreached, row.metrics, row.lines = unreached(kernel, run), in_metric_order(kernel.metrics, run), {}
   for index, line in ipairs(kernel.lines) do
     row.lines[index] = json.object(

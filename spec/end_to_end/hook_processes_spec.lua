@@ -1,0 +1,238 @@
+local cases = require "spec.programs.hook.cases"
+local cuda = require "spec.support.cuda"
+local neutrino = require "spec.support.neutrino"
+local shell = require "spec.support.shell"
+
+local STRICT = { words = { "--strict" } }
+
+local function run(case, options) return cases.run("processes", case, options) end
+
+local function sorted(list)
+  table.sort(list)
+  return list
+end
+
+describe("every launch is probed", function()
+  it("from eight threads in five contexts", function()
+    local outcome = run("threads", STRICT)
+    assert.equal(("add 1 400"):rep(200), table.concat(cases.launches(outcome)))
+    for index, nth in ipairs(sorted(cases.column(outcome, "nth"))) do
+      assert.equal(index, nth)
+    end
+  end)
+
+  it("on every device", function()
+    local outcome = run("devices", { env = { NEUTRINO_CPU_DEVICES = 2 } })
+    assert.same(cases.counting(tonumber(outcome.stdout)), cases.launches(outcome))
+    for index, device in ipairs(cases.column(outcome, "device")) do
+      assert.equal(index - 1, device)
+    end
+  end)
+
+  it(
+    "as contexts are reset, released, detached and destroyed",
+    function() assert.same(cases.counting(5), cases.launches(run("context_ends", STRICT))) end
+  )
+
+  it(
+    "as modules are unloaded and their handles reused",
+    function() assert.same({ 4, 8, 12, 4, 8, 12 }, cases.column(run("unloads", STRICT), "bytes")) end
+  )
+
+  it(
+    "in a parent, and in a child that ends with _exit",
+    function() assert.same(cases.counting(3), sorted(cases.launches(run("forks", STRICT)))) end
+  )
+
+  it("before and after exec", function()
+    local outcome = run("execs", STRICT)
+    assert.same(cases.counting(2), sorted(cases.launches(outcome)))
+    assert.equal(outcome.emitted[1].pid, outcome.emitted[2].pid)
+  end)
+
+  it("under a shell that runs the program twice", function()
+    local outcome = run("once", { wrapper = { "sh", "-c", '"$@" && cd / && "$@"', "sh" } })
+    assert.same({ "add 1 400", "add 1 400" }, cases.launches(outcome))
+  end)
+
+  it("beside another preloaded library, which keeps working and has a Lua of its own", function()
+    local library = cuda.compile(cases.folder .. "preloaded.c", { "-shared", "-fPIC" }, "libpreloaded.so")
+    local search = library:match "^(.*)/" .. ":" .. (os.getenv "LD_LIBRARY_PATH" or "")
+    local outcome = run("once", { env = { LD_PRELOAD = "libpreloaded.so", LD_LIBRARY_PATH = search } })
+    assert.same(cases.counting(1), cases.launches(outcome))
+    assert.equal("asked for KERNELS\n", outcome.stdout)
+  end)
+
+  it(
+    "when the program exits without waiting",
+    function() assert.same(cases.counting(20), cases.launches(run("exits_without_waiting", STRICT))) end
+  )
+end)
+
+describe("a process that ends", function()
+  it("may launch in an exit handler, which is reported", function()
+    local outcome = run "launches_in_an_exit_handler"
+    assert.same(cases.counting(1), cases.launches(outcome))
+    assert.matches("while the process was exiting", outcome.summary.notices[1].message)
+  end)
+
+  it("may have a thread that is still launching", function()
+    local kernel = run("exits_while_a_thread_launches").kernels.add
+    assert.is_true(kernel.probed > 1 and kernel.lost <= 1)
+  end)
+
+  it("by a crash has all its launches listed, and those that lost their results", function()
+    local outcome = run("crashes", { status = 137, script = "gmem_bytes" })
+    local add, spin = outcome.kernels.add, outcome.kernels.spin
+    assert.same({ false, 20, 2 }, { outcome.summary.complete, add.launches, spin.launches })
+    assert.equal((20 - add.lost) * cases.BYTES, add.metrics["gmem.write_bytes"] or 0)
+    assert.is_true(spin.lost >= 1)
+  end)
+
+  it("by a crash loses nothing that it had waited for, under --sync", function()
+    local slow = neutrino.script [[
+      nt.use "gmem_bytes"
+      nt.on("result", function() local stop = os.clock() + 0.005; while os.clock() < stop do end end)
+    ]]
+    local kernels = run("crashes", { status = 137, script = slow, words = { "--sync" } }).kernels
+    assert.same({ 0, 1 }, { kernels.add.lost, kernels.spin.lost })
+    assert.equal(20 * cases.BYTES, kernels.add.metrics["gmem.write_bytes"])
+  end)
+
+  it("by a SIGTERM to neutrino still gives a report", function()
+    local outcome = run("is_terminated", { status = 143, words = { "--sync" } })
+    assert.same(cases.counting(1), cases.launches(outcome))
+  end)
+
+  it("in its own handler of SIGINT gives a complete one", function()
+    local outcome = run("exits_when_interrupted", { status = 7 })
+    assert.same(cases.counting(1), cases.launches(outcome))
+    assert.is_true(outcome.summary.complete)
+  end)
+end)
+
+describe("a kernel that spins until a later one runs", function()
+  local function spin(words, env)
+    table.move({ "--max-wait", 0.5 }, 1, 2, #words + 1, words)
+    return run("spins_for_a_later_kernel", { words = words, env = env })
+  end
+
+  it("finishes, and overlaps it once both are loaded", function()
+    local launches = cases.launches(spin {})
+    assert.same({ "spin - 0", "release - 4" }, { launches[3], launches[4] })
+  end)
+
+  it("finishes where loading code waits for running kernels", function()
+    if neutrino.device ~= "cpu" then return pending "needs the CPU device" end
+    local outcome = spin({}, { NEUTRINO_CPU_SCHEDULE = "adversarial" })
+    assert.same({ "spin - 0", "release - -", "spin - 0", "release - 4" }, cases.launches(outcome))
+    assert.matches("%-%-max%-wait", outcome.kernels.release.unprobed_reason)
+  end)
+
+  it("finishes when it holds all the memory for maps, and the later one is counted as unprobed", function()
+    local words = { "--max-memory", "64K", "--max-wait", 0.5 }
+    local release = run("spins_for_a_later_kernel", { script = "gmem_bytes", words = words }).kernels.release
+    assert.same({ 2, 0 }, { release.chosen, release.probed })
+  end)
+end)
+
+describe("memory for maps", function()
+  it("is waited for, past its cap, while launches are finishing", function()
+    local outcome = run("exits_without_waiting", { words = { "--max-memory", "64K" } })
+    assert.same(cases.counting(20), cases.launches(outcome))
+  end)
+
+  it("grows for later launches after a log overflows", function()
+    local script = neutrino.script [[
+      local stores = nt.log("stores", { "address:u64" })
+      nt.probe("global:store", function(op) stores:save { address = op.addr } end)
+      nt.on("report", function(run)
+        for launch in run:launches() do
+          local saved = 0
+          for _ in stores:records(launch) do saved = saved + 1 end
+          emit { saved, stores:dropped(launch) }
+        end
+      end)
+    ]]
+    local counts = run("launches_in_turn", { script = script, words = { "--log-size", 256, "--sync" } }).emitted
+    assert.is_true(counts[1][2] > 0)
+    assert.same({ 100, { 100, 0 }, { 100, 0 } }, { counts[1][1] + counts[1][2], counts[2], counts[3] })
+  end)
+end)
+
+describe("a Lua error in a callback", function()
+  it("is shown once with its traceback, and fails the run while the program goes on", function()
+    local script = neutrino.script 'nt.on("launch", function() error "out of luck" end)'
+    local outcome = run("launches_in_turn", { script = script, status = 2 })
+    assert.same({ 0, 3, 1 }, { outcome.summary.exit_status, outcome.kernels.add.launches, #outcome.summary.notices })
+    assert.matches("out of luck%s+at .*script.lua:1", outcome.summary.notices[1].message)
+  end)
+end)
+
+describe("ranks", function()
+  local MPIRUN = { "mpirun", "--allow-run-as-root", "--oversubscribe", "-n", 4 }
+  local has_open_mpi = select(2, shell.run { "mpirun", "--version" }):find "Open MPI"
+
+  local function expect_four(launches)
+    table.sort(launches, function(a, b) return a.rank < b.rank end)
+    assert.same(cases.counting(4), cases.launches { emitted = launches })
+    assert.same({ 0, 1, 2, 3 }, cases.column({ emitted = launches }, "rank"))
+    assert.equal(shell.check { "uname", "-n" }, launches[1].host .. "\n")
+  end
+
+  --- Runs `neutrino` under a launcher. Gives the status, the launches of each report, and stderr.
+  local function launch(launcher, folder, words, env)
+    local argv = { unpack(launcher) }
+    for _, more in ipairs {
+      { neutrino.path, "run", cases.listing(), "--device", neutrino.device, "-o", folder, unpack(words or {}) },
+      { "--", cases.program "processes", "ranked" },
+    } do
+      table.move(more, 1, #more, #argv + 1, argv)
+    end
+    env = cases.env(env)
+    env.NEUTRINO_CACHE = shell.build .. "/scratch/cache"
+    local status, _, stderr = shell.run(argv, { env = env })
+    local launches = {}
+    for json in stderr:gmatch "@emit ([^\n]*)" do
+      launches[#launches + 1] = require("dkjson").decode(json)[1]
+    end
+    return status, launches, stderr
+  end
+
+  it("make one run under `neutrino run -- mpirun`", function()
+    if not has_open_mpi then return pending "needs Open MPI" end
+    expect_four(run("ranked", { wrapper = MPIRUN }).emitted)
+  end)
+
+  it("make one run under `mpirun neutrino run`, which a second job replaces only with --force", function()
+    if not has_open_mpi then return pending "needs Open MPI" end
+    local folder = shell.scratch "ranks"
+    for _, words in ipairs { {}, { "--force" } } do
+      local status, launches, stderr = launch(MPIRUN, folder, words)
+      assert.equal(0, status, stderr)
+      expect_four(launches)
+    end
+    local status, _, stderr = launch(MPIRUN, folder)
+    assert.equal(2, status)
+    assert.matches("holds an earlier run", stderr)
+  end)
+
+  it("are reported before the launcher learns that one has failed", function()
+    if not has_open_mpi then return pending "needs Open MPI" end
+    local status, launches = launch(MPIRUN, shell.scratch "ranks", {}, { FAILING_RANK = 1 })
+    assert.equal(3, status)
+    expect_four(launches)
+  end)
+
+  it("make one run with torchrun's variables, which do not tell one job from the next", function()
+    local launcher = { "sh", "-c", 'for rank in 0 1 2 3; do RANK=$rank WORLD_SIZE=4 "$@" & done; wait', "sh" }
+    local folder = shell.scratch "ranks"
+    expect_four((select(2, launch(launcher, folder))))
+    expect_four((select(2, launch(launcher, folder, { "--force" }))))
+  end)
+
+  it("need not all be probed", function()
+    local _, launches = launch({ "env", "RANK=2", "WORLD_SIZE=4" }, shell.scratch "ranks")
+    assert.same({ "add 3 400" }, cases.launches { emitted = launches })
+  end)
+end)
