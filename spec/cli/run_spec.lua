@@ -119,22 +119,17 @@ describe("the other commands", function()
 
   it("splice only the chosen kernels, into a file", function()
     local output = shell.scratch "splice" .. "/out.ptx"
-    assert.equal(
-      0,
-      (
-        neutrino.command {
-          "splice",
-          "dmat",
-          "spec/corpus/nvcc_signatures_sm80.ptx",
-          "-k",
-          "scale",
-          "--exclude",
-          "rows",
-          "-o",
-          output,
-        }
-      )
-    )
+    assert.equal(0, (neutrino.command {
+      "splice",
+      "dmat",
+      "spec/corpus/nvcc_signatures_sm80.ptx",
+      "-k",
+      "scale",
+      "--exclude",
+      "rows",
+      "-o",
+      output,
+    }))
     assert.same(
       { "scale", 1 },
       { shell.read(output):match "%.entry (%w+)", (select(2, shell.read(output):gsub("%.entry", ""))) }

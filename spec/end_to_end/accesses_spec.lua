@@ -14,7 +14,8 @@ local function tracer(sites)
       end
       for row in log:records(run) do
         local held = row.site.space == "global" and row.launch:allocation(row.addr) or { base = lowest, name = "" }
-        lines[#lines + 1] = ("%%s %%s %%d %%s+%%d %%d%%s"):format(row.site.space, row.site.access, row.block * row.launch.block.x + row.thread,
+        lines[#lines + 1] = ("%%s %%s %%d %%s+%%d %%d%%s"):format(row.site.space, row.site.access,
+          row.block * row.launch.block.x + row.thread,
           held.name or held.arg, row.addr - held.base, row.bytes, row.site.tiled and " tiled" or "")
       end
       table.sort(lines)
@@ -106,8 +107,8 @@ describe("a probe on memory", function()
   end)
 
   it("counts atomics and reductions as atomic only", function()
-    local file =
-      kernels.write "atom.global.add.u32 %r2, [%a+4], 1; red.global.max.u64 [%b+16], 0; atom.global.cas.b32 %r3, [%pb+128], 0, 0; ret;"
+    local file = kernels.write "atom.global.add.u32 %r2, [%a+4], 1; red.global.max.u64 [%b+16], 0; "
+      .. "atom.global.cas.b32 %r3, [%pb+128], 0, 0; ret;"
     local outcome = trace(GLOBAL, file)
     assert.same(
       expected(32, function(i, add)
@@ -175,7 +176,8 @@ describe("a probe on memory", function()
   it("gives cp.async its run-time size, and both of its sides", function()
     local file = kernels.write [[
       .shared .align 16 .b8 stage[512];
-      mov.u32 %r2, stage; mad.lo.u32 %r2, %t, 16, %r2; mad.wide.u32 %d0, %t, 16, %a; rem.u32 %r3, %t, 3; mul.lo.u32 %r3, %r3, 8;
+      mov.u32 %r2, stage; mad.lo.u32 %r2, %t, 16, %r2; mad.wide.u32 %d0, %t, 16, %a; rem.u32 %r3, %t, 3;
+      mul.lo.u32 %r3, %r3, 8;
       cp.async.cg.shared.global [%r2], [%d0], 16, %r3; cp.async.wait_all;
       setp.lt.u32 %p0, %t, 8; cp.async.ca.shared.global [%r2+4], [%d0+4], 4, %p0; cp.async.wait_all; ret;]]
     local outcome = trace(GLOBAL .. " " .. SHARED, file)
@@ -233,8 +235,8 @@ describe("a probe on memory", function()
       %s ret;]]
 
     on_hopper("fires in the lanes that give stmatrix a row", function()
-      local body =
-        ".shared .align 16 .b8 tile[512]; mov.u32 %r2, tile; mad.lo.u32 %r2, %t, 16, %r2; stmatrix.sync.aligned.m8n8.x1.shared.b16 [%r2], {%t}; ret;"
+      local body = ".shared .align 16 .b8 tile[512]; mov.u32 %r2, tile; mad.lo.u32 %r2, %t, 16, %r2; "
+        .. "stmatrix.sync.aligned.m8n8.x1.shared.b16 [%r2], {%t}; ret;"
       local outcome = trace(SHARED, kernels.write(body, { target = "sm_90" }), { arch = "sm_90" })
       assert.same(expected(8, function(i, add) add("shared store", "", 16 * i, 16) end), outcome.emitted[1])
     end)
@@ -243,7 +245,8 @@ describe("a probe on memory", function()
       local body = AWAIT_COPY:format(
         512,
         "@%p0 cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%r2], [%a+64], %n, [%r3];",
-        "@%p0 cp.reduce.async.bulk.global.shared::cta.bulk_group.add.u32 [%b], [%r2+16], 32; cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;"
+        "@%p0 cp.reduce.async.bulk.global.shared::cta.bulk_group.add.u32 [%b], [%r2+16], 32; "
+          .. "cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;"
       )
       local outcome =
         trace(GLOBAL .. " " .. SHARED, kernels.write(body, { target = "sm_90" }), { arch = "sm_90", n = 512 })

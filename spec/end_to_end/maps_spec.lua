@@ -13,34 +13,34 @@ describe("a log", function()
   it("keeps each type, under names that C reserves", function()
     local outcome = probe(
       [[
-      local log = nt.log("log", { "int:u32", "long:s64", "float:f32", "signed:s32", "double:f64", "bits:b64", "wide:u64" })
+      local log = nt.log("log", { "int:u32", "long:s64", "float:f32", "signed:s32", "double:f64", "bits:b64",
+        "wide:u64" })
       nt.probe("global:load", function()
         local one = nt.lane() + 1
-        log:save { int = -one, long = -one * 2 ^ 40, float = one / 3, signed = one * 2 ^ 31, double = one / 3, bits = -one, wide = one * 2 ^ 53 }
+        log:save { int = -one, long = -one * 2 ^ 40, float = one / 3, signed = one * 2 ^ 31, double = one / 3,
+          bits = -one, wide = one * 2 ^ 53 }
       end)
       nt.on("report", function(run)
         for row in log:records(run) do
-          emit { row.int, row.long, row.float, row.signed, row.double, tostring(row.bits), row.wide, row.site.opcode, row.launch.nth }
+          emit { row.int, row.long, row.float, row.signed, row.double, tostring(row.bits), row.wide,
+            row.site.opcode, row.launch.nth }
         end
       end)]],
       { block = 1 }
     )
-    assert.same(
+    assert.same({
       {
-        {
-          2 ^ 32 - 1,
-          -2 ^ 40,
-          11184811 / 2 ^ 25,
-          -2 ^ 31,
-          1 / 3,
-          "18446744073709551615ULL",
-          2 ^ 53,
-          "ld.global.u32",
-          1,
-        },
+        2 ^ 32 - 1,
+        -2 ^ 40,
+        11184811 / 2 ^ 25,
+        -2 ^ 31,
+        1 / 3,
+        "18446744073709551615ULL",
+        2 ^ 53,
+        "ld.global.u32",
+        1,
       },
-      outcome.emitted
-    )
+    }, outcome.emitted)
   end)
 
   it("refuses to round a number", function()
@@ -117,26 +117,25 @@ describe("an array", function()
       nt.probe("global:load", function()
         local t = nt.thread()
         if nt.block() == 1 and t >= 30 then
-          local record = { u32 = t + 2 ^ 31, s32 = t - 35, u64 = t * 2 ^ 40, s64 = -t * 2 ^ 40, f32 = (t - 35) / 2, f64 = -t / 4 }
+          local record = { u32 = t + 2 ^ 31, s32 = t - 35, u64 = t * 2 ^ 40, s64 = -t * 2 ^ 40,
+            f32 = (t - 35) / 2, f64 = -t / 4 }
           least:min(record)
           most:max(record)
         end
       end)
       nt.on("report", function(run)
         for _, array in ipairs { least, most } do
-          for row in array:records(run) do emit { row.block, row.thread, row.u32 - 2 ^ 31, row.s32, row.u64 / 2 ^ 40, row.s64 / 2 ^ 40, row.f32, row.f64 } end
+          for row in array:records(run) do emit { row.block, row.thread, row.u32 - 2 ^ 31, row.s32,
+            row.u64 / 2 ^ 40, row.s64 / 2 ^ 40, row.f32, row.f64 } end
         end
       end)]],
       { grid = 3, block = 40 }
     )
-    assert.same(
-      {
-        { 1, 0, 30, -5, 30, -31, -2.5, -7.75 },
-        { 1, 32, 32, -3, 32, -39, -1.5, -9.75 },
-        { 1, 0, 39, 4, 39, -30, 2, -7.5 },
-      },
-      outcome.emitted
-    )
+    assert.same({
+      { 1, 0, 30, -5, 30, -31, -2.5, -7.75 },
+      { 1, 32, 32, -3, 32, -39, -1.5, -9.75 },
+      { 1, 0, 39, 4, 39, -30, 2, -7.5 },
+    }, outcome.emitted)
   end)
 
   it("starts empty in every launch", function()
@@ -157,10 +156,12 @@ describe("a counter", function()
     for _, target in ipairs { "sm_75", "sm_80" } do
       it(("per %s sums each type on %s, when lanes leave at different times"):format(per, target), function()
         local script = neutrino.script(([[
-          local sums = nt.counter("sums", { "u32:u32", "s32:s32", "u64:u64", "s64:s64", "f32:f32", "f64:f64" }, { per = "%s" })
+          local sums = nt.counter("sums", { "u32:u32", "s32:s32", "u64:u64", "s64:s64", "f32:f32",
+            "f64:f64" }, { per = "%s" })
           nt.probe("sub", function()
             local t = nt.thread()
-            sums:add { u32 = t * 2 ^ 20, s32 = -t, u64 = t %% 7 == 0 and 2 ^ 40 or t, s64 = (t - 50) * 2 ^ 33, f32 = t / 2, f64 = t / 8 }
+            sums:add { u32 = t * 2 ^ 20, s32 = -t, u64 = t %% 7 == 0 and 2 ^ 40 or t, s64 = (t - 50) * 2 ^ 33,
+              f32 = t / 2, f64 = t / 8 }
           end)
           nt.on("report", function(run) emit(sums:total(run)) end)]]):format(per))
         local file = kernels.write(
@@ -237,19 +238,17 @@ describe("callbacks", function()
         assert(gathered == 0)
         for launch in run:launches() do
           local result = launch.result or {}
-          emit { launch.nth, launch.kernel.label, launch.probed, launch.grid.x, launch.block[1], result.loads or 0, result[7] or 0 }
+          emit { launch.nth, launch.kernel.label, launch.probed, launch.grid.x, launch.block[1],
+            result.loads or 0, result[7] or 0 }
         end
       end)]],
       { grid = 2, n = 9, more = { "times=3" } }
     )
-    assert.same(
-      {
-        { 1, "kernel", true, 2, 32, 64, 2 },
-        { 2, "kernel", false, 2, 32, 0, 0 },
-        { 3, "M1 - M0*M2 <9>", true, 2, 32, 64, 2 },
-      },
-      outcome.emitted
-    )
+    assert.same({
+      { 1, "kernel", true, 2, 32, 64, 2 },
+      { 2, "kernel", false, 2, 32, 0, 0 },
+      { 3, "M1 - M0*M2 <9>", true, 2, 32, 64, 2 },
+    }, outcome.emitted)
     assert.matches("gathered\t128\n", outcome.stderr)
     assert.equal(("%d\n"):format(kernels.iota_sum(1024)):rep(2), outcome.stdout)
     assert.same({ 2, 1 }, { outcome.kernel.launches, outcome.kernel.probed })
@@ -277,7 +276,8 @@ describe("callbacks", function()
     local outcome = probe(
       [[
       nt.on("report", function(run)
-        run:table("A <b>|table", { { name = "x|y", size = 2048 } }, { columns = { "name", { key = "size", unit = "bytes" } } })
+        run:table("A <b>|table", { { name = "x|y", size = 2048 } }, { columns = { "name", { key = "size",
+          unit = "bytes" } } })
         run:markdown "Some *text*."
         run:metric("big", 2 ^ 53 - 1, { unit = "ns", basis = "measured" })
         run:check(false, "too slow")

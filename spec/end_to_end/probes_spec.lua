@@ -49,8 +49,8 @@ end)
 describe("block_sched", function()
   it("accounts for every block, and for the cycles that each spins", function()
     local BLOCKS, SPIN = 1500, 3000
-    local file =
-      kernels.write "mov.u32 %r2, %clock; SPIN: mov.u32 %r3, %clock; sub.u32 %r3, %r3, %r2; setp.lt.u32 %p0, %r3, %n; @%p0 bra SPIN; ret;"
+    local file = kernels.write "mov.u32 %r2, %clock; SPIN: mov.u32 %r3, %clock; sub.u32 %r3, %r3, %r2; "
+      .. "setp.lt.u32 %p0, %r3, %n; @%p0 bra SPIN; ret;"
     local outcome = kernels.probe("block_sched", file, { grid = BLOCKS, block = 1024, n = SPIN })
     local metrics, sms = outcome.kernel.metrics, outcome.summary.device.multiprocessors
     assert.equal(BLOCKS, metrics["sched.blocks"])
@@ -75,7 +75,8 @@ describe("tensorop", function()
   it("counts each matrix instruction once a warp", function()
     local file = kernels.write [[
       mov.u32 %r2, 0; mov.f32 %f0, 0.0; mov.f32 %f1, 0.0; mov.f32 %f2, 0.0; mov.f32 %f3, 0.0;
-      AGAIN: mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%f0, %f1, %f2, %f3}, {%t, %t}, {%t}, {%f0, %f1, %f2, %f3};
+      AGAIN: mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%f0, %f1, %f2, %f3}, {%t, %t}, {%t}, {%f0, %f1,
+        %f2, %f3};
       add.u32 %r2, %r2, 1; setp.lt.u32 %p0, %r2, %n; @%p0 bra AGAIN; st.global.f32 [%pb], %f0; ret;]]
     local flops = neutrino.script [[
       local flops = nt.counter("flops", { "n:u64" })
@@ -91,16 +92,13 @@ describe("a kernel with no matching site", function()
   it("reports zeros", function()
     local kernel = kernels.probe({ "tensorop", "gmem_bytes", "dmat" }, kernels.write "ret;").kernel
     assert.equal(1, kernel.probed)
-    assert.same(
-      {
-        ["tensor.ops"] = 0,
-        ["dmat.accesses"] = 0,
-        ["gmem.read_bytes"] = 0,
-        ["gmem.write_bytes"] = 0,
-        ["gmem.atomic_bytes"] = 0,
-      },
-      kernel.metrics
-    )
+    assert.same({
+      ["tensor.ops"] = 0,
+      ["dmat.accesses"] = 0,
+      ["gmem.read_bytes"] = 0,
+      ["gmem.write_bytes"] = 0,
+      ["gmem.atomic_bytes"] = 0,
+    }, kernel.metrics)
   end)
 end)
 

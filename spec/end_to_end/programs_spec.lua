@@ -37,15 +37,12 @@ describe("the transpose example", function()
       for index, label in ipairs { "transpose_naive", "transpose_tiled" } do
         local kernel = outcome.summary.kernels[index]
         assert.same({ label, label, 1, 1 }, { kernel.label, kernel.name, kernel.launches, kernel.probed })
-        assert.same(
-          {
-            ["dmat.accesses"] = 20000,
-            ["gmem.read_bytes"] = 40000,
-            ["gmem.write_bytes"] = 40000,
-            ["gmem.atomic_bytes"] = 0,
-          },
-          kernel.metrics
-        )
+        assert.same({
+          ["dmat.accesses"] = 20000,
+          ["gmem.read_bytes"] = 40000,
+          ["gmem.write_bytes"] = 40000,
+          ["gmem.atomic_bytes"] = 0,
+        }, kernel.metrics)
       end
       if name == "with plain nvcc" then kernels.assemble({ "dmat", "gmem_bytes" }, program) end
     end)
@@ -130,12 +127,9 @@ end)
 describe("the README's probe", function()
   it("finds 32 sectors for a store down a column, and 4 for one along a row", function()
     local outcome = neutrino.check({ "docs/examples/sectors.lua" }, { cuda.compile(TRANSPOSE), 64 })
-    assert.same(
-      { 32, 4 },
-      {
-        outcome.kernels.transpose_naive.metrics.sectors_per_store,
-        outcome.kernels.transpose_tiled.metrics.sectors_per_store,
-      }
-    )
+    assert.same({ 32, 4 }, {
+      outcome.kernels.transpose_naive.metrics.sectors_per_store,
+      outcome.kernels.transpose_tiled.metrics.sectors_per_store,
+    })
   end)
 end)

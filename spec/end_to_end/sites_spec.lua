@@ -54,8 +54,8 @@ DONE:
 describe("sites", function()
   for schedule, env in pairs(SCHEDULES) do
     it("fire in each lane that reaches them, on the " .. schedule .. " schedule", function()
-      local sites =
-        "kernel:entry kernel:exit branch branch:conditional barrier float basic_block any line:loop.cu:11 line:oop.cu:11 sub st.global.f32 tensor call"
+      local sites = "kernel:entry kernel:exit branch branch:conditional barrier float basic_block any "
+        .. "line:loop.cu:11 line:oop.cu:11 sub st.global.f32 tensor call"
       local trips = 16 * (1 + 2 + 3 + 4)
       assert.same({
         ["kernel:entry"] = 64,
@@ -140,15 +140,12 @@ describe("sites", function()
     }, site)
     assert.same({ { 11, 8 * (0 + 1 + 2 + 3), 32 }, { 12, 32, 0 } }, { unpack(outcome.emitted, 2) })
     assert.equal(80, outcome.kernel.metrics.taken)
-    assert.same(
-      { 11, 48, 12, 32 },
-      {
-        outcome.kernel.lines[1].line,
-        outcome.kernel.lines[1].metrics.taken,
-        outcome.kernel.lines[2].line,
-        outcome.kernel.lines[2].metrics.taken,
-      }
-    )
+    assert.same({ 11, 48, 12, 32 }, {
+      outcome.kernel.lines[1].line,
+      outcome.kernel.lines[1].metrics.taken,
+      outcome.kernel.lines[2].line,
+      outcome.kernel.lines[2].metrics.taken,
+    })
     assert.matches("^%.%./.*some one/src/loop%.cu$", outcome.kernel.lines[1].file)
   end)
 
@@ -206,7 +203,8 @@ describe("sites", function()
 
   it("may part a multiply from its add without changing its value", function()
     local file = kernels.write [[
-      cvt.rn.f32.u32 %f0, %t; mul.f32 %f1, %f0, 3.0; mul.f32 %f2, %f0, 5.0; mul.f32 %f3, %f0, %f0; ld.global.u32 %r2, [%pa];
+      cvt.rn.f32.u32 %f0, %t; mul.f32 %f1, %f0, 3.0; mul.f32 %f2, %f0, 5.0; mul.f32 %f3, %f0, %f0;
+      ld.global.u32 %r2, [%pa];
       add.f32 %f4, %f2, %f1; mov.f32 %f0, 0.0; add.f32 %f4, %f4, %f3; cvt.rni.u32.f32 %r3, %f4; st.global.u32 [%pb], %r3; ret;]]
     local outcome = kernels.probe("dmat", file, { b = "iota:32" })
     assert.equal(8 * kernels.iota_sum(32) + 31 * 32 * 63 / 6, outcome.sums[2])

@@ -129,7 +129,8 @@ describe("device functions", function()
       end)
       nt.on("report", function(run)
         for row in rows:records(run) do
-          emit { row.waited, row.time - row.launch.start_ns, row.launch.end_ns - row.time, run.device.multiprocessors - row.sm }
+          emit { row.waited, row.time - row.launch.start_ns, row.launch.end_ns - row.time,
+            run.device.multiprocessors - row.sm }
         end
       end)]]
     local rows = kernels.probe(
@@ -162,10 +163,12 @@ describe("device functions", function()
     local assembly = neutrino.script [[
       local rows = nt.array("rows", { "high:u32", "next:u32", "root:f32" })
       nt.probe("global:load", function(op)
-        local high, odd = nt.asm("mul.hi.u32 %0, %2, %3; { .reg .b32 t; mov.u32 t, %%laneid; and.b32 t, t, 1; setp.ne.u32 %1, t, 0; }",
+        local high, odd = nt.asm("mul.hi.u32 %0, %2, %3;"
+          .. "{ .reg .b32 t; mov.u32 t, %%laneid; and.b32 t, t, 1; setp.ne.u32 %1, t, 0; }",
           { outputs = { "u32", "pred" }, inputs = { "u32", "u32" } }, nt.lane() * 2 ^ 28, 48)
         local following = 0
-        if odd then following = nt.asm("ld.global.u32 %0, [%1+4];", { outputs = { "u32" }, inputs = { "u64" } }, op.addr) end
+        if odd then following = nt.asm("ld.global.u32 %0, [%1+4];", { outputs = { "u32" },
+          inputs = { "u64" } }, op.addr) end
         local root = nt.asm("mov.f32 %0, -1.0; @%2 bra SKIP; sqrt.rn.f32 %0, %1; SKIP:",
           { outputs = { "f32" }, inputs = { "f32", "pred" } }, nt.lane() ^ 2, nt.lane() == 1)
         rows:save { high = high, next = following, root = root }

@@ -91,15 +91,12 @@ describe("in machine code", function()
   disassembling("a probe between a multiply and its add leaves them fused", function()
     local file = kernels.write(PRODUCT)
     local spliced, _, warnings = kernels.assemble(BUNDLED, file)
-    assert.same(
-      { 1, 1, 0, "" },
-      {
-        count("FFMA", cuda.assemble(shell.read(file)).cubin),
-        count("FFMA", spliced.cubin),
-        count("FMUL", spliced.cubin),
-        warnings,
-      }
-    )
+    assert.same({ 1, 1, 0, "" }, {
+      count("FFMA", cuda.assemble(shell.read(file)).cubin),
+      count("FFMA", spliced.cubin),
+      count("FMUL", spliced.cubin),
+      warnings,
+    })
   end)
 
   disassembling("one that reads the product splits them, and the kernel is flagged", function()
@@ -142,7 +139,8 @@ describe("in machine code", function()
   disassembling("shared accesses are joined where `merged` says", function()
     local script = neutrino.script [[
       nt.probe("shared:load", function(op) nt.asm("// width " .. (op.merged or op.bytes)) end)]]
-    local body = ".shared .align 16 .b32 words[1024]; mov.u32 %%r2, words; mad.lo.u32 %%r2, %%t, %d, %%r2; st.shared.u32 [%%r2], %%t; bar.sync 0;"
+    local body = ".shared .align 16 .b32 words[1024]; mov.u32 %%r2, words; mad.lo.u32 %%r2, %%t, %d, %%r2; "
+      .. "st.shared.u32 [%%r2], %%t; bar.sync 0;"
       .. "ld.shared.u32 %%r3, [%%r2]; ld.shared.u32 %%r4, [%%r2+4]; ld.shared.u32 %%r5, [%%r2+8]; ld.shared.u32 %%r6, [%%r2+12];"
       .. "st.global.v4.u32 [%%b], {%%r3, %%r4, %%r5, %%r6}; ret;"
     for _, stride in ipairs { 4, 8, 16, 24, 48 } do

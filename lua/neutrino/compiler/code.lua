@@ -1,6 +1,6 @@
 --- The PTX of one fragment as it is built.
---- It branches only round its writes and assigns each register once, so equal computations are shared as they are asked for,
---- and those that nothing needs are dropped at the end.
+--- It branches only round its writes and assigns each register once, so equal computations are shared as they are
+--- asked for, and those that nothing needs are dropped at the end.
 local logic = require "neutrino.compiler.logic"
 
 ---@alias nt.RegisterKind "r"|"d"|"p" 32 bits, 64 bits, or a predicate.

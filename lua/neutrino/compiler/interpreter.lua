@@ -1,8 +1,8 @@
 --- Runs a probe's bytecode at compile time, on values that stand for what the device will compute.
 ---
---- The body's own branches disappear. Where a condition is known only at run time, both arms are followed, each with the
---- condition under which a lane takes it; where they meet, their variables are merged with selects. Effects are
---- guarded by that condition. The warp therefore stays together for its votes and shuffles. Paths advance in the order of
+--- The body's own branches disappear. Where a condition is known only at run time, both arms are followed, each with
+--- the condition under which a lane takes it; where they meet, their variables are merged with selects. Effects are
+--- guarded by that condition, so the warp stays together for its votes and shuffles. Paths advance in the order of
 --- the bytecode, so every path that reaches an instruction has merged before it runs, and loops simply unroll.
 local bytecode = require "neutrino.compiler.bytecode"
 local freeze = require "neutrino.compiler.freeze"
