@@ -107,8 +107,10 @@ describe("a probe on memory", function()
   end)
 
   it("counts atomics and reductions as atomic only", function()
-    local file = kernels.write "atom.global.add.u32 %r2, [%a+4], 1; red.global.max.u64 [%b+16], 0; "
-      .. "atom.global.cas.b32 %r3, [%pb+128], 0, 0; ret;"
+    local file = kernels.write(
+      "atom.global.add.u32 %r2, [%a+4], 1; red.global.max.u64 [%b+16], 0; "
+        .. "atom.global.cas.b32 %r3, [%pb+128], 0, 0; ret;"
+    )
     local outcome = trace(GLOBAL, file)
     assert.same(
       expected(32, function(i, add)

@@ -49,8 +49,10 @@ end)
 describe("block_sched", function()
   it("accounts for every block, and for the cycles that each spins", function()
     local BLOCKS, SPIN = 1500, 3000
-    local file = kernels.write "mov.u32 %r2, %clock; SPIN: mov.u32 %r3, %clock; sub.u32 %r3, %r3, %r2; "
-      .. "setp.lt.u32 %p0, %r3, %n; @%p0 bra SPIN; ret;"
+    local file = kernels.write(
+      "mov.u32 %r2, %clock; SPIN: mov.u32 %r3, %clock; sub.u32 %r3, %r3, %r2; "
+        .. "setp.lt.u32 %p0, %r3, %n; @%p0 bra SPIN; ret;"
+    )
     local outcome = kernels.probe("block_sched", file, { grid = BLOCKS, block = 1024, n = SPIN })
     local metrics, sms = outcome.kernel.metrics, outcome.summary.device.multiprocessors
     assert.equal(BLOCKS, metrics["sched.blocks"])
