@@ -206,6 +206,7 @@ function scripts.start(setup)
     scripts.maps,
     function(text) return core.must(core.call.fragment_verify, scripts.probe_set, text) end
   )
+  scripts.compiler.sample_blocks = setup.sample_blocks
 end
 
 --- The script that is making a declaration.

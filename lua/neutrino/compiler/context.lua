@@ -2,6 +2,7 @@
 local Code = require "neutrino.compiler.code"
 local logic = require "neutrino.compiler.logic"
 local value = require "neutrino.compiler.value"
+local warp = require "neutrino.compiler.warp"
 
 --- What `nt.reg` returns.
 ---@class nt.Register
@@ -26,10 +27,15 @@ Context.__index = Context
 ---@param target { sm: integer, version: integer }
 ---@param guarded boolean Whether some active lanes may not fire.
 ---@param freezer nt.Freezer
+---@param sample_blocks integer? Probes fire only in blocks whose index is a multiple of this.
 ---@return nt.Context
-function Context.new(target, guarded, freezer)
+function Context.new(target, guarded, freezer, sample_blocks)
   local code = Code.new(target.sm, target.version)
   local fire = not guarded or code.logic:atom("%nt_fire", true)
+  if sample_blocks and sample_blocks > 1 then
+    local rest = code:compute("r", "rem.u32", warp.block(code).register, sample_blocks)
+    fire = code.logic:both(fire, code:test(true, "setp.eq.u32", rest, 0))
+  end
   return setmetatable({
     code = code,
     fire = fire,

@@ -26,6 +26,7 @@ require "neutrino.compiler.stdlib"
 ---@field probes nt.Probe[]
 ---@field maps nt.Map[]
 ---@field verify fun(text: string): any Returns the fragment, or raises.
+---@field sample_blocks integer? Probes fire in one block of so many.
 ---@field freezer nt.Freezer
 ---@field decisions table<integer, nt.Decision>
 ---@field flushes table<string, { fragment: any }>
@@ -55,7 +56,7 @@ end
 
 --- Equal for two runs only if they generate the same device code.
 ---@return string
-function Compiler:description() return table.concat(self.freezer.description) end
+function Compiler:description() return table.concat(self.freezer.description) .. " " .. (self.sample_blocks or 1) end
 
 ---@param context nt.Context
 ---@param body function
@@ -81,7 +82,7 @@ end
 ---@param target nt.Target
 ---@return any fragment
 function Compiler:translate(probe, read, target)
-  local context = Context.new(target, read "guarded", self.freezer)
+  local context = Context.new(target, read "guarded", self.freezer, self.sample_blocks)
   local ok, result = pcall(function()
     interpreter.call(context, probe.body, { n = 1, op.new(context, read, probe.after) })
     local text = context:finish()
@@ -129,7 +130,7 @@ end
 function Compiler:flush(used, target)
   local key = target.sm .. " " .. table.concat(used, " ") .. " "
   if not self.flushes[key] then
-    local context = Context.new(target, true, self.freezer)
+    local context = Context.new(target, true, self.freezer, self.sample_blocks)
     for _, map in ipairs(self.maps) do
       if map.kind == "counter" then
         counters.flush(context, map, function(state) return key:find(state .. " ", 1, true) ~= nil end)
