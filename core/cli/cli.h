@@ -33,6 +33,10 @@ bool process_run(const char *const *argv, int *status, struct error *err);
 /* Asks NVIDIA's driver, in a child process. False sets `err` to why there is none. */
 bool gpu_find(char *name, size_t size, struct error *err);
 
+/* For `neutrino --self-test`, which `neutrino doctor` runs. Each thread of its kernel stores 4 bytes. */
+enum { SELF_TEST_THREADS = 100 };
+bool self_test(void);
+
 /* `setup` is as in struct script_settings, and `sm` chooses among the file's targets, or is 0. */
 struct splicer *splicer_open(const char *setup, const char *path, uint32_t sm, struct splicer_report *report,
                              struct error *err);

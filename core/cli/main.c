@@ -3,12 +3,16 @@
 #include "script/script.h"
 #include "store/cache.h"
 
+#include <string.h>
+
 EMBED_HEADER(cli_header, "cli/cli.h");
 
 enum { OWN_FAILURE = 2 };
 
 int main(int argc, char **argv)
 {
+    if (argc == 2 && strcmp(argv[1], "--self-test") == 0)
+        return self_test() ? 0 : OWN_FAILURE;
     struct cli cli = {
         .argument_count = argc - 1,
         .arguments = argv + 1,

@@ -1,6 +1,7 @@
 #include "hook/load.h"
 
 #include "hook/drain.h"
+#include "hook/ptxas.h"
 #include "hook/session.h"
 #include "hook/thread.h"
 
@@ -15,6 +16,7 @@ struct load {
     bool ended; /* the signal has been taken */
     int64_t started_ns;
     CUcontext context;
+    uint32_t sm;
     struct assembler_options assembler;
     const char *symbol;
 
@@ -27,6 +29,17 @@ struct load {
 static void *option_value(size_t number)
 {
     return (void *)number; /* NOLINT(performance-no-int-to-ptr): the driver takes numbers so */
+}
+
+static bool assemble(struct load *load)
+{
+    struct buffer cubin = {0};
+    CUmodule module = NULL;
+    bool ok = ptxas_assemble(load->ptx, load->sm, load->assembler, &cubin, &load->failure) &&
+              DRIVER_TRY(&load->failure, cuModuleLoadData, &module, cubin.data);
+    buffer_free(&cubin);
+    load->module = ok ? module : NULL;
+    return ok || error_prefix(&load->failure, "its PTX is newer than the driver");
 }
 
 static bool compile(struct load *load)
@@ -52,9 +65,7 @@ static bool compile(struct load *load)
         return true;
     load->module = NULL;
     if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
-        return error_set(
-            &load->failure,
-            "its PTX is newer than the driver; update the driver, or build with an older toolkit");
+        return assemble(load);
     log[strcspn(log, "\n")] = '\0';
     return error_set(&load->failure, "the driver did not take the probed PTX: %s %s",
                      driver_error_name(result), log);
@@ -90,6 +101,7 @@ struct load *load_start(const struct context *context, const char *ptx, const ch
     load->owners = 2;
     load->started_ns = thread_clock_ns();
     load->context = context->handle;
+    load->sm = context->sm;
     load->assembler = assembler;
     memcpy(load->ptx, ptx, ptx_size);
     load->symbol = memcpy(load->ptx + ptx_size, symbol, symbol_size);

@@ -72,3 +72,38 @@ describe("kernels that share a name", function()
     assert.same({ 0, 24 }, { kernels["M1 - M0*M2"].probed, kernels["M3 - M0*M2"].metrics["gmem.write_bytes"] })
   end)
 end)
+
+describe("--sample-blocks", function()
+  local function run(every, script)
+    return cases.run("launches", "ten_blocks", { script = script, words = { "--sample-blocks", every } })
+  end
+
+  it("probes one block in N, and the summary says so", function()
+    -- 600 threads are 9 blocks of 64 and one of 24.
+    for every, threads in pairs { [1] = 600, [3] = 3 * 64 + 24, [4] = 3 * 64 } do
+      local outcome = run(every)
+      assert.same({ every, 4 * threads }, { outcome.summary.sample_blocks, outcome.emitted[1].bytes })
+      assert.equal(every > 1, outcome.stderr:find "only one block in" ~= nil)
+    end
+  end)
+
+  it("applies to every kind of map, and to probes that span the warp", function()
+    local script = neutrino.script [[
+      local log, array = nt.log("log", { "lanes:u32" }), nt.array("array", { "one:u32" }, { per = "block" })
+      local sites = nt.counter("sites", { "lanes:u64" }, { per = "site" })
+      nt.probe("kernel:entry", function() array:save { one = 1 } end)
+      nt.probe("global:store", function()
+        local lanes = nt.reduce(1, "add")
+        sites:add { lanes = 1 }
+        if nt.leader() then log:save { lanes = lanes } end
+      end)
+      nt.on("report", function(run)
+        local blocks, lanes = {}, 0
+        for record in array:records(run) do blocks[#blocks + 1] = record.block end
+        for record in log:records(run) do lanes = lanes + record.lanes end
+        emit { blocks, lanes, sites:total(run).lanes }
+      end)
+    ]]
+    assert.same({ { 0, 4, 8 }, 3 * 64, 3 * 64 }, run(4, script).emitted[1])
+  end)
+end)

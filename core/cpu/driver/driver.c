@@ -153,6 +153,11 @@ static CUresult read_settings(void)
                     "NEUTRINO_CPU_SCHEDULE is '%s'; expected default or adversarial", schedule);
     TRY(read_count("NEUTRINO_CPU_DEVICES", "1", 0, MAX_DEVICES, &devices));
     TRY(read_count("NEUTRINO_CPU_THREADS", "0", 0, 4096, &threads));
+    char newest[16];
+    long ptx_version = 0;
+    snprintf(newest, sizeof newest, "%u", settings.device.ptx_version);
+    TRY(read_count("NEUTRINO_CPU_PTX_VERSION", newest, 60, settings.device.ptx_version, &ptx_version));
+    settings.device.ptx_version = (uint32_t)ptx_version;
     settings.device_count = (int)devices;
     settings.host_threads = (uint32_t)threads;
     settings.explain = strcmp(setting("NEUTRINO_CPU_EXPLAIN", "0"), "0") != 0;

@@ -24,6 +24,14 @@ local function seconds(text)
 end
 
 ---@param text string
+---@return integer?, string?
+local function sampling(text)
+  local number = tonumber(text:match "^%d+$" or "")
+  if number and number >= 1 and number < 2 ^ 31 then return number end
+  return nil, ("--sample-blocks needs a whole number from 1, got '%s'"):format(text)
+end
+
+---@param text string
 ---@return { first: integer, last: integer? }?, string?
 local function launch_range(text)
   local first, dash, last = text:match "^(%d+)(%-?)(%d*)$"
@@ -50,6 +58,7 @@ local function add_run(parser)
   add_script_options(run)
   run:option("--launch", "Choose each kernel's nth launches, from 1: 3, 2-5 or 10-."):argname("N"):convert(launch_range)
   run:option("--range", "Choose only launches inside this NVTX range, and count --launch there."):argname "NAME"
+  run:option("--sample-blocks", "Probe only one block in N. Counts are not scaled."):argname("N"):convert(sampling)
   run:flag("--sync", "Save results at each synchronising call, for programs that crash.")
   run:flag("--strict", "Fail if a chosen launch went unprobed, none was chosen, or records were dropped or lost.")
   run
@@ -90,6 +99,10 @@ local function build()
   show:argument("run", "A run's folder, or a summary.json."):argname "RUN"
   show:flag("--json", "Print it as JSON.")
 
+  parser
+    :command("doctor", "Check the driver, the devices and the toolkit, and probe one launch.")
+    :option("--device", "As for run. Default: auto.")
+    :argname "DEVICE"
   parser:command("list", "List the bundled probes."):flag("--json", "Print them as JSON.")
   parser:command("help", "Explain a command or a bundled probe."):argument("topic"):argname("TOPIC"):args "?"
   return parser

@@ -84,4 +84,18 @@ function environment.export(device, run_folder, needs_ranges)
   if device.arch then set("NEUTRINO_CPU_ARCH", device.arch) end
 end
 
+--- Runs a command to its end, and gives its exit status.
+---@param host any
+---@param command string[]
+---@return integer
+function environment.execute(host, command)
+  local status = ffi.new "int[1]"
+  local argv = ffi.new("const char *[?]", #command + 1)
+  for index, word in ipairs(command) do
+    argv[index - 1] = word
+  end
+  core.must(host.process_run, argv, status)
+  return status[0]
+end
+
 return environment

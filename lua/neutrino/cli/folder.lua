@@ -20,6 +20,14 @@ local function clear(path)
   if fs.is_folder(path .. "/plots") then os.remove(path .. "/plots") end
 end
 
+--- Removes a run, and its folder if nothing else is there.
+---@param path string
+function folder.remove(path)
+  clear(path)
+  os.remove(path .. "/raw")
+  os.remove(path)
+end
+
 ---@return string
 local function new_default()
   local stem, copies = "neutrino-runs/" .. os.date "%Y%m%d-%H%M%S", 1

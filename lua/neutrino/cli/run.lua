@@ -1,7 +1,6 @@
 --- neutrino run
 local Rank = require "neutrino.cli.ranks"
 local Run = require "neutrino.report.run"
-local core = require "neutrino.core"
 local environment = require "neutrino.cli.environment"
 local ffi = require "ffi"
 local folder = require "neutrino.cli.folder"
@@ -68,19 +67,6 @@ local function check_same_scripts(path, setup)
   if outline(json.decode(fs.read(path .. "/raw/setup.json"), "the run's setup")) ~= outline(setup) then
     error(("all the ranks that write to %s must have the same scripts and --set options"):format(path), 0)
   end
-end
-
----@param host any
----@param command string[]
----@return integer
-local function execute(host, command)
-  local status = ffi.new "int[1]"
-  local argv = ffi.new("const char *[?]", #command + 1)
-  for index, word in ipairs(command) do
-    argv[index - 1] = word
-  end
-  core.must(host.process_run, argv, status)
-  return status[0]
 end
 
 ---@param run nt.Run
@@ -152,7 +138,7 @@ return function(console, options)
     )
   end
 
-  local status = execute(console.host, options.command)
+  local status = environment.execute(console.host, options.command)
   if rank then
     local of_all = rank:leave(status)
     if not of_all then return status end

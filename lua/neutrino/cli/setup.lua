@@ -14,6 +14,7 @@ local scripts = require "neutrino.scripts"
 ---@field command string[]
 ---@field device { kind: "cpu"|"gpu", name: string }
 ---@field started_us integer Since 1970.
+---@field sample_blocks integer?
 ---@field range string?
 ---@field sync boolean?
 ---@field first_launch integer
@@ -35,6 +36,7 @@ function setup.load_scripts(names, options)
     settings = options.set,
     kernels = options.kernel,
     excluded = options.exclude,
+    sample_blocks = options.sample_blocks,
     folder = fs.absolute ".",
   }
   for index, name in ipairs(names) do

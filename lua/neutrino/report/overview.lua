@@ -161,6 +161,9 @@ function overview.findings(summary)
     local who = #labels <= 3 and table.concat(labels, ", ") or ("%s and %d more kernels"):format(labels[1], #labels - 1)
     add("warning", who .. ": " .. text)
   end
+  if (summary.sample_blocks or 1) > 1 then
+    add("warning", ("only one block in %d was probed, and counts are not scaled"):format(summary.sample_blocks))
+  end
   if not summary.complete then
     add("warning", "a process died before it had saved its results, so this run may be incomplete")
   end

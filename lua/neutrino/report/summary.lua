@@ -5,7 +5,8 @@ local scripts = require "neutrino.scripts"
 
 local summary = { FORMAT = 1 }
 
-local RUN_KEYS = "format command exit_status complete device scripts kernels metrics plots metric_info checks notices"
+local RUN_KEYS =
+  "format command exit_status complete device scripts sample_blocks kernels metrics plots metric_info checks notices"
 local KERNEL_KEYS = "id name symbol label launches chosen probed unprobed_reason dropped lost lost_reason time_ns probed_time_ns "
   .. "untimed in_graphs block range instructions registers spill_bytes shared_bytes blocks_per_sm may_round_differently unreached metrics lines"
 
@@ -74,6 +75,7 @@ function summary.encode(run)
     complete = run.complete,
     device = json.object(run.device, "kind name arch multiprocessors"),
     scripts = {},
+    sample_blocks = run.setup.sample_blocks or 1,
     kernels = {},
     metrics = in_metric_order(run.metrics, run),
     plots = {},

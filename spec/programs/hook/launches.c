@@ -199,3 +199,11 @@ CASE(kernel_on_another_contexts_stream)
     EXPECT(current == second);
     expect_all(1);
 }
+
+CASE(ten_blocks)
+{
+    start();
+    CUdeviceptr wide = zeros(600);
+    OK(apply(kernel("add"), wide, 600, 1, NULL));
+    expect_range(wide, 0, 600, 1);
+}

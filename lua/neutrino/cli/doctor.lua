@@ -1,0 +1,70 @@
+--- neutrino doctor
+local core = require "neutrino.core"
+local environment = require "neutrino.cli.environment"
+local folder = require "neutrino.cli.folder"
+local fs = require "neutrino.fs"
+local summary = require "neutrino.report.summary"
+
+--- Where the hook looks for ptxas, in its order.
+---@param name string
+---@return string?
+local function find_tool(name)
+  local places = ("%s:%s/bin:/usr/local/cuda/bin"):format(
+    os.getenv "PATH" or "",
+    os.getenv "CUDA_HOME" or "/usr/local/cuda"
+  )
+  for place in places:gmatch "[^:]+" do
+    if fs.is_program(place .. "/" .. name) then return place .. "/" .. name end
+  end
+end
+
+--- Probes the self-test, which prints the driver and its devices.
+---@param console nt.Console
+---@param device string
+---@return string? problem
+local function try_launch(console, device)
+  local own, reserved = core.prefix .. "/bin/neutrino", os.tmpname()
+  local path = reserved .. ".run"
+  local command = { own, "run", "gmem_bytes", "--quiet", "--device", device, "-o", path, "--", own, "--self-test" }
+  local status = environment.execute(console.host, command)
+  local reported, run = pcall(summary.read, path)
+  folder.remove(path)
+  os.remove(reserved)
+  if status ~= 0 or not reported then
+    return ("it ended with status %d; see the message above, and check the driver with nvidia-smi"):format(status)
+  end
+  local kernel = run.kernels[1]
+  if not kernel then
+    return "the hook saw no launch; check that the loader honours LD_PRELOAD here, and run make to rebuild the hook"
+  end
+  if kernel.probed == 0 then return "it ran unprobed: " .. kernel.unprobed_reason end
+  local expected, counted = 4 * core.C.SELF_TEST_THREADS, kernel.metrics["gmem.write_bytes"]
+  if counted ~= expected then
+    return ("the probe counted %s bytes, not %d; please report this as a bug"):format(counted or "no", expected)
+  end
+end
+
+---@param console nt.Console
+---@param options table
+---@return integer
+return function(console, options)
+  local function say(verdict, text) console.out:line(("%-8s"):format(verdict), console.out:style(text)) end
+  local wanted = options.device or "auto"
+  local device = environment.choose_device(console.host, wanted == "gpu" and "auto" or wanted)
+  if device.why_no_gpu then
+    local cure = "for a GPU, install NVIDIA's driver, check CUDA_VISIBLE_DEVICES, and start containers with --gpus"
+    say(wanted == "gpu" and "failed" or "note", ("no GPU: %s; %s"):format(device.why_no_gpu, cure))
+    if wanted == "gpu" then return 1 end
+  end
+  for _, tool in ipairs {
+    { "nvcc", "it is needed only to build programs" },
+    { "ptxas", "it is needed only for PTX that is newer than the driver" },
+  } do
+    local path = find_tool(tool[1])
+    local cure = ("not found; %s: put the CUDA toolkit on PATH, or set CUDA_HOME"):format(tool[2])
+    say(path and "ok" or "note", tool[1] .. ": " .. (path or cure))
+  end
+  local problem = try_launch(console, wanted == "auto" and device.kind or wanted)
+  say(problem and "failed" or "ok", "probed launch: " .. (problem or "its results and its counts are right"))
+  return problem and 1 or 0
+end

@@ -1,0 +1,64 @@
+--- What the hook adds to a launch: its own instructions and its driver calls, on the launching thread, by callgrind;
+--- and the program's peak memory. Each count is the difference between two runs, so start-up drops out.
+local cuda = require "spec.support.cuda"
+local neutrino = require "spec.support.neutrino"
+local shell = require "spec.support.shell"
+
+local program = cuda.compile "spec/programs/hook/many.c"
+local FEW, MORE = 200, 1200
+
+--- Instructions inside cuLaunchKernel but outside the driver, and calls by the driver function's name.
+local function profile(words, launches)
+  local path = shell.scratch "callgrind" .. "/out"
+  local flags = "-q --tool=callgrind --separate-threads=yes --compress-strings=no --compress-pos=no"
+  local command = { "valgrind", "--callgrind-out-file=" .. path }
+  for word in flags:gmatch "%S+" do
+    command[#command + 1] = word
+  end
+  neutrino.check(words, table.move({ program, launches, "rest" }, 1, 3, #command + 1, command), { timeout = 600 })
+  local instructions, calls = 0, {}
+  local object, callee_object, callee, count
+  for line in io.lines(path .. "-01") do
+    local key, value = line:match "^(%a+)=(.*)"
+    if key == "ob" then object = value end
+    if key == "cob" then callee_object = value end
+    if key == "cfn" then callee = value end
+    if key == "calls" then count = tonumber(value:match "%d+") end
+    if not key and count then
+      local cost, target = tonumber(line:match " (%d+)" or 0), callee_object or object
+      if target:find "libneutrino" and not object:find "libneutrino" and callee == "cuLaunchKernel" then
+        instructions = instructions + cost
+      elseif target:find "libcuda%.so" and object:find "libneutrino" and callee ~= "cuCtxSynchronize" then
+        calls[callee] = (calls[callee] or 0) + count
+        instructions = instructions - cost
+      end
+      count, callee_object = nil, nil
+    end
+  end
+  return instructions, calls
+end
+
+local function show_cost(title, words)
+  local before, calls_before = profile(words, FEW)
+  local after, calls_after = profile(words, MORE)
+  local listed = {}
+  for name, count in pairs(calls_after) do
+    local each = (count - (calls_before[name] or 0)) / (MORE - FEW)
+    listed[#listed + 1] = each >= 0.05 and ("%s %.1f"):format(name, each) or nil
+  end
+  table.sort(listed)
+  print(("%-8s %5.0f instructions; %s"):format(title, (after - before) / (MORE - FEW), table.concat(listed, ", ")))
+end
+
+if shell.run { "valgrind", "--version" } == 0 then
+  show_cost("timed", {})
+  show_cost("probed", { "gmem_bytes" })
+else
+  print "instructions: skipped, as they need valgrind"
+end
+
+for _, launches in ipairs { 100000, 1000000 } do
+  local outcome = neutrino.check({ "gmem_bytes", "--strict" }, { program, launches }, { timeout = 900 })
+  print(("%7d probed launches: the program's peak memory is %.0f MB"):format(launches, tonumber(outcome.stdout) / 1024))
+  shell.check { "rm", "-r", outcome.folder }
+end

@@ -1,0 +1,61 @@
+/* Code that is made while the program runs. Each case adds 1 to COUNT elements. */
+#include "hook.h"
+
+static void run_image(const void *image)
+{
+    OK(cuModuleLoadData(&module, image));
+    add(1, NULL);
+    expect_all(1);
+}
+
+CASE(linked_by_the_driver)
+{
+    start();
+    CUlinkState link = NULL;
+    void *cubin = NULL;
+    size_t size = 0;
+    OK(cuLinkCreate(1, &(CUjit_option){CU_JIT_GENERATE_LINE_INFO}, (void *[]){(void *)1}, &link));
+    OK(cuLinkAddFile(link, CU_JIT_INPUT_PTX, getenv("PTX"), 0, NULL, NULL));
+    OK(cuLinkComplete(link, &cubin, &size));
+    run_image(cubin);
+    OK(cuLinkDestroy(link));
+}
+
+static char *architecture(char option[32])
+{
+    int major = 0, minor = 0;
+    OK(cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 0));
+    OK(cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0));
+    sprintf(option, "-arch=sm_%d%d", major, minor);
+    return option;
+}
+
+/* A function of the toolkit's library that LIBRARY names. Each of them returns 0 for success. */
+#define TOOL(name, ...) ((int (*)(__VA_ARGS__))dlsym(dlopen(getenv("LIBRARY"), RTLD_NOW), name))
+
+static char output[1 << 20];
+
+CASE(compiled_by_nvrtc)
+{
+    start();
+    void *program = NULL;
+    const char *options[] = {architecture((char[32]){0}), "-lineinfo"};
+    OK(TOOL("nvrtcCreateProgram", void **, char *, char *, int, void *,
+            void *)(&program, read_file(getenv("SOURCE")), "kernels.cu", 0, NULL, NULL));
+    OK(TOOL("nvrtcCompileProgram", void *, int, const char **)(program, 2, options));
+    OK(TOOL("nvrtcGetCUBIN", void *, char *)(program, output));
+    run_image(output);
+}
+
+CASE(linked_by_nvjitlink)
+{
+    enum { INPUT_PTX = 2 };
+    start();
+    void *link = NULL;
+    const char *options[] = {architecture((char[32]){0}), "-lineinfo"};
+    OK(TOOL("nvJitLinkCreate", void **, unsigned, const char **)(&link, 2, options));
+    OK(TOOL("nvJitLinkAddFile", void *, int, char *)(link, INPUT_PTX, getenv("PTX")));
+    OK(TOOL("nvJitLinkComplete", void *)(link));
+    OK(TOOL("nvJitLinkGetLinkedCubin", void *, void *)(link, output));
+    run_image(output);
+}
