@@ -14,8 +14,9 @@ static const char in_moved_child[] =
 
 static void clear_part(struct graph_part *part)
 {
-    for (size_t i = 0; i < BUFFER_COUNT(part->kernels, struct graph_kernel); i++)
-        free(BUFFER_ITEMS(part->kernels, struct graph_kernel)[i].call.params);
+    struct graph_kernel *kernels = BUFFER_ITEMS(part->kernels, struct graph_kernel);
+    for (size_t i = 0; kernels && i < BUFFER_COUNT(part->kernels, struct graph_kernel); i++)
+        free(kernels[i].call.params);
     buffer_free(&part->kernels);
     if (part->child)
         driver.cuGraphDestroy(part->child);
@@ -205,7 +206,7 @@ bool graph_read(struct graph *graph, CUgraph source, struct error *err)
 
 void graph_free(struct graph *graph)
 {
-    for (size_t i = 0; i < graph->part_count; i++)
+    for (size_t i = 0; graph->parts && i < graph->part_count; i++)
         clear_part(&graph->parts[i]);
     free(graph->parts);
     *graph = (struct graph){0};

@@ -3,6 +3,7 @@
  * that we wrap becomes the wrapper's. The driver returns only addresses that it also exports, so no table of
  * versions is needed, and whatever we do not know passes through. */
 #include "hook/driver.h"
+#include "hook/nvrtc.h"
 
 #include <dlfcn.h>
 #include <stdatomic.h>
@@ -14,7 +15,7 @@
 
 typedef void *dlsym_function(void *handle, const char *name);
 
-static dlsym_function *find_real_dlsym(void)
+__attribute__((no_sanitize("address", "thread"))) static dlsym_function *find_real_dlsym(void)
 {
     static _Atomic(dlsym_function *) real;
     dlsym_function *found = atomic_load_explicit(&real, memory_order_relaxed);
@@ -45,12 +46,21 @@ static void *dlsym_with_wrappers(void *handle, const char *name)
     return wrapper_for(real_dlsym(handle, name));
 }
 
+static void *dlsym_in_nvrtc(void *handle, const char *name)
+{
+    void *found = real_dlsym(handle, name);
+    return strcmp(name, "nvrtcGetCUBIN") == 0 ? nvrtc_wrapper_for(found) : found;
+}
+
 /* Called before anything is initialised, even by a sanitizer's start-up, so it uses no library function. */
 __attribute__((used, no_sanitize("address", "thread"))) static dlsym_function *choose_dlsym(void *handle,
                                                                                             const char *name)
 {
-    bool may_be_driver = handle != RTLD_DEFAULT && handle != RTLD_NEXT && name && name[0] == 'c' &&
-                         name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
+    if (handle == RTLD_DEFAULT || handle == RTLD_NEXT || !name)
+        return find_real_dlsym();
+    if (name[0] == 'n' && name[1] == 'v' && name[2] == 'r')
+        return dlsym_in_nvrtc;
+    bool may_be_driver = name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
     return may_be_driver ? dlsym_with_wrappers : find_real_dlsym();
 }
 

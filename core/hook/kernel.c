@@ -1,5 +1,6 @@
 #include "hook/kernel.h"
 
+#include "hook/nvrtc.h"
 #include "hook/recorder.h"
 #include "hook/session.h"
 #include "store/cache.h"
@@ -15,6 +16,9 @@ static struct source *source_for(struct code *code, uint32_t sm, struct error *e
         return NULL;
     }
     const struct image_code *chosen = image_code_for(code->image, sm, err);
+    if (chosen && chosen->unit_count == 0 && image_kind_of(code->image) == IMAGE_CUBIN &&
+        (code->recalled || (code->recalled = nvrtc_recall(chosen))))
+        chosen = code->recalled;
     for (size_t i = 0; chosen && i < COUNT_OF(code->sources); i++) {
         if (!code->sources[i] && !(code->sources[i] = source_open(chosen)))
             break;

@@ -268,6 +268,7 @@ void registry_free_code(struct code *code)
     }
     for (size_t i = 0; i < COUNT_OF(code->sources); i++)
         source_free(code->sources[i]);
+    free(code->recalled);
     image_free(code->image);
     free(code->problem);
     free(code);

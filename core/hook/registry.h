@@ -17,6 +17,7 @@ struct code {
     CUcontext context;            /* of a module */
     struct assembler_options jit; /* what the caller asked of the driver's compiler */
     struct source *sources[4];    /* one for each kind of device; under the session's lock */
+    struct image_code *recalled;  /* a cubin, with the PTX that NVRTC gave for it; likewise */
     struct function *functions;
 };
 

@@ -1,21 +1,26 @@
 --- What the hook adds to a launch: its own instructions and its driver calls, on the launching thread, by callgrind;
---- and the program's peak memory. Each count is the difference between two runs, so start-up drops out.
+--- and the program's peak memory.
 local cuda = require "spec.support.cuda"
 local neutrino = require "spec.support.neutrino"
 local shell = require "spec.support.shell"
 
 local program = cuda.compile "spec/programs/hook/many.c"
-local FEW, MORE = 200, 1200
+local WARM_UP, COUNTED = 200, 1000
 
 --- Instructions inside cuLaunchKernel but outside the driver, and calls by the driver function's name.
-local function profile(words, launches)
+local function profile(words)
   local path = shell.scratch "callgrind" .. "/out"
-  local flags = "-q --tool=callgrind --separate-threads=yes --compress-strings=no --compress-pos=no"
+  local flags =
+    "-q --tool=callgrind --zero-before=getppid --separate-threads=yes --compress-strings=no --compress-pos=no"
   local command = { "valgrind", "--callgrind-out-file=" .. path }
   for word in flags:gmatch "%S+" do
     command[#command + 1] = word
   end
-  neutrino.check(words, table.move({ program, launches, "rest" }, 1, 3, #command + 1, command), { timeout = 600 })
+  neutrino.check(
+    words,
+    table.move({ program, WARM_UP + COUNTED, COUNTED }, 1, 3, #command + 1, command),
+    { timeout = 600 }
+  )
   local instructions, calls = 0, {}
   local object, callee_object, callee, count
   for line in io.lines(path .. "-01") do
@@ -39,15 +44,13 @@ local function profile(words, launches)
 end
 
 local function show_cost(title, words)
-  local before, calls_before = profile(words, FEW)
-  local after, calls_after = profile(words, MORE)
+  local instructions, calls = profile(words)
   local listed = {}
-  for name, count in pairs(calls_after) do
-    local each = (count - (calls_before[name] or 0)) / (MORE - FEW)
-    listed[#listed + 1] = each >= 0.05 and ("%s %.1f"):format(name, each) or nil
+  for name, count in pairs(calls) do
+    listed[#listed + 1] = count >= COUNTED / 20 and ("%s %.1f"):format(name, count / COUNTED) or nil
   end
   table.sort(listed)
-  print(("%-8s %5.0f instructions; %s"):format(title, (after - before) / (MORE - FEW), table.concat(listed, ", ")))
+  print(("%-8s %5.0f instructions; %s"):format(title, instructions / COUNTED, table.concat(listed, ", ")))
 end
 
 if shell.run { "valgrind", "--version" } == 0 then

@@ -28,6 +28,29 @@ describe("code is probed", function()
   end)
 end)
 
+describe("an NVRTC cubin with no PTX in it", function()
+  local library = cuda.lib .. "/libnvrtc.so.13"
+  if not shell.exists(library) then
+    pending "needs libnvrtc.so.13"
+    return
+  end
+
+  it("is probed, also in a later run that only loads it", function()
+    local folder = shell.scratch "nvrtc"
+    local env = { SOURCE = SOURCE, LIBRARY = library, CUBIN = folder .. "/cubin", NEUTRINO_CACHE = folder .. "/cache" }
+    assert.same(cases.counting(1), cases.launches(cases.run("code", "compiled_with_no_ptx", { env = env })))
+    assert.is_nil(shell.read(env.CUBIN):find "nv_debug_ptx_txt")
+    env.KERNELS = env.CUBIN
+    assert.same(cases.counting(1), cases.launches(cases.run("processes", "once", { env = env })))
+  end)
+
+  it("is probed when NVRTC is bound at link time", function()
+    local env = { SOURCE = SOURCE, LIBRARY = library, NEUTRINO_CACHE = shell.scratch "nvrtc" .. "/cache" }
+    local outcome = cases.run("code", "compiled_with_no_ptx_by_a_bound_call", { env = env })
+    assert.same(cases.counting(1), cases.launches(outcome))
+  end)
+end)
+
 describe("PTX that is newer than the driver", function()
   if neutrino.device ~= "cpu" then
     pending "needs the CPU device"

@@ -55,7 +55,7 @@ describe("the hook", function()
     end
     table.sort(others)
     assert.equal(
-      "InitializeInjectionNvtx2 _Exit _exit dlsym execl execle execlp execv execve execvp execvpe fexecve",
+      "InitializeInjectionNvtx2 _Exit _exit dlsym execl execle execlp execv execve execvp execvpe fexecve nvrtcGetCUBIN",
       table.concat(others, " ")
     )
   end)

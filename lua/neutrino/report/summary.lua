@@ -8,7 +8,8 @@ local summary = { FORMAT = 1 }
 local RUN_KEYS =
   "format command exit_status complete device scripts sample_blocks kernels metrics plots metric_info checks notices"
 local KERNEL_KEYS = "id name symbol label launches chosen probed unprobed_reason dropped lost lost_reason time_ns probed_time_ns "
-  .. "untimed in_graphs block range instructions registers spill_bytes shared_bytes blocks_per_sm may_round_differently unreached metrics lines"
+  .. "untimed in_graphs block range instructions registers spill_bytes shared_bytes blocks_per_sm "
+  .. "may_round_differently unreached metrics lines"
 
 ---@param values table<string, any>
 ---@param run nt.Run

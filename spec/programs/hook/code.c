@@ -35,15 +35,42 @@ static char *architecture(char option[32])
 
 static char output[1 << 20];
 
-CASE(compiled_by_nvrtc)
+/* With two options, it has line information. */
+static void *compile(int option_count)
 {
     start();
     void *program = NULL;
     const char *options[] = {architecture((char[32]){0}), "-lineinfo"};
     OK(TOOL("nvrtcCreateProgram", void **, char *, char *, int, void *,
             void *)(&program, read_file(getenv("SOURCE")), "kernels.cu", 0, NULL, NULL));
-    OK(TOOL("nvrtcCompileProgram", void *, int, const char **)(program, 2, options));
+    OK(TOOL("nvrtcCompileProgram", void *, int, const char **)(program, option_count, options));
+    return program;
+}
+
+CASE(compiled_by_nvrtc)
+{
+    OK(TOOL("nvrtcGetCUBIN", void *, char *)(compile(2), output));
+    run_image(output);
+}
+
+/* It saves the cubin as CUBIN. */
+CASE(compiled_with_no_ptx)
+{
+    size_t size = 0;
+    void *program = compile(1);
+    OK(TOOL("nvrtcGetCUBINSize", void *, size_t *)(program, &size));
     OK(TOOL("nvrtcGetCUBIN", void *, char *)(program, output));
+    FILE *file = fopen(getenv("CUBIN"), "wb");
+    EXPECT(file && fwrite(output, size, 1, file) == 1 && fclose(file) == 0);
+    run_image(output);
+}
+
+/* The default scope is where link-time binding looks. */
+CASE(compiled_with_no_ptx_by_a_bound_call)
+{
+    EXPECT(dlopen(getenv("LIBRARY"), RTLD_NOW | RTLD_GLOBAL));
+    int (*get_cubin)(void *, char *) = dlsym(RTLD_DEFAULT, "nvrtcGetCUBIN");
+    OK(get_cubin(compile(1), output));
     run_image(output);
 }
 

@@ -1,5 +1,6 @@
 /* Launches a kernel of one thread as often as its argument says, and prints its peak memory in KiB.
- * With a second argument it rests after every 50, so that few are in flight. */
+ * With a second argument it rests after every 50, so that few are in flight, and calls getppid as a mark
+ * when that many are left. */
 #include <cuda.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,6 +20,8 @@ int main(int argc, char **argv)
         cuModuleLoadData(&module, ptx) || cuModuleGetFunction(&function, module, "tiny"))
         return 1;
     for (long left = strtol(argv[1], NULL, 10); left > 0; left--) {
+        if (argc > 2 && left == strtol(argv[2], NULL, 10))
+            getppid();
         if (cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL))
             return 1;
         if (argc > 2 && left % 50 == 0)

@@ -256,7 +256,8 @@ CASE(launches_in_turn)
 CASE(ranked)
 {
     const char *rank = getenv("OMPI_COMM_WORLD_RANK"), *failing = getenv("FAILING_RANK");
-    int amount = (int)strtol(rank ? rank : getenv("RANK"), NULL, 10) + 1;
+    rank = rank ? rank : getenv("RANK");
+    int amount = rank ? (int)strtol(rank, NULL, 10) + 1 : 1;
     start();
     add(amount, NULL);
     expect_all(amount);
