@@ -27,7 +27,8 @@ struct context {
     uint64_t pooled_bytes;
     CUevent anchor; /* times are measured from here */
     int64_t anchor_ns;
-    uint64_t timer_at_start; /* %globaltimer when the run began; 0 until it is wanted */
+    _Atomic size_t raised_stack; /* the limit that we last set */
+    uint64_t timer_at_start;     /* %globaltimer when the run began; 0 until it is wanted */
 };
 
 /* While a thread does the hook's work, the context is current, and other threads' captures do not forbid its
@@ -52,6 +53,9 @@ void context_forget(CUcontext handle);
 /* NULL if none can be made. */
 CUevent context_take_event(struct context *context);
 void context_return_event(struct context *context, CUevent event);
+
+/* stack.c: before each probed launch of a recursive kernel. */
+bool stack_make_room(struct context *context, struct error *err);
 
 /* timebase.c */
 

@@ -42,6 +42,7 @@
 
 /* Every driver since CUDA 11 has these. */
 #define NEEDED_FUNCTIONS(X) \
+    X(cuCtxGetLimit) X(cuCtxSetLimit) \
     X(cuCtxGetCurrent) X(cuCtxGetDevice) X(cuCtxPopCurrent_v2) X(cuCtxPushCurrent_v2) X(cuDeviceGetAttribute) \
     X(cuDeviceGetName) X(cuDevicePrimaryCtxGetState) X(cuEventCreate) X(cuEventElapsedTime) \
     X(cuEventRecord) X(cuFuncGetAttribute) X(cuFuncGetModule) X(cuGetErrorName) X(cuMemHostGetDevicePointer_v2) \

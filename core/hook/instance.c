@@ -150,6 +150,12 @@ static bool prepare(struct instance *instance, struct replacement *replacement, 
         load(instance, replacement, max_registers);
     if (replacement->function && replacement->module && replacement->attributes_seen != attribute_changes)
         copy_attributes(instance, replacement);
+    struct error err;
+    if (replacement->function && instance->kernel->spliced->probes_recursion &&
+        !stack_make_room(instance->context, &err)) {
+        replacement->function = NULL;
+        replacement->reason = recorder_text(text_of(err.message));
+    }
     return replacement->function != NULL;
 }
 

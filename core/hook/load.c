@@ -2,6 +2,7 @@
 
 #include "hook/drain.h"
 #include "hook/ptxas.h"
+#include "hook/recorder.h"
 #include "hook/session.h"
 #include "hook/thread.h"
 
@@ -67,6 +68,11 @@ static bool compile(struct load *load)
     if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
         return assemble(load);
     log[strcspn(log, "\n")] = '\0';
+    if (result == CUDA_ERROR_INVALID_PTX)
+        recorder_notice(
+            true,
+            "the probed PTX of %s is not valid, perhaps through an nt.asm; `neutrino splice` prints it: %s",
+            load->symbol, log);
     return error_set(&load->failure, "the driver did not take the probed PTX: %s %s",
                      driver_error_name(result), log);
 }

@@ -27,6 +27,9 @@ void ptx_walk_operand(const struct ptx_operand *operand, void (*visit)(void *, c
 void ptx_walk_operands(const struct ptx_statement *statement,
                        void (*visit)(void *, const struct ptx_operand *), void *context);
 
+/* The type that the opcode gives its operand at `position`, from 0. */
+enum ptx_type ptx_operand_type(const struct ptx_opcode *opcode, unsigned position);
+
 /* One number that an instruction reads or writes. */
 struct ptx_value {
     const struct ptx_operand *operand;

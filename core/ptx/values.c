@@ -30,8 +30,7 @@ static enum ptx_type matrix_operand_type(const struct ptx_opcode *opcode, unsign
     return position == 0 ? opcode->types[0] : position == 3 ? opcode->types[1] : PTX_F16;
 }
 
-/* The type that the opcode gives its operand at `position`, counted from the first. */
-static enum ptx_type written_type(const struct ptx_opcode *opcode, unsigned position)
+enum ptx_type ptx_operand_type(const struct ptx_opcode *opcode, unsigned position)
 {
     enum ptx_type first = opcode->types[0];
     enum ptx_type last = opcode->type_count ? opcode->types[opcode->type_count - 1] : PTX_NONE;
@@ -131,7 +130,7 @@ static unsigned collect_operands(const struct ptx_statement *instruction, uint32
                               op == PTX_OP_LD || op == PTX_OP_LDU || op == PTX_OP_ST || op == PTX_OP_CVT};
     for (uint32_t i = first; i < end; i++)
         if (!is_asynchronous(instruction->opcode) || instruction->operands[i].kind != PTX_OPERAND_VECTOR)
-            collect(&into, &instruction->operands[i], written_type(instruction->opcode, i));
+            collect(&into, &instruction->operands[i], ptx_operand_type(instruction->opcode, i));
     return into.count;
 }
 

@@ -232,16 +232,38 @@ static void capture_row(struct emitter *e, const struct ptx_access *access)
             "%%nt_wide_row, %%nt_pitch, %%nt_addr;");
 }
 
+/* Parameters lie inside the global window, and so do the constants that we have redirected. */
+static void leave_out_constants(struct emitter *e)
+{
+    enum { GENERIC_PARAM_VERSION = 77, GENERIC_PARAM_SM = 70 };
+    const struct plan *plan = e->plan;
+    emit(e, ".reg .pred %%nt_other; .reg .b64 %%nt_distance;");
+    if (plan->target.version >= GENERIC_PARAM_VERSION && plan->target.sm >= GENERIC_PARAM_SM) {
+        emit(e, "isspacep.param %%nt_other, %%nt_addr; not.pred %%nt_other, %%nt_other;");
+        emit(e, "and.pred %%nt_inside, %%nt_inside, %%nt_other;");
+    }
+    for (size_t i = 0; plan->makes_constants_generic && i < BUFFER_COUNT(plan->redirects, struct redirect);
+         i++) {
+        const struct ptx_variable *variable = BUFFER_ITEMS(plan->redirects, struct redirect)[i].variable;
+        if (variable->space != PTX_SPACE_CONST)
+            continue;
+        capture_pointer(e, "%nt_distance",
+                        &(struct ptx_operand){.kind = PTX_OPERAND_VARIABLE, .variable = variable}, 0);
+        emit(e, "sub.u64 %%nt_distance, %%nt_addr, %%nt_distance;");
+        emit(e, "setp.ge.and.u64 %%nt_inside, %%nt_distance, %" PRIu64 ", %%nt_inside;", variable->bytes);
+    }
+}
+
 static void capture_space(struct emitter *e, enum ptx_space space)
 {
     enum { CLUSTER_SM = 90 };
     if (space == PTX_SPACE_SHARED && e->plan->target.sm >= CLUSTER_SM)
         space = PTX_SPACE_SHARED_CLUSTER;
     const char *name = ptx_space_name(space);
-    emit(e,
-         ".reg .pred %%nt_inside; isspacep.%s %%nt_inside, %%nt_addr; and.pred %%nt_fire, %%nt_fire, "
-         "%%nt_inside;",
-         name);
+    emit(e, ".reg .pred %%nt_inside; isspacep.%s %%nt_inside, %%nt_addr;", name);
+    if (space == PTX_SPACE_GLOBAL)
+        leave_out_constants(e);
+    emit(e, "and.pred %%nt_fire, %%nt_fire, %%nt_inside;");
     emit(e, "@%%nt_inside cvta.to.%s.u64 %%nt_addr, %%nt_addr;", name);
 }
 

@@ -1,7 +1,7 @@
-/* ptxas fuses a multiply with the add that uses it, which changes the last bit of the result, but only within
- * a basic block; and a probe that writes to a map ends one. A multiply that such a probe would part from its
- * add is therefore moved down to that add. Where it cannot be, or a probe reads the product, the kernel is
- * flagged. */
+/* ptxas fuses a multiply with the add that uses it, which changes the last bit of the result, but often only
+ * within a basic block; and a probe that writes to a map ends one. A multiply that such a probe would part
+ * from its add is therefore moved down to that add. Where it cannot be, or a probe reads the product, the
+ * kernel is flagged. */
 #include "splice/plan.h"
 
 #include <stdlib.h>

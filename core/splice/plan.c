@@ -137,16 +137,37 @@ static void plan_frames(struct plan *plan)
     }
 }
 
-/* Strings and tables that a compiler made up never change, and cannot be looked up by name. */
-static bool is_literal(struct ptx_module *module, const struct ptx_variable *variable)
+static bool calls_only_what_ends(const struct plan *plan, const struct ptx_function *function)
 {
-    static const char *const prefixes[] = {
-        "$",          "_$_",           "__unnamed_",    "__cudart_",      "__const_",
-        "__const$",   "printfFormat_", "printfPrefix_", "assertMessage_", "assertFile_",
-        "assertFunc_"};
+    for (uint32_t i = 0; i < function->statement_count; i++) {
+        const struct ptx_statement *statement = &function->statements[i];
+        if (statement->opcode && statement->opcode->op == PTX_OP_CALL &&
+            !plan_routine(plan, ptx_callee(statement)->function)->ends)
+            return false;
+    }
+    return true;
+}
+
+bool plan_probes_recursion(struct plan *plan)
+{
+    for (bool changed = plan->routines[0].needs_frame; changed;) {
+        changed = false;
+        for (struct routine *routine = plan->routines + plan->routine_count; routine-- > plan->routines;)
+            if (!routine->ends && calls_only_what_ends(plan, routine->function))
+                changed = routine->ends = true;
+    }
+    return plan->routines[0].needs_frame && !plan->routines[0].ends;
+}
+
+/* Strings and tables that a compiler made up never change, and perhaps cannot be looked up by name. */
+static bool may_be_literal(const struct ptx_variable *variable)
+{
+    static const char *const prefixes[] = {"$",           "_$_",           "__unnamed_",    "__cudart_",
+                                           "__const",     "printfFormat_", "printfPrefix_", "assertMessage_",
+                                           "assertFile_", "assertFunc_"};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
         if (text_starts(variable->name, prefixes[i]))
-            return variable->initializer.length && !initializer_names_symbol(module, variable);
+            return variable->initializer.length > 0;
     return false;
 }
 
@@ -155,15 +176,15 @@ static void plan_redirects(struct plan *plan)
     for (size_t i = 0; i < BUFFER_COUNT(plan->reach.variables, struct ptx_variable *); i++) {
         const struct ptx_variable *variable = BUFFER_ITEMS(plan->reach.variables, struct ptx_variable *)[i];
         bool is_const = variable->space == PTX_SPACE_CONST;
-        /* A pointer into constant memory does not say which variable it came from, so all of them move. */
-        if (!is_const && (variable->space != PTX_SPACE_GLOBAL || is_literal(plan->module, variable)))
+        bool is_steady = (is_const || may_be_literal(variable)) && variable->linkage != PTX_EXTERN &&
+                         !initializer_names_symbol(plan->module, variable);
+        /* No program can name a variable with a '$'. A pointer into constant memory does not say which
+         * variable it came from, so all of those move. */
+        bool stays_private = is_steady && memchr(variable->name.at, '$', variable->name.length);
+        if (!is_const && (variable->space != PTX_SPACE_GLOBAL || stays_private))
             continue;
-        struct redirect redirect = {
-            .variable = variable,
-            .slot = (uint32_t)BUFFER_COUNT(plan->redirects, struct redirect),
-            .has_copy = is_const && variable->linkage != PTX_EXTERN &&
-                        !initializer_names_symbol(plan->module, variable),
-        };
+        struct redirect redirect = {variable, (uint32_t)BUFFER_COUNT(plan->redirects, struct redirect),
+                                    is_steady};
         buffer_append(&plan->redirects, &redirect, sizeof redirect);
     }
     struct redirect *redirects = BUFFER_ITEMS(plan->redirects, struct redirect);
@@ -173,13 +194,14 @@ static void plan_redirects(struct plan *plan)
 }
 
 /* Constant memory becomes global memory, so code that depends on the difference cannot be kept. */
-static bool check_constant_pointers(const struct plan *plan, const struct ptx_function *function,
-                                    struct error *err)
+static bool check_constant_pointers(struct plan *plan, const struct ptx_function *function, struct error *err)
 {
     for (uint32_t i = 0; i < function->statement_count; i++) {
         const struct ptx_statement *statement = &function->statements[i];
         if (statement->kind != PTX_INSTRUCTION)
             continue;
+        plan->makes_constants_generic |=
+            statement->opcode->op == PTX_OP_CVTA && statement->opcode->spaces[0] == PTX_SPACE_CONST;
         if (statement->opcode->op == PTX_OP_ISSPACEP && statement->opcode->spaces[0] == PTX_SPACE_CONST)
             return error_set(err, "it tests whether a pointer is into constant memory");
         for (uint32_t k = 0; k < statement->operand_count; k++)

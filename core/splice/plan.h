@@ -30,6 +30,7 @@ struct routine {
     size_t first_firing;                         /* firings are in the order of their statements */
     size_t end_firing;
     struct sunk_multiplies *sunk; /* by statement, or NULL */
+    bool ends;                    /* no chain of calls from it comes back round */
     bool needs_frame;             /* it, or something that it calls, runs probes */
 };
 
@@ -67,6 +68,7 @@ struct plan {
     struct buffer gaps;
     struct buffer strings;
     struct table string_offsets;
+    bool makes_constants_generic;
     bool may_round_differently;
     bool out_of_memory;
 };
@@ -79,6 +81,7 @@ void plan_use_region(struct plan *plan, uint32_t region);
 void plan_use_fragment(struct plan *plan, const struct fragment *fragment);
 struct routine *plan_routine(const struct plan *plan, const struct ptx_function *function);
 const struct redirect *plan_redirect(const struct plan *plan, const struct ptx_operand *operand);
+bool plan_probes_recursion(struct plan *plan);
 uint32_t plan_param_offset(const struct plan *plan);
 bool plan_ends_thread(const struct routine *routine, const struct ptx_statement *statement);
 

@@ -120,6 +120,9 @@ bool selector_matches_line(const struct selector *selector, const char *file, ui
 /* Verifies `text` and keeps it in the set. NULL sets `err`. */
 const struct fragment *fragment_verify(struct probe_set *set, const char *text, struct error *err);
 
+/* What is plainly wrong with an instruction's operands, or NULL. */
+const char *operands_mistake(const struct ptx_statement *instruction);
+
 /* Verifies hand-written PTX, whose operands `declarations` declares. Sets `*pure` if it only computes, and
  * so may also run in lanes where the probe does not fire. */
 bool fragment_verify_assembly(const char *declarations, const char *text, bool *pure, struct error *err);

@@ -51,6 +51,12 @@ static void replace_variable(void *context, const struct ptx_operand *operand)
     }
 }
 
+/* A tensor map is prefetched by its generic address, which is the same as its global one. */
+static const char *global_spelling(enum ptx_op op)
+{
+    return op == PTX_OP_LD ? ".global.nc" : op == PTX_OP_PREFETCH ? "" : ".global";
+}
+
 static void rewrite_opcode(struct rewrite *r, const struct ptx_statement *instruction)
 {
     const struct ptx_opcode *opcode = instruction->opcode;
@@ -64,7 +70,7 @@ static void rewrite_opcode(struct rewrite *r, const struct ptx_statement *instru
     buffer_printf(r->e->out, "%s%s", ptx_ops[opcode->op].name, rounds ? ".rn" : "");
     for (unsigned i = 0; i < opcode->modifier_count; i++) {
         if (text_is(opcode->modifiers[i], "const"))
-            buffer_add_string(r->e->out, opcode->op == PTX_OP_LD ? ".global.nc" : ".global");
+            buffer_add_string(r->e->out, global_spelling(opcode->op));
         else
             buffer_printf(r->e->out, ".%.*s", TEXT_ARGS(opcode->modifiers[i]));
     }

@@ -154,6 +154,7 @@ static struct spliced *pack(struct plan *plan, const struct output *output)
     struct spliced header = {
         .param_offset = plan_param_offset(plan),
         .may_round_differently = plan->may_round_differently,
+        .probes_recursion = plan_probes_recursion(plan),
         .variable_table = plan_intern(plan, text_of("$nt_variables")),
     };
     struct buffer block = {0};

@@ -104,6 +104,8 @@ struct spliced {
     uint32_t param_offset; /* of the appended parameter */
     uint32_t may_round_differently;
     uint32_t variable_table; /* its name */
+    uint32_t probes_recursion;
+    uint32_t unused;
     struct spliced_array sites;
     struct spliced_array gaps;
     struct spliced_array variables;

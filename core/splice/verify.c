@@ -261,6 +261,8 @@ static void check_instruction(struct verifier *v)
         check_effect(v);
     if (ptx_destination(statement))
         ptx_walk_operand(ptx_destination(statement), note_assignment, v);
+    if (!v->set && operands_mistake(statement))
+        reject(v, operands_mistake(statement));
 }
 
 static void land_jumps(struct verifier *v)

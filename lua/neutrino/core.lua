@@ -62,6 +62,9 @@ end
 ---@param symbol string
 ---@return string
 function core.demangle(symbol)
+  -- With -rdc, nvcc puts a counted tag of its file before a static kernel's symbol.
+  local tag_length, rest = symbol:match "^__nv_static_(%d+)_(.*)$"
+  if tag_length and #rest > tag_length + 1 then symbol = rest:sub(tag_length + 2) end
   local size = 64 * #symbol
   local name = ffi.new("char[?]", size)
   return core.call.demangle(symbol, name, size) and ffi.string(name) or symbol

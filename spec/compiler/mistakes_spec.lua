@@ -102,6 +102,8 @@ describe("hand-written PTX is refused:", function()
   )
   assembly(".shared .b32 mine;", "'.shared .b32 mine' declares memory")
   assembly("} {", "it has a '}' with no '{'")
+  assembly("add.u32 %0, %0;", "'add.u32 %0, %0;' has the wrong number of operands")
+  assembly("add.u32 %0, %1, 1;", "'add.u32 %0, %1, 1;' has an operand of another width than its type")
   assembly("frobnicate;", "'frobnicate;' is not a known instruction")
 end)
 

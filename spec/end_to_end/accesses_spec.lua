@@ -164,6 +164,18 @@ describe("a probe on memory", function()
     assert.equal(kernels.iota_sum(1024) + 1000, outcome.sums[2])
   end)
 
+  it("leaves out constants and parameters that a generic pointer leads to", function()
+    local file = kernels.write(
+      [[
+      cvta.const.u64 %d0, steps; mov.u64 %d1, n; cvta.param.u64 %d1, %d1;
+      setp.eq.u32 %p0, %t, 0; selp.b64 %d2, %d0, %pa, %p0; setp.eq.u32 %p0, %t, 1; selp.b64 %d2, %d1, %d2, %p0;
+      ld.u32 %r2, [%d2]; st.global.u32 [%pb], %r2; ret;]],
+      { before = ".const .align 4 .u32 steps[2] = {300, 0};" }
+    )
+    local outcome = trace("global:load", file, { block = 3, n = 50, b = "iota:3" })
+    assert.same({ { "global load 2 1+8 4" }, 352 }, { outcome.emitted[1], outcome.sums[2] })
+  end)
+
   it("keeps the address that a load overwrites", function()
     local script = neutrino.script [[
       local log = nt.log("log", { "addr:u64", "loaded:u64" })

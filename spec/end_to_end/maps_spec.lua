@@ -195,7 +195,7 @@ describe("a counter", function()
       { may_fail = true }
     )
     assert.equal(2, outcome.status)
-    assert.matches("one thread added 2^32 to a u32 field of counter 'sums'", outcome.stderr, 1, true)
+    assert.matches("one thread added nearly 2^32 to a u32 field of counter 'sums'", outcome.stderr, 1, true)
   end)
 
   it("totals by kernel, line and process", function()
@@ -264,7 +264,7 @@ describe("callbacks", function()
 
   it("do not change device code by changing what it captured", function()
     local outcome = probe([[
-      local step, steps = 1, { 10 }
+      local step, steps = 1, setmetatable({ 10 }, {})
       local sums = nt.counter("sums", { "n:u64" })
       nt.probe("kernel:entry", function() sums:add { n = step + steps[1] } end)
       nt.on("launch", function() step, steps[1] = 2, 20 end)

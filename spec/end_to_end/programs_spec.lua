@@ -105,13 +105,14 @@ describe("a module's state", function()
   -- Each of 32 threads adds a step twice, before and after the host multiplies the steps by ten.
   local TOTAL = 5 + 2 * 8 * (1 + 2 + 3 + 4) * 11
 
-  for name, flags in pairs { optimised = {}, debug = { "-G" } } do
+  for name, flags in pairs { optimised = {}, debug = { "-G" }, relocatable = { "-rdc=true", "-arch=sm_" .. native() } } do
     it("is shared with probed kernels in " .. name .. " code", function()
       local program = cuda.compile("spec/programs/module_state.cu", flags)
       kernels.assemble({ "dmat", "gmem_bytes" }, program)
       for _, choice in ipairs { {}, { "-k", "announce" }, { "--launch", "2" } } do
         local outcome = neutrino.check({ "dmat", "gmem_bytes", "--strict", unpack(choice) }, { program })
         assert.equal(("total %d\ncudaSuccess %d 31\n"):format(TOTAL + 1000, TOTAL), outcome.stdout)
+        assert.equal("announce", outcome.summary.kernels[2].name)
       end
     end)
   end

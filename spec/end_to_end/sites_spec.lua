@@ -106,6 +106,8 @@ describe("sites", function()
       local outcome = kernels.probe(script, file, { block = 40, env = env })
       assert.same({ by_thread, { loads = loads, exits = 40 } }, outcome.emitted)
       assert.equal(written, outcome.sums[2])
+      -- Probes make each level larger.
+      assert.matches("stack limit 4096\n", outcome.stderr)
     end)
   end
 
@@ -210,6 +212,18 @@ describe("sites", function()
     assert.equal(8 * kernels.iota_sum(32) + 31 * 32 * 63 / 6, outcome.sums[2])
     -- The third multiply cannot move, since its operand is overwritten.
     assert.is_true(outcome.kernel.may_round_differently)
+  end)
+
+  it("that name a line or an opcode and match nothing are pointed out", function()
+    local _, outcome = firings("ld.globl line:loop.cu:99", kernels.write(LOOP, { before = FILE }))
+    assert.matches("'ld.globl' matched nothing in any probed kernel\n", outcome.stderr)
+    assert.matches(
+      "'line:loop.cu:99' matched nothing in any probed kernel; source lines need -lineinfo",
+      outcome.stderr,
+      1,
+      true
+    )
+    assert.matches("stack limit 1024\n", outcome.stderr)
   end)
 
   it("leave the carry flag to the kernel", function()

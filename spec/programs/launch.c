@@ -133,6 +133,9 @@ int main(int argc, char **argv)
         CHECK(cuLaunchKernel(function, grid[0], grid[1], 1, block[0], block[1], 1, shared, NULL, pointers,
                              NULL));
     CHECK(cuCtxSynchronize());
+    size_t stack = 0;
+    CHECK(cuCtxGetLimit(&stack, CU_LIMIT_STACK_SIZE));
+    fprintf(stderr, "stack limit %zu\n", stack);
     for (unsigned i = 0; i < count; i++)
         if (arguments[i].words)
             print_sum(&arguments[i]);

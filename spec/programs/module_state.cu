@@ -4,6 +4,7 @@
 
 __constant__ int steps[4] = {1, 2, 3, 4};
 __device__ int total;
+__device__ int __const_scale = 0; // Named as compilers name their own tables.
 __device__ int *pointer_to_total = &total;
 __managed__ int last_thread;
 
@@ -15,11 +16,11 @@ __device__ __noinline__ int step_of(const int *table, int index)
 
 __global__ void accumulate()
 {
-    atomicAdd(pointer_to_total, steps[threadIdx.x % 4] + step_of(steps, threadIdx.x));
+    atomicAdd(pointer_to_total, __const_scale * steps[threadIdx.x % 4] + step_of(steps, threadIdx.x));
     atomicMax(&last_thread, (int)threadIdx.x);
 }
 
-__global__ void announce(int limit)
+static __global__ void announce(int limit)
 {
     assert(total < limit);
     printf("%s %d\n", threadIdx.x ? "odd" : "total", total + step_of(steps, 0));
@@ -28,7 +29,8 @@ __global__ void announce(int limit)
 int main(int argc, char **)
 {
     const int changed[4] = {10, 20, 30, 40};
-    int start = 5, seen = 0;
+    int start = 5, scale = 1, seen = 0;
+    cudaMemcpyToSymbol(__const_scale, &scale, sizeof scale);
     cudaMemcpyToSymbol(total, &start, sizeof start);
     accumulate<<<1, 32>>>();
     cudaMemcpyToSymbol(steps, changed, sizeof changed);

@@ -58,6 +58,13 @@ describe("splicing", function()
     end)
   end
 
+  it("keeps a tensor map in constant memory usable", function()
+    local body = "mov.u64 %d0, map; prefetch.const.tensormap [%d0]; ld.global.u32 %r2, [%pa]; ret;"
+    local _, ptx =
+      kernels.assemble(BUNDLED, kernels.write(body, { target = "sm_90", before = ".const .align 64 .b8 map[128];" }))
+    assert.matches("prefetch.tensormap [%d0]", ptx, 1, true)
+  end)
+
   it("probes on every instruction assembles", function()
     for _, name in ipairs {
       "nvcc_half_sm90",

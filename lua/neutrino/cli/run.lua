@@ -12,6 +12,7 @@ local scripts = require "neutrino.scripts"
 local setups = require "neutrino.cli.setup"
 local summary = require "neutrino.report.summary"
 local text = require "neutrino.report.text"
+local warn_of_unmatched_probes = require "neutrino.report.unmatched"
 
 ffi.cdef [[ int neutrino_gettimeofday(int64_t *now, void *zone) __asm__("gettimeofday"); ]]
 
@@ -106,6 +107,7 @@ end
 local function report(console, run, options)
   console.err:status(not options.quiet and "neutrino: analysing" or nil)
   scripts.notify("report", run, function(message) run:notice(message, true) end)
+  warn_of_unmatched_probes(run)
   check_coverage(run, options.strict)
   local encoded = summary.encode(run)
   local document = json.decode(encoded, "the summary")

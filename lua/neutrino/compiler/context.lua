@@ -1,5 +1,6 @@
 --- What one compilation knows: the code so far, the lanes on the current path, and what shared registers hold.
 local Code = require "neutrino.compiler.code"
+local freeze = require "neutrino.compiler.freeze"
 local logic = require "neutrino.compiler.logic"
 local value = require "neutrino.compiler.value"
 local warp = require "neutrino.compiler.warp"
@@ -9,6 +10,7 @@ local warp = require "neutrino.compiler.warp"
 ---@field type nt.Type
 ---@field state string The PTX register that holds it for the whole thread.
 local Register = {}
+freeze.opaque[Register] = "register"
 
 ---@class nt.Context
 ---@field code nt.Code

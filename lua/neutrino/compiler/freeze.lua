@@ -47,8 +47,9 @@ end
 ---@param original table
 ---@return table
 function Freezer:table(original)
-  -- An object keeps its identity, since its methods may depend on it.
-  local copy = getmetatable(original) and original or {}
+  -- Maps and registers keep their identity.
+  local metatable = debug.getmetatable(original)
+  local copy = metatable and freeze.opaque[metatable] and original or {}
   self.copies[original] = copy
   local keys = {}
   for key in next, original do
@@ -61,7 +62,7 @@ function Freezer:table(original)
     local value = self:value(rawget(original, entry.key))
     if copy ~= original then copy[entry.key] = value end
   end
-  self:value(getmetatable(original))
+  debug.setmetatable(copy, self:value(metatable))
   return copy
 end
 

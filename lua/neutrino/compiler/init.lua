@@ -11,6 +11,7 @@ require "neutrino.compiler.stdlib"
 ---@field sites string
 ---@field body function
 ---@field after boolean
+---@field script integer
 
 ---@alias nt.Target { sm: integer, version: integer }
 ---@alias nt.SiteFacts fun(key: string): any

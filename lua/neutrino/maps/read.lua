@@ -155,7 +155,7 @@ end
 ---@param record any
 local function accumulate(map, sum, record)
   if record.neutrino_overflowed ~= 0 then
-    mistake.raise("one thread added 2^32 to a u32 field of counter '%s'; it needs to be u64", map.name)
+    mistake.raise("one thread added nearly 2^32 to a u32 field of counter '%s'; it needs to be u64", map.name)
   end
   for _, field in ipairs(map.fields) do
     sum[field.name] = sum[field.name] + record[field.name]

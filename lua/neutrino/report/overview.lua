@@ -117,7 +117,7 @@ function overview.unreached(gaps)
   return lines
 end
 
-overview.ROUNDING = "a probe keeps a multiply and an add from fusing, so results may differ in the last bit"
+overview.ROUNDING = "a probe may keep a multiply and an add from fusing, so results may differ in the last bit"
 
 ---@param kernel table
 ---@return string[]
