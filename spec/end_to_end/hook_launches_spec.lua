@@ -49,7 +49,7 @@ describe("a probed launch", function()
     function() assert.same({ 1024 }, run("largest_block", { script = hungry_script(), words = { "--strict" } }).emitted) end
   )
 
-  it("that is cooperative and fills the device fits likewise", function()
+  it("that is cooperative, by its call or an attribute, and fills the device fits likewise", function()
     local outcome = run("fullest_cooperative_launch", { script = hungry_script(), words = { "--strict" } })
     assert.same({ tonumber(outcome.stdout) }, outcome.emitted)
   end)

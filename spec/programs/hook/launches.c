@@ -152,7 +152,7 @@ CASE(largest_block)
     expect_range(wide, 0, 1024, 1);
 }
 
-/* Prints how many elements it changed. */
+/* Prints how many stores it made. */
 CASE(fullest_cooperative_launch)
 {
     start();
@@ -165,8 +165,15 @@ CASE(fullest_cooperative_launch)
     EQUAL(CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE,
           cuLaunchCooperativeKernel(kernel("add"), grid + 1, 1, 1, 256, 1, 1, 0, NULL,
                                     ARGUMENTS(wide, count, 1)));
-    expect_range(wide, 0, count, 1);
-    printf("%d\n", count);
+
+    CUlaunchAttribute cooperative = {.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value.cooperative = 1};
+    CUlaunchConfig config = {grid, 1, 1, 256, 1, 1, 0, NULL, &cooperative, 1};
+    OK(cuLaunchKernelEx(&config, kernel("add"), ARGUMENTS(wide, count, 1), NULL));
+    config.gridDimX++;
+    EQUAL(CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE,
+          cuLaunchKernelEx(&config, kernel("add"), ARGUMENTS(wide, count, 1), NULL));
+    expect_range(wide, 0, count, 2);
+    printf("%d\n", 2 * count);
 }
 
 /* Prints what the driver makes of calls that it may well refuse. */
