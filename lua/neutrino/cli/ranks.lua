@@ -116,12 +116,14 @@ end
 ---@return integer? status If this rank is to report, the first of all the ranks' that is not 0.
 function Rank:leave(status)
   publish(("%s/%d.ended"):format(self.place, self.number), tostring(status))
-  await(WAIT.latecomers, function() return #self:files "started" >= self.size or not self:all_ended() end)
-  if status ~= 0 then
-    await(WAIT.after_failure, function() return self:all_ended() end)
-  elseif not self:all_ended() then
-    return nil
-  end
+  local others_run = false
+  await(WAIT.latecomers, function()
+    local all_came = #self:files "started" >= self.size
+    others_run = others_run or not self:all_ended()
+    return others_run or all_came
+  end)
+  if others_run and status == 0 then return nil end
+  await(WAIT.after_failure, function() return not others_run or self:all_ended() end)
   local ended = self:files "ended"
   local claim = ("%s/%09d.report"):format(self.place, #ended)
   self.claim = fs.make_folder(claim) and claim or nil
