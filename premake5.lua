@@ -28,7 +28,8 @@ else
   symbols "On"
 end
 if _OPTIONS.sanitize then
-  buildoptions { "-fno-omit-frame-pointer -fsanitize=" .. _OPTIONS.sanitize }
+  -- The checks that sanitizers insert make gcc see paths that cannot happen.
+  buildoptions { "-Wno-array-bounds -fno-omit-frame-pointer -fsanitize=" .. _OPTIONS.sanitize }
   linkoptions { "-fsanitize=" .. _OPTIONS.sanitize }
 end
 
