@@ -13,7 +13,7 @@ local function native() return neutrino.device == "cpu" and "80" or kernels.devi
 describe("the transpose example", function()
   for name, flags in pairs {
     ["with plain nvcc"] = {},
-    ["with the shared runtime"] = { "-cudart", "shared", "-Xlinker", "-rpath=" .. cuda.home .. "/lib64" },
+    ["with the shared runtime"] = { "-cudart", "shared" },
     ["with LZ4 and several targets"] = {
       "--compress-mode=speed",
       "-gencode",
@@ -31,7 +31,12 @@ describe("the transpose example", function()
       end
       if name == "as relocatable code" then flags[2] = "-arch=sm_" .. native() end
       local program = cuda.compile(TRANSPOSE, flags)
-      local outcome = neutrino.check({ "dmat.lua", "gmem_bytes", "--strict" }, { program, 100 })
+      local libraries = (os.getenv "LD_LIBRARY_PATH" or "/nonexistent") .. ":" .. cuda.lib
+      local outcome = neutrino.check(
+        { "dmat.lua", "gmem_bytes", "--strict" },
+        { program, 100 },
+        { env = { LD_LIBRARY_PATH = libraries } }
+      )
       assert.equal(CORRECT, outcome.stdout)
       assert.equal(2, #outcome.summary.kernels)
       for index, label in ipairs { "transpose_naive", "transpose_tiled" } do
