@@ -38,7 +38,7 @@ describe("the transpose example", function()
         { env = { LD_LIBRARY_PATH = libraries } }
       )
       assert.equal(CORRECT, outcome.stdout)
-      assert.equal(2, #outcome.summary.kernels)
+      assert.same({ 2, 2 }, { #outcome.summary.kernels, outcome.assembled })
       for index, label in ipairs { "transpose_naive", "transpose_tiled" } do
         local kernel = outcome.summary.kernels[index]
         assert.same({ label, label, 1, 1 }, { kernel.label, kernel.name, kernel.launches, kernel.probed })

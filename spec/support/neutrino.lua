@@ -1,4 +1,5 @@
 --- Runs `neutrino` as a user would. NEUTRINO_SPEC_DEVICE chooses the device, which is the CPU device by default.
+local cuda = require "spec.support.cuda"
 local dkjson = require "dkjson"
 local shell = require "spec.support.shell"
 
@@ -42,6 +43,24 @@ end
 ---@field summary table?
 ---@field kernels table<string, table> the summary's, by label
 ---@field emitted any[]
+---@field assembled integer how many probed kernels ptxas has taken
+
+local assembled = {}
+
+--- The CPU device shares our parser, so ptxas judges each probed kernel that the journal holds.
+---@param folder string
+---@return integer count
+local function assemble_probed_kernels(folder)
+  local count = 0
+  for _, journal in ipairs(shell.glob(folder .. "/raw/*.launches")) do
+    for ptx in shell.read(journal):gmatch "%z(%.version %d+%.%d\n%.target %Z+)" do
+      assembled[ptx] = assembled[ptx] or cuda.assemble(ptx, { flags = { "-O0" } })
+      assert(assembled[ptx].ok, assembled[ptx].log)
+      count = count + 1
+    end
+  end
+  return count
+end
 
 --- `neutrino run`.
 ---@param words (string|number)[] scripts and options
@@ -61,6 +80,7 @@ function neutrino.run(words, command, options)
   for _, kernel in ipairs(outcome.summary and outcome.summary.kernels or {}) do
     outcome.kernels[kernel.label] = kernel
   end
+  outcome.assembled = assemble_probed_kernels(outcome.folder)
   for json in outcome.stderr:gmatch "@emit ([^\n]*)" do
     outcome.emitted[#outcome.emitted + 1] = dkjson.decode(json)[1]
   end
