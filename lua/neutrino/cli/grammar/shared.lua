@@ -1,0 +1,47 @@
+--- Options and values that several commands take.
+local shared = {}
+
+local MULTIPLES = { [""] = 1, k = 2 ^ 10, m = 2 ^ 20, g = 2 ^ 30 }
+
+---@param text string
+---@return number?, string?
+function shared.size(text)
+  local number, multiple = text:lower():match "^([%d.]+)%s*([kmg]?)i?b?$"
+  local bytes = tonumber(number) and math.floor(tonumber(number) * MULTIPLES[multiple])
+  if bytes and bytes >= 1 and bytes <= 2 ^ 40 then return bytes end
+  return nil, ("expected a size such as 64M or 2G, got '%s'"):format(text)
+end
+
+---@param text string
+---@return number?, string?
+function shared.seconds(text)
+  local number = tonumber(text:match "^([%d.]+)s?$" or "")
+  if number and number > 0 and number <= 1e6 then return number end
+  return nil, ("expected a number of seconds such as 0.5 or 60, got '%s'"):format(text)
+end
+
+---@param text string
+---@return integer?, string?
+function shared.sampling(text)
+  local number = tonumber(text:match "^%d+$" or "")
+  if number and number >= 1 and number < 2 ^ 31 then return number end
+  return nil, ("--sample-blocks needs a whole number from 1, got '%s'"):format(text)
+end
+
+---@param text string
+---@return { first: integer, last: integer? }?, string?
+function shared.launch_range(text)
+  local first, dash, last = text:match "^(%d+)(%-?)(%d*)$"
+  first, last = tonumber(first), tonumber(dash == "" and first or last)
+  if first and first >= 1 and (last or first) >= first then return { first = first, last = last } end
+  return nil, ("--launch needs a number from 1 or a range, as in 3, 2-5 or 10-, got '%s'"):format(text)
+end
+
+---@param command any
+function shared.add_script_options(command)
+  command:option("-k --kernel", "Choose kernels by part of a name or label, or by id."):argname("TEXT"):count "*"
+  command:option("--exclude", "Leave such kernels out."):argname("TEXT"):count "*"
+  command:option("--set", "Give a script's parameter a value."):argname("[SCRIPT.]NAME=VALUE"):count "*"
+end
+
+return shared
