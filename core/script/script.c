@@ -10,6 +10,7 @@
 #include <luajit-2.1/lauxlib.h>
 #include <luajit-2.1/lualib.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 EMBED_HEADER(error_header, "base/error_type.h");
 EMBED_HEADER(spliced_header, "splice/spliced.h");
@@ -36,16 +37,20 @@ struct script {
     void *argument;
 };
 
+static const char luajit_soname[] = "libluajit-5.1.so.2";
 static const char entry_key[] = "neutrino.entry";
 
 /* lua_cpcall's own argument can be read only through the API, whose pointers are in the script. */
 static _Thread_local struct script *calling;
 
-static bool open_luajit(struct script *script, struct error *err)
+static bool open_luajit(struct script *script, const char *prefix, struct error *err)
 {
+    char bundled[PATH_MAX + 64];
+    snprintf(bundled, sizeof bundled, "%s/lib/neutrino/bundled/%s", prefix, luajit_soname);
     /* The sanitizers' runtimes end a process that deep-binds anything. */
     bool sanitized = dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace") != NULL;
-    void *library = dlopen("libluajit-5.1.so.2", RTLD_NOW | RTLD_LOCAL | (sanitized ? 0 : RTLD_DEEPBIND));
+    void *library = dlopen(access(bundled, F_OK) == 0 ? bundled : luajit_soname,
+                           RTLD_NOW | RTLD_LOCAL | (sanitized ? 0 : RTLD_DEEPBIND));
     if (!library)
         return error_set(err, "cannot load LuaJIT: %s", dlerror());
 #define X(name)                                                          \
@@ -120,7 +125,7 @@ struct script *script_open(int depth, const char *entry, const char *declaration
     char prefix[PATH_MAX];
     struct script *script = calloc(1, sizeof *script);
     error_set(err, "out of memory");
-    if (script && find_prefix(depth, prefix, err) && open_luajit(script, err) &&
+    if (script && find_prefix(depth, prefix, err) && open_luajit(script, prefix, err) &&
         (script->state = script->api.luaL_newstate())) {
         script->name = entry;
         script->prefix = prefix;

@@ -4,9 +4,9 @@ local ffi = require "ffi"
 
 local share = prefix .. "/share/neutrino"
 
--- Ours are found first and by name, whatever LUA_PATH says and whatever characters the path holds.
+-- Ours, and the libraries that a tarball bundles beside them, are found first and by name, whatever LUA_PATH says
+-- and whatever characters the path holds.
 table.insert(package.loaders, 1, function(name)
-  if name ~= "neutrino" and not name:match "^neutrino%." then return nil end
   local stem = share .. "/lua/" .. name:gsub("%.", "/")
   for _, path in ipairs { stem .. ".lua", stem .. "/init.lua" } do
     local file = io.open(path)

@@ -22,6 +22,18 @@ function core.connect(functions, prefix)
   core.call, core.prefix, failure = ffi.cast("const struct core_functions *", functions), prefix, ffi.new "struct error"
 end
 
+--- Opens a shared library: the copy that a tarball bundles, or else the system's.
+---@param soname string
+---@param debian_package string To name if it is missing.
+---@return any
+function core.library(soname, debian_package)
+  local found, library = pcall(ffi.load, core.prefix .. "/lib/neutrino/bundled/" .. soname)
+  if not found then
+    found, library = pcall(ffi.load, soname)
+  end
+  return found and library or error(("%s; on Debian, install %s"):format(library, debian_package), 0)
+end
+
 --- A pointer to one of the core's structs, whose fields the type checker cannot know.
 ---@param struct string
 ---@param pointer any
