@@ -10,8 +10,9 @@ local COMMANDS = "run analyze show export diff inspect splice capture replay val
 --- These take a program and its own words after `--`.
 local RUNS_A_PROGRAM = { run = true, capture = true }
 
+--- The argparse parser of every command.
 ---@return any
-local function build()
+function arguments.grammar()
   local parser = argparse("neutrino", "Probes the kernels of an unmodified CUDA program with Lua scripts.")
   parser:command_target "action"
   parser:flag("--version", "Print the version."):action(function()
@@ -20,7 +21,9 @@ local function build()
   end)
   for name in COMMANDS:gmatch "%S+" do
     local module = "neutrino.cli.grammar." .. name
-    if type((package.loaders[1](module))) == "function" then require(module)(parser) end
+    local found, declare = pcall(require, module)
+    if found then declare(parser) end
+    assert(found or declare:find("module '" .. module .. "' not found", 1, true), declare)
   end
   return parser
 end
@@ -29,7 +32,7 @@ end
 ---@param name string?
 ---@return string?
 function arguments.help(name)
-  local parser = build()
+  local parser = arguments.grammar()
   for _, command in ipairs(parser._commands) do
     if command._name == name then return command:get_help() end
   end
@@ -78,7 +81,7 @@ function arguments.parse(words)
       break
     end
   end
-  local ok, options = build():pparse(own)
+  local ok, options = arguments.grammar():pparse(own)
   if not ok then error(options:gsub("\nDid", "; did"), 0) end
   options.command = command
   return options
