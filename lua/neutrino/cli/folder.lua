@@ -1,23 +1,88 @@
---- Makes a run's folder.
+--- Makes a run's folder, and replaces the files in it. The folder may be someone else's, so no link in it is followed
+--- for writing or removing.
+local ffi = require "ffi"
 local fs = require "neutrino.fs"
 local summary = require "neutrino.report.summary"
 
+ffi.cdef [[
+  char *neutrino_mkdtemp(char *template) __asm__("mkdtemp");
+  long neutrino_folder_readlink(const char *path, char *target, size_t size) __asm__("readlink");
+]]
+
 local folder = {}
+
+--- Besides plots/. summary.json is last, as it is what tells that the others are there.
+local DERIVED = { "run.sqlite", "report.md", "report.html", "summary.json" }
+local RAW = { "*.launches", "*.results", "exit_status", "setup.json" }
+local STAGING = ".neutrino-new-"
+
+---@param path string
+---@return boolean
+local function is_link(path) return ffi.C.neutrino_folder_readlink(path, ffi.new "char[1]", 1) >= 0 end
+
+---@param path string
+---@return boolean
+local function is_own_folder(path) return fs.is_folder(path) and not is_link(path) end
+
+---@param path string
+local function remove(path)
+  if not fs.exists(path) and not is_link(path) then return end
+  local removed, problem = os.remove(path)
+  if not removed then error("cannot remove " .. problem, 0) end
+end
+
+--- Renaming replaces a link, where writing would follow it.
+---@param from string
+---@param to string
+local function rename(from, to)
+  local renamed, problem = os.rename(from, to)
+  if not renamed then error(("cannot write %s: %s"):format(to, problem:match ": ([^:]*)$" or problem), 0) end
+end
+
+--- The plots that the folder's summary lists, from the folder.
+---@param path string
+---@return string[]
+local function listed_plots(path)
+  local readable, earlier = pcall(summary.read, path)
+  local plots = {}
+  if not readable or type(earlier.plots) ~= "table" or not is_own_folder(path .. "/plots") then return plots end
+  for _, plot in ipairs(earlier.plots) do
+    local kind = type(plot) == "string" and plot:match "^plots/[^/%z]+%.(%a+)$"
+    plots[#plots + 1] = (kind == "png" or kind == "svg") and plot or nil
+  end
+  return plots
+end
+
+---@param staging string
+local function discard(staging)
+  if not is_own_folder(staging) then return end
+  for _, file in ipairs(is_own_folder(staging .. "/plots") and fs.list(staging .. "/plots", "*") or {}) do
+    os.remove(file)
+  end
+  for _, file in ipairs(fs.list(staging, "*")) do
+    os.remove(file)
+  end
+  os.remove(staging)
+end
 
 --- Removes only what Neutrino wrote there.
 ---@param path string
 local function clear(path)
-  local readable, earlier = pcall(summary.read, path)
-  for _, plot in ipairs(readable and type(earlier.plots) == "table" and earlier.plots or {}) do
-    if tostring(plot):match "^plots/[^/]+$" then os.remove(path .. "/" .. plot) end
+  for _, plot in ipairs(listed_plots(path)) do
+    remove(path .. "/" .. plot)
   end
-  for _, pattern in ipairs { "raw/*.launches", "raw/*.results", "raw/setup.json", "summary.json", "report.md" } do
-    for _, file in ipairs(fs.list(path, pattern)) do
-      local removed, problem = os.remove(file)
-      if not removed then error("cannot remove " .. problem, 0) end
+  for _, name in ipairs(DERIVED) do
+    remove(path .. "/" .. name)
+  end
+  for _, pattern in ipairs(is_own_folder(path .. "/raw") and RAW or {}) do
+    for _, file in ipairs(fs.list(path .. "/raw", pattern)) do
+      remove(file)
     end
   end
-  if fs.is_folder(path .. "/plots") then os.remove(path .. "/plots") end
+  for _, staging in ipairs(fs.list(path, STAGING .. "??????")) do
+    discard(staging)
+  end
+  if is_own_folder(path .. "/plots") then os.remove(path .. "/plots") end
 end
 
 --- Removes a run, and its folder if nothing else is there.
@@ -39,16 +104,44 @@ local function new_default()
   return path
 end
 
----@param path string?
+---@param path string
+---@param name string
+local function refuse_link(path, name)
+  if is_link(path .. "/" .. name) then
+    error(("%s/%s is a link, which Neutrino does not write through; remove it, or use -o"):format(path, name), 0)
+  end
+end
+
+--- Makes a folder to write a report in, and says whether one is there. Raises if a report would overwrite files that
+--- are not Neutrino's.
+---@param path string
+---@return string path, boolean holds_run
+function folder.claim(path)
+  if path == "" then error("-o needs a folder's name", 0) end
+  path = path:gsub("([^/])/+$", "%1")
+  fs.make_folder(path)
+  -- A report's first file comes after the setup, which another rank may be writing now.
+  local taken
+  for _, name in ipairs(DERIVED) do
+    taken = fs.exists(path .. "/" .. name) and name or taken
+  end
+  local holds_run = fs.exists(path .. "/raw/setup.json") or pcall(summary.read, path)
+  if taken and not holds_run and fs.exists(path .. "/" .. taken) then
+    error(("%s holds a %s that is not a run's; choose another folder"):format(path, taken), 0)
+  end
+  return path, holds_run
+end
+
+---@param wanted string?
 ---@param force boolean?
 ---@param setup string The text of raw/setup.json.
 ---@param rank nt.Rank? If other processes may be making the same run.
 ---@return string
-function folder.prepare(path, force, setup, rank)
-  if path == "" then error("-o needs a folder's name", 0) end
-  path = (path or new_default()):gsub("([^/])/+$", "%1")
-  fs.make_folder(path)
-  local holds_run = fs.exists(path .. "/summary.json") or fs.exists(path .. "/raw/setup.json")
+function folder.prepare(wanted, force, setup, rank)
+  local path, holds_run = folder.claim(wanted or new_default())
+  for _, name in ipairs { "raw", "raw/ranks", "plots" } do
+    refuse_link(path, name)
+  end
   local function refuse()
     if not holds_run or force then return end
     error(path .. " holds an earlier run; add --force to replace it, or choose another folder", 0)
@@ -56,6 +149,7 @@ function folder.prepare(path, force, setup, rank)
   local function begin()
     if holds_run then clear(path) end
     fs.make_folder(path .. "/raw")
+    remove(path .. "/raw/setup.json")
     fs.write(path .. "/raw/setup.json", setup)
   end
   if rank then
@@ -65,6 +159,72 @@ function folder.prepare(path, force, setup, rank)
     begin()
   end
   return path
+end
+
+---@param path string
+---@param status integer
+function folder.save_exit_status(path, status)
+  remove(path .. "/raw/exit_status")
+  fs.write(path .. "/raw/exit_status", status .. "\n")
+end
+
+--- Nil if `neutrino` did not live to see the program end.
+---@param path string
+---@return integer?
+function folder.exit_status(path)
+  local file = path .. "/raw/exit_status"
+  return fs.is_file(file) and tonumber(fs.read(file):match "^%d%d?%d?" or "") or nil
+end
+
+---@param staging string
+---@param path string
+local function publish(staging, path)
+  local earlier, fresh = listed_plots(path), {}
+  for _, file in ipairs(fs.list(staging .. "/plots", "*")) do
+    local plot = file:sub(#staging + 2)
+    if not next(fresh) then fs.make_folder(path .. "/plots") end
+    rename(file, path .. "/" .. plot)
+    fresh[plot] = true
+  end
+  for _, name in ipairs(DERIVED) do
+    if fs.exists(staging .. "/" .. name) then rename(staging .. "/" .. name, path .. "/" .. name) end
+  end
+  for _, plot in ipairs(earlier) do
+    if not fresh[plot] then os.remove(path .. "/" .. plot) end
+  end
+  if is_own_folder(path .. "/plots") then os.remove(path .. "/plots") end
+end
+
+--- Calls `work` with a new private folder inside `path`, which is gone afterwards.
+---@generic T
+---@param path string
+---@param work fun(staging: string): T
+---@return T
+function folder.with_staging(path, work)
+  local pattern = path .. "/" .. STAGING .. "XXXXXX"
+  local name = ffi.new("char[?]", #pattern + 1, pattern)
+  if ffi.C.neutrino_mkdtemp(name) == nil then
+    error(("cannot write in %s: %s"):format(path, ffi.string(ffi.C.neutrino_strerror(ffi.errno()))), 0)
+  end
+  local staging = ffi.string(name)
+  local ok, result = pcall(work, staging)
+  discard(staging)
+  if not ok then error(result, 0) end
+  return result
+end
+
+--- Has `write` make new derived files apart, and moves them into `path` only if it returns.
+---@generic T
+---@param path string
+---@param write fun(staging: string): T
+---@return T
+function folder.replace_derived(path, write)
+  refuse_link(path, "plots")
+  return folder.with_staging(path, function(staging)
+    local result = write(staging)
+    publish(staging, path)
+    return result
+  end)
 end
 
 return folder

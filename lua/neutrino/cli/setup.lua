@@ -33,9 +33,9 @@ function setup.load_scripts(names, options)
   local made = {
     scripts = {},
     sources = {},
-    settings = options.set,
-    kernels = options.kernel,
-    excluded = options.exclude,
+    settings = options.set or {},
+    kernels = options.kernel or {},
+    excluded = options.exclude or {},
     sample_blocks = options.sample_blocks,
     folder = fs.absolute ".",
   }

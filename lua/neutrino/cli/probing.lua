@@ -1,0 +1,103 @@
+--- Runs a command under scripts, into a run's folder.
+local Rank = require "neutrino.cli.ranks"
+local environment = require "neutrino.cli.environment"
+local ffi = require "ffi"
+local folder = require "neutrino.cli.folder"
+local fs = require "neutrino.fs"
+local json = require "neutrino.json"
+local reporting = require "neutrino.cli.reporting"
+local setups = require "neutrino.cli.setup"
+
+ffi.cdef [[ int neutrino_gettimeofday(int64_t *now, void *zone) __asm__("gettimeofday"); ]]
+
+local DEFAULT_MAX_MEMORY, DEFAULT_MAX_WAIT = 2 * 2 ^ 30, 10
+
+local probing = {}
+
+--- Before anything is written, so that --force does not cost a run for a mistyped command.
+---@param program string
+local function check_program(program)
+  if program:find "/" then
+    local why = not fs.exists(program) and "there is no such file"
+      or not fs.is_program(program) and "it is not an executable file"
+    return why and error(("cannot run %s: %s"):format(program, why), 0)
+  end
+  for place in ((os.getenv "PATH" or "/usr/bin:/bin") .. ":"):gmatch "([^:]*):" do
+    if fs.is_program((place == "" and "." or place) .. "/" .. program) then return end
+  end
+  error(
+    ("cannot run %s: it is not on PATH%s"):format(
+      program,
+      fs.is_program(program) and "; did you mean ./" .. program .. "?" or ""
+    ),
+    0
+  )
+end
+
+---@param options table
+---@param device nt.DeviceChoice
+---@param setup nt.Setup
+local function complete_setup(setup, options, device)
+  local now = ffi.new "int64_t[2]"
+  ffi.C.neutrino_gettimeofday(now, nil)
+  setup.started_us = tonumber(now[0] * 1000000 + now[1]) --[[@as integer]]
+  setup.command, setup.device = options.command, { kind = device.kind, name = device.name }
+  setup.first_launch, setup.last_launch =
+    options.launch and options.launch.first or 1, options.launch and options.launch.last
+  setup.log_bytes, setup.max_memory = options.log_size, options.max_memory or DEFAULT_MAX_MEMORY
+  setup.max_wait, setup.range, setup.sync = options.max_wait or DEFAULT_MAX_WAIT, options.range, options.sync
+end
+
+--- Every rank's program follows the setup of the first rank, and any rank may be the one to report.
+---@param path string
+---@param setup nt.Setup
+local function check_same_scripts(path, setup)
+  ---@param made nt.Setup
+  local function outline(made)
+    local texts = {}
+    for index, source in ipairs(made.sources) do
+      texts[index] = source.text
+    end
+    return table.concat(texts, "\0") .. table.concat(made.settings, "\0")
+  end
+  if outline(json.decode(fs.read(path .. "/raw/setup.json"), "the run's setup")) ~= outline(setup) then
+    error(("all the ranks that write to %s must have the same scripts and --set options"):format(path), 0)
+  end
+end
+
+--- A Lua state loads scripts once, so each run of one `neutrino` has the same.
+---@param console nt.Console
+---@param setup nt.Setup From `setup.load_scripts`.
+---@param options table As `neutrino run` has them. Only `command` is needed.
+---@return integer status
+---@return table? summary Nil if another rank reports, or the report failed.
+---@return string folder
+function probing.run(console, setup, options)
+  check_program(options.command[1])
+  local device = environment.choose_device(console.host, options.device or "auto")
+  complete_setup(setup, options, device)
+  local rank = options.output and Rank.of_this_process()
+  local path = folder.prepare(options.output, options.force, json.encode(setup, true), rank)
+  if rank then check_same_scripts(path, setup) end
+  environment.export(device, fs.absolute(path), options.range ~= nil)
+  if device.why_no_gpu and not options.quiet and (not rank or rank.number == 0) then
+    console.err:line(
+      console.err:style(("neutrino: using the CPU device, as there is no GPU (%s)"):format(device.why_no_gpu), "dim")
+    )
+  end
+
+  local status = environment.execute(console.host, options.command)
+  if rank then
+    local of_all = rank:leave(status)
+    if not of_all then return status, nil, path end
+    status = of_all
+  end
+  local reported, result, document = pcall(reporting.after_program, console, path, setup, status, options)
+  if rank then rank:note_reported() end
+  console.host.cache_prune()
+  if reported then return result, document, path end
+  console.err:line("neutrino: ", console.err:style(result))
+  return status ~= 0 and status or reporting.OWN_FAILURE, nil, path
+end
+
+return probing

@@ -1,0 +1,103 @@
+--- From a run's raw records to its derived files and its exit status, for every command that makes a report.
+local Run = require "neutrino.report.run"
+local folder = require "neutrino.cli.folder"
+local fs = require "neutrino.fs"
+local json = require "neutrino.json"
+local markdown = require "neutrino.report.markdown"
+local overview = require "neutrino.report.overview"
+local scripts = require "neutrino.scripts"
+local summary = require "neutrino.report.summary"
+local text = require "neutrino.report.text"
+local warn_of_unmatched_probes = require "neutrino.report.unmatched"
+
+local reporting = { FAILED_CHECK = 1, OWN_FAILURE = 2 }
+
+---@param run nt.Run
+---@param strict boolean?
+local function check_coverage(run, strict)
+  local chosen, missing = 0, 0
+  for _, kernel in ipairs(run.rows) do
+    chosen, missing = chosen + kernel.chosen, missing + kernel.chosen - kernel.probed + kernel.dropped + kernel.lost
+  end
+  if strict then
+    run:check(chosen > 0, "--strict: at least one launch must be chosen for probing")
+    run:check(
+      missing == 0 and run.complete and #run.notices == 0,
+      "--strict: every chosen launch must be probed, with nothing dropped or lost"
+    )
+  elseif chosen == 0 and #run.rows > 0 and #scripts.probes > 0 then
+    run:notice("no launch was chosen for probing; see -k, --exclude, --launch and --range", false)
+  end
+end
+
+--- The exit status that the analysis deserves, whatever the program's was.
+---@param run nt.Run
+---@return integer
+function reporting.verdict(run)
+  for _, notice in ipairs(run.notices) do
+    if notice.fails_run then return reporting.OWN_FAILURE end
+  end
+  for _, check in ipairs(run.checks) do
+    if not check.passed then return reporting.FAILED_CHECK end
+  end
+  return 0
+end
+
+--- Writes every derived file but the plots, which are there already.
+---@param run nt.Run
+---@return table summary
+local function write_files(run)
+  local encoded = summary.encode(run)
+  local document = json.decode(encoded, "the summary")
+  fs.write(run.folder .. "/summary.json", encoded)
+  fs.write(run.folder .. "/report.md", markdown.render(document, run.sections))
+  return document
+end
+
+--- Runs the `report` callbacks of the loaded scripts, and replaces the derived files in `output` once all the new
+--- ones are whole.
+---@param console nt.Console
+---@param run nt.Run
+---@param output string
+---@param options { quiet: boolean?, strict: boolean? }
+---@param on_failure fun(message: string) Of a callback. If it raises, no file is replaced.
+---@return table summary
+function reporting.write(console, run, output, options, on_failure)
+  console.err:status(not options.quiet and "neutrino: analysing" or nil)
+  return folder.replace_derived(output, function(staging)
+    run.folder = staging
+    scripts.notify("report", run, on_failure)
+    warn_of_unmatched_probes(run)
+    check_coverage(run, options.strict)
+    return write_files(run)
+  end)
+end
+
+---@param out neutrino.Terminal
+---@param run nt.Run
+---@param document table The run's summary.
+---@param output string
+---@param quiet boolean? Only warnings and errors.
+function reporting.print(out, run, document, output, quiet)
+  if not quiet then return text.print(out, document, run.sections, output) end
+  for _, finding in ipairs(overview.findings(document)) do
+    text.finding(out, finding.level, finding.message)
+  end
+end
+
+--- The whole report on a program that has just ended.
+---@param console nt.Console
+---@param path string
+---@param setup nt.Setup
+---@param status integer The program's.
+---@param options { quiet: boolean?, strict: boolean? }
+---@return integer status, table summary
+function reporting.after_program(console, path, setup, status, options)
+  folder.save_exit_status(path, status)
+  local run = Run.load(path, setup, status)
+  local document = reporting.write(console, run, path, options, function(message) run:notice(message, true) end)
+  reporting.print(console.err, run, document, path, options.quiet)
+  return status ~= 0 and status or reporting.verdict(run), document
+end
+
+return reporting
