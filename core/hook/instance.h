@@ -71,7 +71,11 @@ void instance_note_attribute_change(void);
 void instance_unload(struct instance *instance);
 void instance_free(struct instance *instance);
 
-/* variables.c: points the replacement's table at the original module's variables. */
+/* variables.c: finds a variable of the original's module or library. */
+CUresult variables_look_up(const struct instance *instance, const char *name, bool managed,
+                           CUdeviceptr *address, size_t *bytes);
+
+/* Points the replacement's table at the original module's variables. */
 bool variables_share(struct instance *instance, CUmodule replacement, const struct spliced *spliced,
                      struct error *err);
 

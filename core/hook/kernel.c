@@ -9,8 +9,9 @@
 
 static struct table kernels; /* by id, under the session's lock */
 
-static struct source *source_for(struct code *code, uint32_t sm, struct error *err)
+struct source *kernel_source(struct function *function, uint32_t sm, struct error *err)
 {
+    struct code *code = function->code;
     if (!code->image) {
         error_set(err, "%s", code->problem ? code->problem : "out of memory");
         return NULL;
@@ -100,7 +101,7 @@ struct kernel *kernel_find(struct function *function, uint32_t sm, struct resour
     struct ptx_module *module = NULL;
     struct kernel_identity identity = {0};
     session_lock();
-    struct source *source = source_for(function->code, sm, &why);
+    struct source *source = kernel_source(function, sm, &why);
     struct ptx_function *parsed = source ? source_kernel(source, function->symbol, &module, &why) : NULL;
     if (parsed && !splice_identify(module, parsed, &identity, &why)) {
         error_prefix(&why, "its PTX cannot be read");
@@ -169,7 +170,7 @@ struct spliced *kernel_splice(struct kernel *kernel, struct function *function, 
 {
     bool from_cache = false;
     session_lock();
-    struct source *source = source_for(function->code, sm, err);
+    struct source *source = kernel_source(function, sm, err);
     struct spliced *spliced =
         source ? splice_or_recall(source, function->symbol, max_registers, &from_cache, err) : NULL;
     if (spliced && !kernel->spliced && !keep_description(kernel, spliced, from_cache)) {

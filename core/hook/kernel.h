@@ -32,6 +32,10 @@ struct resources {
     int shared_bytes;
 };
 
+/* The code that a device of capability `sm` runs for the function, with its PTX if that is known. It belongs
+ * to the function's code. Call it, and use the result, under the session's lock. */
+struct source *kernel_source(struct function *function, uint32_t sm, struct error *err);
+
 /* Identifies a function as a device of capability `sm` would run it. NULL when out of memory. */
 struct kernel *kernel_find(struct function *function, uint32_t sm, struct resources resources);
 

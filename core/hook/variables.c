@@ -4,8 +4,8 @@
 #include "hook/context.h"
 #include "hook/instance.h"
 
-static CUresult look_up(const struct instance *instance, const char *name, bool managed, CUdeviceptr *address,
-                        size_t *bytes)
+CUresult variables_look_up(const struct instance *instance, const char *name, bool managed,
+                           CUdeviceptr *address, size_t *bytes)
 {
     CUlibrary library = instance->function->code->library;
     CUresult result = CUDA_ERROR_NOT_FOUND;
@@ -28,7 +28,7 @@ static bool share(struct instance *instance, const struct spliced *spliced, uint
     const char *name = spliced_string(spliced, variable->name);
     CUdeviceptr address = 0;
     size_t bytes = 0;
-    CUresult result = look_up(instance, name, variable->managed, &address, &bytes);
+    CUresult result = variables_look_up(instance, name, variable->managed, &address, &bytes);
     /* The program cannot have changed a constant that it cannot find. */
     if (result == CUDA_ERROR_NOT_FOUND && variable->has_copy)
         return true;
