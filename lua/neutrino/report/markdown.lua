@@ -1,4 +1,5 @@
 --- report.md.
+local listings = require "neutrino.report.listings"
 local overview = require "neutrino.report.overview"
 local terminal = require "neutrino.terminal"
 
@@ -33,7 +34,7 @@ end
 ---@param summary table
 ---@param sections nt.Section[]
 ---@return string
-function markdown.render(summary, sections)
+function markdown.render(summary, sections, sources)
   local lines = { "# " .. plain(table.concat(summary.command, " ")), "" }
   local function paragraph(text) lines[#lines + 1] = text .. "\n" end
   paragraph(("Ran on %s, and exited with %d."):format(plain(summary.device.name), summary.exit_status))
@@ -45,9 +46,19 @@ function markdown.render(summary, sections)
     add_table(lines, { { key = 1, title = "Run" }, { key = 2, title = "Value" } }, overview.metrics(summary))
   end
   for _, section in ipairs(sections) do
-    paragraph(section.text or ("## " .. plain(section.title)))
-    if section.kind == "plot" then paragraph(("![%s](%s)"):format(plain(section.title), section.files[1])) end
-    if section.kind == "table" and #section.columns > 0 then add_table(lines, section.columns, section.rows) end
+    if section.kind == "markdown" then
+      paragraph(section.text)
+    elseif section.kind == "plot" then
+      paragraph(("## %s\n\n![%s](%s)"):format(plain(section.title), plain(section.title), section.files[1]))
+    elseif section.kind == "table" and section.shown then
+      paragraph("## " .. plain(section.title))
+      if #section.columns > 0 then add_table(lines, section.columns, section.rows:first(math.huge)) end
+    elseif section.kind == "source" then
+      for _, listing in ipairs(listings.of(summary, overview.kernel(summary, section.kernel), section.metrics, sources)) do
+        paragraph("## " .. plain(section.kernel .. ": " .. listing.file))
+        add_table(lines, listings.table(listing))
+      end
+    end
   end
   return table.concat(lines, "\n")
 end

@@ -34,6 +34,12 @@ local function heading(summary, name, title)
   return (title or name) .. (info.basis == "modelled" and " (modelled)" or ""), info.unit
 end
 
+function overview.kernel(summary, label)
+  for _, kernel in ipairs(summary.kernels) do
+    if kernel.label == label then return kernel end
+  end
+end
+
 --- Columns, and rows as arrays of cells.
 ---@param summary table
 ---@return nt.Column[], any[][]
@@ -150,6 +156,10 @@ end
 function overview.findings(summary)
   local findings, kernels_of, texts = {}, {}, {}
   local function add(level, message) findings[#findings + 1] = { level = level, message = message } end
+  for _, finding in ipairs(summary.findings or {}) do
+    local place = finding.line and ("%s:%d: "):format(finding.file, finding.line) or ""
+    add("finding", (finding.kernel and finding.kernel .. ": " or "") .. place .. finding.message)
+  end
   for _, kernel in ipairs(summary.kernels) do
     for _, text in ipairs(kernel_warnings(kernel)) do
       texts[#texts + 1], kernels_of[text] = not kernels_of[text] and text or nil, kernels_of[text] or {}

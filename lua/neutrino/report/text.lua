@@ -1,9 +1,10 @@
 --- A report in the terminal.
+local listings = require "neutrino.report.listings"
 local overview = require "neutrino.report.overview"
 
 local text = {}
 
-local STYLES = { warning = "bold yellow", error = "bold red", failed = "bold red" }
+local STYLES = { finding = "bold cyan", warning = "bold yellow", error = "bold red", failed = "bold red" }
 local PREVIEW_COLUMNS = 80
 
 ---@param out neutrino.Terminal
@@ -20,16 +21,26 @@ end
 ---@type table<string, fun(out: neutrino.Terminal, section: nt.Section)>
 local SECTIONS = {
   table = function(out, section)
+    if not section.shown then return end
     out:line()
     out:line(out:style(section.title, "bold"))
-    local shown = {}
-    for index = 1, math.min(#section.rows, section.limit) do
-      shown[index] = section.rows[index]
+    local shown, columns = section.rows:first(section.limit), {}
+    for index, column in ipairs(section.columns) do
+      columns[index] = { title = column.title, unit = column.unit }
     end
     if #shown == 0 then return out:line(out:style("(no rows)", "dim")) end
-    out:table(section.columns, shown)
-    if #section.rows > #shown then
-      out:line(out:style(("... and %d more in report.md"):format(#section.rows - #shown), "dim"))
+    out:table(columns, shown)
+    if section.rows.count > #shown then
+      out:line(out:style(("... and %d more in report.md"):format(section.rows.count - #shown), "dim"))
+    end
+  end,
+  finding = function() end,
+  source = function(out, section, summary, sources)
+    for _, listing in ipairs(listings.of(summary, overview.kernel(summary, section.kernel), section.metrics, sources)) do
+      out:line()
+      out:line(out:style(section.kernel .. ": " .. listing.file, "bold"))
+      local columns, rows = listings.table(listing, true)
+      out:table(columns, rows)
     end
   end,
   plot = function(out, section)
@@ -48,9 +59,9 @@ local SECTIONS = {
 ---@param summary table
 ---@param sections nt.Section[]
 ---@param folder string
-function text.print(out, summary, sections, folder)
+function text.print(out, summary, sections, folder, sources)
   for _, section in ipairs(sections) do
-    SECTIONS[section.kind](out, section)
+    SECTIONS[section.kind](out, section, summary, sources)
   end
   out:line()
   if #summary.kernels > 0 then
