@@ -32,6 +32,55 @@ void context_leave(struct context_scope *scope)
         driver.cuCtxPopCurrent_v2(&popped);
 }
 
+static void add_properties(struct frame_device *frame, CUdevice device)
+{
+#define PROPERTY(field, name) {&frame->field, CU_DEVICE_ATTRIBUTE_##name}
+    const struct {
+        uint32_t *field;
+        CUdevice_attribute attribute;
+    } properties[] = {
+        PROPERTY(integrated, INTEGRATED),
+        PROPERTY(clock_khz, CLOCK_RATE),
+        PROPERTY(memory_clock_khz, MEMORY_CLOCK_RATE),
+        PROPERTY(memory_bus_bits, GLOBAL_MEMORY_BUS_WIDTH),
+        PROPERTY(l2_bytes, L2_CACHE_SIZE),
+        PROPERTY(constant_bytes, TOTAL_CONSTANT_MEMORY),
+        PROPERTY(async_engines, ASYNC_ENGINE_COUNT),
+        PROPERTY(fp32_per_fp64, SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO),
+        PROPERTY(warp_size, WARP_SIZE),
+        PROPERTY(threads_per_sm, MAX_THREADS_PER_MULTIPROCESSOR),
+        PROPERTY(blocks_per_sm, MAX_BLOCKS_PER_MULTIPROCESSOR),
+        PROPERTY(registers_per_sm, MAX_REGISTERS_PER_MULTIPROCESSOR),
+        PROPERTY(shared_per_sm, MAX_SHARED_MEMORY_PER_MULTIPROCESSOR),
+        PROPERTY(threads_per_block, MAX_THREADS_PER_BLOCK),
+        PROPERTY(registers_per_block, MAX_REGISTERS_PER_BLOCK),
+        PROPERTY(shared_per_block, MAX_SHARED_MEMORY_PER_BLOCK),
+        PROPERTY(shared_per_block_optin, MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+        PROPERTY(reserved_shared_per_block, RESERVED_SHARED_MEMORY_PER_BLOCK),
+        PROPERTY(max_block[0], MAX_BLOCK_DIM_X),
+        PROPERTY(max_block[1], MAX_BLOCK_DIM_Y),
+        PROPERTY(max_block[2], MAX_BLOCK_DIM_Z),
+        PROPERTY(max_grid[0], MAX_GRID_DIM_X),
+        PROPERTY(max_grid[1], MAX_GRID_DIM_Y),
+        PROPERTY(max_grid[2], MAX_GRID_DIM_Z),
+    };
+#undef PROPERTY
+    for (size_t i = 0; i < COUNT_OF(properties); i++) {
+        int value = 0;
+        if (driver.cuDeviceGetAttribute(&value, properties[i].attribute, device) == CUDA_SUCCESS)
+            *properties[i].field = (uint32_t)value;
+    }
+    CUuuid uuid = {0};
+    size_t bytes = 0;
+    char bus[32] = "";
+    if (driver.cuDeviceGetUuid_v2 && driver.cuDeviceGetUuid_v2(&uuid, device) == CUDA_SUCCESS)
+        memcpy(frame->uuid, uuid.bytes, sizeof frame->uuid);
+    if (driver.cuDeviceTotalMem_v2(&bytes, device) == CUDA_SUCCESS)
+        frame->memory_bytes = bytes;
+    if (driver.cuDeviceGetPCIBusId(bus, sizeof bus - 1, device) == CUDA_SUCCESS)
+        frame->bus = recorder_text(text_of(bus));
+}
+
 static bool describe_device(struct context *context, struct error *err)
 {
     CUdevice device = 0;
@@ -49,8 +98,11 @@ static bool describe_device(struct context *context, struct error *err)
     context->device = (uint32_t)device;
     context->sm = (uint32_t)(major * 10 + minor);
     context->multiprocessors = (uint32_t)multiprocessors;
-    struct frame_device frame = {context->device, recorder_text(text_of(name)), context->sm,
-                                 context->multiprocessors};
+    struct frame_device frame = {.ordinal = context->device,
+                                 .name = recorder_text(text_of(name)),
+                                 .sm = context->sm,
+                                 .multiprocessors = context->multiprocessors};
+    add_properties(&frame, device);
     recorder_append(FRAME_DEVICE, &frame, sizeof frame, NULL, 0);
     return true;
 }

@@ -48,14 +48,14 @@
     X(cuEventRecord) X(cuFuncGetAttribute) X(cuFuncGetModule) X(cuGetErrorName) X(cuMemHostGetDevicePointer_v2) \
     X(cuMemcpyHtoDAsync_v2) X(cuMemsetD8Async) X(cuModuleGetGlobal_v2) \
     X(cuOccupancyMaxActiveBlocksPerMultiprocessor) X(cuStreamCreate) X(cuStreamGetCtx) X(cuStreamIsCapturing) \
-    X(cuThreadExchangeStreamCaptureMode)
+    X(cuThreadExchangeStreamCaptureMode) X(cuDeviceTotalMem_v2) X(cuDeviceGetPCIBusId) X(cuPointerGetAttributes)
 
 #define OPTIONAL_FUNCTIONS(X) \
     X(cuGraphChildGraphNodeGetGraph) X(cuGraphClone) X(cuGraphGetNodes) X(cuGraphKernelNodeGetAttribute) \
     X(cuGraphKernelNodeGetParams_v2) X(cuGraphKernelNodeSetParams_v2) X(cuGraphNodeGetDependencies) \
     X(cuGraphNodeGetDependencies_v2) X(cuGraphNodeGetType) \
     X(cuCtxFromGreenCtx) X(cuFuncGetName) X(cuKernelGetName) X(cuLibraryGetKernelCount) \
-    X(cuLibraryGetGlobal) X(cuLibraryGetManaged)
+    X(cuDeviceGetUuid_v2) X(cuLibraryGetGlobal) X(cuLibraryGetManaged)
 /* clang-format on */
 
 struct driver {

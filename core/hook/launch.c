@@ -107,10 +107,12 @@ static void describe(struct launch *launch)
     struct frame_launch *frame = &launch->frame;
     frame->kernel = launch->kernel->number;
     frame->nth = ++launch->kernel->launches;
-    frame->stream = launch->stream == CU_STREAM_LEGACY ? 0 : (uintptr_t)launch->stream;
+    frame->stream = launch->stream == CU_STREAM_LEGACY ? 0 : (uint32_t)(uintptr_t)launch->stream;
     frame->issued_ns = (uint64_t)session_now_ns();
+    frame->call.start_ns = frame->call.end_ns = session_now_ns();
     frame->shared = shape->shared;
-    frame->device = launch->instance->context->device;
+    frame->device = (uint16_t)launch->instance->context->device;
+    frame->place = (struct device_place){frame->device, 1, frame->stream, frame->in_graph, 0, 0};
     memcpy(frame->grid, shape->grid, sizeof frame->grid);
     memcpy(frame->block, shape->block, sizeof frame->block);
     frame->range = ranges_innermost();

@@ -22,7 +22,7 @@ struct file {
 
 static struct file launches = {"launches", PTHREAD_MUTEX_INITIALIZER, {-1, true}};
 static struct file results = {"results", PTHREAD_MUTEX_INITIALIZER, {-1, true}};
-static uint64_t counts[FRAME_END + 1]; /* each under its file's lock */
+static uint64_t counts[2 * FRAME_IN_RESULTS]; /* each under its file's lock */
 
 static atomic_bool is_on;
 static char run[PATH_MAX - 256];
@@ -125,7 +125,7 @@ const char *recorder_run(void)
 uint64_t recorder_append(enum frame_type type, const void *head, size_t head_size, const void *tail,
                          size_t tail_size)
 {
-    struct file *file = type >= FRAME_RECORDS ? &results : &launches;
+    struct file *file = type & FRAME_IN_RESULTS ? &results : &launches;
     int saved_errno = errno;
     thread_hook_depth++;
     pthread_mutex_lock(&file->lock);
@@ -146,7 +146,7 @@ uint32_t recorder_text(struct text text)
 {
     pthread_mutex_lock(&texts_lock);
     uint32_t *known = table_get(&texts, text);
-    uint32_t number = known ? *known : (uint32_t)recorder_append(FRAME_TEXT, text.at, text.length, NULL, 0);
+    uint32_t number = known ? *known : (uint32_t)recorder_append(FRAME_TEXT, NULL, 0, text.at, text.length);
     if (!known) {
         /* Without memory it is merely written again next time. */
         struct text key = {arena_string(&text_arena, text), text.length};

@@ -49,7 +49,7 @@ bool journal_append(struct journal *journal, enum frame_type type, const void *h
 {
     static const char zeros[8];
     size_t size = head_size + tail_size;
-    struct frame_header header = {type, (uint32_t)size};
+    struct frame_header header = {(uint16_t)type, (uint16_t)head_size, (uint32_t)size};
     struct iovec parts[] = {{&header, sizeof header},
                             {(void *)head, head_size},
                             {(void *)tail, tail_size},
@@ -130,12 +130,14 @@ bool journal_next(struct journal_reader *reader, struct frame *frame)
     if (!bytes)
         return false;
     memcpy(&header, bytes, sizeof header);
-    uint64_t offset = reader->next + sizeof header;
-    bool is_bulk = header.type == FRAME_RECORDS && header.size > sizeof(struct frame_records);
-    if (!reaches(reader, offset + padded(header.size)) ||
-        !(bytes = view(reader, offset, is_bulk ? sizeof(struct frame_records) : header.size)))
+    if (header.type == 0 || header.head_size > header.size)
         return false;
-    *frame = (struct frame){header.type, header.size, bytes, offset};
+    uint64_t offset = reader->next + sizeof header;
+    bool is_bulk = header.type == FRAME_RECORDS && header.size > header.head_size;
+    if (!reaches(reader, offset + padded(header.size)) ||
+        !(bytes = view(reader, offset, is_bulk ? header.head_size : header.size)))
+        return false;
+    *frame = (struct frame){header.type, header.size, header.head_size, bytes, offset};
     reader->next = offset + padded(header.size);
     return true;
 }

@@ -18,6 +18,7 @@ return function(parser)
     :option("--sample-blocks", "Probe only one block in N. Counts are not scaled.")
     :argname("N")
     :convert(shared.sampling)
+  run:flag("--no-timing", "List launches, but time nothing and record no copies, waits or ranges.")
   run:flag("--sync", "Save results at each synchronising call, for programs that crash.")
   run:flag("--strict", "Fail if a chosen launch went unprobed, none was chosen, or records were dropped or lost.")
   run
