@@ -5,6 +5,7 @@ local ffi = require "ffi"
 local freeze = require "neutrino.compiler.freeze"
 local fs = require "neutrino.fs"
 local mistake = require "neutrino.mistake"
+local textfile = require "neutrino.textfile"
 
 --- A script's file, as a run keeps it.
 ---@class nt.Source
@@ -84,7 +85,7 @@ function scripts.find(name, folder)
     if saved_sources[absolute] then return saved_sources[absolute] end
     if fs.is_file(candidate) then
       local shown = candidate:sub(1, #path) == path and name .. candidate:sub(#path + 1) or candidate:match "[^/]*$"
-      return { path = absolute, shown = shown, text = fs.read(candidate) }
+      return { path = absolute, shown = shown, text = textfile.read(candidate) }
     end
   end
 end
@@ -124,10 +125,6 @@ end
 ---@param source nt.Source
 ---@return function
 local function parse(source)
-  local start = source.text:sub(1, 2)
-  if start == "\255\254" or start == "\254\255" then
-    error(source.shown .. ": it is saved as UTF-16; save it as UTF-8", 0)
-  end
   if source.text:find "%z" then
     error(source.shown .. ": expected a Lua script, got a binary file; the command goes after --", 0)
   end

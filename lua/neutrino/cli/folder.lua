@@ -13,7 +13,7 @@ local folder = {}
 
 --- Besides plots/. summary.json is last, as it is what tells that the others are there.
 local DERIVED = { "run.sqlite", "report.md", "report.html", "summary.json" }
-local RAW = { "*.launches", "*.results", "exit_status", "setup.json" }
+local RAW = { "*.launches", "*.results", "*.modules", "sources.json", "exit_status", "setup.json" }
 local STAGING = ".neutrino-new-"
 
 ---@param path string
@@ -79,6 +79,12 @@ local function clear(path)
       remove(file)
     end
   end
+  if is_own_folder(path .. "/raw") and is_own_folder(path .. "/raw/code") then
+    for _, file in ipairs(fs.list(path .. "/raw/code", "*.code*")) do
+      remove(file)
+    end
+    os.remove(path .. "/raw/code")
+  end
   for _, staging in ipairs(fs.list(path, STAGING .. "??????")) do
     discard(staging)
   end
@@ -139,7 +145,7 @@ end
 ---@return string
 function folder.prepare(wanted, force, setup, rank)
   local path, holds_run = folder.claim(wanted or new_default())
-  for _, name in ipairs { "raw", "raw/ranks", "plots" } do
+  for _, name in ipairs { "raw", "raw/ranks", "raw/code", "raw/sources.json", "plots" } do
     refuse_link(path, name)
   end
   local function refuse()

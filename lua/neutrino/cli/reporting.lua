@@ -1,5 +1,6 @@
 --- From a run's raw records to its derived files and its exit status, for every command that makes a report.
 local Run = require "neutrino.report.run"
+local Sources = require "neutrino.report.sources"
 local folder = require "neutrino.cli.folder"
 local fs = require "neutrino.fs"
 local json = require "neutrino.json"
@@ -50,7 +51,7 @@ local function write_files(run)
   local encoded = summary.encode(run)
   local document = json.decode(encoded, "the summary")
   fs.write(run.folder .. "/summary.json", encoded)
-  fs.write(run.folder .. "/report.md", markdown.render(document, run.sections))
+  fs.write(run.folder .. "/report.md", markdown.render(document, run.sections, run.sources))
   return document
 end
 
@@ -79,7 +80,7 @@ end
 ---@param output string
 ---@param quiet boolean? Only warnings and errors.
 function reporting.print(out, run, document, output, quiet)
-  if not quiet then return text.print(out, document, run.sections, output) end
+  if not quiet then return text.print(out, document, run.sections, output, run.sources) end
   for _, finding in ipairs(overview.findings(document)) do
     text.finding(out, finding.level, finding.message)
   end
@@ -95,6 +96,7 @@ end
 function reporting.after_program(console, path, setup, status, options)
   folder.save_exit_status(path, status)
   local run = Run.load(path, setup, status)
+  run.sources = Sources.keep(run)
   local document = reporting.write(console, run, path, options, function(message) run:notice(message, true) end)
   reporting.print(console.err, run, document, path, options.quiet)
   return status ~= 0 and status or reporting.verdict(run), document

@@ -17,6 +17,7 @@ local scripts = require "neutrino.scripts"
 ---@field sample_blocks integer?
 ---@field range string?
 ---@field sync boolean?
+---@field timing boolean False under --no-timing.
 ---@field first_launch integer
 ---@field last_launch integer?
 ---@field log_bytes integer?

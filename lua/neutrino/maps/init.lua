@@ -18,6 +18,7 @@ local maps = {}
 ---@field type_name nt.TypeName
 ---@field type nt.Type
 ---@field offset integer
+---@field is_address boolean Declared as addr: a b64 that exports also give as an allocation and an offset.
 ---@field state string? The register that holds a counter's field until the thread ends.
 ---@field method string? How an array's field is written.
 
@@ -115,13 +116,16 @@ local CLASSES = {
 local function parse_field(kind, spelling)
   local name, type_name = tostring(spelling):match "^%s*([%a_][%w_]*)%s*:%s*(%w+)%s*$"
   if not name then mistake.raise('a field must be written "NAME:TYPE", got %s', mistake.show(spelling)) end
+  local is_address = type_name == "addr"
+  if is_address and kind == "counter" then mistake.raise("field '%s' is an address, which a counter cannot sum", name) end
+  if is_address then type_name = "b64" end
   if not value.TYPES[type_name] then
     mistake.raise("the type of field '%s' must be %s, got '%s'", name, value.TYPE_NAMES, type_name)
   end
   if (" " .. RESERVED[kind] .. " "):find(" " .. name .. " ", 1, true) then
     mistake.raise("a field cannot be called '%s': the rows of a %s have that already", name, kind)
   end
-  return { name = name, type_name = type_name, type = value.TYPES[type_name], offset = 0 }
+  return { name = name, type_name = type_name, type = value.TYPES[type_name], offset = 0, is_address = is_address }
 end
 
 ---@param kind "log"|"array"|"counter"

@@ -23,6 +23,7 @@ local sections = require "neutrino.report.sections"
 ---@field objects table<nt.Process, table<integer, nt.Launch>>
 ---@field registry nt.Metrics
 ---@field sections nt.Section[]
+---@field sources nt.Sources
 ---@field plot_names table<string, true>
 ---@field notices { message: string, fails_run: boolean }[]
 ---@field warnings string[] The scripts' own.
@@ -244,7 +245,7 @@ end
 --- Shows rows, from an array or an iterator, in the terminal and in report.md.
 ---@param title string
 ---@param rows table[]|fun(): table?
----@param options { columns: (string|nt.Column)[]?, limit: integer? }?
+---@param options { columns: (string|nt.Column)[]?, limit: integer?, kernel: nt.Kernel?, show: boolean? }?
 function Run:table(title, rows, options) table.insert(self.sections, sections.table(title, rows, options)) end
 
 --- Draws a plot into the run's plots/ folder. docs/plots.md has the options.
@@ -255,6 +256,17 @@ function Run:plot(title, data, options) table.insert(self.sections, sections.plo
 
 --- Adds text to report.md and the terminal.
 ---@param text string
-function Run:markdown(text) table.insert(self.sections, sections.markdown(text)) end
+---@param options { kernel: nt.Kernel? }?
+function Run:markdown(text, options) table.insert(self.sections, sections.markdown(text, options)) end
+
+--- Says in plain words what a user should look at. It does not change the exit status.
+---@param message string
+---@param options { kernel: nt.Kernel?, site: nt.Site|integer|nil, file: string?, line: integer? }?
+function Run:finding(message, options) table.insert(self.sections, sections.finding(self, message, options)) end
+
+--- Shows a kernel's source beside the metrics of its lines.
+---@param kernel nt.Kernel
+---@param options { metrics: string[]? }?
+function Run:source(kernel, options) table.insert(self.sections, sections.source(kernel, options)) end
 
 return Run

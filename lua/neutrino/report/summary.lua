@@ -2,11 +2,12 @@
 local fs = require "neutrino.fs"
 local json = require "neutrino.json"
 local scripts = require "neutrino.scripts"
+local textfile = require "neutrino.textfile"
 
 local summary = { FORMAT = 1 }
 
 local RUN_KEYS =
-  "format command exit_status complete device scripts sample_blocks kernels metrics plots metric_info checks notices"
+  "format command exit_status complete device scripts sample_blocks kernels metrics plots metric_info findings checks notices"
 local KERNEL_KEYS = "id name symbol label launches chosen probed unprobed_reason dropped lost lost_reason time_ns probed_time_ns "
   .. "untimed in_graphs block range instructions registers spill_bytes shared_bytes blocks_per_sm "
   .. "may_round_differently unreached metrics lines"
@@ -57,9 +58,10 @@ local function describe_kernel(kernel, run)
   row.range = kernel.first_launch.range or json.null
   row.unreached, row.metrics, row.lines = unreached(kernel, run), in_metric_order(kernel.metrics, run), {}
   for index, line in ipairs(kernel.lines) do
+    local text = run.sources:brief(line.file, line.line) or json.null
     row.lines[index] = json.object(
-      { file = line.file, line = line.line, metrics = in_metric_order(line.metrics, run) },
-      "file line metrics"
+      { file = line.file, line = line.line, text = text, metrics = in_metric_order(line.metrics, run) },
+      "file line text metrics"
     )
   end
   table.sort(row.lines, function(a, b) return a.file < b.file or a.file == b.file and a.line < b.line end)
@@ -81,6 +83,7 @@ function summary.encode(run)
     metrics = in_metric_order(run.metrics, run),
     plots = {},
     metric_info = in_metric_order(run.registry.info, run),
+    findings = {},
     checks = run.checks,
     notices = { unpack(run.notices) },
   }
@@ -100,6 +103,13 @@ function summary.encode(run)
     for _, file in ipairs(section.files or {}) do
       table.insert(document.plots, file)
     end
+    if section.kind == "finding" then
+      local finding = { message = section.text, script = section.script }
+      for _, key in ipairs { "kernel", "file", "line" } do
+        finding[key] = section[key] or json.null
+      end
+      table.insert(document.findings, json.object(finding, "message script kernel file line"))
+    end
   end
   return json.encode(json.object(document, RUN_KEYS))
 end
@@ -112,8 +122,7 @@ function summary.read(path)
     error(path .. " is not a run: it has no summary.json", 0)
   end
   path = fs.is_folder(path) and path .. "/summary.json" or path
-  local text = fs.read(path):gsub("^\239\187\191", "")
-  if text:match "^\255\254" or text:match "^\254\255" then error(path .. " is saved as UTF-16; save it as UTF-8", 0) end
+  local text = textfile.read(path)
   local document = json.decode(text, path)
   if type(document) ~= "table" or type(document.format) ~= "number" or type(document.kernels) ~= "table" then
     error(path .. " is not a run's summary", 0)
