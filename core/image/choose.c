@@ -160,14 +160,21 @@ static bool take_best_ptx(struct choice *choice, uint32_t sm)
     return take_target(choice, ptx->target);
 }
 
-static bool refuse(const struct image *image, uint32_t sm, struct error *err)
+void image_list_targets(const struct image *image, struct buffer *list)
 {
-    struct buffer held = {0};
+    size_t start = list->length;
     EACH_ENTRY (entry, image) {
         const char *kind = entry->kind == ENTRY_PTX ? "compute" : entry->kind == ENTRY_CUBIN ? "sm" : "lto";
         if (entry->object == 0)
-            buffer_printf(&held, "%s%s_%s", held.length ? ", " : "", kind, name_of(entry->target).text);
+            buffer_printf(list, "%s%s_%s", list->length > start ? ", " : "", kind,
+                          name_of(entry->target).text);
     }
+}
+
+static bool refuse(const struct image *image, uint32_t sm, struct error *err)
+{
+    struct buffer held = {0};
+    image_list_targets(image, &held);
     const char *list = held.data ? held.data : "nothing";
     if (sm)
         error_set(err, "the image has no code for sm_%u (it holds %s); compile with -arch=sm_%u", sm, list,

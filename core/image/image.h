@@ -2,6 +2,7 @@
 #ifndef NEUTRINO_IMAGE_IMAGE_H
 #define NEUTRINO_IMAGE_IMAGE_H
 
+#include "base/buffer.h"
 #include "base/error.h"
 
 #include <stddef.h>
@@ -60,6 +61,9 @@ const struct image_code *image_runnable_for(struct image *image, uint32_t sm, st
 /* Whether the image has any code for that device. It tells image_code_for's two failures apart. */
 bool image_fits(const struct image *image, uint32_t sm);
 
+/* Appends what the image holds, such as "sm_80, sm_90, compute_90". */
+void image_list_targets(const struct image *image, struct buffer *list);
+
 /* Calls `visit` on each kernel and variable that `code->cubin` defines, until it returns false. */
 void image_each_symbol(const struct image_code *code,
                        bool (*visit)(void *context, const char *name, bool is_kernel, size_t size),
@@ -77,6 +81,24 @@ struct image_resources {
 
 bool image_kernel_resources(const struct image_code *code, const char *kernel,
                             struct image_resources *resources);
+
+struct image_kernel {
+    const char *name; /* within the cubin */
+    uint32_t symbol;  /* its index, by which nvdisasm knows it */
+    struct image_resources resources;
+};
+
+/* Appends a struct image_kernel for each kernel of `code->cubin`, in time that is linear in their number. */
+bool image_list_kernels(const struct image_code *code, struct buffer *kernels);
+
+struct image_param {
+    uint32_t offset;
+    uint32_t size;
+};
+
+/* Appends a struct image_param for each parameter of a kernel of `code->cubin`, in order. False if it has no
+ * such kernel, or its records are damaged. */
+bool image_kernel_params(const struct image_code *code, const char *kernel, struct buffer *params);
 
 /* Source lines of PTX that came out of a cubin, and so lost its .loc directives. */
 struct image_lines;
