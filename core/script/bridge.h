@@ -48,6 +48,7 @@ struct map_info {
     uint32_t per;
     uint32_t stride;
     uint32_t durable;
+    uint64_t limit;        /* of a log: it keeps a launch's first records, in order, and drops none; or 0 */
     uint64_t float_fields; /* of a counter, whose fields are all 8 bytes: a bit for each double */
 };
 
