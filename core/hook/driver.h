@@ -53,7 +53,7 @@
 #define OPTIONAL_FUNCTIONS(X) \
     X(cuGraphChildGraphNodeGetGraph) X(cuGraphClone) X(cuGraphGetNodes) X(cuGraphKernelNodeGetAttribute) \
     X(cuGraphKernelNodeGetParams_v2) X(cuGraphKernelNodeSetParams_v2) X(cuGraphNodeGetDependencies) \
-    X(cuGraphNodeGetDependencies_v2) X(cuGraphNodeGetType) \
+    X(cuGraphNodeGetDependencies_v2) X(cuGraphNodeGetType) X(cuGraphHostNodeGetParams) \
     X(cuCtxFromGreenCtx) X(cuFuncGetName) X(cuKernelGetName) X(cuLibraryGetKernelCount) \
     X(cuDeviceGetUuid_v2) X(cuLibraryGetGlobal) X(cuLibraryGetManaged)
 /* clang-format on */

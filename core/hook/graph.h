@@ -21,6 +21,7 @@ struct graph_part {
     CUgraphNode node; /* in the graph that was instantiated; NULL if the node cannot be named */
     bool disabled;
     bool has_conditional;
+    CUDA_HOST_NODE_PARAMS host; /* of a host node */
     CUgraph child;         /* our own clone of a child graph */
     struct buffer kernels; /* struct graph_kernel */
 };

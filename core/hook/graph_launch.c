@@ -1,4 +1,5 @@
 /* Each enabled kernel node of each launch of a graph is a launch of its own. */
+#include "hook/capture.h"
 #include "hook/context.h"
 #include "hook/graph.h"
 #include "hook/recorder.h"
@@ -112,11 +113,15 @@ static size_t kernels_in(const struct graph_part *part)
 }
 
 /* A refused launch has run nothing. The original is either refused too, or runs as it would have. */
-static CUresult launch_parts(const struct graph_call *call, const struct part_launch *parts, size_t count)
+static CUresult launch_parts(const struct graph *graph, const struct graph_call *call, const struct part_launch *parts, size_t count)
 {
     bool any_probed = false;
     for (size_t i = 0; i < count; i++)
         any_probed |= put_probes_in(&parts[i]);
+    for (size_t i = 0; capture_is_wanted && i < count; i++)
+        for (size_t j = 0; j < parts[i].count; j++)
+            if (parts[i].launches[j].captured)
+                return capture_graph_launch(&parts[i].launches[j], graph, call, i, j);
     CUresult result = call->real(call->executable, call->stream);
     for (size_t i = 0; any_probed && i < count; i++)
         put_back(&parts[i], result);
@@ -143,7 +148,7 @@ CUresult graph_launch(const struct graph *graph, const struct graph_call *call)
         parts[i] = (struct part_launch){call, part, BUFFER_ITEMS(part->kernels, struct graph_kernel), next,
                                         kernels_in(part)};
     }
-    CUresult result = launch_parts(call, parts, part_count);
+    CUresult result = launch_parts(graph, call, parts, part_count);
     for (struct launch *launch = launches; launch != next; launch++)
         if (launch->kernel)
             launch_finish(launch, result == CUDA_SUCCESS);

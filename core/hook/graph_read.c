@@ -121,6 +121,8 @@ static bool add_node(struct graph_part *part, CUgraphNode node, bool is_nested, 
     part->has_conditional |= type == CU_GRAPH_NODE_TYPE_CONDITIONAL;
     if (type == CU_GRAPH_NODE_TYPE_KERNEL)
         return add_kernel_node(part, node, is_nested, err);
+    if (type == CU_GRAPH_NODE_TYPE_HOST && !is_nested)
+        return DRIVER_TRY(err, cuGraphHostNodeGetParams, node, &part->host);
     if (type != CU_GRAPH_NODE_TYPE_GRAPH)
         return true;
     return DRIVER_TRY(err, cuGraphChildGraphNodeGetGraph, node, &child) &&

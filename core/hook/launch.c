@@ -1,6 +1,7 @@
 /* Whatever goes wrong on our side, the program's own launch is made, once, and its result returned. */
 #include "hook/launch.h"
 
+#include "hook/capture.h"
 #include "hook/drain.h"
 #include "hook/ranges.h"
 #include "hook/recorder.h"
@@ -101,7 +102,7 @@ bool launch_identify(struct launch *launch, CUcontext context, struct error *err
     return true;
 }
 
-static void describe(struct launch *launch)
+static void describe(struct launch *launch, const char *obstacle)
 {
     const struct launch_shape *shape = &launch->call->shape;
     struct frame_launch *frame = &launch->frame;
@@ -122,7 +123,9 @@ static void describe(struct launch *launch)
         position = launch->is_in_range ? ++launch->kernel->launches_in_range : 0;
     }
     bool in_range = position >= session.first_launch && position <= session.last_launch;
-    frame->chosen = ask_scripts(launch, in_range) && session.probe_count > 0;
+    bool chosen = ask_scripts(launch, in_range);
+    frame->chosen = chosen && session.probe_count > 0;
+    launch->captured = capture_is_wanted && obstacle != launch_in_other_context && capture_claim(launch, chosen);
 }
 
 static bool prepare_maps(struct launch *launch)
@@ -142,7 +145,7 @@ static bool prepare_maps(struct launch *launch)
 void launch_choose(struct launch *launch, const char *obstacle)
 {
     CUfunction probed = NULL;
-    describe(launch);
+    describe(launch, obstacle);
     if (launch->frame.chosen && launch->kernel->no_ptx)
         launch->frame.reason = launch->kernel->no_ptx;
     else if (launch->frame.chosen && (obstacle || !launch->arguments))
@@ -205,7 +208,7 @@ static CUresult issue(struct launch *launch)
             return result;
         launch_fall_back(launch, result);
     }
-    return issue_original(launch->call);
+    return launch->captured ? capture_launch(launch) : issue_original(launch->call);
 }
 
 static CUresult launch_in_context(const struct launch_call *call, struct launch_place place)

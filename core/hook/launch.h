@@ -41,6 +41,7 @@ struct launch {
     char *arguments;   /* packed, or NULL if they cannot be read */
     CUfunction probed; /* what to launch with `params` in the original's place, or NULL */
     struct job *job;
+    bool captured;    /* `neutrino capture` is to save it */
     bool is_in_range; /* the one that --range names */
 };
 
