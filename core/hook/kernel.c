@@ -1,6 +1,6 @@
 #include "hook/kernel.h"
 
-#include "hook/nvrtc.h"
+#include "hook/origin.h"
 #include "hook/recorder.h"
 #include "hook/session.h"
 #include "store/cache.h"
@@ -17,14 +17,17 @@ struct source *kernel_source(struct function *function, uint32_t sm, struct erro
         return NULL;
     }
     const struct image_code *chosen = image_code_for(code->image, sm, err);
-    if (chosen && chosen->unit_count == 0 && image_kind_of(code->image) == IMAGE_CUBIN &&
-        (code->recalled || (code->recalled = nvrtc_recall(chosen))))
-        chosen = code->recalled;
     for (size_t i = 0; chosen && i < COUNT_OF(code->sources); i++) {
-        if (!code->sources[i] && !(code->sources[i] = source_open(chosen)))
-            break;
-        if (code->sources[i]->code == chosen)
-            return code->sources[i];
+        struct code_source *slot = &code->sources[i];
+        if (!slot->chosen) {
+            slot->chosen = chosen;
+            slot->recalled = origin_recall(chosen);
+        }
+        if (slot->chosen != chosen)
+            continue;
+        if (!slot->source && !(slot->source = source_open(slot->recalled ? slot->recalled : chosen)))
+            error_set(err, "out of memory");
+        return slot->source;
     }
     if (chosen)
         error_set(err, "its module is in use on too many kinds of device");

@@ -266,9 +266,10 @@ void registry_free_code(struct code *code)
         }
         free(function);
     }
-    for (size_t i = 0; i < COUNT_OF(code->sources); i++)
-        source_free(code->sources[i]);
-    free(code->recalled);
+    for (size_t i = 0; i < COUNT_OF(code->sources); i++) {
+        source_free(code->sources[i].source);
+        free(code->sources[i].recalled);
+    }
     image_free(code->image);
     free(code->problem);
     free(code);

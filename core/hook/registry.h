@@ -9,15 +9,21 @@
 struct context;
 struct instance;
 
+/* What one kind of device runs of an image. */
+struct code_source {
+    const struct image_code *chosen;
+    struct image_code *recalled; /* the same with the PTX that its cubin was made from, or NULL */
+    struct source *source;
+};
+
 /* A module or a library that the program loaded. */
 struct code {
     struct image *image; /* NULL if it could not be read, as `problem` says */
     char *problem;
-    CUlibrary library;            /* or NULL */
-    CUcontext context;            /* of a module */
-    struct assembler_options jit; /* what the caller asked of the driver's compiler */
-    struct source *sources[4];    /* one for each kind of device; under the session's lock */
-    struct image_code *recalled;  /* a cubin, with the PTX that NVRTC gave for it; likewise */
+    CUlibrary library;             /* or NULL */
+    CUcontext context;             /* of a module */
+    struct assembler_options jit;  /* what the caller asked of the driver's compiler */
+    struct code_source sources[4]; /* under the session's lock */
     struct function *functions;
 };
 

@@ -2,6 +2,7 @@
  * the module, so the hash is taken over the parsed code, with labels and registers numbered by first use. */
 #include "base/hash.h"
 #include "ptx/effects.h"
+#include "splice/join.h"
 #include "splice/reach.h"
 #include "splice/splice.h"
 
@@ -56,8 +57,10 @@ static void add_operand(void *context, const struct ptx_operand *operand)
     } else if (operand->kind == PTX_OPERAND_VARIABLE) {
         /* A stack frame is named after its function's place in the module. */
         if (!text_starts(operand->variable->name, "__local_depot"))
-            add_text(digest, operand->variable->name);
-    } else if (operand->kind == PTX_OPERAND_FUNCTION || operand->kind == PTX_OPERAND_SPECIAL) {
+            add_text(digest, join_original_name(operand->variable->name));
+    } else if (operand->kind == PTX_OPERAND_FUNCTION) {
+        add_text(digest, join_original_name(operand->text));
+    } else if (operand->kind == PTX_OPERAND_SPECIAL) {
         add_text(digest, operand->text);
     }
     uint64_t words[] = {detail << 16 | (uint64_t)operand->negated << 8 | operand->kind,
@@ -84,7 +87,7 @@ static void add_body(struct digest *digest, const struct ptx_function *function)
 static void add_function(struct digest *digest, const struct ptx_function *function)
 {
     const struct ptx_tuning *tuning = &function->tuning;
-    add_text(digest, function->name);
+    add_text(digest, join_original_name(function->name));
     buffer_append(&digest->bytes, tuning->maxntid, sizeof tuning->maxntid);
     buffer_append(&digest->bytes, tuning->reqntid, sizeof tuning->reqntid);
     buffer_append(&digest->bytes, tuning->reqnctapercluster, sizeof tuning->reqnctapercluster);

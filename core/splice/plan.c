@@ -1,5 +1,7 @@
 #include "splice/plan.h"
 
+#include "splice/join.h"
+
 /* activemask, which any probe may need, is this old. */
 enum { OLDEST_VERSION = 62 };
 
@@ -214,6 +216,22 @@ static bool check_constant_pointers(struct plan *plan, const struct ptx_function
     return true;
 }
 
+/* A literal is the same in the probed kernel's own copy. Anything else must be found by its name. */
+static bool check_namesakes(const struct plan *plan, struct error *err)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(plan->redirects, struct redirect); i++) {
+        const struct redirect *redirect = &BUFFER_ITEMS(plan->redirects, struct redirect)[i];
+        struct text name = join_original_name(redirect->variable->name);
+        if (name.length < redirect->variable->name.length &&
+            !(redirect->has_copy && may_be_literal(redirect->variable)))
+            return error_set(err,
+                             "its variable %.*s has a namesake in another linked file, so its address cannot "
+                             "be looked up; rename one of them",
+                             TEXT_ARGS(name));
+    }
+    return true;
+}
+
 static bool check_limits(struct plan *plan, struct error *err)
 {
     enum { OLD_PARAM_LIMIT = 4096, PARAM_LIMIT = 32764, LARGE_PARAM_VERSION = 81, LARGE_PARAM_SM = 70 };
@@ -265,7 +283,7 @@ enum splice_status plan_kernel(struct plan *plan, struct error *err)
     }
     if (!plan_probes(plan, err))
         return SPLICE_FAILED;
-    return check_limits(plan, err) ? SPLICE_OK : SPLICE_REFUSED;
+    return check_limits(plan, err) && check_namesakes(plan, err) ? SPLICE_OK : SPLICE_REFUSED;
 }
 
 void plan_free(struct plan *plan)

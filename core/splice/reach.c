@@ -1,6 +1,7 @@
 #include "splice/reach.h"
 
 #include "ptx/effects.h"
+#include "splice/join.h"
 
 struct walk {
     struct reach *reach;
@@ -46,9 +47,7 @@ static void check_undefined(struct reach *reach, const struct ptx_function *func
         refuse(reach, "it uses the device runtime (%.*s), as device-side launches do",
                TEXT_ARGS(function->name));
     else
-        refuse(reach,
-               "it calls %.*s, which is defined in another file; define it in the kernel's file, or compile "
-               "without -rdc",
+        refuse(reach, "it calls %.*s, which is in a file whose PTX is not at hand; " JOIN_CURE,
                TEXT_ARGS(function->name));
 }
 

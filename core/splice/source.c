@@ -1,5 +1,7 @@
 #include "splice/source.h"
 
+#include "splice/join.h"
+
 #include <stdlib.h>
 
 /* The value of an option that may be spelt -NAME or --LONG_NAME, with '=', a blank or nothing before its
@@ -49,6 +51,8 @@ void source_free(struct source *source)
         return;
     for (size_t i = 0; i < source->code->unit_count; i++)
         ptx_free(source->modules[i]);
+    ptx_free(source->joined);
+    buffer_free(&source->joined_text);
     if (source->lines)
         image_lines_free(source->lines);
     free(source->modules);
@@ -66,20 +70,35 @@ struct ptx_module *source_module(struct source *source, size_t unit, struct erro
     return source->modules[unit];
 }
 
+struct ptx_module *source_whole(struct source *source, struct error *err)
+{
+    size_t count = source->code->unit_count;
+    if (count == 0) {
+        error_set(err, "%s", source->code->why_no_ptx);
+        return NULL;
+    }
+    bool ok = true;
+    for (size_t unit = 0; ok && unit < count; unit++)
+        ok = source_module(source, unit, err);
+    if (ok && count > 1 && !source->joined) {
+        buffer_free(&source->joined_text);
+        ok = join_units(source->modules, count, &source->joined_text, err) &&
+             (source->joined = ptx_parse(buffer_text(&source->joined_text), err));
+    }
+    if (!ok)
+        error_prefix(err, "its PTX cannot be read");
+    return !ok ? NULL : count > 1 ? source->joined : source->modules[0];
+}
+
 struct ptx_function *source_kernel(struct source *source, const char *name, struct ptx_module **module,
                                    struct error *err)
 {
-    for (size_t unit = 0; unit < source->code->unit_count; unit++) {
-        if (!(*module = source_module(source, unit, err))) {
-            error_prefix(err, "its PTX cannot be read");
-            return NULL;
-        }
-        struct ptx_function *kernel = ptx_find_function(*module, text_of(name));
-        if (kernel && kernel->is_kernel && kernel->body_text.length)
-            return kernel;
-    }
-    error_set(err, "%s",
-              source->code->ptx ? "its module's PTX does not define it" : source->code->why_no_ptx);
+    if (!(*module = source_whole(source, err)))
+        return NULL;
+    struct ptx_function *kernel = ptx_find_function(*module, text_of(name));
+    if (kernel && kernel->is_kernel && kernel->body_text.length)
+        return kernel;
+    error_set(err, "its file's PTX is not among the code that it was linked from; " JOIN_CURE);
     return NULL;
 }
 

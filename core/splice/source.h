@@ -17,6 +17,8 @@ struct source {
     const struct image_code *code;
     struct assembler_options assembler;
     struct ptx_module **modules; /* one for each unit, once parsed */
+    struct ptx_module *joined;   /* of several units */
+    struct buffer joined_text;
     struct image_lines *lines;
     struct hash128 hash;
 };
@@ -26,6 +28,9 @@ struct source *source_open(const struct image_code *code);
 void source_free(struct source *source);
 
 struct ptx_module *source_module(struct source *source, size_t unit, struct error *err);
+
+/* All the units as one module; see join.h. It fails as source_kernel does. */
+struct ptx_module *source_whole(struct source *source, struct error *err);
 
 /* NULL sets `err`: to why there is no PTX and what cures it, or to what is wrong with the PTX. */
 struct ptx_function *source_kernel(struct source *source, const char *name, struct ptx_module **module,

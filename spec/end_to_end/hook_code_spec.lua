@@ -24,7 +24,7 @@ describe("code is probed", function()
     local outcome = neutrino.check({ "gmem_bytes" }, { program })
     assert.equal("62\n", outcome.stdout)
     assert.equal(32 * 4, outcome.kernels.alone.metrics["gmem.write_bytes"])
-    assert.matches("twice", outcome.kernels.calling.unprobed_reason)
+    assert.equal(32 * 4, outcome.kernels.calling.metrics["gmem.write_bytes"])
   end)
 end)
 
