@@ -8,6 +8,7 @@ local interpreter = require "neutrino.compiler.interpreter"
 local maps = require "neutrino.maps"
 local mistake = require "neutrino.mistake"
 local scripts = require "neutrino.scripts"
+local sums = require "neutrino.sums"
 local value = require "neutrino.compiler.value"
 
 ---@class neutrino
@@ -107,14 +108,15 @@ function nt.on(event, callback)
   table.insert(script.callbacks[event], callback)
 end
 
---- Loads another script, once in a run. Its callbacks run before this one's.
+--- Loads another script, once in a run, and gives what it returns. Its callbacks run before this one's.
 ---@param name string A path from this script's folder, or a bundled probe.
+---@return any
 function nt.use(name)
   local script = scripts.declaring "nt.use"
   mistake.need(name, "string", "a script's name")
   local source = scripts.find(name, script.source.path:match "^(.*)/")
   if not source then return mistake.raise("no script is called '%s'", name) end
-  scripts.load(source)
+  return scripts.load(source)
 end
 
 --- Records that threads append.
@@ -142,6 +144,26 @@ function nt.counter(name, fields, options) return maps.counter(name, fields, opt
 ---@param options table?
 ---@return neutrino.Density
 function nt.density(options) return require("neutrino.plot").density(options) end
+
+--- Sums rows that have a `site` for each source line, or for each instruction where there is no line information.
+---@param kernel nt.Kernel
+---@param rows table[]|fun(): table? Such as `counter:totals(kernel, "site")`.
+---@param options nt.ByLineOptions?
+---@return table[]
+function nt.by_line(kernel, rows, options) return sums.by_line(kernel, rows, options) end
+
+--- Sets a kernel's metrics, and its source lines', to the sums of rows that have a `site`. With no rows they are 0.
+---@param kernel nt.Kernel
+---@param rows table[]|fun(): table?
+---@param fields table<string, string> For each metric, the field of the rows that it sums. A row may lack it.
+---@param options { unit: string?, basis: string? }?
+function nt.sum_metrics(kernel, rows, fields, options) sums.metrics(kernel, rows, fields, options) end
+
+--- Adds a table of the lines that hold those of this script's sites that `choose` accepts, if there are any.
+---@param kernel nt.Kernel
+---@param title string
+---@param choose fun(site: nt.Site): any
+function nt.list_sites(kernel, title, choose) sums.list_sites(kernel, title, choose) end
 
 -- These three also work on the host.
 
@@ -218,6 +240,10 @@ nt.match = on_device "match"
 --- Whether this is the first firing lane, of `mask` if it is given.
 ---@type fun(mask: integer?): boolean
 nt.leader = on_device "leader"
+
+--- How many different values `value` has in the firing lanes, or in those of them in which `condition` holds.
+---@type fun(value: number|boolean, condition: boolean?): integer
+nt.distinct = on_device "distinct"
 
 --- `value` as another lane holds it, or this lane's own if the probe does not fire there.
 ---@type fun(value: number, lane: integer): number

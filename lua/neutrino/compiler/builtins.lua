@@ -63,12 +63,23 @@ end
 
 function builtins.leader(context, mask)
   local code, active = context.code, firing_lanes(context, "nt.leader")
-  if mask == nil then return warp.is_first(code, active) end
+  if mask == nil then
+    context.leader = warp.is_first(code, active)
+    return context.leader
+  end
   if value.is_run_time(value.need_integer(mask, "nt.leader")) and mask.holds_lane then
     return warp.is_first(code, mask)
   end
   local up_to_here = integer.band(code, integer.band(code, mask, active), warp.lanes(code, "le"))
   return integer.compare(code, "eq", up_to_here, warp.lanes(code, "eq"))
+end
+
+function builtins.distinct(context, key, condition)
+  local code = context.code
+  context:need_uniform_path "nt.distinct"
+  if value.is_condition(key) then key = integer.select(code, key, 1, 0) end
+  local counted = code.logic:both(context.fire, condition == nil or value.condition(code, condition))
+  return warp.distinct(code, value.need_number(key, "nt.distinct"), counted)
 end
 
 function builtins.shuffle(context, held, lane)

@@ -21,6 +21,7 @@ freeze.opaque[Register] = "register"
 ---@field registers table<nt.Register, nt.Number>
 ---@field assigned nt.Register[]
 ---@field calls nt.Frame[]
+---@field leader nt.Condition? What nt.leader() gave, which holds in one lane.
 ---@field steps integer
 ---@field missing string? The last field of `op` that this site lacked.
 local Context = { Register = Register }

@@ -84,6 +84,15 @@ function warp.is_first(code, mask)
   return integer.compare(code, "eq", integer.band(code, mask, warp.lanes(code, "lt")), 0)
 end
 
+--- The first lane of a mask, or this lane if it is empty.
+---@param code nt.Code
+---@param mask nt.Int
+---@return nt.Int
+function warp.first_lane(code, mask)
+  local first = integer.new(code:compute("r", "clz.b32", code:compute("r", "brev.b32", mask.register)), 32, 0, 31)
+  return integer.select(code, integer.compare(code, "eq", mask, 0), warp.lane(code), first)
+end
+
 --- The lanes of `among` that hold the same bits as this one.
 ---@param code nt.Code
 ---@param key nt.Number
@@ -212,6 +221,24 @@ local function reduce_integer(code, name, held, condition)
     )
   end
   return reduce_by_shuffles(code, held, function(a, b) return integer[reduction.integer](code, a, b) end)
+end
+
+--- How many different values `key` has in the lanes in which `condition` holds.
+---@param code nt.Code
+---@param key nt.Number
+---@param condition nt.Condition
+---@return nt.Integer
+function warp.distinct(code, key, condition)
+  local among = warp.ballot(code, condition)
+  if among == 0 or integer.uniform(key) then
+    return integer.select(code, integer.compare(code, "eq", among, 0), 0, 1)
+  end
+  -- A match takes longer the more values there are, and redux does not.
+  if code.sm >= HAS_REDUX and integer.is(key) and key.low >= 0 and key.high < 32 then
+    return integer.popcount(code, reduce_integer(code, "or", integer.lshift(code, 1, key), condition))
+  end
+  local first = warp.is_first(code, warp.match(code, key, among))
+  return integer.popcount(code, warp.ballot(code, code.logic:both(condition, first)))
 end
 
 --- Combines `held` over the lanes in which `condition` holds. Those lanes get the result.
