@@ -80,8 +80,14 @@ end
 ---@param name string For the error.
 ---@return any
 function json.decode(text, name)
-  local value, _, problem = dkjson.decode(text)
-  return value or error(("%s is not JSON: %s"):format(name, problem), 0)
+  local ended, value, stop, problem = pcall(dkjson.decode, text)
+  if not ended then problem = "it is nested too deeply" end
+  local extra = not problem and text:find("[^%s%z\26]", stop)
+  if extra then
+    problem = ("more follows its end, on line %d"):format(select(2, text:sub(1, extra):gsub("\n", "")) + 1)
+  end
+  if problem or value == nil then error(("%s is not JSON: %s"):format(name, problem or "it holds only null"), 0) end
+  return value
 end
 
 return json

@@ -14,7 +14,7 @@ local counted = overview.counted
 
 ---@param metrics table<string, number>[]
 ---@return string[]
-local function names_in(metrics)
+function overview.names_in(metrics)
   local names, seen = {}, {}
   for _, values in ipairs(metrics) do
     for name in pairs(values) do
@@ -80,7 +80,7 @@ function overview.kernels(summary)
     end,
     heading(summary, "probed_time_ns", "Probed time")
   )
-  for _, name in ipairs(names_in(all_metrics)) do
+  for _, name in ipairs(overview.names_in(all_metrics)) do
     add(function(kernel) return kernel.metrics[name] end, heading(summary, name))
   end
   return columns, rows
@@ -91,7 +91,7 @@ end
 ---@return string[][]
 function overview.metrics(summary)
   local rows = {}
-  for index, name in ipairs(names_in { summary.metrics }) do
+  for index, name in ipairs(overview.names_in { summary.metrics }) do
     local title, unit = heading(summary, name)
     rows[index] = { title, units.format(summary.metrics[name], unit) }
   end

@@ -1,0 +1,213 @@
+--- Holds a comparison to its limits. Whatever keeps a limit from being checked is a failure, never a pass.
+local overview = require "neutrino.report.overview"
+local suggest = require "neutrino.terminal.suggest"
+local words = require "neutrino.diff.words"
+
+local gate = {}
+
+---@class nt.Verdict
+---@field passed boolean
+---@field kind "limit"|"missing"|"unpaired"|"run"
+---@field name string Tells it from the kernel's others.
+---@field message string
+---@field kernel string? A label.
+---@field limit nt.Limit?
+---@field metric nt.MetricChange?
+
+--- Why a run's figures cannot be relied on.
+---@param run table
+---@param who string
+---@param add fun(name: string, message: string)
+local function doubt(run, who, add)
+  local dropped, lost = 0, 0
+  for _, kernel in ipairs(run.kernels) do
+    dropped, lost = dropped + kernel.dropped, lost + kernel.lost
+  end
+  local function note(name, message, ...) add(who .. ": " .. name, who .. " " .. message:format(...)) end
+  if dropped > 0 then note("dropped", "dropped %s; raise --log-size", overview.counted(dropped, "record")) end
+  if lost > 0 then note("lost", "lost the results of %s", overview.counted(lost, "launch", "launches")) end
+  if not run.complete then note("complete", "is incomplete: a process died before it had saved its results") end
+  if run.exit_status ~= 0 then note("exit status", "is of a program that exited with %d", run.exit_status) end
+  for index, notice in ipairs(run.notices) do
+    if notice.fails_run then note("error " .. index, "had an error: %s", notice.message:match "[^\n]*") end
+  end
+end
+
+---@param comparison nt.Comparison
+---@return nt.Verdict[]
+local function doubts(comparison)
+  local base, new, found = comparison.base, comparison.new, {}
+  local function add(name, message) table.insert(found, { passed = false, kind = "run", name = name, message = message }) end
+  doubt(base, "the baseline", add)
+  doubt(new, "the new run", add)
+  if base.sample_blocks ~= new.sample_blocks then
+    local message = "the baseline probed one block in %d, and the new run one in %d; use the same --sample-blocks"
+    add("sampling", message:format(base.sample_blocks, new.sample_blocks))
+  end
+  for _, check in ipairs(new.checks) do
+    if not check.passed then add("check: " .. check.message, "the new run failed a check: " .. check.message) end
+  end
+  return found
+end
+
+--- Wildcards leave out Neutrino's own figures, so that `*` does not gate on the noise of times.
+---@param limit nt.Limit
+---@param metrics nt.MetricChange[]
+---@return nt.MetricChange[]
+local function covered(limit, metrics)
+  local found = {}
+  for _, metric in ipairs(metrics) do
+    if metric.name == limit.metric or not metric.own and limit:covers(metric.name) then table.insert(found, metric) end
+  end
+  return found
+end
+
+---@param kernel table?
+---@return string
+local function why_unprobed(kernel)
+  local reason = kernel and kernel.probed == 0 and kernel.unprobed_reason
+  return reason and ", where it ran unprobed: " .. reason or ""
+end
+
+---@param limit nt.Limit
+---@param metric nt.MetricChange
+---@param kernel nt.KernelChange?
+---@return nt.Verdict
+local function check(limit, metric, kernel)
+  local verdict = { passed = false, kind = "missing", kernel = kernel and kernel.label, limit = limit, metric = metric }
+  verdict.name = metric.name == limit.metric and limit.text or ("%s (%s)"):format(limit.text, metric.name)
+  if not (metric.base and metric.new) then
+    local side = metric.base and "new" or "base"
+    local who = metric.base and "the new run" or "the baseline"
+    verdict.message = ("%s is missing from %s%s"):format(metric.name, who, why_unprobed(kernel and kernel[side]))
+    return verdict
+  end
+  if metric.refusal then error(("%s: cannot compare %s, which is %s"):format(limit.text, metric.name, metric.refusal), 0) end
+  local base, new = words.values(metric, metric.unit)
+  local amount, share = words.change(metric, metric.unit)
+  verdict.kind, verdict.passed = "limit", limit:allows(metric.base, metric.new)
+  verdict.message = ("%s %s%s%s, %s %s"):format(
+    words.name(metric),
+    metric.change == 0 and "stayed at " .. new
+      or ("%s from %s to %s"):format(metric.change > 0 and "rose" or "fell", base, new),
+    metric.per_launch and " a launch" or "",
+    metric.change ~= 0 and (" (%s)"):format(limit.percent and metric.base ~= 0 and share or amount) or "",
+    verdict.passed and "within" or "beyond",
+    limit.text
+  )
+  return verdict
+end
+
+--- Whether the options of the runs themselves left a kernel out.
+---@param kernel nt.KernelChange
+---@return boolean
+local function left_out(kernel) return (kernel.base or kernel.new).chosen == 0 and (kernel.new or kernel.base).chosen == 0 end
+
+---@param comparison nt.Comparison
+---@return string[]
+local function known_names(comparison)
+  local sets = { comparison.base.metrics, comparison.new.metrics, {} }
+  for _, kernel in ipairs(comparison.kernels) do
+    for _, metric in ipairs(kernel.metrics) do
+      sets[3][metric.name] = 0
+    end
+  end
+  return overview.names_in(sets)
+end
+
+---@param comparison nt.Comparison
+---@param limit nt.Limit
+---@param verdicts nt.Verdict[]
+---@return boolean own Whether it bounds one of Neutrino's own figures, which every kernel has.
+local function apply(comparison, limit, verdicts)
+  local before, lacking, own = #verdicts, {}, false
+  local function missing(kernel, message)
+    local verdict = { passed = false, kind = "missing", name = limit.text, message = message, limit = limit }
+    verdict.kernel = kernel and kernel.label
+    table.insert(verdicts, verdict)
+  end
+  for _, kernel in ipairs(comparison.kernels) do
+    local metrics = covered(limit, kernel.metrics)
+    for _, metric in ipairs(metrics) do
+      verdicts[#verdicts + 1], own = check(limit, metric, kernel), own or metric.own
+    end
+    if #metrics == 0 and kernel.status == "paired" then table.insert(lacking, kernel) end
+  end
+  for _, kernel in ipairs(#verdicts > before and lacking or {}) do
+    if own or not left_out(kernel) then
+      missing(kernel, ("%s is missing from both runs%s"):format(limit.metric, why_unprobed(kernel.new)))
+    end
+  end
+  for _, metric in ipairs(covered(limit, comparison.metrics)) do
+    table.insert(verdicts, check(limit, metric))
+  end
+  if #verdicts == before then
+    local hint = suggest(limit.metric, known_names(comparison))
+    missing(nil, ("no kernel that was compared has a metric %s%s"):format(limit.metric, hint))
+  end
+  return own
+end
+
+--- What is not compared, and kernels of which only some launches were probed.
+---@param comparison nt.Comparison
+---@return string[]
+local function notes_on(comparison)
+  local notes, seen = {}, {}
+  local function add(note)
+    notes[#notes + 1], seen[note] = not seen[note] and note or nil, true
+  end
+  local function add_refusals(metrics)
+    for _, metric in ipairs(metrics) do
+      if metric.refusal then add(("%s is not compared: it is %s"):format(metric.name, metric.refusal)) end
+    end
+  end
+  add_refusals(comparison.metrics)
+  for _, kernel in ipairs(comparison.kernels) do
+    add_refusals(kernel.metrics)
+    for _, side in ipairs(kernel.status == "paired" and { kernel.base, kernel.new } or {}) do
+      if side.probed > 0 and (side.chosen or 0) > side.probed then
+        add(("%s: some launches ran unprobed, and are not counted: %s"):format(kernel.label, side.unprobed_reason))
+      end
+    end
+  end
+  local before, after = comparison.base.device.arch, comparison.new.device.arch
+  if before and after and before ~= after then add(("the baseline ran on %s, and the new run on %s"):format(before, after)) end
+  return notes
+end
+
+--- With no limits nothing can fail, and doubts about the runs are only notes.
+---@param comparison nt.Comparison
+---@return nt.Verdict[] verdicts, string[] notes
+function gate.judge(comparison)
+  local verdicts, notes, every_kernel = doubts(comparison), notes_on(comparison), false
+  if #comparison.limits == 0 then
+    for index, verdict in ipairs(verdicts) do
+      table.insert(notes, index, verdict.message)
+    end
+    return {}, notes
+  end
+  for _, limit in ipairs(comparison.limits) do
+    every_kernel = apply(comparison, limit, verdicts) or every_kernel
+  end
+  for _, kernel in ipairs(comparison.kernels) do
+    if kernel.status ~= "paired" and (every_kernel or not left_out(kernel)) then
+      local message = ("it is only in %s; update the baseline, or --exclude it"):format(
+        kernel.new and "the new run" or "the baseline"
+      )
+      table.insert(verdicts, { passed = false, kind = "unpaired", name = "paired", kernel = kernel.label, message = message })
+    end
+  end
+  return verdicts, notes
+end
+
+---@param comparison nt.Comparison
+---@return nt.Verdict[]
+function gate.failures(comparison)
+  local failures = {}
+  for _, verdict in ipairs(comparison.verdicts) do
+    failures[#failures + 1] = not verdict.passed and verdict or nil
+  end
+  return failures
+end
+
+return gate

@@ -1,0 +1,37 @@
+--- A comparison as JUnit XML: a test for each limit on each kernel, and for each thing that stood in a limit's way.
+local gate = require "neutrino.diff.gate"
+local words = require "neutrino.diff.words"
+local xml = require("neutrino.report.escape").xml
+
+---@param verdict nt.Verdict
+---@return string
+local function test_case(verdict)
+  local culprits, details = words.culprits(verdict.metric), { xml(words.verdict(verdict)) }
+  for index, line in ipairs(culprits) do
+    details[index + 1] = xml("at " .. words.line(line, verdict.metric.unit) .. (line.text and "  " .. line.text or ""))
+  end
+  local first = not verdict.passed and culprits[1]
+  local place = first and first.line and (' file="%s" line="%d"'):format(xml(first.file), first.line) or ""
+  local body = table.concat(details, "\n")
+  return ('    <testcase classname="%s" name="%s" time="0"%s>\n      %s\n    </testcase>\n'):format(
+    xml(verdict.kernel or "run"),
+    xml(verdict.name),
+    place,
+    verdict.passed and ("<system-out>%s</system-out>"):format(body)
+      or ('<failure type="%s" message="%s">%s</failure>'):format(verdict.kind, xml(verdict.message), body)
+  )
+end
+
+---@param comparison nt.Comparison
+---@return string
+return function(comparison)
+  local counts = ('tests="%d" failures="%d" errors="0" time="0"'):format(#comparison.verdicts, #gate.failures(comparison))
+  local parts = {
+    '<?xml version="1.0" encoding="UTF-8"?>\n',
+    ('<testsuites name="neutrino" %s>\n  <testsuite name="neutrino diff" %s skipped="0">\n'):format(counts, counts),
+  }
+  for _, verdict in ipairs(comparison.verdicts) do
+    parts[#parts + 1] = test_case(verdict)
+  end
+  return table.concat(parts) .. "  </testsuite>\n</testsuites>\n"
+end
