@@ -38,7 +38,8 @@ return function(comparison)
   local kernels, checks = {}, {}
   for index, kernel in ipairs(comparison.kernels) do
     local entry, keys = pick(kernel, "label status base new metrics"), "id name label launches probed"
-    entry.base, entry.new, entry.metrics = pick(kernel.base, keys), pick(kernel.new, keys), describe_metrics(kernel.metrics)
+    entry.base, entry.new, entry.metrics =
+      pick(kernel.base, keys), pick(kernel.new, keys), describe_metrics(kernel.metrics)
     kernels[index] = entry
   end
   for index, verdict in ipairs(comparison.verdicts) do

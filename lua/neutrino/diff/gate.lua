@@ -37,7 +37,9 @@ end
 ---@return nt.Verdict[]
 local function doubts(comparison)
   local base, new, found = comparison.base, comparison.new, {}
-  local function add(name, message) table.insert(found, { passed = false, kind = "run", name = name, message = message }) end
+  local function add(name, message)
+    table.insert(found, { passed = false, kind = "run", name = name, message = message })
+  end
   doubt(base, "the baseline", add)
   doubt(new, "the new run", add)
   if base.sample_blocks ~= new.sample_blocks then
@@ -82,7 +84,9 @@ local function check(limit, metric, kernel)
     verdict.message = ("%s is missing from %s%s"):format(metric.name, who, why_unprobed(kernel and kernel[side]))
     return verdict
   end
-  if metric.refusal then error(("%s: cannot compare %s, which is %s"):format(limit.text, metric.name, metric.refusal), 0) end
+  if metric.refusal then
+    error(("%s: cannot compare %s, which is %s"):format(limit.text, metric.name, metric.refusal), 0)
+  end
   local base, new = words.values(metric, metric.unit)
   local amount, share = words.change(metric, metric.unit)
   verdict.kind, verdict.passed = "limit", limit:allows(metric.base, metric.new)
@@ -101,7 +105,9 @@ end
 --- Whether the options of the runs themselves left a kernel out.
 ---@param kernel nt.KernelChange
 ---@return boolean
-local function left_out(kernel) return (kernel.base or kernel.new).chosen == 0 and (kernel.new or kernel.base).chosen == 0 end
+local function left_out(kernel)
+  return (kernel.base or kernel.new).chosen == 0 and (kernel.new or kernel.base).chosen == 0
+end
 
 ---@param comparison nt.Comparison
 ---@return string[]
@@ -171,7 +177,9 @@ local function notes_on(comparison)
     end
   end
   local before, after = comparison.base.device.arch, comparison.new.device.arch
-  if before and after and before ~= after then add(("the baseline ran on %s, and the new run on %s"):format(before, after)) end
+  if before and after and before ~= after then
+    add(("the baseline ran on %s, and the new run on %s"):format(before, after))
+  end
   return notes
 end
 
@@ -194,7 +202,10 @@ function gate.judge(comparison)
       local message = ("it is only in %s; update the baseline, or --exclude it"):format(
         kernel.new and "the new run" or "the baseline"
       )
-      table.insert(verdicts, { passed = false, kind = "unpaired", name = "paired", kernel = kernel.label, message = message })
+      table.insert(
+        verdicts,
+        { passed = false, kind = "unpaired", name = "paired", kernel = kernel.label, message = message }
+      )
     end
   end
   return verdicts, notes

@@ -117,7 +117,9 @@ local function compare_kernel(comparison, base, new)
     local metric = with_values(describe(comparison, name), own_figure(base, name), own_figure(new, name))
     metric.own, metric.per_launch = true, name:find "_ns$" ~= nil
     metric.unit = name:find "_bytes$" and "bytes" or metric.unit
-    if (metric.base or metric.new) and not (base.metrics[name] or new.metrics[name]) then table.insert(metrics, metric) end
+    if (metric.base or metric.new) and not (base.metrics[name] or new.metrics[name]) then
+      table.insert(metrics, metric)
+    end
   end
   return metrics
 end

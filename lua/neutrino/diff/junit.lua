@@ -25,7 +25,10 @@ end
 ---@param comparison nt.Comparison
 ---@return string
 return function(comparison)
-  local counts = ('tests="%d" failures="%d" errors="0" time="0"'):format(#comparison.verdicts, #gate.failures(comparison))
+  local counts = ('tests="%d" failures="%d" errors="0" time="0"'):format(
+    #comparison.verdicts,
+    #gate.failures(comparison)
+  )
   local parts = {
     '<?xml version="1.0" encoding="UTF-8"?>\n',
     ('<testsuites name="neutrino" %s>\n  <testsuite name="neutrino diff" %s skipped="0">\n'):format(counts, counts),

@@ -29,9 +29,7 @@ end
 
 ---@param name string
 ---@return boolean
-function Limit:covers(name)
-  return name:match("^" .. self.metric:gsub("[^%w*]", "%%%0"):gsub("%*+", ".*") .. "$") ~= nil
-end
+function Limit:covers(name) return name:match("^" .. self.metric:gsub("[^%w*]", "%%%0"):gsub("%*+", ".*") .. "$") ~= nil end
 
 --- Any change from 0 in the bounded direction breaches a percentage.
 ---@param base number

@@ -182,7 +182,10 @@ function lines.changes(paired, metric, base_launches, new_launches)
     end
   end
   local sign = metric.change < 0 and -1 or 1
-  table.sort(changes, function(a, b) return sign * a.change > sign * b.change or a.change == b.change and order[a] < order[b] end)
+  table.sort(
+    changes,
+    function(a, b) return sign * a.change > sign * b.change or a.change == b.change and order[a] < order[b] end
+  )
   return changes
 end
 

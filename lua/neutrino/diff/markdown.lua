@@ -10,10 +10,16 @@ local MOST_BYTES = 60000
 ---@param verdict nt.Verdict
 ---@return string
 local function failure(verdict)
-  local lines = { ("- %s%s"):format(verdict.kernel and escape.code(verdict.kernel) .. ": " or "", escape.markdown(verdict.message)) }
+  local lines = {
+    ("- %s%s"):format(verdict.kernel and escape.code(verdict.kernel) .. ": " or "", escape.paragraph(verdict.message)),
+  }
   for _, line in ipairs(words.culprits(verdict.metric)) do
-    local amount = escape.markdown((words.change(line, verdict.metric.unit))):gsub("^\\", "")
-    lines[#lines + 1] = ("  - %s at %s%s"):format(amount, escape.code(words.place(line)), line.text and ": " .. escape.code(line.text) or "")
+    local amount = escape.markdown((words.change(line, verdict.metric.unit)))
+    lines[#lines + 1] = ("  - %s at %s%s"):format(
+      amount,
+      escape.code(words.place(line)),
+      line.text and ": " .. escape.code(line.text) or ""
+    )
   end
   return table.concat(lines, "\n") .. "\n"
 end
@@ -32,7 +38,7 @@ local function changes(group)
     local amount, share = words.change(metric, metric.unit)
     local cells = { words.name(metric), base, new, amount .. (share ~= "" and (" (%s)"):format(share) or "") }
     for index, cell in ipairs(cells) do
-      cells[index] = escape.markdown(cell):gsub("^\\([-+])", "%1")
+      cells[index] = escape.markdown(cell)
     end
     local failed, places = group.failed[metric], {}
     for index, line in ipairs(words.culprits(metric)) do

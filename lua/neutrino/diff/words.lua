@@ -40,7 +40,8 @@ end
 function words.place(line)
   local place = ("%s:%d"):format(line.file, line.line or line.base_line)
   if line.line == line.base_line then return place end
-  return place .. (not line.line and " (removed)" or not line.base_line and " (new)" or (" (was %d)"):format(line.base_line))
+  return place
+    .. (not line.line and " (removed)" or not line.base_line and " (new)" or (" (was %d)"):format(line.base_line))
 end
 
 --- The few lines that changed most in the same direction as their kernel.
@@ -49,7 +50,13 @@ end
 function words.culprits(metric)
   local found = {}
   for index, line in ipairs(metric and metric.lines or {}) do
-    if index > words.MOST_LINES or (line.change > 0) ~= (metric --[[@as table]].change > 0) then break end
+    if
+      index > words.MOST_LINES or (line.change > 0) ~= (
+        metric --[[@as table]].change > 0
+      )
+    then
+      break
+    end
     found[index] = line
   end
   return found

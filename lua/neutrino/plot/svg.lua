@@ -1,15 +1,12 @@
 --- Finishes an SVG file from cairo. Cairo would turn text into outlines, so text is kept out of it and added here.
+local escape = require("neutrino.report.escape").xml
+
 local svg = {}
 
-local ENTITIES = { ["&"] = "&amp;", ["<"] = "&lt;", [">"] = "&gt;", ['"'] = "&quot;", ["'"] = "&apos;" }
 local ANCHORS = { left = "start", centre = "middle", right = "end" }
 
 --- Verdana has nearly the widths of DejaVu Sans, with which text is measured.
 local TEXT_GROUP = [[<g font-family="'DejaVu Sans', Verdana, sans-serif" xml:space="preserve">]]
-
----@param text string cleaned
----@return string
-local function escape(text) return (text:gsub("[&<>\"']", ENTITIES)) end
 
 ---@param text string cleaned
 ---@param x number

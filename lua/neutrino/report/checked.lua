@@ -116,7 +116,9 @@ local kernel_fields = object {
   registers = some_count,
   spill_bytes = some_count,
   shared_bytes = some_count,
-  unreached = array(object { opcode = text, reason = text, file = some_text, line = some_count, ptx_line = some_count }),
+  unreached = array(
+    object { opcode = text, reason = text, file = some_text, line = some_count, ptx_line = some_count }
+  ),
   metrics = map(number),
   lines = array(object { file = text, line = count, text = some_text, metrics = map(number) }),
 }
@@ -139,7 +141,9 @@ local run = object {
   metrics = map(number),
   metric_info = map(object { unit = some_text, basis = some_text }),
   plots = array(text),
-  findings = array(object { message = text, script = some_text, kernel = some_text, file = some_text, line = some_count }),
+  findings = array(
+    object { message = text, script = some_text, kernel = some_text, file = some_text, line = some_count }
+  ),
   checks = array(object { message = text, passed = boolean }),
   notices = array(object { message = text, fails_run = optional(boolean, false) }),
 }

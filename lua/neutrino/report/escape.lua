@@ -10,14 +10,21 @@ local ENTITIES = { ["&"] = "&amp;", ["<"] = "&lt;", [">"] = "&gt;", ['"'] = "&qu
 ---@return string
 function escape.xml(value) return (clean(value):gsub("[&<>\"']", ENTITIES)) end
 
---- For a paragraph, a heading or a table's cell, in CommonMark and as GitHub extends it.
+--- For the middle of a paragraph, a heading or a table's cell, in CommonMark and as GitHub extends it.
 ---@param value any
 ---@return string
 function escape.markdown(value)
   local text = clean(value):match("^ *(.*)"):gsub("[\\`*_%[%]<>|&~#!$]", "\\%0")
   -- Inside a word an underscore means nothing, and names are full of them.
   text = text:gsub("(%w)\\_%f[%w]", "%1_")
-  return (text:gsub("^[-+=]", "\\%0"):gsub("^(%d+)([.)] )", "%1\\%2"):gsub("://", "\\://"):gsub("www%.", "www\\."))
+  return (text:gsub("://", "\\://"):gsub("www%.", "www\\."))
+end
+
+--- Likewise for the start of a paragraph or of an item, where a list or a rule could begin.
+---@param value any
+---@return string
+function escape.paragraph(value)
+  return (escape.markdown(value):gsub("^[-+=]", "\\%0"):gsub("^(%d+)([.)])%f[ %z]", "%1\\%2"))
 end
 
 --- As a code span, in which GitHub also leaves mentions and references alone.
