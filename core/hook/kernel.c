@@ -1,5 +1,6 @@
 #include "hook/kernel.h"
 
+#include "hook/keep.h"
 #include "hook/origin.h"
 #include "hook/recorder.h"
 #include "hook/session.h"
@@ -52,24 +53,47 @@ static uint64_t declared_local_bytes(const struct ptx_function *function)
     return bytes;
 }
 
-/* `parsed` is NULL for a kernel without PTX. */
-static struct kernel *add_kernel(const struct function *function, const struct ptx_function *parsed,
-                                 struct kernel_identity identity, struct resources resources)
+/* Machine code gives no types, so what may be a number or a pointer is taken for one. */
+static void list_params(const struct source *source, const char *symbol, const struct ptx_function *parsed,
+                        struct buffer *params)
 {
-    uint32_t param_count = parsed ? parsed->param_count : 0;
-    struct kernel *kernel = calloc(1, sizeof *kernel + param_count * sizeof *kernel->params);
+    for (uint32_t i = 0; parsed && i < parsed->param_count; i++) {
+        const struct ptx_variable *declared = parsed->params[i];
+        struct frame_param param = {declared->offset, (uint32_t)declared->bytes, kind_of(declared)};
+        buffer_append(params, &param, sizeof param);
+    }
+    struct buffer recorded = {0};
+    bool is_recorded = !parsed && source && image_kernel_params(source->code, symbol, &recorded);
+    for (size_t i = 0; is_recorded && i < BUFFER_COUNT(recorded, struct image_param); i++) {
+        struct image_param found = BUFFER_ITEMS(recorded, struct image_param)[i];
+        struct frame_param param = {found.offset, found.size,
+                                    found.size == 4 || found.size == 8 ? PARAM_UNSIGNED : PARAM_BYTES};
+        buffer_append(params, &param, sizeof param);
+    }
+    buffer_free(&recorded);
+}
+
+/* `parsed` is NULL for a kernel without PTX, and `source` for one without an image. */
+static struct kernel *add_kernel(const struct function *function, const struct source *source,
+                                 const struct ptx_function *parsed, struct kernel_identity identity,
+                                 struct resources resources)
+{
+    struct buffer params = {0};
+    list_params(source, function->symbol, parsed, &params);
+    struct kernel *kernel = params.failed ? NULL : calloc(1, sizeof *kernel);
     if (!kernel || !table_put_id(&kernels, identity.hash, kernel)) {
+        buffer_free(&params);
         free(kernel);
         return NULL;
     }
+    uint32_t param_count = (uint32_t)BUFFER_COUNT(params, struct frame_param);
     kernel->id = identity.hash;
     kernel->chosen = -1;
-    kernel->params = (struct frame_param *)(kernel + 1);
+    kernel->triggers_dependents = identity.triggers_dependents;
+    kernel->params = BUFFER_ITEMS(params, struct frame_param);
     kernel->param_count = param_count;
-    kernel->param_bytes = parsed ? parsed->param_bytes : 0;
-    for (uint32_t i = 0; i < param_count; i++)
-        kernel->params[i] = (struct frame_param){
-            parsed->params[i]->offset, (uint32_t)parsed->params[i]->bytes, kind_of(parsed->params[i])};
+    if (param_count)
+        kernel->param_bytes = kernel->params[param_count - 1].offset + kernel->params[param_count - 1].size;
     uint64_t declared = parsed ? declared_local_bytes(parsed) : 0;
     struct frame_kernel frame = {
         .id = kernel->id,
@@ -81,6 +105,7 @@ static struct kernel *add_kernel(const struct function *function, const struct p
                            : 0,
         .shared_bytes = (uint32_t)resources.shared_bytes,
         .param_count = param_count,
+        .local_bytes = (uint32_t)resources.local_bytes,
     };
     kernel->number = (uint32_t)recorder_append(FRAME_KERNEL, &frame, sizeof frame, kernel->params,
                                                param_count * sizeof *kernel->params);
@@ -113,7 +138,9 @@ struct kernel *kernel_find(struct function *function, uint32_t sm, struct resour
     if (!parsed)
         identity.hash = identify_machine_code(source, function->symbol);
     struct kernel *kernel = table_get_id(&kernels, identity.hash);
-    if (!kernel && (kernel = add_kernel(function, parsed, identity, resources)) && !parsed)
+    if (!kernel)
+        keep_code(source, identity.hash);
+    if (!kernel && (kernel = add_kernel(function, source, parsed, identity, resources)) && !parsed)
         kernel->no_ptx = recorder_text(text_of(why.message));
     session_unlock();
     return kernel;

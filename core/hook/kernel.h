@@ -16,7 +16,9 @@ struct kernel {
     uint32_t no_ptx; /* a text that says why, or 0 */
     _Atomic uint64_t launches;
     _Atomic uint64_t launches_in_range;
-    _Atomic int chosen; /* by the command line; -1 until asked */
+    bool triggers_dependents; /* its PTX has griddepcontrol.launch_dependents */
+    _Atomic uint8_t sequel;   /* what has followed it in a stream; see launch.c */
+    _Atomic int chosen;       /* by the command line; -1 until asked */
 
     /* Set once, under the session's lock, by the first kernel_splice. It is without its PTX. */
     struct spliced *spliced;

@@ -22,6 +22,8 @@ struct family {
     struct table functions;
 };
 
+_Atomic uint64_t registry_epoch = 1;
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct table entries;  /* by handle */
 static struct table families; /* by code */
@@ -48,6 +50,7 @@ static struct entry *add_entry(struct entry fresh)
     struct entry *entry = find(fresh.handle);
     if (entry && entry->code == fresh.code && entry->function == fresh.function)
         return entry;
+    registry_epoch += entry != NULL;
     entry = malloc(sizeof *entry);
     if (!entry || !table_put_id(&entries, (uintptr_t)fresh.handle, entry)) {
         free(entry);
@@ -64,6 +67,7 @@ static void remove_entry(struct entry **link)
 {
     struct entry *entry = *link;
     *link = entry->next;
+    registry_epoch++;
     if (find(entry->handle) == entry)
         table_remove_id(&entries, (uintptr_t)entry->handle);
     free(entry);
@@ -300,6 +304,7 @@ void registry_remove_context(CUcontext context)
 {
     struct buffer modules = {0};
     pthread_mutex_lock(&lock);
+    registry_epoch++;
     TABLE_EACH (slot, &families) {
         struct family *family = slot->value;
         struct code *code = family->entries ? family->entries->code : NULL;

@@ -37,6 +37,9 @@ struct function {
     char symbol[];
 };
 
+/* Changes before a handle can come to stand for something else, or an instance is freed. */
+extern _Atomic uint64_t registry_epoch;
+
 /* Takes `code`, and frees it if it cannot be kept. `handle` is a CUmodule or a CUlibrary. */
 void registry_add_code(void *handle, struct code *code);
 

@@ -51,6 +51,7 @@ enum site_flag {
     SITE_SIZED_AT_RUN_TIME = 8,
     SITE_BRANCH = 16,
     SITE_CONDITIONAL = 32,
+    SITE_PREDICATED = 64, /* it has a guard, and is not a branch */
 };
 
 /* Names are offsets into the kernel's strings, where 0 is the empty string. */
@@ -66,6 +67,7 @@ struct site {
     uint32_t type;
     uint32_t inputs; /* a letter a value: p, i, u, f for 32 bits, and I, U, d for 64 */
     uint32_t outputs;
+    uint32_t body; /* of a basic block: its instructions, as sites.c lists them */
     uint32_t function_name;
     uint32_t file;
     uint32_t line;
@@ -74,6 +76,7 @@ struct site {
     uint32_t merged_bytes;
     uint32_t flops;
     uint32_t instructions;
+    uint32_t position; /* of its instruction in its basic block, from 1 */
 };
 
 /* An instruction that a probe asked for and cannot see into, or that is not known at all. */

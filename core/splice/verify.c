@@ -8,7 +8,9 @@
  *     mad.wide.u32 %address, %index, STRIDE, %nt_baseR;
  *     @%ok st.global... [%address+OFFSET], ...;
  *
- * with the stride of region R, the access inside one slot, and each of those registers assigned once. */
+ * with the stride of region R, the access inside one slot, and each of those registers assigned once.
+ * A lane may go on to pick a word of the slot: min.u32 %word, ..., LAST; mad.wide.u32 %at, %word, 8,
+ * %address. */
 #include "splice/probes.h"
 
 #include <stdlib.h>
@@ -152,11 +154,29 @@ static bool is(const struct ptx_statement *statement, const char *opcode, uint32
     return statement && text_is(statement->opcode->text, opcode) && statement->operand_count == operand_count;
 }
 
+/* Looks through an address that picks a word of a slot, and adds the most that it can add to `offset`. */
+static const struct ptx_statement *slot_address(const struct verifier *v, const struct ptx_statement *address,
+                                                int64_t *offset)
+{
+    const struct ptx_statement *pick =
+        is(address, "mad.wide.u32", 4) ? definition_of(v, &address->operands[1]) : NULL;
+    if (!is(pick, "min.u32", 3) || pick >= address || pick->operands[2].kind != PTX_OPERAND_INTEGER ||
+        address->operands[2].kind != PTX_OPERAND_INTEGER || address->operands[2].value != 8)
+        return address;
+    const struct ptx_statement *slot = definition_of(v, &address->operands[3]);
+    if (!slot || slot >= address)
+        return address;
+    *offset += 8 * (int64_t)(uint32_t)pick->operands[2].value;
+    return slot;
+}
+
 static bool write_is_bounded(const struct verifier *v, const struct ptx_access *access)
 {
     if (access->shape != PTX_ACCESS_PLAIN || access->space != PTX_SPACE_GLOBAL || access->size)
         return false;
-    const struct ptx_statement *address = definition_of(v, &access->address->elements[0]);
+    int64_t offset = access->address->value, furthest = 0;
+    const struct ptx_statement *address =
+        slot_address(v, definition_of(v, &access->address->elements[0]), &furthest);
     const struct ptx_statement *test = definition_of(v, v->statement->guard);
     struct import base, limit;
     if (!is(address, "mad.wide.u32", 4) || !(is(test, "setp.lt.u32", 3) || is(test, "setp.lt.and.u32", 4)) ||
@@ -166,10 +186,9 @@ static bool write_is_bounded(const struct verifier *v, const struct ptx_access *
         return false;
     const struct ptx_statement *index = definition_of(v, &address->operands[1]);
     const struct ptx_operand *stride = &address->operands[2];
-    int64_t offset = access->address->value;
     return index && index == definition_of(v, &test->operands[1]) && index < address && index < test &&
            stride->kind == PTX_OPERAND_INTEGER && stride->value == v->set->strides[base.index] &&
-           offset >= 0 && offset <= stride->value - access->bytes;
+           offset >= 0 && offset <= stride->value - access->bytes - furthest;
 }
 
 static void check_write(struct verifier *v)
