@@ -4,6 +4,7 @@ import ctypes
 
 import numpy as np
 from cuda.bindings import driver, nvrtc
+from verdict import agrees
 
 SOURCE = b"""
 extern "C" __global__ void saxpy(float a, const float *x, float *y, int count)
@@ -49,7 +50,7 @@ def main() -> None:
         ok(driver.cuGraphLaunch(executable, stream))
     ok(driver.cuMemcpyDtoH(y, on_device[1], y.nbytes))
     np.testing.assert_array_equal(y, 6 * x + 1)
-    print("saxpy agrees")
+    agrees("saxpy", y)
 
 
 main()

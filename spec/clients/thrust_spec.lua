@@ -1,15 +1,17 @@
-local cases = require "spec.cpu.driver.cases"
+local client = require "spec.clients.client"
 local cuda = require "spec.support.cuda"
-local dmat = require "spec.clients.dmat"
-local shell = require "spec.support.shell"
 
+-- Each case compares every integer with the standard library's, so passing both ways means the same bits.
 describe("Thrust and CUB", function()
   local program = cuda.compile "spec/clients/algorithms.cu"
-  cases(it, program, {})
-
-  it("give the same under dmat", function()
-    for name in shell.check({ program }):gmatch "[^\n]+" do
-      dmat({ program, name }, cuda.cpu_env())
-    end
-  end)
+  for name in client.unprobed({ program }):gmatch "[^\n]+" do
+    it(name:gsub("_", " ") .. ", unprobed and under dmat", function()
+      local accesses = 0
+      for _, kernel in ipairs(client.both({ program, name }).summary.kernels) do
+        accesses = accesses + kernel.metrics["dmat.accesses"]
+      end
+      -- Every key is read, at most four at a time.
+      assert.is_true(accesses > 100003 / 4)
+    end)
+  end
 end)

@@ -2,6 +2,7 @@
 
 import numpy as np
 from tinygrad import Device, Tensor, TinyJit
+from verdict import agrees
 
 random = np.random.default_rng(1)
 first, second = (random.standard_normal(shape, dtype=np.float32) / 8 for shape in [(64, 48), (48, 10)])
@@ -16,7 +17,6 @@ def classify(batch: Tensor) -> Tensor:
 for _ in range(4):
     batch = random.standard_normal((32, 64), dtype=np.float32)
     powers = np.exp(np.maximum(batch @ first, 0) @ second)
-    np.testing.assert_allclose(
-        classify(Tensor(batch).realize()).numpy(), powers / powers.sum(1, keepdims=True), rtol=1e-4
-    )
-print(Device.DEFAULT, "agrees")
+    classes = classify(Tensor(batch).realize()).numpy()
+    np.testing.assert_allclose(classes, powers / powers.sum(1, keepdims=True), rtol=1e-4)
+    agrees(Device.DEFAULT, classes)

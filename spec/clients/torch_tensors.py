@@ -1,17 +1,33 @@
-"""PyTorch's stock CUDA wheel holds the tensors of a Triton kernel. Its own kernels have no PTX to run."""
+"""PyTorch's stock CUDA wheel: `triton` has it hold the tensors of Triton's kernels, and `own` tries a kernel of its own."""
 
+import sys
+
+import numpy as np
 import torch
-from triton_kernels import add
+import triton_kernels
+from verdict import agrees
 
-left, right = torch.randn(5000), torch.randn(5000)
-on_device = left.cuda(), right.pin_memory().cuda(non_blocking=True)
-out = torch.empty_like(on_device[0])
-add[(5,)](*on_device, out, 5000, 1024)
-torch.cuda.synchronize()
-assert torch.equal(out.cpu(), left + right)
-print("add agrees on", torch.cuda.get_device_name())
 
-try:
-    out.mul_(2)
-except RuntimeError as error:
-    print(str(error).splitlines()[0])
+class Tensor:
+    """Stands in for triton_device.Array, with PyTorch's allocator, copies and stream, and Triton's stock driver."""
+
+    def __init__(self, host: np.ndarray) -> None:
+        source = torch.from_numpy(host)
+        self.tensor = torch.empty_like(source.cuda())
+        self.tensor.copy_(source.pin_memory(), non_blocking=True)
+        self.dtype, self.data_ptr = self.tensor.dtype, self.tensor.data_ptr
+
+    def numpy(self) -> np.ndarray:
+        self.host = self.tensor.cpu().numpy()
+        return self.host
+
+
+if sys.argv[1] == "triton":
+    triton_kernels.Array = Tensor
+    for name in ["add", "softmax", "layer_norm", "matmul", "attention"]:
+        agrees(name, getattr(triton_kernels, "check_" + name)())
+else:
+    try:
+        torch.ones(8).cuda().mul_(2)
+    except RuntimeError as error:
+        print(str(error).splitlines()[0])

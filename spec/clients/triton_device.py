@@ -36,7 +36,7 @@ class Array:
 
 
 def time_once(launch: object, quantiles: list[float]) -> list[float]:
-    """The autotuner's benchmark. One run is enough where the clock is a deterministic model."""
+    """A `do_bench` for the autotuner. One run is enough where the clock is a deterministic model."""
     events, elapsed = [ctypes.c_void_p(), ctypes.c_void_p()], ctypes.c_float()
     for event in events:
         call("cuEventCreate", ctypes.byref(event), 0)
@@ -61,9 +61,6 @@ class Driver(CudaDriver):
         self.get_current_device = lambda: 0
         self.set_current_device = lambda device: None
         self.get_current_stream = lambda device: 0
-
-    def get_benchmarker(self) -> object:
-        return time_once
 
 
 def activate() -> None:

@@ -5,9 +5,11 @@
 import sys
 
 import numpy as np
+import nvtx
 import triton
 import triton.language as tl
-from triton_device import Array, activate
+from triton_device import Array, activate, time_once
+from verdict import agrees
 
 random = np.random.default_rng(1)
 
@@ -27,10 +29,11 @@ def add(left, right, out, count, TILE: tl.constexpr):
     tl.store(out + at, tl.load(left + at, at < count) + tl.load(right + at, at < count), at < count)
 
 
-def check_add() -> None:
+def check_add() -> np.ndarray:
     left, right, out = normal(5000), normal(5000), Array(normal(5000))
     add[(5,)](Array(left), Array(right), out, 5000, 1024)
     np.testing.assert_array_equal(out.numpy(), left + right)
+    return out.host
 
 
 @triton.jit
@@ -42,10 +45,11 @@ def softmax(rows, out, width, TILE: tl.constexpr):
     tl.store(out + at, powers / tl.sum(powers, 0), column < width)
 
 
-def check_softmax() -> None:
+def check_softmax() -> np.ndarray:
     rows, out = normal(37, 781), Array(normal(37, 781))
     softmax[(37,)](Array(rows), out, 781, 1024)
     np.testing.assert_allclose(out.numpy(), softmax_of(rows), rtol=1e-5)
+    return out.host
 
 
 @triton.jit
@@ -58,12 +62,13 @@ def layer_norm(rows, weights, out, width, TILE: tl.constexpr):
     tl.store(out + at, centred * scale * tl.load(weights + column, inside), inside)
 
 
-def check_layer_norm() -> None:
+def check_layer_norm() -> np.ndarray:
     rows, weights, out = normal(19, 600, dtype=np.float16), normal(600), Array(normal(19, 600))
     layer_norm[(19,)](Array(rows), Array(weights), out, 600, 1024)
     wide = rows.astype(np.float64)
     expected = (wide - wide.mean(1, keepdims=True)) / np.sqrt(wide.var(1, keepdims=True) + 1e-5) * weights
     np.testing.assert_allclose(out.numpy(), expected, atol=1e-4)
+    return out.host
 
 
 TILINGS = [(32, 32, 2, 2), (64, 64, 4, 3), (128, 64, 4, 4), (128, 128, 8, 3)]
@@ -72,6 +77,7 @@ TILINGS = [(32, 32, 2, 2), (64, 64, 4, 3), (128, 64, 4, 4), (128, 128, 8, 3)]
 @triton.autotune(
     [triton.Config({"ROWS": m, "COLUMNS": n}, num_warps=warps, num_stages=stages) for m, n, warps, stages in TILINGS],
     key=["size"],
+    do_bench=time_once,
 )
 @triton.jit
 def matmul(left, right, out, size, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
@@ -84,15 +90,26 @@ def matmul(left, right, out, size, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
     tl.store(out + row * size + column, total)
 
 
-def check_matmul() -> None:
-    """Checks the autotuner's winner, and then each variant."""
-    left, right = normal(256, 256, dtype=np.float16), normal(256, 256, dtype=np.float16)
-    for launcher, options in [(matmul, {})] + [(matmul.fn, config.all_kwargs()) for config in matmul.configs]:
-        out = Array(normal(256, 256))
-        launcher[lambda tile: (256 // tile["ROWS"], 256 // tile["COLUMNS"])](
-            Array(left), Array(right), out, 256, **options
-        )
-        np.testing.assert_allclose(out.numpy(), left.astype(np.float64) @ right.astype(np.float64), atol=1e-3)
+def multiply(launcher: object, **options: int) -> np.ndarray:
+    left, right, out = normal(256, 256, dtype=np.float16), normal(256, 256, dtype=np.float16), Array(normal(256, 256))
+    launcher[lambda tile: (256 // tile["ROWS"], 256 // tile["COLUMNS"])](Array(left), Array(right), out, 256, **options)
+    np.testing.assert_allclose(out.numpy(), left.astype(np.float64) @ right.astype(np.float64), atol=1e-3)
+    return out.host
+
+
+def check_matmul() -> np.ndarray:
+    """Checks the autotuner's winner, and then each variant. A probe may change who wins, so those are the result."""
+    multiply(matmul)
+    return np.stack([multiply(matmul.fn, **config.all_kwargs()) for config in matmul.configs])
+
+
+def check_winner() -> np.ndarray:
+    """The first call tunes, outside the range."""
+    multiply(matmul)
+    with nvtx.annotate("winner"):
+        product = multiply(matmul)
+    print("the winner has", matmul.best_config.kwargs["ROWS"], "x", matmul.best_config.kwargs["COLUMNS"], "tiles")
+    return product
 
 
 @triton.jit
@@ -113,12 +130,13 @@ def attention(queries, keys, values, out, length, scale, WIDTH: tl.constexpr, TI
     tl.store(out + head + row[:, None] * WIDTH, total / mass[:, None])
 
 
-def check_attention() -> None:
+def check_attention() -> np.ndarray:
     inputs, out = [normal(2, 256, 64, dtype=np.float16) for _ in range(3)], Array(normal(2, 256, 64))
     attention[(4, 2)](*map(Array, inputs), out, 256, 0.125, 64, 64)
     queries, keys, values = (array.astype(np.float64) for array in inputs)
     scores = np.where(np.tri(256, dtype=bool), queries @ keys.transpose(0, 2, 1) * 0.125, -np.inf)
     np.testing.assert_allclose(out.numpy(), softmax_of(scores) @ values, atol=2e-3)
+    return out.host
 
 
 @triton.jit
@@ -127,17 +145,17 @@ def double_tiles(source, out, TILE: tl.constexpr):
     out.store(corner, source.load(corner) * 2)
 
 
-def check_tensor_maps() -> None:
+def check_tensor_maps() -> np.ndarray:
     from triton.tools.tensor_descriptor import TensorDescriptor
 
     matrix, out = normal(100, 72), Array(normal(100, 72))
     maps = [TensorDescriptor(array, [100, 72], [72, 1], [32, 32]) for array in (Array(matrix), out)]
     double_tiles[(4, 3)](*maps, 32)
     np.testing.assert_array_equal(out.numpy(), matrix * 2)
+    return out.host
 
 
 if __name__ == "__main__":
     activate()
     for name in sys.argv[1:]:
-        globals()["check_" + name]()
-        print(name, "agrees")
+        agrees(name, globals()["check_" + name]())
