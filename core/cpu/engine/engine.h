@@ -147,6 +147,11 @@ struct engine_unit {
 struct engine_module *engine_module_load(const struct engine_device *device, const struct engine_unit *units,
                                          size_t unit_count, struct engine_owner owner, struct error *err);
 
+/* Loads the same code again, for another context. It shares the managed variables, which last as long as
+ * any of the siblings does. */
+struct engine_module *engine_module_load_sibling(const struct engine_module *sibling,
+                                                 struct engine_owner owner, struct error *err);
+
 /* None of its kernels may be running. */
 void engine_module_unload(struct engine_module *module);
 

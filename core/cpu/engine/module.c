@@ -175,8 +175,35 @@ static bool load_unit(struct engine_module *module, uint32_t unit, struct error 
     return true;
 }
 
-struct engine_module *engine_module_load(const struct engine_device *device, const struct engine_unit *units,
-                                         size_t unit_count, struct engine_owner owner, struct error *err)
+static bool is_managed(uint64_t address)
+{
+    struct engine_allocation variable;
+    return engine_find(address, &variable) && variable.kind == ENGINE_MEMORY_MANAGED;
+}
+
+static bool share_managed_variables(struct engine_module *module, const struct engine_module *sibling)
+{
+    module->siblings = sibling ? sibling->siblings : calloc(1, sizeof *module->siblings);
+    if (!module->siblings)
+        return false;
+    ++*module->siblings;
+    for (uint32_t unit = 0; sibling && unit < module->unit_count; unit++) {
+        const struct ptx_module *ptx = module->units[unit].ptx;
+        for (uint32_t i = 0; i < ptx->variable_count; i++) {
+            const uint64_t *known = table_get_id(&sibling->addresses, (uintptr_t)ptx->variables[i]);
+            if (!known || !ptx->variables[i]->managed)
+                continue;
+            uint64_t *address = arena_copy(&module->arena, known, sizeof *known);
+            if (!address || !table_put_id(&module->addresses, (uintptr_t)ptx->variables[i], address))
+                return false;
+        }
+    }
+    return true;
+}
+
+static struct engine_module *load(const struct engine_device *device, const struct engine_unit *units,
+                                  size_t unit_count, const struct engine_module *sibling,
+                                  struct engine_owner owner, struct error *err)
 {
     static uint32_t last_serial;
     struct engine_module *module = space_start() ? calloc(1, sizeof *module) : NULL;
@@ -191,7 +218,7 @@ struct engine_module *engine_module_load(const struct engine_device *device, con
 
     pthread_mutex_lock(&parsing);
     module->serial = ++last_serial;
-    bool loaded = true;
+    bool loaded = share_managed_variables(module, sibling) || error_set(err, "out of memory");
     for (uint32_t unit = 0; loaded && unit < unit_count; unit++)
         loaded = load_unit(module, unit, err);
     pthread_mutex_unlock(&parsing);
@@ -204,14 +231,34 @@ struct engine_module *engine_module_load(const struct engine_device *device, con
     return NULL;
 }
 
+struct engine_module *engine_module_load(const struct engine_device *device, const struct engine_unit *units,
+                                         size_t unit_count, struct engine_owner owner, struct error *err)
+{
+    return load(device, units, unit_count, NULL, owner, err);
+}
+
+struct engine_module *engine_module_load_sibling(const struct engine_module *sibling,
+                                                 struct engine_owner owner, struct error *err)
+{
+    return load(&sibling->device, sibling->units, sibling->unit_count, sibling, owner, err);
+}
+
 void engine_module_unload(struct engine_module *module)
 {
     if (!module)
         return;
     for (size_t i = 0; i < engine_module_kernel_count(module); i++)
         program_free(engine_module_kernel_at(module, i)->program);
-    TABLE_EACH (slot, &module->addresses)
-        engine_free(*(const uint64_t *)slot->value);
+    pthread_mutex_lock(&parsing);
+    bool last = module->siblings && --*module->siblings == 0;
+    pthread_mutex_unlock(&parsing);
+    TABLE_EACH (slot, &module->addresses) {
+        uint64_t address = *(const uint64_t *)slot->value;
+        if (last || !is_managed(address))
+            engine_free(address);
+    }
+    if (last)
+        free(module->siblings);
     table_free(&module->addresses);
     table_free(&module->kernels_by_name);
     buffer_free(&module->kernels);

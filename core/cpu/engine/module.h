@@ -21,6 +21,7 @@ struct engine_module {
     struct buffer kernels;
     struct table kernels_by_name;
     struct table addresses; /* of variables, by their declaration */
+    uint32_t *siblings;     /* how many modules have these managed variables; the last frees them and this */
     struct arena arena;
     uint32_t constant_bytes;
 };
