@@ -1,6 +1,8 @@
 #include "hook/allocations.h"
 
+#include "hook/memory_kind.h"
 #include "hook/recorder.h"
+#include "hook/session.h"
 #include "splice/spliced.h"
 
 #include <pthread.h>
@@ -32,6 +34,7 @@ static struct allocation *overlapping(uint64_t base, uint64_t bytes)
 
 static void drop(struct allocation *allocation)
 {
+    allocation->frame.time_ns = session_now_ns();
     recorder_append(FRAME_RELEASE, &allocation->frame, sizeof allocation->frame, NULL, 0);
     tdelete(allocation, &tree, compare);
     free(allocation);
@@ -39,7 +42,14 @@ static void drop(struct allocation *allocation)
 
 void allocations_add(uint64_t base, uint64_t bytes, const char *name)
 {
-    struct allocation fresh = {{base, bytes, name ? recorder_text(text_of(name)) : 0, 0}, NULL, 1};
+    struct memory_home home = memory_home_of(base);
+    struct allocation fresh = {.frame = {.base = base,
+                                         .bytes = bytes,
+                                         .name = name ? recorder_text(text_of(name)) : 0,
+                                         .kind = home.kind,
+                                         .time_ns = session_now_ns(),
+                                         .device = home.device},
+                               .users = 1};
     if (bytes == 0)
         return;
     driver.cuCtxGetCurrent(&fresh.context);

@@ -182,6 +182,9 @@ struct frame_allocation {
     uint64_t bytes;
     uint32_t name; /* a text, for a module's variable */
     uint32_t kind; /* enum memory_kind */
+    int64_t time_ns;
+    int32_t device; /* or -1 for the host's memory */
+    uint32_t unused;
 };
 
 /* Followed by the kernel's packed arguments. It gets a FRAME_RESULT if it is probed or `untimed` is 0, unless
