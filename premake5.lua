@@ -85,7 +85,7 @@ local function cpu_library(name, soname)
 end
 
 cpu_library("driver", "libcuda.so.1")
-links { "engine", "image", "ptx", "base", "elf", "zstd", "lz4", "m", "dl" }
+links { "engine", "image", "ptx", "base", "iberty", "elf", "zstd", "lz4", "m", "dl" }
 
 cpu_library("runtime", "libcudart.so.13")
 links { "base", "dl" }
@@ -121,7 +121,7 @@ shared_library(
   { "spec/cpu/engine/shim.c" },
   "spec/cpu/engine/shim.map"
 )
-links { "engine", "ptx", "base", "m" }
+links { "engine", "ptx", "base", "iberty", "m" }
 
 component("describe_image", "ConsoleApp", build .. "/spec", { "spec/image/describe.c" })
 links { "image", "base", "elf", "zstd", "lz4" }
