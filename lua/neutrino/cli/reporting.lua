@@ -26,7 +26,7 @@ local function check_coverage(run, strict)
       missing == 0 and run.complete and #run.notices == 0,
       "--strict: every chosen launch must be probed, with nothing dropped or lost"
     )
-  elseif chosen == 0 and #run.rows > 0 and #scripts.probes > 0 then
+  elseif chosen == 0 and #run.rows > 0 and run.setup.has_probes then
     run:notice("no launch was chosen for probing; see -k, --exclude, --launch and --range", false)
   end
 end

@@ -10,6 +10,7 @@ local scripts = require "neutrino.scripts"
 ---@field kernels string[] Each -k.
 ---@field excluded string[]
 ---@field maps string[]? Their signatures.
+---@field has_probes boolean
 ---@field folder string Where the command was started.
 ---@field command string[]
 ---@field device { kind: "cpu"|"gpu", name: string }
@@ -50,7 +51,7 @@ function setup.load_scripts(names, options)
   end
   scripts.start(made)
   scripts.compiler:check()
-  made.sources, made.maps = {}, {}
+  made.sources, made.maps, made.has_probes = {}, {}, #scripts.probes > 0
   for index, script in ipairs(scripts.loaded) do
     made.sources[index] = script.source
   end

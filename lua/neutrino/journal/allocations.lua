@@ -1,41 +1,94 @@
 --- Which memory a process had allocated at each of its launches.
---- It keeps the allocations of one moment, and reaches another by replaying or undoing the events between.
+--- It keeps the allocations of one moment, and reaches another by replaying or undoing the events between, or from the
+--- nearest snapshot.
 
 ---@class nt.Allocation
+---@field id integer As in `run:allocations()`.
 ---@field base integer
 ---@field bytes integer
 ---@field name string? Of a module's variable.
 ---@field arg integer? The first of the launch's arguments that points into it, from 1.
 
+--- A moment is a number of events, which are counted through all the processes that share an index.
 ---@class nt.Allocations
----@field events { allocation: nt.Allocation, adds: boolean }[]
----@field count integer Of events so far, with those that have been forgotten.
+---@field events nt.Store|nt.Shelf
+---@field saved nt.Store?
+---@field first integer The earliest moment that can be reached.
+---@field last integer
+---@field open table<number, integer> The events that made those of the last moment, by address.
+---@field open_count integer
+---@field snapshots { moment: integer, first: integer, count: integer }[]
 ---@field applied integer
----@field forgotten integer
----@field live nt.Allocation[] By address, after `applied` events.
+---@field live { id: integer, base: number, bytes: number, name: integer }[] By address, at the moment `applied`.
 local Allocations = {}
 Allocations.__index = Allocations
 
+--- Snapshots are also as far apart as they are large, so together they are no larger than the events.
+local SNAPSHOT_SPACING = 128
+
+---@param index nt.Index
 ---@return nt.Allocations
-function Allocations.new()
-  return setmetatable({ events = {}, count = 0, applied = 0, forgotten = 0, live = {} }, Allocations)
+function Allocations.new(index)
+  local now = index.events.count
+  return setmetatable({
+    events = index.events,
+    saved = index.is_whole and index.snapshots or nil,
+    first = now,
+    last = now,
+    applied = now,
+    open = {},
+    open_count = 0,
+    snapshots = { { moment = now, first = 1, count = 0 } },
+    live = {},
+  }, Allocations)
 end
 
----@param allocation nt.Allocation
----@param adds boolean
-function Allocations:note(allocation, adds)
-  self.count = self.count + 1
-  self.events[self.count] = { allocation = allocation, adds = adds }
+function Allocations:note_event()
+  self.last = self.events.count
+  local latest = self.snapshots[#self.snapshots]
+  if not self.saved or self.last - latest.moment < math.max(SNAPSHOT_SPACING, latest.count) then return end
+  table.insert(self.snapshots, { moment = self.last, first = self.saved.count + 1, count = self.open_count })
+  for _, id in pairs(self.open) do
+    self.saved:push().event = id
+  end
 end
 
---- The position of the last live allocation that starts at or below `address`, or 0.
----@param address number
+---@param frame any A `struct frame_allocation`.
+function Allocations:release(frame)
+  local base = tonumber(frame.base) --[[@as number]]
+  local id = self.open[base]
+  if not id then return end
+  self.open[base], self.open_count = nil, self.open_count - 1
+  local made = self.events:edit(id)
+  local bytes, name = tonumber(frame.bytes), frame.name
+  if made then
+    made.freed, made.end_ns, bytes, name = true, tonumber(frame.time_ns), made.bytes, made.name
+  end
+  local event = self.events:push()
+  event.id, event.base, event.bytes, event.name = id, base, bytes, name
+  self:note_event()
+end
+
+---@param frame any A `struct frame_allocation`.
+function Allocations:add(frame)
+  self:release(frame)
+  local event, base = self.events:push(), tonumber(frame.base) --[[@as number]]
+  event.id, event.base, event.bytes, event.name = self.events.count, base, tonumber(frame.bytes), frame.name
+  event.kind, event.device, event.start_ns = frame.kind, frame.device, tonumber(frame.time_ns)
+  self.open[base], self.open_count = event.id, self.open_count + 1
+  self:note_event()
+end
+
+--- The position of the last item whose `key` is at most `value`, or 0.
+---@param items table[]
+---@param key string
+---@param value number
 ---@return integer
-function Allocations:position(address)
-  local low, high = 0, #self.live
+local function position_in(items, key, value)
+  local low, high = 0, #items
   while low < high do
     local middle = math.ceil((low + high) / 2)
-    if self.live[middle].base <= address then
+    if items[middle][key] <= value then
       low = middle
     else
       high = middle - 1
@@ -44,39 +97,57 @@ function Allocations:position(address)
   return low
 end
 
+---@param event any
+---@return table
+local function copy_of(event) return { id = event.id, base = event.base, bytes = event.bytes, name = event.name } end
+
+---@param snapshot { moment: integer, first: integer, count: integer }
+function Allocations:restore(snapshot)
+  local live = {}
+  for position = 1, snapshot.count do
+    live[position] = copy_of(self.events:get(self.saved:get(snapshot.first + position - 1).event))
+  end
+  table.sort(live, function(a, b) return a.base < b.base end)
+  self.live, self.applied = live, snapshot.moment
+end
+
 ---@param moment integer
 function Allocations:seek(moment)
+  local nearest = self.saved and self.snapshots[position_in(self.snapshots, "moment", moment)]
+  if nearest and nearest.count + moment - nearest.moment < math.abs(moment - self.applied) then self:restore(nearest) end
   while self.applied ~= moment do
     local forward = self.applied < moment
-    local event = self.events[forward and self.applied + 1 or self.applied]
-    local position = self:position(event.allocation.base)
-    if event.adds == forward then
-      table.insert(self.live, position + 1, event.allocation)
-    elseif position > 0 then
+    local number = forward and self.applied + 1 or self.applied
+    local event = self.events:get(number)
+    local position = position_in(self.live, "base", event.base)
+    if (event.id == number) == forward then
+      table.insert(self.live, position + 1, copy_of(event))
+    else
       table.remove(self.live, position)
     end
     self.applied = self.applied + (forward and 1 or -1)
   end
 end
 
---- The allocation that held `address` after `moment` events.
+--- The allocation that held `address` at `moment`.
 ---@param address number
 ---@param moment integer
----@return nt.Allocation?
+---@return { id: integer, base: number, bytes: number, name: integer }?
 function Allocations:find(address, moment)
-  self:seek(math.max(moment, self.forgotten))
-  local allocation = self.live[self:position(address)]
+  moment = math.max(moment, self.first)
+  if moment ~= self.applied then self:seek(moment) end
+  local allocation = self.live[position_in(self.live, "base", address)]
   return allocation and address < allocation.base + allocation.bytes and allocation or nil
 end
 
---- Gives up the means to return to before `moment`.
+--- Inside the program, gives up the means to return to before `moment`.
 ---@param moment integer
 function Allocations:forget_before(moment)
   self:seek(math.max(moment, self.applied))
-  for index = self.forgotten + 1, moment do
-    self.events[index] = nil
+  for number = self.first + 1, moment do
+    self.events.items[number] = nil
   end
-  self.forgotten = math.max(self.forgotten, moment)
+  self.first = math.max(self.first, moment)
 end
 
 return Allocations

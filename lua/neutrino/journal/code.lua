@@ -10,6 +10,7 @@ local site = require "neutrino.site"
 ---@field instructions integer
 ---@field registers integer
 ---@field spill_bytes integer
+---@field local_bytes integer
 ---@field shared_bytes integer
 ---@field params { offset: integer, size: integer, kind: integer }[]
 ---@field spliced string? A `struct spliced`, without its PTX.
@@ -19,11 +20,12 @@ local site = require "neutrino.site"
 local Code = {}
 Code.__index = Code
 
----@param frame any A `struct frame_kernel`, with its parameters after it.
+---@param frame any A `struct frame_kernel`.
+---@param packed_params string
 ---@param symbol string
 ---@return nt.KernelCode
-function Code.new(frame, symbol)
-  local params, listed = {}, ffi.cast("const struct frame_param *", frame + 1)
+function Code.new(frame, packed_params, symbol)
+  local params, listed = {}, ffi.cast("const struct frame_param *", packed_params)
   for index = 1, frame.param_count do
     local param = listed[index - 1]
     params[index] = { offset = param.offset, size = param.size, kind = param.kind }
@@ -35,6 +37,7 @@ function Code.new(frame, symbol)
     instructions = frame.instructions,
     registers = frame.registers,
     spill_bytes = frame.spill_bytes,
+    local_bytes = frame.local_bytes,
     shared_bytes = frame.shared_bytes,
     params = params,
   }, Code)

@@ -2,6 +2,7 @@
 local buffer = require "string.buffer"
 local ffi = require "ffi"
 local mistake = require "neutrino.mistake"
+local operations = require "neutrino.journal.operations"
 local scripts = require "neutrino.scripts"
 
 --- Has both x, y and z, and 1, 2 and 3.
@@ -15,14 +16,23 @@ local scripts = require "neutrino.scripts"
 ---@field shared integer Dynamic shared memory, in bytes.
 ---@field args any[] Numbers, or the bytes of a struct as a string.
 ---@field blocks_per_sm integer Of the unprobed kernel.
----@field device integer
----@field stream integer
+---@field cluster nt.Extent?
+---@field cooperative boolean
+---@field programmatic boolean It may start before the kernel ahead of it has ended.
+---@field device integer The process's ordinal.
+---@field gpu integer As in `run:devices()`.
+---@field context integer
+---@field stream integer From 1 in the process; 0 is a context's legacy default stream.
+---@field graph integer?
+---@field node integer?
+---@field call nt.Call? Nil before it is launched.
 ---@field range string? The innermost NVTX range.
 ---@field host string
 ---@field pid integer
 ---@field rank integer?
 ---@field start_ns integer? Since the run began.
 ---@field end_ns integer?
+---@field untimed string? Why it has no times.
 ---@field probed boolean A `launch` callback may clear it.
 ---@field label string? A `launch` callback may set it.
 ---@field result any What this script's `result` callback returned.
@@ -31,73 +41,86 @@ local scripts = require "neutrino.scripts"
 ---@field number integer In the journal; 0 before it is launched.
 ---@field bytes string Its frame.
 ---@field choices table? What `launch` callbacks have set.
----@field found table<nt.Allocation, nt.Allocation>
+---@field found table<integer, nt.Allocation>
 local Launch = {}
+
+local FRAME, FRAME_SIZE = ffi.typeof "const struct frame_launch *", ffi.sizeof "struct frame_launch"
 
 ---@param launch nt.Launch
 ---@return any
-local function frame_of(launch) return ffi.cast("const struct frame_launch *", launch.bytes) end
+local function frame_of(launch) return ffi.cast(FRAME, launch.bytes) end
 
 ---@param launch nt.Launch
 ---@return string
-local function packed_arguments(launch) return launch.bytes:sub(ffi.sizeof "struct frame_launch" + 1) end
+local function packed_arguments(launch) return launch.bytes:sub(FRAME_SIZE + 1) end
 
 ---@param sizes any
 ---@return nt.Extent
 local function extent(sizes) return { sizes[0], sizes[1], sizes[2], x = sizes[0], y = sizes[1], z = sizes[2] } end
 
----@param member string
----@return fun(launch: nt.Launch): integer?
-local function time(member)
-  return function(launch)
-    local result = launch.process:result(launch.number)
-    return result and result.timed ~= 0 and tonumber(result[member]) or nil
-  end
+---@param launch nt.Launch
+---@return integer?, integer?
+local function times(launch)
+  local result = launch.process:result(launch.number)
+  if result then return operations.times(result.span) end
 end
 
 ---@param launch nt.Launch
 ---@param address any
 ---@return nt.Allocation?
 local function allocation(launch, address)
-  local process = launch.process
-  if not tonumber(address) then mistake.raise("launch:allocation needs an address, got %s", mistake.show(address)) end
+  local process, number = launch.process, tonumber(address)
+  if not number then return mistake.raise("launch:allocation needs an address, got %s", mistake.show(address)) end
   if launch.number == 0 then process:catch_up "launches" end
-  local held = process.allocations:find(
-    tonumber(address) --[[@as number]],
-    process.moments[launch.number] or process.allocations.count
-  )
-  if held and not launch.found[held] then
-    local arg = launch.kernel.code:argument_into(packed_arguments(launch), held.base, held.bytes)
-    launch.found[held] = { base = held.base, bytes = held.bytes, name = held.name, arg = arg }
-  end
-  return held and launch.found[held]
+  local entry = process:entry(launch.number)
+  local held = process.allocations:find(number, entry and entry.moment or process.allocations.last)
+  if not held then return nil end
+  local found = launch.found
+  found[held.id] = found[held.id]
+    or {
+      id = held.id,
+      base = held.base,
+      bytes = held.bytes,
+      name = process.texts[held.name],
+      arg = launch.kernel.code:argument_into(packed_arguments(launch), held.base, held.bytes),
+    }
+  return found[held.id]
 end
 
---- Kept once read.
+---@param launch nt.Launch
+---@param number integer
+---@return string?
+local function text_of(launch, number)
+  if launch.number == 0 then launch.process:catch_up "launches" end
+  return launch.process.texts[number]
+end
+
+--- Kept once read, as each is a table.
 ---@type table<string, fun(launch: nt.Launch): any>
-local STEADY = {
+local KEPT = {
   grid = function(launch) return extent(frame_of(launch).grid) end,
   block = function(launch) return extent(frame_of(launch).block) end,
+  cluster = function(launch) return frame_of(launch).cluster[0] ~= 0 and extent(frame_of(launch).cluster) or nil end,
   args = function(launch) return launch.kernel.code:arguments(packed_arguments(launch)) end,
+  call = function(launch) return launch.number ~= 0 and operations.call(launch.process, frame_of(launch).call) or nil end,
   found = function() return {} end,
-  allocation = function() return allocation end,
-  start_ns = time "start_ns",
-  end_ns = time "end_ns",
-  range = function(launch)
-    if launch.number == 0 then launch.process:catch_up "launches" end
-    return launch.process.texts[frame_of(launch).range]
-  end,
-  choices = function() return nil end,
 }
-for _, name in ipairs { "nth", "shared", "device", "stream", "blocks_per_sm" } do
-  STEADY[name] = function(launch) return tonumber(frame_of(launch)[name]) end
-end
-for _, name in ipairs { "host", "pid", "rank" } do
-  STEADY[name] = function(launch) return launch.process[name] end
-end
 
 ---@type table<string, fun(launch: nt.Launch): any>
-local CHANGING = {
+local READ = {
+  choices = function() return nil end,
+  allocation = function() return allocation end,
+  start_ns = function(launch) return (times(launch)) end,
+  end_ns = function(launch)
+    local _, end_ns = times(launch)
+    return end_ns
+  end,
+  untimed = function(launch)
+    return launch.number ~= 0 and Launch.why_untimed(launch.process, frame_of(launch), launch.process:result(launch.number))
+      or nil
+  end,
+  range = function(launch) return text_of(launch, frame_of(launch).range) end,
+  gpu = function(launch) return operations.gpu(launch.process, frame_of(launch).place.device) end,
   probed = function(launch)
     if launch.choices then return launch.choices.probed end
     return frame_of(launch).probed ~= 0
@@ -106,20 +129,52 @@ local CHANGING = {
     return launch.choices and launch.choices.label or launch.process.texts[frame_of(launch).label]
   end,
   result = function(launch)
-    local returned = launch.process.returned[launch.number]
-    local encoded = returned and scripts.current and returned[scripts.current.index]
+    local encoded = scripts.current and launch.process:returned(launch.number, scripts.current.index)
     return encoded and buffer.decode(encoded)
   end,
 }
+for _, name in ipairs { "nth", "shared", "blocks_per_sm" } do
+  READ[name] = function(launch) return tonumber(frame_of(launch)[name]) end
+end
+for _, name in ipairs { "device", "context", "stream" } do
+  READ[name] = function(launch) return frame_of(launch).place[name] end
+end
+for _, name in ipairs { "graph", "node" } do
+  READ[name] = function(launch)
+    local number = frame_of(launch).place[name]
+    return number ~= 0 and number or nil
+  end
+end
+for _, name in ipairs { "cooperative", "programmatic" } do
+  READ[name] = function(launch) return frame_of(launch)[name] ~= 0 end
+end
+for _, name in ipairs { "host", "pid", "rank" } do
+  READ[name] = function(launch) return launch.process[name] end
+end
 
-local FIELDS = "kernel, nth, grid, block, shared, args, blocks_per_sm, device, stream, range, host, pid, rank, "
-  .. "start_ns, end_ns, probed, label, result and :allocation"
+Launch.FIELDS = "kernel nth grid block cluster shared args blocks_per_sm cooperative programmatic device gpu context "
+  .. "stream graph node call range host pid rank start_ns end_ns untimed probed label result"
 
 function Launch.__index(launch, key)
-  if CHANGING[key] then return CHANGING[key](launch) end
-  if not STEADY[key] then mistake.raise("a launch has no field %s; it has %s", mistake.show(key), FIELDS) end
-  rawset(launch, key, STEADY[key](launch))
+  local read = READ[key]
+  if read then return read(launch) end
+  if not KEPT[key] then
+    mistake.raise("a launch has no field %s; it has %s and :allocation", mistake.show(key), (Launch.FIELDS:gsub(" ", ", ")))
+  end
+  rawset(launch, key, KEPT[key](launch))
   return rawget(launch, key)
+end
+
+--- Nil if it was timed.
+---@param process nt.Process
+---@param frame any A `struct frame_launch`.
+---@param result any Its `struct frame_result`, if it has one.
+---@return string?
+function Launch.why_untimed(process, frame, result)
+  if result and result.span.timed ~= 0 then return nil end
+  return process.texts[frame.untimed]
+    or result and (process.texts[result.span.untimed] or process.texts[result.lost] or "its events could not be read")
+    or "the process died before its times were saved"
 end
 
 function Launch.__newindex(launch, key, value)
@@ -155,7 +210,7 @@ end
 ---@param kernel nt.Kernel
 ---@return nt.Launch
 function Launch.recorded(process, number, kernel)
-  return setmetatable({ process = process, number = number, bytes = process.launches[number], kernel = kernel }, Launch)
+  return setmetatable({ process = process, number = number, bytes = process:launch_bytes(number), kernel = kernel }, Launch)
 end
 
 --- One that is about to be made.

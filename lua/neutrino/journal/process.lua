@@ -2,88 +2,120 @@
 --- program, callbacks see launches and maps through this same reader.
 local Allocations = require "neutrino.journal.allocations"
 local Code = require "neutrino.journal.code"
+local File = require "neutrino.journal.file"
 local core = require "neutrino.core"
+local device = require "neutrino.journal.device"
 local ffi = require "ffi"
+local indexes = require "neutrino.journal.index"
 
 local C = core.C
 
---- Launches are many, so each is kept as the bytes of its frames, in arrays by its number.
+--- Later texts, such as ranges named for each frame of a video, are read from the file when asked for.
+local TEXTS_IN_MEMORY = 20000
+
+--- Launches are many, so their frames stay in the files, and the index says where.
 ---@class nt.Process
 ---@field path string
----@field readers table<string, any>
+---@field files { launches: nt.JournalFile, results: nt.JournalFile, returned: nt.JournalFile }
+---@field index nt.Index
 ---@field known_code table<string, nt.KernelCode> By id, shared between processes.
----@field keeps fun(frame: any): boolean
+---@field keeps (fun(frame: any): boolean)?
+---@field number integer From 1, in a report.
 ---@field host string
 ---@field pid integer
 ---@field rank integer?
 ---@field ended boolean
 ---@field texts string[]
----@field devices table<integer, { name: string, sm: integer, multiprocessors: integer }>
+---@field text_count integer
+---@field threads table<integer, string> Their names, by id.
+---@field devices table<integer, nt.Device> By ordinal.
 ---@field code nt.KernelCode[]
 ---@field allocations nt.Allocations
 ---@field notices table<string, boolean> Whether each fails the run.
 ---@field launch_count integer
----@field launches table<integer, string>
----@field moments table<integer, integer> How many allocation events came before each.
----@field results table<integer, string>
----@field stored table<integer, integer[]> Four numbers a part: map, offset, count and dropped.
----@field returned table<integer, table<integer, string>> By script.
+---@field launches_before integer Other processes', in the index.
+---@field operation_counts table<integer, integer> Of the frames that are left in the files, by type.
 local Process = {}
 Process.__index = Process
 
+---@param process nt.Process
+---@return string[]
+local function new_texts(process)
+  local before = process.index.texts.count - TEXTS_IN_MEMORY
+  return setmetatable({}, {
+    __index = function(_, number)
+      if number < 1 or number > process.text_count then return nil end
+      local place = process.index.texts:get(before + number)
+      return process.files.launches:string(place.offset, place.bytes)
+    end,
+  })
+end
+
 ---@param path string The files', less their extension.
 ---@param known_code table<string, nt.KernelCode>
----@param keeps (fun(frame: any): boolean)? Which launches to keep; by default all.
+---@param keeps (fun(frame: any): boolean)? Inside the program, which launches to keep until `forget`.
+---@param index nt.Index? In a report, the run's.
 ---@return nt.Process
-function Process.open(path, known_code, keeps)
-  local process = setmetatable(
-    { path = path, readers = {}, known_code = known_code, keeps = keeps or function() return true end },
-    Process
-  )
-  process.host, process.pid, process.ended, process.launch_count, process.allocations =
-    "", 0, false, 0, Allocations.new()
-  for name in ("texts devices code notices launches moments results stored returned"):gmatch "%S+" do
-    process[name] = {}
-  end
+function Process.open(path, known_code, keeps, index)
+  index = index or indexes.new(false)
+  local process = setmetatable({ path = path, known_code = known_code, keeps = keeps, index = index }, Process)
+  local results = File.new(path .. ".results")
+  process.files = { launches = File.new(path .. ".launches"), results = results, returned = results }
+  process.number, process.host, process.pid, process.ended = 0, "", 0, false
+  process.launch_count, process.launches_before, process.text_count = 0, index.launches.count, 0
+  process.texts, process.allocations = new_texts(process), Allocations.new(index)
+  process.threads, process.devices, process.code, process.notices, process.operation_counts = {}, {}, {}, {}, {}
+  process.results = setmetatable({}, { __index = function(_, number) return process:result(number) end })
   return process
 end
 
---- A run may have more processes than a process may have open files, so they are opened again as needed.
----@param extension string
+--- A launch's entry in the index, or nil if there is none.
+---@param number integer
+---@param will_change boolean?
 ---@return any
-function Process:reader(extension)
-  self.readers[extension] = self.readers[extension]
-    or ffi.gc(core.must(core.call.journal_open, self.path .. "." .. extension), core.call.journal_reader_close)
-  return self.readers[extension]
+function Process:entry(number, will_change)
+  if number < 1 or number > self.launch_count then return nil end
+  local launches = self.index.launches
+  if will_change then return launches:edit(self.launches_before + number) end
+  return launches:get(self.launches_before + number)
 end
 
-function Process:close()
-  for extension, reader in pairs(self.readers) do
-    core.call.journal_reader_close(ffi.gc(reader, nil))
-    self.readers[extension] = nil
+--- Notes a frame's tail as part of a launch.
+---@param process nt.Process
+---@param number any
+---@param owner integer
+---@param frame any
+---@return any part
+local function add_part(process, number, owner, frame)
+  local entry, parts = process:entry(tonumber(number) --[[@as integer]], true), process.index.parts
+  if not entry then return nil end
+  if entry.last_part == 0 then
+    entry.first_part = parts.count + 1
+  else
+    parts:edit(entry.last_part).next = parts.count + 1
   end
+  local part = parts:push()
+  entry.last_part, part.owner = parts.count, owner
+  part.offset, part.bytes = tonumber(frame.offset) + frame.head_size, frame.size - frame.head_size
+  return part
 end
 
----@param what string
-function Process:damaged(what) error(("%s: the journal is damaged: %s"):format(self.path, what), 0) end
+---@param frame any
+---@return string
+local function tail_of(frame) return ffi.string(frame.bytes + frame.head_size, frame.size - frame.head_size) end
 
---- `tail` gives the bytes after the frame's struct.
----@alias nt.FrameTaker fun(process: nt.Process, head: any, frame: any, tail: fun(): string)
----@alias nt.FrameHandler { pointer: ffi.ctype*, size: integer, take: nt.FrameTaker }
+---@alias nt.FrameTaker fun(process: nt.Process, head: any, frame: any, offset: integer, file: nt.JournalFile)
 
 --- By frame type.
----@type table<integer, nt.FrameHandler>
+---@type table<integer, { head: any, size: integer, take: nt.FrameTaker }>
 local HANDLERS = {}
 
 ---@param type integer
 ---@param struct string?
 ---@param take nt.FrameTaker
 local function on(type, struct, take)
-  HANDLERS[type] = {
-    pointer = ffi.typeof(struct and "const struct " .. struct .. " *" or "const char *"),
-    size = struct and ffi.sizeof("struct " .. struct) or 0,
-    take = take,
-  }
+  local head = ffi.new("struct " .. (struct or "frame_header"))
+  HANDLERS[type] = { head = head, size = struct and ffi.sizeof(head) or 0, take = take }
 end
 
 on(C.FRAME_PROCESS, "frame_process", function(process, head)
@@ -94,99 +126,141 @@ on(C.FRAME_PROCESS, "frame_process", function(process, head)
   process.rank = head.rank >= 0 and head.rank or nil
 end)
 
-on(C.FRAME_TEXT, nil, function(process, _, _, tail) table.insert(process.texts, tail()) end)
+on(C.FRAME_TEXT, nil, function(process, _, frame)
+  process.text_count = process.text_count + 1
+  if process.text_count <= TEXTS_IN_MEMORY or not process.index.is_whole then
+    process.texts[process.text_count] = tail_of(frame)
+  else
+    local place = process.index.texts:push()
+    place.offset, place.bytes = tonumber(frame.offset) + frame.head_size, frame.size - frame.head_size
+  end
+end)
+
 on(C.FRAME_END, nil, function(process) process.ended = true end)
 
-on(
-  C.FRAME_DEVICE,
-  "frame_device",
-  function(process, head)
-    process.devices[head.ordinal] =
-      { name = process.texts[head.name], sm = head.sm, multiprocessors = head.multiprocessors }
-  end
-)
+on(C.FRAME_THREAD, "frame_thread", function(process, head)
+  if process.index.is_whole then process.threads[head.id] = process.texts[head.name] end
+end)
 
-on(C.FRAME_KERNEL, "frame_kernel", function(process, head, _, tail)
-  if #tail() < head.param_count * ffi.sizeof "struct frame_param" or not process.texts[head.symbol] then
-    process:damaged "a kernel is cut short"
+on(C.FRAME_DEVICE, "frame_device", function(process, head)
+  process.devices[head.ordinal] = process.devices[head.ordinal] or device.read(head, process.texts)
+end)
+
+on(C.FRAME_KERNEL, "frame_kernel", function(process, head, frame, _, file)
+  local params, symbol = tail_of(frame), process.texts[head.symbol]
+  if #params < head.param_count * ffi.sizeof "struct frame_param" or not symbol then
+    file:damaged "a kernel is cut short"
   end
   local id = core.kernel_id(head.id)
-  process.known_code[id] = process.known_code[id] or Code.new(head, process.texts[head.symbol])
+  process.known_code[id] = process.known_code[id] or Code.new(head, params, symbol)
   table.insert(process.code, process.known_code[id])
 end)
 
-on(C.FRAME_SPLICED, "frame_spliced", function(process, head, frame)
-  local spliced, code = core.cast("spliced", head + 1), process.code[head.kernel]
-  if not code or not core.call.spliced_is_valid(spliced, frame.size - ffi.sizeof "struct frame_spliced") then
-    process:damaged "a kernel's sites are not valid"
+on(C.FRAME_SPLICED, "frame_spliced", function(process, head, frame, _, file)
+  local spliced, code = core.cast("spliced", frame.bytes + frame.head_size), process.code[head.kernel]
+  if not code or frame.head_size % 8 ~= 0 or not core.call.spliced_is_valid(spliced, frame.size - frame.head_size) then
+    file:damaged "a kernel's sites are not valid"
   end
   if not code.spliced then
     code.spliced, code.from_cache = ffi.string(spliced, spliced.ptx.offset), head.from_cache ~= 0
   end
 end)
 
-for _, type in ipairs { C.FRAME_ALLOCATION, C.FRAME_RELEASE } do
-  on(type, "frame_allocation", function(process, head)
-    local allocation = { base = tonumber(head.base), bytes = tonumber(head.bytes), name = process.texts[head.name] }
-    process.allocations:note(allocation, type == C.FRAME_ALLOCATION)
-  end)
-end
+on(C.FRAME_ALLOCATION, "frame_allocation", function(process, head) process.allocations:add(head) end)
+on(C.FRAME_RELEASE, "frame_allocation", function(process, head) process.allocations:release(head) end)
 
-on(C.FRAME_LAUNCH, "frame_launch", function(process, head, frame)
-  if not process.code[head.kernel] then process:damaged "a launch names no kernel" end
-  local number = process.launch_count + 1
-  process.launch_count = number
-  if process.keeps(head) then
-    process.launches[number], process.moments[number] = ffi.string(frame.bytes, frame.size), process.allocations.count
+on(C.FRAME_LAUNCH, "frame_launch", function(process, head, _, offset, file)
+  if not process.code[head.kernel] then file:damaged "a launch names no kernel" end
+  local launches = process.index.launches
+  process.launch_count = process.launch_count + 1
+  if process.keeps and not process.keeps(head) then
+    launches.count = launches.count + 1
+    return
   end
+  local entry = launches:push()
+  entry.frame, entry.result, entry.moment, entry.process = offset, -1, process.allocations.last, process.number
 end)
 
-on(C.FRAME_NOTICE, "frame_notice", function(process, head, _, tail) process.notices[tail()] = head.fails_run ~= 0 end)
+on(
+  C.FRAME_NOTICE,
+  "frame_notice",
+  function(process, head, frame) process.notices[tail_of(frame)] = head.fails_run ~= 0 end
+)
 
 on(C.FRAME_RECORDS, "frame_records", function(process, head, frame)
-  local number = tonumber(head.launch) --[[@as integer]]
-  if not process.launches[number] then return end
-  local stored = process.stored[number] or {}
-  local at = #stored
-  stored[at + 1], stored[at + 2] = head.map, tonumber(frame.offset) + ffi.sizeof "struct frame_records"
-  stored[at + 3], stored[at + 4] = head.count, tonumber(head.dropped)
-  process.stored[number] = stored
+  local part = head.map < C.SPLICE_MAX_MAPS and add_part(process, head.launch, head.map, frame)
+  if part then
+    part.count, part.dropped = head.count, tonumber(head.dropped)
+  end
 end)
 
-on(C.FRAME_RESULT, "frame_result", function(process, head, frame)
-  local number = tonumber(head.launch) --[[@as integer]]
-  process.results[number] = process.launches[number] and ffi.string(frame.bytes, frame.size)
+on(C.FRAME_RESULT, "frame_result", function(process, head, _, offset)
+  local entry = process:entry(tonumber(head.launch) --[[@as integer]], true)
+  if entry then entry.result = offset end
 end)
 
-on(C.FRAME_RETURNED, "frame_returned", function(process, head, _, tail)
-  local number = tonumber(head.launch) --[[@as integer]]
-  if not process.launches[number] then return end
-  process.returned[number] = process.returned[number] or {}
-  process.returned[number][head.script] = tail()
+on(C.FRAME_RETURNED, "frame_returned", function(process, head, frame, _, file)
+  if file == process.files.returned and head.script < C.SPLICE_MAX_SCRIPTS then
+    add_part(process, head.launch, -1 - head.script, frame)
+  end
 end)
 
---- Takes in the frames that have been added to one file. Those of unknown types are skipped.
----@param extension "launches"|"results"
-function Process:catch_up(extension)
-  local reader = self:reader(extension)
-  local frame = ffi.new "struct frame" ---@type any
-  local handler ---@type nt.FrameHandler
-  local function tail() return ffi.string(frame.bytes + handler.size, frame.size - handler.size) end
-  while core.call.journal_next(reader, frame) do
-    handler = HANDLERS[frame.type]
-    if handler and frame.size < handler.size then self:damaged "a frame is cut short" end
-    if handler then handler.take(self, ffi.cast(handler.pointer, frame.bytes), frame, tail) end
+for _, type in ipairs { C.FRAME_RANGE, C.FRAME_CALL, C.FRAME_COPY, C.FRAME_MEMSET, C.FRAME_GRAPH } do
+  on(type, nil, function(process) process.operation_counts[type] = (process.operation_counts[type] or 0) + 1 end)
+end
+
+local scanned = ffi.new "struct frame" ---@type any
+
+--- Takes in the frames that have been added to one file. Those of unknown types, or in the wrong file, are skipped.
+---@param name "launches"|"results"|"returned"
+function Process:catch_up(name)
+  local file, frame, place = self.files[name], scanned, name == "launches" and 0 or C.FRAME_IN_RESULTS
+  while true do
+    local offset = file:scan(frame)
+    if not offset then return end
+    local handler = bit.band(frame.type, C.FRAME_IN_RESULTS) == place and HANDLERS[frame.type]
+    if handler then
+      if frame.head_size < handler.size then ffi.fill(handler.head, handler.size) end
+      ffi.copy(handler.head, frame.bytes, math.min(frame.head_size, handler.size))
+      handler.take(self, handler.head, frame, offset, file)
+    end
   end
 end
 
----@param number integer
----@return any frame A `struct frame_launch`.
-function Process:launch(number) return ffi.cast("const struct frame_launch *", self.launches[number]) end
+local launch_frame, result_frame = ffi.new "struct frame_launch", ffi.new "struct frame_result"
+local LAUNCH_SIZE, RESULT_SIZE = ffi.sizeof(launch_frame), ffi.sizeof(result_frame)
 
 ---@param number integer
----@return any frame A `struct frame_result`, or nil if the process ended without one.
+---@return any frame A `struct frame_launch`, until the next call.
+function Process:launch(number)
+  self.files.launches:head(self:entry(number).frame, launch_frame, LAUNCH_SIZE)
+  return launch_frame
+end
+
+--- A whole `struct frame_launch`, and the kernel's packed arguments.
+---@param number integer
+---@return string
+function Process:launch_bytes(number)
+  local file = self.files.launches
+  local offset, size = file:head(self:entry(number).frame, launch_frame, LAUNCH_SIZE)
+  return ffi.string(launch_frame, LAUNCH_SIZE) .. file:string(offset, size)
+end
+
+---@param number integer
+---@return any frame A `struct frame_result`, until the next call; or nil if the launch has none.
 function Process:result(number)
-  return self.results[number] and ffi.cast("const struct frame_result *", self.results[number])
+  local entry = self:entry(number)
+  if not entry or entry.result < 0 then return nil end
+  self.files.results:head(entry.result, result_frame, RESULT_SIZE)
+  return result_frame
+end
+
+--- The first of a launch's parts, or 0.
+---@param number integer
+---@return integer
+function Process:first_part(number)
+  local entry = self:entry(number)
+  return entry and entry.first_part or 0
 end
 
 --- Where a launch's records of `map` are. A launch whose results were lost has only those of durable logs.
@@ -194,11 +268,15 @@ end
 ---@param map nt.Map
 ---@return { offset: integer, count: integer }[]
 function Process:parts(number, map)
-  local parts, stored, result = {}, self.stored[number] or {}, self:result(number)
-  for at = 1, (map.durable or result and result.lost == 0) and #stored or 0, 4 do
-    if stored[at] == map.index and stored[at + 2] > 0 then
-      parts[#parts + 1] = { offset = stored[at + 1], count = stored[at + 2] }
+  local parts, result = {}, self:result(number)
+  local at = (map.durable or result and result.lost == 0) and self:first_part(number) or 0
+  while at ~= 0 do
+    local part = self.index.parts:get(at)
+    if part.owner == map.index and part.count > 0 then
+      if part.count * map.stride > part.bytes then self.files.results:damaged "records are cut short" end
+      parts[#parts + 1] = { offset = part.offset, count = part.count }
     end
+    at = part.next
   end
   return parts
 end
@@ -208,38 +286,47 @@ end
 ---@param map nt.Map?
 ---@return integer
 function Process:dropped(number, map)
-  local dropped, stored = 0, self.stored[number] or {}
-  for at = 1, #stored, 4 do
-    if not map or stored[at] == map.index then dropped = dropped + stored[at + 3] end
+  local dropped, at = 0, self:first_part(number)
+  while at ~= 0 do
+    local part = self.index.parts:get(at)
+    if not map or part.owner == map.index then dropped = dropped + part.dropped end
+    at = part.next
   end
   return dropped
 end
 
---- The process whose results were read last; see `reader`.
----@type nt.Process?
-local reading
-
----@param offset integer
----@param into any
----@param size integer
-function Process:read(offset, into, size)
-  if reading and reading ~= self then reading:close() end
-  reading = self
-  if not core.call.journal_read(self:reader "results", offset, into, size) then self:damaged "records are cut short" end
+--- What a script's last `result` callback returned for a launch, still encoded.
+---@param number integer
+---@param script integer
+---@return string?
+function Process:returned(number, script)
+  local at, offset, size = self:first_part(number), nil, 0
+  while at ~= 0 do
+    local part = self.index.parts:get(at)
+    if part.owner == -1 - script then
+      offset, size = part.offset, part.bytes
+    end
+    at = part.next
+  end
+  return offset and self.files.returned:string(offset, size)
 end
 
---- Lets go of a launch, and of the allocations' history before the launches that are still kept.
+--- Inside the program, lets go of a launch, and of the allocations' history before the launches that are still kept.
 ---@param number integer?
 function Process:forget(number)
-  if number then
-    self.launches[number], self.moments[number], self.results[number], self.stored[number], self.returned[number] =
-      nil, nil, nil, nil, nil
+  local launches, parts = self.index.launches, self.index.parts
+  ---@cast launches nt.Shelf
+  ---@cast parts nt.Shelf
+  local at = number and self:first_part(number) or 0
+  while at ~= 0 do
+    at, parts.items[at] = parts.items[at].next, nil
   end
+  if number then launches.items[number] = nil end
   local allocations = self.allocations
-  if allocations.count - allocations.forgotten < 1024 then return end
-  local earliest = allocations.count
-  for _, moment in pairs(self.moments) do
-    earliest = math.min(earliest, moment)
+  if allocations.last - allocations.first < 1024 then return end
+  local earliest = allocations.last
+  for _, entry in pairs(launches.items) do
+    earliest = math.min(earliest, entry.moment)
   end
   allocations:forget_before(earliest)
 end

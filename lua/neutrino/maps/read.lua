@@ -38,7 +38,7 @@ local function pieces(map, scope)
     if part.count > capacity then
       array, capacity = array_type(part.count), part.count
     end
-    launch.process:read(part.offset, array, part.count * map.stride)
+    launch.process.files.results:read(part.offset, array, part.count * map.stride)
     return array, part.count, launch
   end
 end

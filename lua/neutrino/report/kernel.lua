@@ -23,7 +23,8 @@ local scripts = require "neutrino.scripts"
 ---@field lost_reason string?
 ---@field unknown_tensor_copies integer
 ---@field in_graphs integer Launches that were nodes of graphs.
----@field untimed integer Launches that neither time includes, such as those.
+---@field untimed integer Launches that neither time includes.
+---@field untimed_reason string?
 ---@field time_ns integer Of its unprobed launches.
 ---@field probed_time_ns integer
 ---@field metrics table<string, number>
@@ -31,7 +32,9 @@ local scripts = require "neutrino.scripts"
 ---@field code nt.KernelCode
 ---@field run nt.Run?
 ---@field first_launch { issued_ns: number, order: integer, range: string?, block: integer[] }
----@field members { process: nt.Process, numbers: integer[] }[] Its launches.
+---@field number integer Its place in the run, from 1.
+---@field first_entry integer? Of its launches in the index, as is `last_entry`.
+---@field last_entry integer?
 ---@field lines_by_place table<string, table>
 local Kernel = {}
 Kernel.__index = Kernel
@@ -51,7 +54,7 @@ function Kernel.new(code, label, run)
     do
       kernel[name] = 0
     end
-    kernel.metrics, kernel.lines, kernel.members, kernel.lines_by_place = {}, {}, {}, {}
+    kernel.metrics, kernel.lines, kernel.lines_by_place = {}, {}, {}
   end
   return kernel
 end
@@ -103,6 +106,6 @@ function Kernel:metric(name, value, options)
 end
 
 ---@return fun(): nt.Launch?
-function Kernel:probed_launches() return self:need_run("a kernel as a map's scope"):each_launch(self.members, true) end
+function Kernel:probed_launches() return self:need_run("a kernel as a map's scope"):each_launch(self, true) end
 
 return Kernel

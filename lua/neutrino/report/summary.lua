@@ -9,7 +9,7 @@ local summary = { FORMAT = 1 }
 local RUN_KEYS =
   "format command exit_status complete device scripts sample_blocks kernels metrics plots metric_info findings checks notices"
 local KERNEL_KEYS = "id name symbol label launches chosen probed unprobed_reason dropped lost lost_reason time_ns probed_time_ns "
-  .. "untimed in_graphs block range instructions registers spill_bytes shared_bytes blocks_per_sm "
+  .. "untimed untimed_reason in_graphs block range instructions registers spill_bytes shared_bytes blocks_per_sm "
   .. "may_round_differently unreached metrics lines"
 
 ---@param values table<string, any>
@@ -74,7 +74,7 @@ function summary.encode(run)
   local document = {
     format = summary.FORMAT,
     command = run.command,
-    exit_status = run.exit_status,
+    exit_status = run.exit_status or json.null,
     complete = run.complete,
     device = json.object(run.device, "kind name arch multiprocessors"),
     scripts = {},

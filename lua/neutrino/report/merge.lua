@@ -1,0 +1,166 @@
+--- Reads a run's journals into its rows of kernels, devices and notices.
+local File = require "neutrino.journal.file"
+local Kernel = require "neutrino.report.kernel"
+local Launch = require "neutrino.journal.launch"
+local Process = require "neutrino.journal.process"
+local fs = require "neutrino.fs"
+local operations = require "neutrino.journal.operations"
+
+local NOT_CHOSEN = "-k, --exclude, --launch, --range or a launch callback left it out"
+
+---@param kernel nt.Kernel
+---@param process nt.Process
+---@param number integer
+---@param frame any
+local function count_launch(kernel, process, number, frame)
+  local result = process:result(number)
+  kernel.launches = kernel.launches + 1
+  if frame.chosen ~= 0 then kernel.chosen = kernel.chosen + 1 end
+  if frame.place.graph ~= 0 then kernel.in_graphs = kernel.in_graphs + 1 end
+  if frame.reason ~= 0 then kernel.unprobed_reason = kernel.unprobed_reason or process.texts[frame.reason] end
+  if result and result.span.timed ~= 0 then
+    local total, start_ns, end_ns = frame.probed ~= 0 and "probed_time_ns" or "time_ns", operations.times(result.span)
+    kernel[total] = kernel[total] + (end_ns - start_ns)
+  else
+    kernel.untimed = kernel.untimed + 1
+    kernel.untimed_reason = kernel.untimed_reason or Launch.why_untimed(process, frame, result)
+  end
+  if frame.probed == 0 then return end
+  kernel.probed, kernel.dropped = kernel.probed + 1, kernel.dropped + process:dropped(number)
+  if result and result.lost == 0 then
+    kernel.unknown_tensor_copies = kernel.unknown_tensor_copies + tonumber(result.unknown_tensor_copies)
+  else
+    kernel.lost = kernel.lost + 1
+    kernel.lost_reason = kernel.lost_reason
+      or result and (process.texts[result.lost] or "no reason was saved")
+      or "the process died before they were saved; --sync saves those that it has waited for"
+  end
+end
+
+---@param run nt.Run
+---@param code nt.KernelCode
+---@param label string
+---@param process nt.Process
+---@param frame any Its first launch.
+---@return nt.Kernel
+local function new_row(run, code, label, process, frame)
+  local kernel = Kernel.new(code, label, run)
+  table.insert(run.rows, kernel)
+  run.rows_as_found[#run.rows], kernel.blocks_per_sm = kernel, frame.blocks_per_sm
+  kernel.first_launch = {
+    issued_ns = math.huge,
+    range = process.texts[frame.range],
+    order = #run.rows,
+    block = { frame.block[0], frame.block[1], frame.block[2] },
+  }
+  return kernel
+end
+
+--- Counts each launch into its row, and chains it to that row's others.
+---@param run nt.Run
+---@param process nt.Process
+---@param rows_by_code table<nt.KernelCode, table<string, nt.Kernel>> Then by label.
+local function add_launches(run, process, rows_by_code)
+  local entries = run.index.launches
+  for number = 1, process.launch_count do
+    local frame, position = process:launch(number), process.launches_before + number
+    local code = process.code[frame.kernel]
+    local label, rows = frame.label ~= 0 and process.texts[frame.label] or code.name, rows_by_code[code] or {}
+    local kernel = rows[label] or new_row(run, code, label, process, frame)
+    rows_by_code[code], rows[label] = rows, kernel
+    kernel.first_launch.issued_ns = math.min(kernel.first_launch.issued_ns, tonumber(frame.call.start_ns))
+    entries:edit(position).row = kernel.first_launch.order
+    if kernel.last_entry then entries:edit(kernel.last_entry).next = position end
+    kernel.first_entry, kernel.last_entry = kernel.first_entry or position, position
+    count_launch(kernel, process, number, frame)
+  end
+end
+
+---@param values table
+---@return any[]
+local function sorted_keys(values)
+  local keys = {}
+  for key in pairs(values) do
+    keys[#keys + 1] = key
+  end
+  table.sort(keys)
+  return keys
+end
+
+--- Processes on one host that name the same device share one description of it.
+---@param run nt.Run
+---@param process nt.Process
+---@param by_identity table<string, nt.Device>
+local function add_devices(run, process, by_identity)
+  for _, ordinal in ipairs(sorted_keys(process.devices)) do
+    local device = process.devices[ordinal]
+    local identity = ("%s %s %s"):format(process.host, device.uuid or ordinal, device.bus)
+    if not by_identity[identity] then
+      by_identity[identity], device.gpu, device.host = device, #run.device_list, process.host
+      table.insert(run.device_list, device)
+    end
+    process.devices[ordinal] = by_identity[identity]
+  end
+end
+
+---@param run nt.Run
+---@param path string
+---@param known_code table<string, nt.KernelCode>
+---@param keeps_results boolean
+---@return nt.Process
+local function read_process(run, path, known_code, keeps_results)
+  local process = Process.open(path, known_code, nil, run.index)
+  table.insert(run.processes, process)
+  process.number = #run.processes
+  if not keeps_results then process.files.returned = File.new "/dev/null" end
+  for _, name in ipairs { "launches", "results" } do
+    local ok, problem = pcall(process.catch_up, process, name)
+    if not ok then run:notice(tostring(problem), true) end
+  end
+  for _, message in ipairs(sorted_keys(process.notices)) do
+    -- Those callbacks are about to run again.
+    if keeps_results or not message:find "^the result callback of " then run:notice(message, process.notices[message]) end
+  end
+  run.complete = run.complete and (process.ended or process.launch_count == 0)
+  return process
+end
+
+--- Different code that shares a label gets the start of its id as a suffix, which is the same in every run.
+---@param rows nt.Kernel[]
+local function make_labels_unique(rows)
+  for digits = 6, math.huge, 6 do
+    local users, clash = {}, false
+    for _, kernel in ipairs(rows) do
+      users[kernel.label] = (users[kernel.label] or 0) + 1
+    end
+    for _, kernel in ipairs(rows) do
+      if users[kernel.label] > 1 then
+        kernel.label, clash = kernel.label .. "#" .. kernel.id:sub(1, digits), true
+      end
+    end
+    if not clash then return end
+  end
+end
+
+---@param run nt.Run
+---@param keeps_results boolean Whether `launch.result` is what the callbacks returned inside the program.
+return function(run, keeps_results)
+  local known_code, rows_by_code, devices = {}, {}, {}
+  for _, path in ipairs(fs.list(run.folder .. "/raw", "*.launches")) do
+    local process = read_process(run, path:match "^(.*)%.launches$", known_code, keeps_results)
+    add_devices(run, process, devices)
+    add_launches(run, process, rows_by_code)
+  end
+  table.sort(run.rows, function(a, b)
+    a, b = a.first_launch, b.first_launch
+    return a.issued_ns < b.issued_ns or a.issued_ns == b.issued_ns and a.order < b.order
+  end)
+  make_labels_unique(run.rows)
+  for number, kernel in ipairs(run.rows) do
+    kernel.number = number
+    if kernel.chosen == 0 and run.setup.has_probes then kernel.unprobed_reason = NOT_CHOSEN end
+  end
+  for name, value in pairs(run.device_list[1] or {}) do
+    run.device[name] = name ~= "gpu" and name ~= "host" and value or nil
+  end
+end
