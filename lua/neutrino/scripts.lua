@@ -19,6 +19,7 @@ local textfile = require "neutrino.textfile"
 ---@field source nt.Source
 ---@field callbacks table<string, function[]>
 ---@field names table<string, true> Of its maps.
+---@field returned any What its top level returned, for nt.use.
 
 ---@class nt.Setting
 ---@field script string?
@@ -132,10 +133,11 @@ local function parse(source)
   return chunk or error(with_whole_path(problem, source), 0)
 end
 
---- Runs a script's top level, unless that has been done.
+--- Runs a script's top level, unless that has been done, and gives what it returned.
 ---@param source nt.Source
+---@return any
 function scripts.load(source)
-  if by_path[source.path] then return end
+  if by_path[source.path] then return by_path[source.path].returned end
   if script_count == core.C.SPLICE_MAX_SCRIPTS then mistake.raise("a run may have at most %d scripts", script_count) end
   local script = {
     index = script_count,
@@ -148,10 +150,11 @@ function scripts.load(source)
   package.path = package.path .. ";" .. source.path:gsub("[^/]*$", "", 1) .. "?.lua"
   local user = scripts.current
   scripts.current = script
-  local ok, problem = pcall(parse(source))
+  local ok, result = pcall(parse(source))
   scripts.current = user
-  if not ok then error(with_whole_path(problem, source), 0) end
-  scripts.loaded[#scripts.loaded + 1] = script
+  if not ok then error(with_whole_path(result, source), 0) end
+  scripts.loaded[#scripts.loaded + 1], script.returned = script, result
+  return result
 end
 
 ---@param text string

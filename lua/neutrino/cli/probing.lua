@@ -76,6 +76,7 @@ end
 function probing.run(console, setup, options)
   check_program(options.command[1])
   local device = environment.choose_device(console.host, options.device or "auto")
+  device.threads = options.cpu_threads
   complete_setup(setup, options, device)
   local rank = options.output and Rank.of_this_process()
   local path = folder.prepare(options.output, options.force, json.encode(setup, true), rank)

@@ -7,6 +7,7 @@
 ---@field base integer
 ---@field bytes integer
 ---@field name string? Of a module's variable.
+---@field freed boolean? Only from `launch:nearest_allocation`.
 ---@field arg integer? The first of the launch's arguments that points into it, from 1.
 
 --- A moment is a number of events, which are counted through all the processes that share an index.
@@ -138,6 +139,22 @@ function Allocations:find(address, moment)
   if moment ~= self.applied then self:seek(moment) end
   local allocation = self.live[position_in(self.live, "base", address)]
   return allocation and address < allocation.base + allocation.bytes and allocation or nil
+end
+
+--- The allocation that held `address` at `moment`, or else the last that had, or else the closest.
+---@param address number
+---@param moment integer
+---@return { id: integer, base: number, bytes: number, name: integer }?, boolean? freed
+function Allocations:nearest(address, moment)
+  local holder = self:find(address, moment)
+  if holder then return holder end
+  for number = moment, self.first + 1, -1 do
+    local earlier = self.events:get(number)
+    if address >= earlier.base and address < earlier.base + earlier.bytes then return copy_of(earlier), true end
+  end
+  local position = position_in(self.live, "base", address)
+  local below, above = self.live[position], self.live[position + 1]
+  return below and (not above or address - below.base - below.bytes < above.base - address) and below or above
 end
 
 --- Inside the program, gives up the means to return to before `moment`.

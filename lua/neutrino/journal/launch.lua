@@ -34,9 +34,11 @@ local scripts = require "neutrino.scripts"
 ---@field end_ns integer?
 ---@field untimed string? Why it has no times.
 ---@field probed boolean A `launch` callback may clear it.
+---@field lost boolean It was probed, but its maps could not be read.
 ---@field label string? A `launch` callback may set it.
 ---@field result any What this script's `result` callback returned.
 ---@field allocation fun(self: nt.Launch, address: integer): nt.Allocation?
+---@field nearest_allocation fun(self: nt.Launch, address: integer): nt.Allocation?
 ---@field process nt.Process
 ---@field number integer In the journal; 0 before it is launched.
 ---@field bytes string Its frame.
@@ -65,27 +67,32 @@ local function times(launch)
   if result then return operations.times(result.span) end
 end
 
----@param launch nt.Launch
----@param address any
----@return nt.Allocation?
-local function allocation(launch, address)
-  local process, number = launch.process, tonumber(address)
-  if not number then return mistake.raise("launch:allocation needs an address, got %s", mistake.show(address)) end
-  if launch.number == 0 then process:catch_up "launches" end
-  local entry = process:entry(launch.number)
-  local held = process.allocations:find(number, entry and entry.moment or process.allocations.last)
-  if not held then return nil end
-  local found = launch.found
-  found[held.id] = found[held.id]
-    or {
-      id = held.id,
-      base = held.base,
-      bytes = held.bytes,
-      name = process.texts[held.name],
-      arg = launch.kernel.code:argument_into(packed_arguments(launch), held.base, held.bytes),
-    }
-  return found[held.id]
+---@param method "allocation"|"nearest_allocation"
+---@param search "find"|"nearest"
+---@return fun(launch: nt.Launch, address: any): nt.Allocation?
+local function allocation_finder(method, search)
+  return function(launch, address)
+    local process, number = launch.process, tonumber(address)
+    if not number then return mistake.raise("launch:%s needs an address, got %s", method, mistake.show(address)) end
+    if launch.number == 0 then process:catch_up "launches" end
+    local entry, allocations = process:entry(launch.number), process.allocations
+    local held, freed = allocations[search](allocations, number, entry and entry.moment or allocations.last)
+    if not held then return nil end
+    local found = launch.found
+    found[held.id] = found[held.id]
+      or {
+        id = held.id,
+        base = held.base,
+        bytes = held.bytes,
+        name = process.texts[held.name],
+        arg = launch.kernel.code:argument_into(packed_arguments(launch), held.base, held.bytes),
+        freed = freed,
+      }
+    return found[held.id]
+  end
 end
+local allocation = allocation_finder("allocation", "find")
+local nearest_allocation = allocation_finder("nearest_allocation", "nearest")
 
 ---@param launch nt.Launch
 ---@param number integer
@@ -110,6 +117,12 @@ local KEPT = {
 local READ = {
   choices = function() return nil end,
   allocation = function() return allocation end,
+  nearest_allocation = function() return nearest_allocation end,
+  lost = function(launch)
+    if launch.number == 0 or frame_of(launch).probed == 0 then return false end
+    local result = launch.process:result(launch.number)
+    return not result or result.lost ~= 0
+  end,
   start_ns = function(launch) return (times(launch)) end,
   end_ns = function(launch)
     local _, end_ns = times(launch)
@@ -153,13 +166,13 @@ for _, name in ipairs { "host", "pid", "rank" } do
 end
 
 Launch.FIELDS = "kernel nth grid block cluster shared args blocks_per_sm cooperative programmatic device gpu context "
-  .. "stream graph node call range host pid rank start_ns end_ns untimed probed label result"
+  .. "stream graph node call range host pid rank start_ns end_ns untimed probed lost label result"
 
 function Launch.__index(launch, key)
   local read = READ[key]
   if read then return read(launch) end
   if not KEPT[key] then
-    mistake.raise("a launch has no field %s; it has %s and :allocation", mistake.show(key), (Launch.FIELDS:gsub(" ", ", ")))
+    mistake.raise("a launch has no field %s; it has %s, :allocation and :nearest_allocation", mistake.show(key), (Launch.FIELDS:gsub(" ", ", ")))
   end
   rawset(launch, key, KEPT[key](launch))
   return rawget(launch, key)

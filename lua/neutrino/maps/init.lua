@@ -28,6 +28,7 @@ local maps = {}
 ---@field index integer From 0.
 ---@field per string?
 ---@field durable boolean
+---@field limit integer Of a log: how many records of a launch it keeps, or 0 for all.
 ---@field fields nt.Field[]
 ---@field fields_by_name table<string, nt.Field>
 ---@field field_names string
@@ -149,6 +150,7 @@ local function declare(kind, name, spellings, per, durable)
     index = #scripts.maps,
     per = per,
     durable = durable or false,
+    limit = 0,
     fields = {},
     fields_by_name = {},
   }
@@ -173,9 +175,15 @@ end
 ---@param options any
 ---@return nt.Log
 function maps.log(name, fields, options)
-  local durable = mistake.options(options, "durable", "nt.log").durable or false
+  options = mistake.options(options, "durable limit", "nt.log")
+  local durable, limit = options.durable or false, options.limit
   mistake.need(durable, "boolean", "durable")
-  return declare("log", name, fields, nil, durable)
+  if limit ~= nil and not (type(limit) == "number" and limit >= 1 and limit < 2 ^ 31 and limit % 1 == 0) then
+    mistake.raise("a log's limit must be a whole number of records from 1, got %s", mistake.show(limit))
+  end
+  local log = declare("log", name, fields, nil, durable)
+  log.limit = limit or 0
+  return log
 end
 
 ---@param name any
@@ -203,7 +211,7 @@ end
 ---@param info any
 function maps.describe(map, info)
   info.kind, info.per = core.C["MAP_" .. map.kind:upper()], core.C["PER_" .. (map.per or "kernel"):upper()]
-  info.stride, info.durable = map.stride, map.durable
+  info.stride, info.durable, info.limit = map.stride, map.durable, map.limit
   for _, field in ipairs(map.fields) do
     if field.type.kind == "f" then info.float_fields = info.float_fields + 2 ^ (field.offset / 8) end
   end

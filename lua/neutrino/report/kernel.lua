@@ -89,7 +89,9 @@ function Kernel:metric(name, value, options)
     self.metrics[name] = value
     return
   end
-  local site = self.code:sites()[type(options.site) == "table" and options.site.id or options.site]
+  -- An instruction of a basic block's body has a place, but no id.
+  local site = type(options.site) == "table" and options.site.ptx_line and options.site
+    or self.code:sites()[type(options.site) == "table" and options.site.id or options.site]
   if not site then
     mistake.raise("a metric's site must be one of kernel:sites(), got %s", mistake.show(options.site))
   end
