@@ -20,7 +20,7 @@ describe("a kernel is left as it is, with the reason, if it", function()
       "mov.u64 %d0, helper; st.global.u64 [%b], %d0;",
       before = ".func helper() { ret; }",
     },
-    ["calls elsewhere, which is defined in another file; .* without %-rdc"] = {
+    ["calls elsewhere, which is in a file whose PTX is not at hand; compile"] = {
       "call elsewhere;",
       before = ".extern .func elsewhere();",
     },
