@@ -60,6 +60,8 @@ static uint32_t shards_for(uint64_t wanted)
 static uint64_t log_bytes(const struct layout *layout, uint32_t map)
 {
     const struct map_info *info = &session.maps[map];
+    if (info->limit)
+        return info->limit * info->stride;
     uint64_t threads = shape_blocks(layout->shape) * shape_threads(layout->shape);
     uint64_t guess = smaller(threads, LARGEST_GUESS) * GUESSED_RECORDS_PER_THREAD * info->stride;
     guess = info->durable            ? DURABLE_GUESS
@@ -92,6 +94,7 @@ static bool size_map_region(struct layout *layout, uint32_t index, struct error 
     } else {
         slots = shards_for(smaller(shape_blocks(layout->shape) / BLOCKS_PER_LOG_SHARD,
                                    layout->multiprocessors / SMS_PER_LOG_SHARD));
+        slots = info->limit ? 1 : slots;
         if (id % 2 == 0) {
             layout->parts[index] = info->durable ? PART_HOST_CURSORS : PART_SMALL;
             stride = sizeof(struct log_cursor);

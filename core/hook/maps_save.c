@@ -98,7 +98,7 @@ static bool save_log(const struct saver *saver, uint32_t map, const struct regio
         dropped += wanted - saved;
         fullest = wanted > fullest ? wanted : fullest;
     }
-    if (dropped) {
+    if (dropped && !session.maps[map].limit) {
         append(saver, map, NULL, 0, dropped);
         uint64_t needed = (fullest + fullest / 4) * cursors->limit * stride;
         if (needed > saver->kernel->log_bytes[map])
