@@ -23,6 +23,10 @@ int main(int argc, char **argv)
         .splicer_identify = splicer_identify,
         .splicer_run = splicer_run,
         .splicer_close = splicer_close,
+        .inspect_file = inspect_file,
+        .inspect_kernel = inspect_kernel,
+        .inspect_listing = inspect_listing,
+        .inspect_chosen_ptx = inspect_chosen_ptx,
         .cache_prune = cache_prune,
     };
     struct error err;

@@ -5,7 +5,6 @@
 #include "script/script.h"
 #include "splice/source.h"
 
-#include <elf.h>
 #include <stdlib.h>
 
 struct unit {
@@ -83,26 +82,18 @@ static bool add_image(void *context, const void *bytes, size_t size)
     return ok;
 }
 
-static bool is_host_binary(const struct buffer *file)
-{
-    Elf64_Ehdr header;
-    if (file->length < sizeof header)
-        return false;
-    memcpy(&header, file->data, sizeof header);
-    return memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && header.e_machine != EM_CUDA;
-}
-
 static bool add_file(struct splicer *splicer, const char *path, struct error *err)
 {
     struct buffer file = {0};
-    if (!file_read(path, &file, err)) {
+    bool is_host_file = image_is_host_file(path);
+    if (!is_host_file && !file_read(path, &file, err)) {
         buffer_free(&file);
         return false;
     }
     splicer->err = err;
     error_set(&splicer->skipped, "it holds no kernel");
-    bool ok = is_host_binary(&file) ? image_each_embedded(path, add_image, splicer, err)
-                                    : add_image(splicer, file.data, file.length);
+    bool ok = is_host_file ? image_each_embedded(path, add_image, splicer, err)
+                           : add_image(splicer, file.data, file.length);
     buffer_free(&file);
     ok =
         ok && !splicer->failed && (splicer->kernels.length || error_set(err, "%s", splicer->skipped.message));

@@ -2,8 +2,10 @@
 #include "image/cubin.h"
 #include "image/fatbin.h"
 
+#include <ar.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 struct walk {
@@ -68,6 +70,21 @@ static bool walk_archive(struct walk *walk, Elf *archive, struct error *err)
         elf_end(member);
     }
     return ok;
+}
+
+bool image_is_host_file(const char *path)
+{
+    Elf64_Ehdr header;
+    struct stat status;
+    /* Reading would use up a pipe. */
+    int descriptor =
+        stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (descriptor < 0)
+        return false;
+    bool whole = read(descriptor, &header, sizeof header) == (ssize_t)sizeof header;
+    close(descriptor);
+    return whole && (memcmp(header.e_ident, ARMAG, SARMAG) == 0 ||
+                     (memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && header.e_machine != EM_CUDA));
 }
 
 bool image_each_embedded(const char *path, bool (*visit)(void *context, const void *fatbin, size_t size),

@@ -159,16 +159,16 @@ static bool add_wrapped(struct image *image, const void *data, bool preserved, s
     return true;
 }
 
-static bool add_sized(struct image *image, struct bytes bytes, struct error *err)
+static bool add_sized(struct image *image, struct bytes bytes, bool preserved, struct error *err)
 {
     if (has_magic(bytes.at, bytes.size, FATBIN_WRAPPER_MAGIC))
         return error_set(err,
                          "byte 0 starts a fatbin wrapper, whose pointers mean nothing outside a program");
     if (has_magic(bytes.at, bytes.size, FATBIN_MAGIC))
-        return add_fatbin(image, bytes, false, 0, err);
+        return add_fatbin(image, bytes, preserved, 0, err);
     if (is_elf(bytes.at, bytes.size))
-        return add_cubin(image, bytes, false, err);
-    return add_ptx(image, bytes, false, err);
+        return add_cubin(image, bytes, preserved, err);
+    return add_ptx(image, bytes, preserved, err);
 }
 
 static struct image *new_image(const void *data, struct error *err)
@@ -200,7 +200,13 @@ struct image *image_from_driver(const void *data, bool preserved, struct error *
 struct image *image_from_bytes(const void *data, size_t size, struct error *err)
 {
     struct image *image = new_image(data, err);
-    return finish(image, image && add_sized(image, (struct bytes){data, size}, err));
+    return finish(image, image && add_sized(image, (struct bytes){data, size}, false, err));
+}
+
+struct image *image_borrowing(const void *data, size_t size, struct error *err)
+{
+    struct image *image = new_image(data, err);
+    return finish(image, image && add_sized(image, (struct bytes){data, size}, true, err));
 }
 
 void image_free(struct image *image)

@@ -24,6 +24,9 @@ struct image *image_from_driver(const void *data, bool preserved, struct error *
 /* For untrusted bytes, such as a file's. Copies them, and never reads past `size`. */
 struct image *image_from_bytes(const void *data, size_t size, struct error *err);
 
+/* Likewise, but the bytes must outlive the image. */
+struct image *image_borrowing(const void *data, size_t size, struct error *err);
+
 void image_free(struct image *image);
 enum image_kind image_kind_of(const struct image *image);
 
@@ -109,6 +112,9 @@ struct image_lines *image_lines_read(const struct image_code *code, struct error
 /* The outermost source position of line `ptx_line` (from 1) of `code->ptx`. `file` belongs to `lines`. */
 bool image_lines_find(const struct image_lines *lines, uint32_t ptx_line, const char **file, uint32_t *line);
 void image_lines_free(struct image_lines *lines);
+
+/* Whether the file is a host executable, library, object or archive, by its first bytes. */
+bool image_is_host_file(const char *path);
 
 /* Calls `visit` on each fatbin in a host executable, library or object, until it returns false. */
 bool image_each_embedded(const char *path, bool (*visit)(void *context, const void *fatbin, size_t size),

@@ -1,0 +1,181 @@
+/* Finds the modules of a file, and lists the kernels of each. */
+#include "cli/inspector.h"
+
+#include "base/file.h"
+#include "image/packed.h"
+
+#include <stdio.h>
+
+static bool add_machine_kernels(struct open_module *module, struct error *err)
+{
+    const struct image_code *code = module->source->code;
+    struct buffer listed = {0};
+    bool ok = !code->cubin || image_list_kernels(code, &listed) || error_set(err, "its cubin cannot be read");
+    for (size_t i = 0; ok && i < BUFFER_COUNT(listed, struct image_kernel); i++) {
+        const struct image_kernel *found = &BUFFER_ITEMS(listed, struct image_kernel)[i];
+        struct inspected_kernel kernel = {.symbol = found->name,
+                                          .cubin_symbol = found->symbol,
+                                          .registers = found->resources.registers,
+                                          .stack_bytes = found->resources.stack_bytes,
+                                          .shared_bytes = found->resources.shared_bytes,
+                                          .code_bytes = found->resources.code_bytes};
+        buffer_append(&module->kernels, &kernel, sizeof kernel);
+    }
+    buffer_free(&listed);
+    return ok;
+}
+
+/* Appends a unit's kernels to `ordered`, and takes those that have machine code out of `machine`. */
+static bool add_unit_kernels(struct open_module *module, const struct ptx_module *unit, struct table *machine,
+                             struct buffer *ordered)
+{
+    module->shown.ptx_version = unit->version;
+    for (uint32_t i = 0; i < unit->function_count; i++) {
+        const struct ptx_function *function = unit->functions[i];
+        if (!function->is_kernel || !function->body_text.length)
+            continue;
+        struct inspected_kernel *known = table_remove(machine, function->name);
+        struct inspected_kernel kernel =
+            known ? *known
+                  : (struct inspected_kernel){.symbol = arena_string(&module->arena, function->name)};
+        if (!kernel.symbol || !buffer_append(ordered, &kernel, sizeof kernel))
+            return false;
+        if (known)
+            known->symbol = NULL;
+    }
+    return true;
+}
+
+/* In the order of the PTX, which is that of the source, and then those that only the cubin has. */
+static bool list_kernels(struct open_module *module, struct error *err)
+{
+    if (!add_machine_kernels(module, err))
+        return false;
+    struct inspected_kernel *known = BUFFER_ITEMS(module->kernels, struct inspected_kernel);
+    size_t count = BUFFER_COUNT(module->kernels, struct inspected_kernel);
+    struct table machine = {0};
+    struct buffer ordered = {.failed = module->kernels.failed};
+    for (size_t i = 0; i < count; i++)
+        ordered.failed |= !table_put(&machine, text_of(known[i].symbol), &known[i]);
+    const struct ptx_module *unit = NULL;
+    bool ok = true;
+    for (size_t i = 0; ok && i < module->source->code->unit_count; i++) {
+        const struct ptx_module *previous = unit;
+        ok = (unit = source_module(module->source, i, err)) || error_prefix(err, "its PTX cannot be read");
+        ordered.failed |= ok && unit != previous && !add_unit_kernels(module, unit, &machine, &ordered);
+    }
+    for (size_t i = 0; i < count; i++)
+        if (known[i].symbol)
+            buffer_append(&ordered, &known[i], sizeof known[i]);
+    table_free(&machine);
+    buffer_free(&module->kernels);
+    module->kernels = ordered;
+    return ok && (!ordered.failed || error_set(err, "out of memory"));
+}
+
+static bool open_code(struct open_module *module, const struct image_code *code, struct error *err)
+{
+    struct inspected_module *shown = &module->shown;
+    snprintf(shown->target, sizeof shown->target, "sm_%u%.1s", code->target.sm, &code->target.suffix);
+    shown->ptx = code->ptx;
+    shown->ptxas_options = code->ptxas_options;
+    shown->cubin = code->cubin;
+    shown->cubin_size = code->cubin_size;
+    if (!(module->source = source_open(code)))
+        return error_set(err, "out of memory");
+    if (!list_kernels(module, err))
+        return false;
+    shown->kernels = BUFFER_ITEMS(module->kernels, struct inspected_kernel);
+    shown->kernel_count = (uint32_t)BUFFER_COUNT(module->kernels, struct inspected_kernel);
+    return true;
+}
+
+/* `code` is NULL if `err` says why there is none. */
+static bool visit_code(const struct inspection *inspection, const struct image *image,
+                       const struct image_code *code, struct error *err)
+{
+    struct buffer targets = {0};
+    if (image)
+        image_list_targets(image, &targets);
+    struct open_module module = {
+        .shown = {.fits = !image || image_fits(image, inspection->sm), .targets = buffer_text(&targets).at}};
+    if (!code || !open_code(&module, code, err))
+        module.shown.problem = err->message;
+    bool going = inspection->visit(&module.shown);
+    struct buffer *buffers[] = {&targets, &module.kernels, &module.params, &module.text};
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        buffer_free(buffers[i]);
+    arena_free(&module.arena);
+    source_free(module.source);
+    return going;
+}
+
+static bool visit_image(void *context, const void *bytes, size_t size)
+{
+    const struct inspection *inspection = context;
+    struct error err;
+    struct image *image = image_borrowing(bytes, size, &err);
+    bool going =
+        visit_code(inspection, image, image ? image_code_for(image, inspection->sm, &err) : NULL, &err);
+    image_free(image);
+    return going;
+}
+
+static void visit_packed(const struct inspection *inspection, const struct buffer *file)
+{
+    struct error err;
+    struct image_code *code = image_code_unpack(file->data, file->length, &err);
+    visit_code(inspection, NULL, code, &err);
+    image_code_free(code);
+}
+
+/* The cubin's line tables serve only the very PTX that it holds. */
+static struct image_code paired(const struct image_code *text, const struct image_code *machine)
+{
+    if (machine->ptx && text->ptx && strcmp(machine->ptx, text->ptx) == 0)
+        return *machine;
+    struct image_code both = *text;
+    both.target = machine->target;
+    both.cubin = machine->cubin;
+    both.cubin_size = machine->cubin_size;
+    both.ptxas_options = machine->ptxas_options;
+    return both;
+}
+
+static bool visit_pair(const struct inspection *inspection, const struct buffer *ptx, struct error *err)
+{
+    struct buffer cubin = {0};
+    struct image *images[2] = {NULL, NULL};
+    const struct image_code *text = NULL, *machine = NULL;
+    bool ok = ((images[0] = image_borrowing(ptx->data, ptx->length, err)) &&
+               (text = image_code_for(images[0], 0, err))) ||
+              error_prefix(err, "%s", inspection->path);
+    ok = ok && file_read(inspection->cubin_path, &cubin, err) &&
+         (((images[1] = image_borrowing(cubin.data, cubin.length, err)) &&
+           (machine = image_code_for(images[1], 0, err))) ||
+          error_prefix(err, "%s", inspection->cubin_path));
+    if (ok && text && machine) {
+        struct image_code both = paired(text, machine);
+        visit_code(inspection, NULL, &both, err);
+    }
+    image_free(images[0]);
+    image_free(images[1]);
+    buffer_free(&cubin);
+    return ok;
+}
+
+bool inspect_file(const struct inspection *inspection, struct error *err)
+{
+    if (image_is_host_file(inspection->path))
+        return image_each_embedded(inspection->path, visit_image, (void *)inspection, err);
+    struct buffer file = {0};
+    bool ok = file_read(inspection->path, &file, err);
+    if (ok && inspection->cubin_path)
+        ok = visit_pair(inspection, &file, err);
+    else if (ok && image_code_is_packed(file.data, file.length))
+        visit_packed(inspection, &file);
+    else if (ok)
+        visit_image((void *)inspection, file.data, file.length);
+    buffer_free(&file);
+    return ok;
+}

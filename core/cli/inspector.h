@@ -1,0 +1,19 @@
+/* A module under inspection, shared by the file that finds modules and the one that reads their kernels. */
+#ifndef NEUTRINO_CLI_INSPECTOR_H
+#define NEUTRINO_CLI_INSPECTOR_H
+
+#include "cli/cli.h"
+#include "splice/source.h"
+
+struct open_module {
+    struct inspected_module shown; /* first, as Lua hands back a pointer to it */
+    struct source *source;
+    struct arena arena;
+    struct buffer kernels; /* struct inspected_kernel */
+    struct kernel_details details;
+    struct buffer params; /* struct inspected_param */
+    struct buffer text;
+    struct error refusal;
+};
+
+#endif

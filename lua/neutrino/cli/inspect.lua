@@ -1,0 +1,182 @@
+--- neutrino inspect
+local find = require "neutrino.inspect.find"
+local sass = require "neutrino.inspect.sass"
+local show = require "neutrino.inspect.show"
+local source = require "neutrino.inspect.source"
+local splice = require "neutrino.cli.splice"
+local subjects = require "neutrino.inspect.subject"
+local text = require "neutrino.report.text"
+
+---@class nt.Listing
+---@field console nt.Console
+---@field options table
+---@field subject nt.Subject
+---@field notices string[]
+---@field missing table<string, true> Source files that could not be read.
+---@field shown integer
+
+---@param job nt.Listing
+---@param kernel nt.InspectedKernel
+---@param reason string?
+local function skip(job, kernel, reason)
+  table.insert(job.notices, ("%s: %s"):format(kernel.label or kernel.name, reason))
+end
+
+--- Prints a kernel's code at once, or keeps it for the JSON.
+---@param job nt.Listing
+---@param kernel nt.InspectedKernel
+---@param code string
+---@param marked string? The same with its source lines marked, if that differs.
+local function add_code(job, kernel, code, marked)
+  if job.options.source then
+    local has_lines
+    code, has_lines = source.interleave(marked or code, job.subject.find_line, job.missing)
+    if not has_lines then skip(job, kernel, "it has no line information; compile with -lineinfo") end
+  else
+    code = source.strip(code)
+  end
+  job.shown = job.shown + 1
+  if job.options.json then
+    kernel.code = code
+    return
+  end
+  local title = ("// %s, %s"):format(kernel.label or kernel.signature, kernel.target or "probed"):gsub("%c", " ")
+  show.code(job.console.out, (job.shown > 1 and "\n" or "") .. title .. "\n" .. code)
+end
+
+--- Each is given the chosen kernels of one module.
+---@type table<string, fun(job: nt.Listing, module: nt.Module, indices: integer[], kernels: nt.InspectedKernel[])>
+local VIEWS = {}
+
+function VIEWS.ptx(job, module, indices, kernels)
+  local whole, seen = {}, {}
+  for position, kernel in ipairs(kernels) do
+    local index = indices[position]
+    if not kernel.instructions then
+      skip(job, kernel, kernel.unprobed_reason)
+    elseif job.options.source or job.options.json then
+      add_code(job, kernel, job.options.source and module:listing(index) or module:ptx { index })
+    elseif not seen[index] then
+      whole[#whole + 1], seen[index] = index, true
+    end
+  end
+  if #whole > 0 then
+    job.shown = job.shown + 1
+    show.code(job.console.out, (module:ptx(whole):gsub("[^\n]$", "%0\n")))
+  end
+end
+
+function VIEWS.sass(job, module, indices, kernels)
+  local ok, texts, assembled_here = pcall(sass.disassemble, module, indices)
+  for _, kernel in ipairs(kernels) do
+    local code = ok and texts[kernel.symbol]
+    if code then
+      local note = "// It has only PTX. This is what the toolkit's ptxas makes of that; the driver's code may differ.\n"
+      add_code(job, kernel, (assembled_here and note or "") .. code)
+    else
+      skip(job, kernel, ok and "its cubin has no machine code for it" or tostring(texts))
+    end
+  end
+end
+
+---@param job nt.Listing
+---@param kernels nt.InspectedKernel[]
+local function add_probed(job, kernels)
+  local texts = subjects.probed_ptx(job.subject.path)
+  for _, kernel in ipairs(kernels) do
+    local ptx = texts[kernel.id]
+    if ptx and ptx ~= "" then
+      add_code(job, kernel, ptx, source.mark_ptx(ptx))
+    else
+      skip(
+        job,
+        kernel,
+        ptx and "no probe had anything to do in it" or kernel.unprobed_reason or "it ran with no script"
+      )
+    end
+  end
+end
+
+--- A file has no probes of its own, so this is `neutrino splice`.
+---@param console nt.Console
+---@param options table
+---@param subject nt.Subject
+---@return integer
+local function splice_file(console, options, subject)
+  if #options.script == 0 then error("--probed needs a run, or else a script, as in --probed --script dmat", 0) end
+  if options.json or options.source then error("--script goes with neither --json nor --source", 0) end
+  options.files = { unpack(options.script) }
+  table.insert(options.files, subject.files[1].path)
+  if #options.kernel == 0 then options.kernel = { subject.symbol } end
+  return splice(console, options)
+end
+
+---@param options table
+---@return "ptx"|"sass"|"probed"|nil
+local function view_of(options)
+  local views = {}
+  options.probed = options.probed or #options.script > 0
+  for name in ("ptx sass probed"):gmatch "%S+" do
+    views[#views + 1] = options[name] and name or nil
+  end
+  if #views > 1 then error(("--%s and --%s print different code; choose one"):format(views[1], views[2]), 0) end
+  if #options.set > 0 and #options.script == 0 then error("--set needs a --script", 0) end
+  return views[1] or options.source and "ptx" or nil
+end
+
+---@param job nt.Listing
+---@param found nt.Found
+local function add_notices(job, found)
+  local files = {}
+  for file in pairs(job.missing) do
+    files[#files + 1] = file
+  end
+  table.sort(files)
+  job.notices[#job.notices + 1] = #files > 0 and "source lines could not be read from " .. table.concat(files, ", ")
+    or nil
+  table.move(job.notices, 1, #job.notices, #found.notices + 1, found.notices)
+end
+
+local MOST_NOTICES = 20
+
+---@param console nt.Console
+---@param options table
+---@return integer
+return function(console, options)
+  local view = view_of(options)
+  local sm = options.arch
+    and (
+      tonumber(options.arch:match "^s?m?_?(%d%d%d?)[af]?$")
+      or error(("--arch needs such as sm_90, got '%s'"):format(options.arch), 0)
+    )
+  local subject = subjects.open(options.path, sm)
+  if view == "probed" and subject.kind ~= "run" then return splice_file(console, options, subject) end
+  if #options.script > 0 then error("a run has its own probes; --script is for a file or a capture", 0) end
+  if view == "sass" then sass.need_disassembler() end
+  local job = { console = console, options = options, subject = subject, notices = {}, missing = {}, shown = 0 }
+  local found = find {
+    host = console.host,
+    subject = subject,
+    choice = { kernels = options.kernel, excluded = options.exclude },
+    in_full = view ~= nil or options.json == true,
+    visit = VIEWS[view] and function(module, indices, kernels) VIEWS[view](job, module, indices, kernels) end,
+  }
+  if view == "probed" then add_probed(job, found.kernels) end
+  add_notices(job, found)
+  if view and job.shown == 0 then error(job.notices[1] or found.notices[1], 0) end
+  if options.json then
+    console.out:write(
+      show.json(found, view and (options.source and "source" or view == "probed" and "probed_ptx" or view))
+    )
+    return 0
+  end
+  if not view then show.overview(console.out, found) end
+  console.out.file:flush()
+  for index = 1, math.min(#found.notices, MOST_NOTICES) do
+    text.finding(console.err, "warning", found.notices[index])
+  end
+  if #found.notices > MOST_NOTICES then
+    text.finding(console.err, "warning", ("and %d more, which --json lists"):format(#found.notices - MOST_NOTICES))
+  end
+  return 0
+end

@@ -1,0 +1,74 @@
+--- Puts source lines among code that is marked as nvdisasm marks it: //## File "PATH", line N
+local textfile = require "neutrino.textfile"
+
+local source = {}
+
+local LARGEST_FILE = 2 ^ 25
+
+--- Code may come from someone else, so it can name only files that are plainly source.
+local ENDINGS = " c cc cpp cxx cu cuh h hh hpp hxx inc inl ipp tcc py jl rs f f90 f95 cuf cl ptx mlir "
+
+---@alias nt.LineFinder fun(file: string, line: integer): string?
+
+--- Reads files as they are now. A relative path is from `folder`.
+---@param folder string
+---@return nt.LineFinder
+function source.on_disk(folder)
+  local files = {}
+  return function(file, number)
+    if not files[file] then
+      local is_source = ENDINGS:find(" " .. (file:match "%.(%w+)$" or "?"):lower() .. " ", 1, true)
+      local text = is_source and textfile.read_if_small(file:find "^/" and file or folder .. "/" .. file, LARGEST_FILE)
+      files[file] = {}
+      for line in (text and text .. "\n" or ""):gmatch "([^\n]*)\n" do
+        table.insert(files[file], line)
+      end
+    end
+    return files[file][number]
+  end
+end
+
+--- PTX with marks in place of its .loc directives.
+---@param ptx string
+---@return string
+function source.mark_ptx(ptx)
+  local files = {}
+  for number, path in ptx:gmatch '%.file%s+(%d+)%s+"(.-)"' do
+    files[number] = path
+  end
+  return (
+    ptx:gsub(
+      "\t%.loc (%d+) (%d+)[^\n]*",
+      function(file, line) return ('//## File "%s", line %s'):format(files[file] or "?", line) end
+    )
+  )
+end
+
+---@param marked string
+---@return string
+function source.strip(marked) return (("\n" .. marked):gsub("\n//## File [^\n]*", ""):sub(2)) end
+
+--- Each change of line becomes a comment "// FILE:LINE  TEXT".
+---@param marked string
+---@param find nt.LineFinder
+---@param missing table<string, true> Gains the files that could not be read.
+---@return string text, boolean has_lines
+function source.interleave(marked, find, missing)
+  local lines, last = {}, nil
+  for line in marked:gmatch "[^\n]+" do
+    local file, number = line:match '^//## File "(.-)", line (%d+)'
+    if not file then
+      lines[#lines + 1] = line
+    elseif last ~= number .. file then
+      local text = find(file, tonumber(number) --[[@as integer]])
+      missing[file] = not text or missing[file] or nil
+      lines[#lines + 1] = ("// %s:%s  %s")
+        :format(file:match "[^/]*$", number, (text or ""):match "^%s*(.*)")
+        :match "^.*%S"
+      last = number .. file
+    end
+  end
+  return table.concat(lines, "\n") .. "\n", last ~= nil
+end
+
+return source
