@@ -228,4 +228,22 @@ function maps.signature(map)
   return ("%s %s%s (%s)"):format(map.kind, map.name, map.per and " per " .. map.per or "", table.concat(fields, ", "))
 end
 
+--- The report will read a process's records with the maps that were declared before the program began.
+---@param earlier string[]?
+function maps.check_same(earlier)
+  for index = 1, earlier and math.max(#earlier, #scripts.maps) or 0 do
+    local here = scripts.maps[index] and maps.signature(scripts.maps[index])
+    local before = earlier[index]
+    if here ~= before then
+      error(
+        ("the scripts declare %s inside the program, but %s before it; they must declare the same maps each time"):format(
+          here or "nothing",
+          before or "nothing"
+        ),
+        0
+      )
+    end
+  end
+end
+
 return maps
