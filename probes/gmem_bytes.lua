@@ -26,3 +26,10 @@ nt.on("report", function(run)
     end
   end
 end)
+
+--- For scripts that use this one: all the bytes of a launch, a kernel or the run.
+---@param scope nt.Scope
+return function(scope)
+  local small, large = lane:total(scope), bulk:total(scope)
+  return small.load + small.store + small.atomic + large.load + large.store + large.atomic
+end

@@ -24,6 +24,10 @@ struct matcher {
     uint32_t line;
     bool starts_block;
     uint32_t block_instructions;
+    uint32_t block_flops; /* of those with no guard */
+    uint32_t position;    /* in the basic block */
+    uint32_t block_site;  /* 0 unless a probe asks for blocks */
+    struct buffer body;
     struct ptx_access accesses[PTX_MAX_ACCESSES];
     unsigned access_count;
     struct place places[MOST_SITES_PER_STATEMENT]; /* of the last sites in the plan */
@@ -53,6 +57,11 @@ static const char *class_name(const struct ptx_opcode *opcode)
 static enum ptx_space plain_space(enum ptx_space space)
 {
     return space == PTX_SPACE_SHARED_CLUSTER ? PTX_SPACE_SHARED : space;
+}
+
+static bool is_predicated(const struct ptx_statement *statement)
+{
+    return statement->guard && ptx_class_of(statement->opcode) != PTX_CLASS_BRANCH;
 }
 
 static uint32_t intern_letters(struct matcher *m, const struct ptx_value *values, unsigned count)
@@ -106,7 +115,7 @@ static void describe_instruction(struct matcher *m, struct place place, struct s
     if (ptx_class_of(opcode) == PTX_CLASS_BRANCH)
         site->flags |= SITE_BRANCH | (statement->guard || opcode->op == PTX_OP_BRX ? SITE_CONDITIONAL : 0);
     else if (statement->guard)
-        site->flags |= SITE_GUARDED;
+        site->flags |= SITE_GUARDED | SITE_PREDICATED;
     if (place.access >= 0)
         describe_access(m, place, site);
 }
@@ -135,7 +144,9 @@ static struct site *site_at(struct matcher *m, struct place place)
         .file = intern(m, m->file),
         .line = m->line,
         .ptx_line = m->statement->line,
+        .flops = place.kind == AT_BASIC_BLOCK ? m->block_flops : 0,
         .instructions = m->block_instructions,
+        .position = m->position,
     };
     if (place.kind == AT_INSTRUCTION || place.kind == AT_EXIT)
         describe_instruction(m, place, &site);
@@ -147,20 +158,18 @@ static struct site *site_at(struct matcher *m, struct place place)
     return &BUFFER_ITEMS(*sites, struct site)[count];
 }
 
-static bool fire(struct matcher *m, uint32_t probe_index, struct place place)
+static bool fire_at(struct matcher *m, uint32_t probe_index, struct place place, struct site *site,
+                    bool after)
 {
     struct plan *plan = m->plan;
     const struct probe *probe = &BUFFER_ITEMS(plan->probes->probes, struct probe)[probe_index];
     const struct probe_compiler *compiler = &plan->probes->compiler;
-    struct site *site = site_at(m, place);
-    if (!site)
-        return false;
     site->scripts |= UINT32_C(1) << probe->script;
     struct firing firing = {
         .statement = place.kind == AT_ENTRY ? NULL : m->statement,
         .kind = place.kind,
         .site = site->id,
-        .after = probe->after,
+        .after = after,
         .access = place.access,
         .space = place.space,
     };
@@ -175,6 +184,13 @@ static bool fire(struct matcher *m, uint32_t probe_index, struct place place)
         plan_use_region(plan, REGION_UNKNOWN_TENSORS);
     }
     return buffer_append(&plan->firings, &firing, sizeof firing) || error_set(m->err, "out of memory");
+}
+
+static bool fire(struct matcher *m, uint32_t probe_index, struct place place)
+{
+    struct site *site = site_at(m, place);
+    return site && fire_at(m, probe_index, place, site,
+                           BUFFER_ITEMS(m->plan->probes->probes, struct probe)[probe_index].after);
 }
 
 static void list_gap(struct matcher *m, const char *reason)
@@ -228,6 +244,8 @@ static bool selects_instruction(const struct matcher *m, const struct selector *
         return ptx_class_of(opcode) == PTX_CLASS_TENSOR;
     case SELECT_FLOAT:
         return ptx_computes_float(opcode);
+    case SELECT_PREDICATED:
+        return is_predicated(m->statement);
     case SELECT_ANY:
         return true;
     case SELECT_LINE:
@@ -308,6 +326,60 @@ static bool match_point(struct matcher *m, enum selector_kind selector, enum sit
     return true;
 }
 
+static const struct place BASIC_BLOCK = {.kind = AT_BASIC_BLOCK, .access = -1};
+
+/* A block is one site, whichever of its ends a probe fires at. */
+static bool open_block(struct matcher *m)
+{
+    const struct buffer *probes = &m->plan->probes->probes;
+    m->block_site = 0;
+    buffer_truncate(&m->body, 0);
+    for (uint32_t i = 0; i < BUFFER_COUNT(*probes, struct probe) && !m->block_site; i++) {
+        const struct probe *probe = &BUFFER_ITEMS(*probes, struct probe)[i];
+        if (!selects(probe, SELECT_BASIC_BLOCK) && !selects(probe, SELECT_BLOCK_END))
+            continue;
+        const struct site *site = site_at(m, BASIC_BLOCK);
+        if (!site)
+            return false;
+        m->block_site = site->id;
+    }
+    return match_point(m, SELECT_BASIC_BLOCK, AT_BASIC_BLOCK);
+}
+
+/* A block's instructions are text, which lua/neutrino/site.lua reads. As sites, they would each take a slot
+ * in every counter. */
+static void list_in_body(struct matcher *m)
+{
+    const struct ptx_opcode *opcode = m->statement->opcode;
+    uint32_t space = m->access_count ? intern(m, ptx_space_name(plain_space(m->accesses[0].space))) : 0;
+    buffer_printf(&m->body, "%u %u %u %u %u %u %u %u %d;", plan_intern(m->plan, opcode->text),
+                  intern(m, class_name(opcode)), intern(m, ptx_types[opcode->types[0]].name), space,
+                  intern(m, m->file), m->line, m->statement->line, ptx_flops(opcode),
+                  is_predicated(m->statement));
+}
+
+static bool ends_block(const struct ptx_statement *statement)
+{
+    if (statement->kind != PTX_INSTRUCTION)
+        return statement->kind == PTX_LABEL && statement->targeted;
+    enum ptx_class class = ptx_ops[statement->opcode->op].class;
+    return class == PTX_CLASS_BRANCH || class == PTX_CLASS_EXIT;
+}
+
+/* A block ends just before the branch or exit that closes it, or else after its last instruction. */
+static bool close_block(struct matcher *m)
+{
+    const struct buffer *probes = &m->plan->probes->probes;
+    struct site *site = &BUFFER_ITEMS(m->plan->sites, struct site)[m->block_site - 1];
+    m->plan->out_of_memory |= m->body.failed;
+    site->body = plan_intern(m->plan, buffer_text(&m->body));
+    for (uint32_t i = 0; i < BUFFER_COUNT(*probes, struct probe); i++)
+        if (selects(&BUFFER_ITEMS(*probes, struct probe)[i], SELECT_BLOCK_END) &&
+            !fire_at(m, i, BASIC_BLOCK, site, !ends_block(m->statement)))
+            return false;
+    return true;
+}
+
 static bool match_instruction(struct matcher *m, const struct ptx_statement *statement)
 {
     const struct buffer *probes = &m->plan->probes->probes;
@@ -315,12 +387,15 @@ static bool match_instruction(struct matcher *m, const struct ptx_statement *sta
     m->access_count = ptx_accesses(statement, m->accesses);
     if (statement->opcode->op == PTX_OP_UNKNOWN)
         list_gap(m, "the opcode is not known, so it is kept as it is");
-    if (m->starts_block && !match_point(m, SELECT_BASIC_BLOCK, AT_BASIC_BLOCK))
+    if (m->starts_block && !open_block(m))
         return false;
     for (uint32_t i = 0; i < BUFFER_COUNT(*probes, struct probe); i++)
         if (!match_probe(m, i, &BUFFER_ITEMS(*probes, struct probe)[i]))
             return false;
-    return true;
+    if (!m->block_site)
+        return true;
+    list_in_body(m);
+    return m->position < m->block_instructions || close_block(m);
 }
 
 /* Statement `index`, where the one past the end is the implicit return. */
@@ -332,23 +407,16 @@ static const struct ptx_statement *statement_at(const struct routine *routine, u
     return index == function->statement_count ? routine->implicit_return : NULL;
 }
 
-static bool ends_block(const struct ptx_statement *statement)
+static void measure_block(struct matcher *m, uint32_t first)
 {
-    if (statement->kind != PTX_INSTRUCTION)
-        return statement->kind == PTX_LABEL && statement->targeted;
-    enum ptx_class class = ptx_ops[statement->opcode->op].class;
-    return class == PTX_CLASS_BRANCH || class == PTX_CLASS_EXIT;
-}
-
-static uint32_t count_block(const struct routine *routine, uint32_t first)
-{
-    uint32_t count = 0;
-    for (const struct ptx_statement *statement; (statement = statement_at(routine, first++));) {
-        count += statement->kind == PTX_INSTRUCTION;
+    m->block_instructions = m->block_flops = 0;
+    for (const struct ptx_statement *statement; (statement = statement_at(m->routine, first++));) {
+        m->block_instructions += statement->kind == PTX_INSTRUCTION;
+        if (statement->kind == PTX_INSTRUCTION && !statement->guard)
+            m->block_flops += ptx_flops(statement->opcode);
         if (ends_block(statement))
             break;
     }
-    return count;
 }
 
 static bool match_body(struct matcher *m)
@@ -362,7 +430,8 @@ static bool match_body(struct matcher *m)
             continue;
         }
         if (m->starts_block)
-            m->block_instructions = count_block(m->routine, i);
+            measure_block(m, i);
+        m->position = m->starts_block ? 1 : m->position + 1;
         if (!entered) {
             move_to(m, statement);
             if (!match_point(m, SELECT_ENTRY, AT_ENTRY))
@@ -383,5 +452,6 @@ bool sites_match(struct plan *plan, struct routine *routine, struct error *err)
     bool ok = match_body(&m);
     routine->end_firing = BUFFER_COUNT(plan->firings, struct firing);
     free(m.merges);
+    buffer_free(&m.body);
     return ok;
 }

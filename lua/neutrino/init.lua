@@ -165,6 +165,16 @@ function nt.sum_metrics(kernel, rows, fields, options) sums.metrics(kernel, rows
 ---@param choose fun(site: nt.Site): any
 function nt.list_sites(kernel, title, choose) sums.list_sites(kernel, title, choose) end
 
+--- A number as reports show it, such as "1.5 MiB".
+---@param number number
+---@param unit string? As a metric's.
+---@return string
+function nt.format(number, unit)
+  mistake.need(number, "number", "what nt.format formats")
+  mistake.need(unit or "", "string", "a unit")
+  return require("neutrino.terminal.units").format(number, unit)
+end
+
 -- These three also work on the host.
 
 --- The quotient of two integers, rounded downward. It is 0 for a divisor of 0.

@@ -13,7 +13,7 @@ local site = {}
 ---@field access "load"|"store"|"atomic"|nil
 ---@field type string? The opcode's first type, such as "f32".
 ---@field bytes integer? In each lane; nil where only known at run time.
----@field flops integer In each lane.
+---@field flops integer In each lane; of a basic block, those of its instructions that are not predicated.
 ---@field file string? The outermost, where code was inlined.
 ---@field line integer?
 ---@field ptx_line integer
@@ -21,6 +21,22 @@ local site = {}
 ---@field instructions integer In its basic block.
 ---@field merged integer? Where ptxas should join shared-memory accesses: the joined bytes on the first, 0 on the rest.
 ---@field tiled boolean Whether it fires once for each row of a tile.
+---@field predicated boolean Whether it has a guard and is not a branch.
+---@field position integer In its basic block, from 1.
+---@field body nt.BodyInstruction[]? Of a basic block, on the host.
+
+--- Describes an instruction as a site would. Metrics, findings and `nt.by_line` take one in place of a site.
+---@class nt.BodyInstruction
+---@field opcode string
+---@field class string
+---@field type string?
+---@field space string?
+---@field file string?
+---@field line integer?
+---@field ptx_line integer
+---@field flops integer
+---@field predicated boolean
+---@field position integer
 
 ---@alias nt.SiteFact fun(record: any, strings: any): any
 
@@ -61,6 +77,8 @@ local PUBLIC = {
   instructions = number "instructions",
   merged = function(record) return has(record, "SITE_MERGED") and record.merged_bytes or nil end,
   tiled = function(record) return has(record, "SITE_TILED") end,
+  predicated = function(record) return has(record, "SITE_PREDICATED") end,
+  position = number "position",
 }
 
 --- With those that only the compiler asks for.
@@ -84,6 +102,36 @@ local function items(spliced, array, type)
     bytes + spliced.strings.offset
 end
 
+--- A basic block's instructions, from the text that core/splice/sites.c lists them in.
+---@param listing string
+---@param strings any
+---@param size integer Of the strings.
+---@return nt.BodyInstruction[]
+local function read_body(listing, strings, size)
+  local function name(digits)
+    local offset = tonumber(digits)
+    return offset > 0 and offset < size and ffi.string(strings + offset) or nil
+  end
+  local body = {}
+  for opcode, class, type, space, file, line, ptx_line, flops, predicated in
+    listing:gmatch(("(%d+) "):rep(8) .. "(%d);")
+  do
+    body[#body + 1] = {
+      opcode = name(opcode),
+      class = name(class),
+      type = name(type),
+      space = name(space),
+      file = name(file),
+      line = line ~= "0" and tonumber(line) or nil,
+      ptx_line = tonumber(ptx_line),
+      flops = tonumber(flops),
+      predicated = predicated == "1",
+      position = #body + 1,
+    }
+  end
+  return body
+end
+
 --- A spliced kernel's sites, and for each a bit for every script that has a probe there.
 ---@param spliced any
 ---@return nt.Site[], integer[]
@@ -95,6 +143,8 @@ function site.all(spliced)
     for name, fact in pairs(PUBLIC) do
       sites[index][name] = fact(records[index - 1], strings)
     end
+    local listing = text "body"(records[index - 1], strings)
+    sites[index].body = listing and read_body(listing, strings, spliced.strings.count)
   end
   return sites, scripts
 end

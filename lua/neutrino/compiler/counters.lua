@@ -19,18 +19,24 @@ local FULL = 2 ^ 32 - 2 ^ 16
 
 ---@alias nt.Amounts table<nt.Field, nt.Number>
 
+--- The slot of this SM's shard.
+---@param code nt.Code
+---@param map nt.Map
+---@return string
+local function shard_index(code, map)
+  local shards = "%nt_span" .. layout.regions(map)
+  local index = code:compute("r", "and.b32", warp.sm(code).register, code:compute("r", "sub.u32", shards, 1))
+  if map.per ~= "site" then return index end
+  return code:compute("r", "mad.lo.u32", code:compute("r", "sub.u32", "%nt_site", 1), shards, index)
+end
+
 --- Has each lane add `amounts` to this SM's shard.
 ---@param code nt.Code
 ---@param map nt.Map
 ---@param amounts nt.Amounts
 ---@param overflowed nt.Condition
 local function add_to_shard(code, map, amounts, overflowed)
-  local region = layout.regions(map)
-  local shards = "%nt_span" .. region
-  local index = code:compute("r", "and.b32", warp.sm(code).register, code:compute("r", "sub.u32", shards, 1))
-  if map.per == "site" then
-    index = code:compute("r", "mad.lo.u32", code:compute("r", "sub.u32", "%nt_site", 1), shards, index)
-  end
+  local region, index = layout.regions(map), shard_index(code, map)
   local guard, address = writes.slot(code, region, map.stride, index, true)
   for _, field in ipairs(map.fields) do
     local amount, is_float = amounts[field], field.type.kind == "f"
@@ -96,6 +102,68 @@ local function add_to_memory(context, map, amounts, overflowed)
   )
 end
 
+--- Adds one lane's integers with a single atomic instruction, in which the Nth firing lane carries the Nth field. If
+--- there are fewer lanes than fields, the first one makes up the rest.
+---@param context nt.Context
+---@param map nt.Map
+---@param fields nt.Field[] In order of offset.
+---@param amounts nt.Amounts Of the first firing lane, which is the only one that can be on the path.
+local function add_across_lanes(context, map, fields, amounts)
+  local code, logic = context.code, context.code.logic
+  local firing = warp.ballot(code, context.fire)
+  local rank = integer.popcount(code, integer.band(code, firing, warp.lanes(code, "lt")))
+  local carries = logic:both(context.fire, integer.compare(code, "lt", rank, #fields))
+  if context.path ~= logic:both(context.fire, context.leader) then
+    carries = logic:both(carries, logic:opposite(integer.compare(code, "eq", warp.ballot(code, context.path), 0)))
+  end
+  local shared = {}
+  for index, field in ipairs(fields) do
+    local amount = amounts[field]
+    shared[index] = (index == 1 or integer.uniform(amount)) and amount
+      or warp.shuffle(code, amount, warp.first_lane(code, firing))
+  end
+  code:only_where(carries, function()
+    local carried, word, last_word = shared[1], 0, 0
+    for index = 2, #fields do
+      local is_mine = integer.compare(code, "eq", rank, index - 1)
+      last_word = (fields[index].offset - fields[1].offset) / 8
+      carried = integer.select(code, is_mine, shared[index], carried)
+      word = last_word == index - 1 and rank or integer.select(code, is_mine, last_word, word)
+    end
+    local region, slot = layout.regions(map), shard_index(code, map)
+    local guard, address = writes.slot(code, region, map.stride, slot, true)
+    local picked = code:compute("r", "min.u32", integer.register(code, word, 32), last_word)
+    local ADD = "@%s red.global.add.u64 [%s+%d], %s;"
+    local own = code:compute("d", "mad.wide.u32", picked, 8, address)
+    code:line(ADD:format(guard, own, fields[1].offset, integer.register(code, carried, 64)))
+    local lanes = integer.popcount(code, firing)
+    local too_few = logic:both(integer.compare(code, "eq", rank, 0), integer.compare(code, "lt", lanes, #fields))
+    code:only_where(too_few, function()
+      for index = 2, #fields do
+        guard, address = writes.slot(code, region, map.stride, slot, integer.compare(code, "lt", lanes, index))
+        code:line(ADD:format(guard, address, fields[index].offset, integer.register(code, shared[index], 64)))
+      end
+    end)
+  end)
+end
+
+---@param context nt.Context
+---@param map nt.Map
+---@param amounts nt.Amounts
+local function add_to_site(context, map, amounts)
+  local code, logic, fields, has_floats = context.code, context.code.logic, {}, false
+  if not context.leader or logic:both(context.path, logic:opposite(context.leader)) then
+    return add_to_memory(context, map, amounts, false)
+  end
+  for _, field in ipairs(map.fields) do
+    if amounts[field] then
+      fields[#fields + 1], has_floats = field, has_floats or field.type.kind == "f"
+    end
+  end
+  if #fields > 1 and not has_floats then return add_across_lanes(context, map, fields, amounts) end
+  code:only_where(context.path, function() add_to_shard(code, map, amounts, false) end)
+end
+
 ---@param context nt.Context
 ---@param field nt.Field
 ---@param amount nt.Number
@@ -123,7 +191,7 @@ function counters.add(context, map, record)
       if field.state then add_to_register(context, field, amounts[field]) end
     end
   end
-  if map.per == "site" and next(amounts) then add_to_memory(context, map, amounts, false) end
+  if map.per == "site" and next(amounts) then add_to_site(context, map, amounts) end
 end
 
 --- Saves the counters that the leaving lanes have kept in registers.

@@ -16,7 +16,9 @@ local function variants(facts)
       guarded = true,
       flops = 0,
       instructions = 1,
+      position = 1,
       tiled = false,
+      predicated = false,
       file = "kernel.cu",
       line = 1,
     }
@@ -45,6 +47,7 @@ local NAMED = {
   ["kernel:entry"] = { { kind = "entry", guarded = false } },
   ["kernel:exit"] = { { kind = "exit", opcode = "ret", class = "exit" } },
   basic_block = { { kind = "basic_block", guarded = false } },
+  ["basic_block:end"] = { { kind = "basic_block", guarded = false } },
   branch = { BRANCH },
   ["branch:conditional"] = { BRANCH },
   barrier = { { opcode = "bar.sync", class = "barrier" } },
@@ -59,6 +62,7 @@ local NAMED = {
 ---@param word string
 ---@return table<string, any>[]
 local function facts_for(word)
+  if word == "predicated" then return NAMED.any end
   if NAMED[word] then return NAMED[word] end
   if word:match "^line:" then return NAMED.any end
   local space, access = word:match "^(%a+):(%a+)$"

@@ -1,0 +1,77 @@
+--- Branches on which a warp's lanes part, and the share of lanes that are active, per source line.
+---
+---   $ neutrino run divergence -- ./spmv
+---   Line        Branches  Divergent  Lanes active
+---   spmv.cu:12     4,096      3,968         41.2%
+---
+--- Conditional branches count once a warp. Warp execution efficiency is thread instructions over 32 times warp
+--- instructions; the predicated efficiency also leaves out lanes whose guard fails, as under Triton's masks.
+--- These are the branches of the PTX: ptxas turns the shortest into guards, which idle the same lanes.
+local nt = require "neutrino"
+
+local branches = nt.counter("branches", { "executed:u64", "divergent:u64" }, { per = "site" })
+local entered = nt.counter("entered", { "warps:u64", "lanes:u64" }, { per = "site" })
+local guards = nt.counter("guards", { "held:u64" })
+
+nt.probe("branch:conditional", function(op)
+  local taken = nt.ballot(op.taken)
+  local parts = taken ~= 0 and taken ~= nt.active()
+  if op.opcode:find "^brx" then parts = nt.distinct(op.taken and op.inputs[1] or -1) > 1 end
+  if nt.leader() then branches:add { executed = 1, divergent = parts and 1 or 0 } end
+end)
+
+nt.probe("basic_block", function()
+  local lanes = nt.popcount(nt.active())
+  if nt.leader() then entered:add { warps = 1, lanes = lanes } end
+end)
+
+nt.probe("predicated", function() guards:add { held = 1 } end)
+
+local COLUMNS = {
+  { key = "where", title = "Line" },
+  { key = "executed", title = "Branches" },
+  { key = "divergent", title = "Divergent" },
+  { key = "efficiency", title = "Lanes active", unit = "ratio" },
+}
+local ADVICE = "warps part at %.0f%% of these branches, and the kernel's lanes are idle for %.0f%% of its instructions. "
+  .. "Give the threads of a warp the same path, and loops of the same length"
+
+---@param run nt.Run
+---@param kernel nt.Kernel
+local function report(run, kernel)
+  local rows, warps, lanes, unguarded = branches:totals(kernel, "site"), 0, 0, 0
+  for block in entered:totals(kernel, "site") do
+    for _, instruction in ipairs(block.site.body) do
+      table.insert(rows, { site = instruction, warps = block.warps, idle = 32 * block.warps - block.lanes })
+      warps, lanes = warps + block.warps, lanes + block.lanes
+      unguarded = unguarded + (instruction.predicated and 0 or block.lanes)
+    end
+  end
+  local fields = { ["branch.executed"] = "executed", ["branch.divergent"] = "divergent", ["warp.idle_lanes"] = "idle" }
+  nt.sum_metrics(kernel, rows, fields)
+  if warps == 0 then return end
+  local executed, divergent = kernel.metrics["branch.executed"], kernel.metrics["branch.divergent"]
+  local efficiency, enabled = lanes / (32 * warps), unguarded + guards:total(kernel).held
+  kernel:metric("branch.efficiency", 1 - divergent / math.max(executed, 1), { unit = "ratio" })
+  kernel:metric("warp.efficiency", efficiency, { unit = "ratio" })
+  kernel:metric("warp.predicated_efficiency", enabled / (32 * warps), { unit = "ratio" })
+  if executed == 0 then return end
+
+  local lines = {}
+  for _, line in ipairs(nt.by_line(kernel, rows, { rank = "divergent" })) do
+    line.efficiency = 1 - line.idle / (32 * line.warps)
+    if line.executed > 0 then table.insert(lines, line) end
+  end
+  run:table("Divergence", lines, { kernel = kernel, columns = COLUMNS, limit = 10 })
+  if divergent > 0 then run:source(kernel, { metrics = { "branch.divergent", "warp.idle_lanes" } }) end
+  if divergent > 0 and efficiency < 0.8 then
+    local message = ADVICE:format(100 * lines[1].divergent / lines[1].executed, 100 * (1 - efficiency))
+    run:finding(message, { kernel = kernel, site = lines[1].site })
+  end
+end
+
+nt.on("report", function(run)
+  for kernel in run:kernels() do
+    if kernel.probed > kernel.lost then report(run, kernel) end
+  end
+end)

@@ -1,0 +1,75 @@
+--- The instruction mix: how many instructions of each class and opcode a kernel's warps run.
+---
+---   $ neutrino run mix -- ./transpose
+---   Class    Warp instructions  Share
+---   integer             47,104  38.3%
+---   memory              22,528  18.3%
+---
+--- Each basic block is counted once as a warp enters it, so an instruction counts even where its guard fails. These are
+--- PTX instructions: ptxas folds most moves and parameter loads away, and expands divisions and 64-bit arithmetic.
+local nt = require "neutrino"
+
+local entered = nt.counter("entered", { "warps:u64", "lanes:u64" }, { per = "site" })
+
+nt.probe("basic_block", function()
+  local lanes = nt.popcount(nt.active())
+  if nt.leader() then entered:add { warps = 1, lanes = lanes } end
+end)
+
+local CLASSES =
+  "integer float logic compare move convert memory texture tensor warp barrier fence branch call exit other"
+local METRICS = { ["mix.warp_instructions"] = "warps", ["mix.thread_instructions"] = "lanes" }
+for class in CLASSES:gmatch "%S+" do
+  METRICS["mix." .. class] = class
+end
+
+--- Adds a table of the warp instructions that share each value of `fact`, the commonest first.
+---@param run nt.Run
+---@param kernel nt.Kernel
+---@param rows table[]
+---@param fact "class"|"opcode"
+---@param limit integer
+---@return table[]
+local function tabulate(run, kernel, rows, fact, limit)
+  local groups, by_name = {}, {}
+  for _, row in ipairs(rows) do
+    local name = row.site[fact]
+    if not by_name[name] then
+      by_name[name] = { kernel = kernel.label, [fact] = name, warps = 0 }
+      table.insert(groups, by_name[name])
+    end
+    by_name[name].warps = by_name[name].warps + row.warps
+    by_name[name].share = by_name[name].warps / kernel.metrics["mix.warp_instructions"]
+  end
+  table.sort(groups, function(a, b) return a.warps > b.warps or a.warps == b.warps and a[fact] < b[fact] end)
+  local columns = {
+    { key = fact, title = fact:gsub("^.", string.upper) },
+    { key = "warps", title = "Warp instructions" },
+    { key = "share", title = "Share", unit = "ratio" },
+  }
+  run:table("Instructions by " .. fact, groups, { kernel = kernel, columns = columns, limit = limit })
+  return groups
+end
+
+nt.on("report", function(run)
+  local bars = {}
+  for kernel in run:kernels() do
+    if kernel.probed > kernel.lost then
+      local rows = {}
+      for block in entered:totals(kernel, "site") do
+        for _, instruction in ipairs(block.site.body) do
+          local class = instruction.class == "unknown" and "other" or instruction.class
+          rows[#rows + 1] = { site = instruction, warps = block.warps, lanes = block.lanes, [class] = block.warps }
+        end
+      end
+      nt.sum_metrics(kernel, rows, METRICS)
+      for _, group in ipairs(tabulate(run, kernel, rows, "class", 8)) do
+        table.insert(bars, group)
+      end
+      tabulate(run, kernel, rows, "opcode", 0)
+    end
+  end
+  if #bars == 0 then return end
+  local labels = { y = "PTX instructions, counted once a warp" }
+  run:plot("Instruction mix", bars, { kind = "bars", x = "kernel", y = "warps", series = "class", labels = labels })
+end)
