@@ -2,6 +2,9 @@
 #
 #   make               install what is missing, and build
 #   make demo          probe a naive and a tiled transpose
+#   make install       install under PREFIX, /usr/local by default; also takes DESTDIR
+#   make uninstall     remove that again
+#   make dist          make a relocatable tarball and a Debian package in build/dist
 #   make test          run the specs; FILES="spec/plot" chooses files or folders
 #   make test-vendor   run the specs that need NVIDIA's large tools
 #   make test-clients  run Triton and other real clients on the CPU device
@@ -15,7 +18,7 @@
 
 FILES :=
 
-.PHONY: all demo test test-vendor test-clients lint format bench gpu-check clean
+.PHONY: all demo install uninstall dist test test-vendor test-clients lint format bench gpu-check clean
 
 all:
 	@.make/setup
@@ -23,6 +26,15 @@ all:
 
 demo: all
 	@.make/demo
+
+install: all
+	@.make/install
+
+uninstall:
+	@.make/install --remove
+
+dist: all
+	@.make/dist
 
 test: all
 	@.make/test $(FILES)
