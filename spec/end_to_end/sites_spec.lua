@@ -137,6 +137,8 @@ describe("sites", function()
       instructions = 4,
       file = "/home/some one/src/loop.cu",
       line = 11,
+      position = 1,
+      predicated = false,
       routine = "kernel",
       tiled = false,
     }, site)
