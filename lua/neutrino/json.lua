@@ -26,7 +26,7 @@ end
 --- JSON holds only Unicode, so a byte that is not part of a character becomes U+FFFD.
 ---@param text string
 ---@return string
-local function unicode(text)
+function json.unicode(text)
   return (
     text:gsub("[\128-\255][\128-\191]*", function(sequence)
       local valid = sequence:match "^[\194-\223]."
@@ -72,7 +72,7 @@ end
 ---@param keep_bytes boolean? For files that only Neutrino reads, whose paths and sources need not be Unicode.
 ---@return string
 function json.encode(value, keep_bytes)
-  return dkjson.encode(prepare(value, keep_bytes and tostring or unicode), { indent = true }) .. "\n"
+  return dkjson.encode(prepare(value, keep_bytes and tostring or json.unicode), { indent = true }) .. "\n"
 end
 
 --- Nulls become nil.

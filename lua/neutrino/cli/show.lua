@@ -1,7 +1,26 @@
 --- neutrino show
+local checked = require "neutrino.report.checked"
 local fs = require "neutrino.fs"
+local selection = require "neutrino.selection"
 local summary = require "neutrino.report.summary"
 local text = require "neutrino.report.text"
+
+--- Keeps the chosen kernels, and their findings.
+---@param document table
+---@param options table
+local function choose(document, options)
+  local kernels, findings, kept = {}, {}, {}
+  local choice = { kernels = options.kernel, excluded = options.exclude } ---@type any
+  for _, kernel in ipairs(document.kernels) do
+    kept[kernel.label] = selection.chooses(choice, kernel, kernel.label)
+    kernels[#kernels + 1] = kept[kernel.label] and kernel or nil
+  end
+  if #kernels == 0 and #document.kernels > 0 then error("-k and --exclude leave no kernel of " .. options.run, 0) end
+  for _, finding in ipairs(document.findings) do
+    findings[#findings + 1] = kept[finding.kernel] ~= false and finding or nil
+  end
+  document.kernels, document.findings = kernels, findings
+end
 
 ---@param console nt.Console
 ---@param options table
@@ -9,16 +28,13 @@ local text = require "neutrino.report.text"
 return function(console, options)
   local document, encoded = summary.read(options.run)
   if options.json then
+    if #options.kernel + #options.exclude > 0 then error("--json prints the whole summary, so it takes no -k or --exclude", 0) end
     console.out:write(encoded)
     return 0
   end
+  choose(checked(document, options.run), options)
   local folder = fs.is_folder(options.run) and options.run:gsub("([^/])/+$", "%1") or options.run:match "^(.+)/" or "."
-  local shown, problem = pcall(function()
-    console.out:paragraph(("%s, on %s"):format(table.concat(document.command, " "), document.device.name))
-    text.print(console.out, document, {}, folder)
-  end)
-  if not shown then
-    error(("%s lacks part of a run's summary (%s)"):format(options.run, tostring(problem):gsub("^.*:%d+: ", "")), 0)
-  end
+  console.out:paragraph(("%s, on %s"):format(table.concat(document.command, " "), document.device.name))
+  text.print(console.out, document, {}, fs.exists(folder .. "/report.html") and folder or nil, nil, options.all)
   return 0
 end

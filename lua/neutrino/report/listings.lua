@@ -1,4 +1,6 @@
 --- A kernel's source lines beside their metrics, file by file.
+local overview = require "neutrino.report.overview"
+
 local listings = {}
 
 local CONTEXT, TAB = 3, 4
@@ -10,7 +12,7 @@ local CONTEXT, TAB = 3, 4
 
 ---@class nt.Listing
 ---@field file string
----@field metrics { name: string, unit: string?, basis: string? }[]
+---@field metrics { name: string, title: string, unit: string? }[]
 ---@field lines nt.ListedLine[]
 
 ---@param text string
@@ -77,8 +79,8 @@ end
 function listings.of(summary, kernel, asked, sources)
   local metrics, files, found = {}, {}, {}
   for index, name in ipairs(metric_names(kernel, asked)) do
-    local info = summary.metric_info[name] or {}
-    metrics[index] = { name = name, unit = info.unit, basis = info.basis }
+    local title, unit = overview.heading(summary, name)
+    metrics[index] = { name = name, title = title, unit = unit }
   end
   for _, line in ipairs(kernel.lines) do
     local wanted = false
@@ -100,25 +102,61 @@ function listings.of(summary, kernel, asked, sources)
   return found
 end
 
+--- The largest size of each metric on any line.
+---@param listing nt.Listing
+---@return number[]
+function listings.peaks(listing)
+  local peaks = {}
+  for index, metric in ipairs(listing.metrics) do
+    peaks[index] = 0
+    for _, line in ipairs(listing.lines) do
+      peaks[index] = math.max(peaks[index], math.abs(line.metrics and line.metrics[metric.name] or 0))
+    end
+  end
+  return peaks
+end
+
+--- Only the lines that come nearest to the peak of some metric, unindented, and the first metrics that are not all 0.
+---@param listing nt.Listing
+---@param most_lines integer
+---@param most_metrics integer
+---@return nt.Listing
+function listings.hottest(listing, most_lines, most_metrics)
+  local hot, peaks, heat = { file = listing.file, metrics = {}, lines = {} }, {}, {}
+  for index, peak in ipairs(listings.peaks(listing)) do
+    if peak > 0 and #peaks < most_metrics then
+      hot.metrics[#peaks + 1], peaks[#peaks + 1] = listing.metrics[index], peak
+    end
+  end
+  for _, line in ipairs(listing.lines) do
+    local copy = { number = line.number, metrics = line.metrics, text = line.text and line.text:match "^%s*(.*)" }
+    heat[copy] = 0
+    for index, metric in ipairs(line.metrics and hot.metrics or {}) do
+      heat[copy] = math.max(heat[copy], math.abs(line.metrics[metric.name] or 0) / peaks[index])
+    end
+    hot.lines[#hot.lines + 1] = heat[copy] > 0 and copy or nil
+  end
+  table.sort(hot.lines, function(a, b) return heat[a] > heat[b] or heat[a] == heat[b] and a.number < b.number end)
+  hot.lines = { unpack(hot.lines, 1, math.min(#hot.lines, most_lines)) }
+  table.sort(hot.lines, function(a, b) return a.number < b.number end)
+  return hot
+end
+
 --- Columns, and rows as arrays of cells: the line's number, its metrics, and its text.
 ---@param listing nt.Listing
----@param brief boolean? Leaves out the context, and lines where every metric is 0.
----@return nt.Column[], any[][]
-function listings.table(listing, brief)
-  local columns, rows = { { title = "Line" } }, {}
+---@return table[] columns, any[][] rows
+function listings.table(listing)
+  local columns, rows = { { title = "Line", align = "right" } }, {}
   for index, metric in ipairs(listing.metrics) do
-    local title = metric.name .. (metric.basis == "modelled" and " (modelled)" or "")
-    columns[index + 1] = { title = title, unit = metric.unit }
+    columns[index + 1] = { title = metric.title, unit = metric.unit }
   end
   columns[#columns + 1] = { title = "Source" }
-  for _, line in ipairs(listing.lines) do
-    local row, telling = { line.number }, false
+  for position, line in ipairs(listing.lines) do
+    local row = { tostring(line.number) }
     for index, metric in ipairs(listing.metrics) do
       row[index + 1] = line.metrics and line.metrics[metric.name] or ""
-      telling = telling or (row[index + 1] ~= "" and row[index + 1] ~= 0)
     end
-    row[#columns] = brief and (line.text or ""):match "^%s*(.*)" or line.text or ""
-    rows[#rows + 1] = (telling or not brief) and row or nil
+    rows[position], row[#columns] = row, line.text or ""
   end
   return columns, rows
 end

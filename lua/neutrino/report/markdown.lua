@@ -1,64 +1,79 @@
 --- report.md.
+local escape = require "neutrino.report.escape"
 local listings = require "neutrino.report.listings"
-local overview = require "neutrino.report.overview"
-local terminal = require "neutrino.terminal"
+local outline = require "neutrino.report.outline"
+local units = require "neutrino.terminal.units"
 
 local markdown = {}
 
---- Users' text stays text.
----@param value any
----@return string
-local function plain(value) return (terminal.clean(value):gsub("[\\`*_%[%]<>|&~#!$]", "\\%0")) end
-
 ---@param lines string[]
----@param columns nt.Column[]
----@param rows any[][]
-local function add_table(lines, columns, rows)
-  local titles, rules = {}, {}
-  for index, column in ipairs(columns) do
-    titles[index], rules[index] = plain(column.title), rows[1] and type(rows[1][index]) == "number" and "--:" or "---"
-  end
-  lines[#lines + 1] = "| " .. table.concat(titles, " | ") .. " |"
-  lines[#lines + 1] = "|" .. table.concat(rules, "|") .. "|"
-  for _, row in ipairs(rows) do
+---@param columns table[]
+---@param rows fun(): any[]?
+---@param write_last? fun(cell: any): string For the last column.
+local function add_table(lines, columns, rows, write_last)
+  local titles, rules, numeric, start = {}, {}, {}, #lines + 1
+  lines[start], lines[start + 1] = "", ""
+  for row in rows do
     local cells = {}
     for index, column in ipairs(columns) do
-      local cell = row[index]
-      cells[index] = type(cell) == "number" and terminal.format(cell, column.unit) or plain(cell or "")
+      local cell, unit = row[index], column.unit
+      if type(cell) == "number" then
+        cell, numeric[index] = units.format(cell, type(unit) == "function" and unit(row) or unit), true
+      end
+      cells[index] = (index == #columns and write_last or escape.markdown)(cell or "")
     end
     lines[#lines + 1] = "| " .. table.concat(cells, " | ") .. " |"
   end
-  lines[#lines + 1] = ""
+  for index, column in ipairs(columns) do
+    titles[index], rules[index] = escape.markdown(column.title), (numeric[index] or column.align) and "--:" or "---"
+  end
+  lines[start], lines[start + 1] = "| " .. table.concat(titles, " | ") .. " |", "|" .. table.concat(rules, "|") .. "|"
+end
+
+---@type table<string, fun(lines: string[], block: any)>
+local BLOCKS = {
+  markdown = function(lines, block) table.insert(lines, block.text) end,
+  script = function(lines, block) table.insert(lines, require("neutrino.html.cmark").tame(block.text)) end,
+  remarks = function(lines, block)
+    for _, remark in ipairs(block.remarks) do
+      local kernel = remark.kernel and escape.code(remark.kernel) .. ", " or ""
+      table.insert(lines, ("- **%s:** %s%s"):format(remark.level, kernel, remark.text))
+    end
+    if block.text then table.insert(lines, "\n" .. block.text) end
+  end,
+  table = function(lines, block)
+    if block.count == 0 or #block.columns == 0 then return table.insert(lines, "No rows.") end
+    add_table(lines, block.columns, block.rows())
+  end,
+  plot = function(lines, block) table.insert(lines, ("![%s](%s)"):format(escape.markdown(block.title), block.files[1])) end,
+  listing = function(lines, block)
+    local columns, rows = listings.table(block.listing)
+    add_table(lines, columns, outline.iterate(rows), function(text) return escape.code(text, true) end)
+  end,
+}
+
+---@param lines string[]
+---@param blocks nt.Block[]
+---@param marks string Those of the blocks' headings.
+local function add_blocks(lines, blocks, marks)
+  for _, block in ipairs(blocks) do
+    if block.title then lines[#lines + 1] = ("%s %s\n"):format(marks, escape.markdown(block.title)) end
+    BLOCKS[block.kind](lines, block)
+    lines[#lines + 1] = ""
+  end
 end
 
 ---@param summary table
 ---@param sections nt.Section[]
+---@param sources nt.Sources?
 ---@return string
 function markdown.render(summary, sections, sources)
-  local lines = { "# " .. plain(table.concat(summary.command, " ")), "" }
-  local function paragraph(text) lines[#lines + 1] = text .. "\n" end
-  paragraph(("Ran on %s, and exited with %d."):format(plain(summary.device.name), summary.exit_status))
-  for _, finding in ipairs(overview.findings(summary)) do
-    paragraph(("**%s:** %s"):format(finding.level, plain(finding.message:gsub("\n%s*", " "))))
-  end
-  if #summary.kernels > 0 then add_table(lines, overview.kernels(summary)) end
-  if next(summary.metrics) then
-    add_table(lines, { { key = 1, title = "Run" }, { key = 2, title = "Value" } }, overview.metrics(summary))
-  end
-  for _, section in ipairs(sections) do
-    if section.kind == "markdown" then
-      paragraph(section.text)
-    elseif section.kind == "plot" then
-      paragraph(("## %s\n\n![%s](%s)"):format(plain(section.title), plain(section.title), section.files[1]))
-    elseif section.kind == "table" and section.shown then
-      paragraph("## " .. plain(section.title))
-      if #section.columns > 0 then add_table(lines, section.columns, section.rows:first(math.huge)) end
-    elseif section.kind == "source" then
-      for _, listing in ipairs(listings.of(summary, overview.kernel(summary, section.kernel), section.metrics, sources)) do
-        paragraph("## " .. plain(section.kernel .. ": " .. listing.file))
-        add_table(lines, listings.table(listing))
-      end
-    end
+  local general, chapters = outline.divide(summary, sections)
+  local lines = { "# " .. escape.markdown(table.concat(summary.command, " ")), "", outline.lead(summary), "" }
+  add_blocks(lines, outline.opening(summary, general, sources), "##")
+  for _, chapter in ipairs(chapters) do
+    lines[#lines + 1] = ("## Kernel %s\n"):format(escape.markdown(chapter.kernel.label))
+    add_blocks(lines, outline.kernel(summary, chapter, sources), "###")
   end
   return table.concat(lines, "\n")
 end

@@ -3,6 +3,9 @@ local units = require "neutrino.terminal.units"
 
 local overview = {}
 
+local HEADLINE = "gmem.read_bytes gmem.write_bytes gmem.efficiency smem.bank_conflicts branch.divergent flops.fp32 "
+  .. "flops.tensor gmem.excess_sectors dmat.accesses"
+
 ---@param count integer
 ---@param noun string
 ---@param plural string?
@@ -29,61 +32,121 @@ end
 ---@param name string
 ---@param title string?
 ---@return string title, string? unit
-local function heading(summary, name, title)
+function overview.heading(summary, name, title)
   local info = summary.metric_info[name] or {}
   return (title or name) .. (info.basis == "modelled" and " (modelled)" or ""), info.unit
 end
 
-function overview.kernel(summary, label)
-  for _, kernel in ipairs(summary.kernels) do
-    if kernel.label == label then return kernel end
+---@param kernel table
+---@return number
+local function total_time(kernel) return kernel.time_ns + kernel.probed_time_ns end
+
+--- The kernels that took longest first.
+---@param summary table
+---@return table[]
+function overview.ranked(summary)
+  local ranked, order = {}, {}
+  for index, kernel in ipairs(summary.kernels) do
+    ranked[index], order[kernel] = kernel, index
   end
+  table.sort(ranked, function(a, b)
+    if total_time(a) ~= total_time(b) then return total_time(a) > total_time(b) end
+    return order[a] < order[b]
+  end)
+  return ranked
 end
 
---- Columns, and rows as arrays of cells.
+--- The names of the kernels' metrics, sorted.
+---@param kernels table[]
+---@return string[]
+function overview.metric_names(kernels)
+  local all = {}
+  for index, kernel in ipairs(kernels) do
+    all[index] = kernel.metrics
+  end
+  return overview.names_in(all)
+end
+
+--- The few that best tell kernels apart, for a table that has no room for all.
+---@param names string[]
+---@param most integer
+---@return string[]
+function overview.headline(names, most)
+  if #names <= most then return names end
+  local present, chosen = {}, {}
+  for _, name in ipairs(names) do
+    present[name] = true
+  end
+  for name in (HEADLINE .. " " .. table.concat(names, " ")):gmatch "%S+" do
+    chosen[#chosen + 1], present[name] = #chosen < most and present[name] and name or nil, nil
+  end
+  return chosen
+end
+
+--- Columns, and rows as arrays of cells. A run with no script gets each kernel's share of the time, and its mean.
 ---@param summary table
+---@param kernels table[] Some of the summary's.
+---@param metrics string[]
 ---@return nt.Column[], any[][]
-function overview.kernels(summary)
-  local columns, rows = {}, {}
+function overview.kernels(summary, kernels, metrics)
+  local columns, rows, whole = {}, {}, 0
   ---@param cell fun(kernel: table): any
   local function add(cell, title, unit)
     local position, shown = #columns + 1, false
-    for index, kernel in ipairs(summary.kernels) do
+    for index, kernel in ipairs(kernels) do
       rows[index] = rows[index] or {}
       rows[index][position] = cell(kernel)
       shown = shown or rows[index][position] ~= nil
     end
     columns[position] = shown and { key = position, title = title, unit = unit } or nil
   end
-  local all_metrics = {}
-  for index, kernel in ipairs(summary.kernels) do
-    all_metrics[index] = kernel.metrics
+  for _, kernel in ipairs(summary.kernels) do
+    whole = whole + total_time(kernel)
   end
   local function shares_label(kernel) return kernel.label:match "#(%x%x%x%x%x%x)%x*$" == kernel.id:sub(1, 6) end
+  local function time_of(kernel, launches, total) return launches > 0 and (total > 0 or kernel.untimed == 0) and total or nil end
   add(function(kernel) return kernel.label end, "Kernel")
   add(function(kernel) return shares_label(kernel) and table.concat(kernel.block, "x") or nil end, "Block")
   add(function(kernel) return shares_label(kernel) and kernel.instructions or nil end, "Instructions")
   add(function(kernel) return shares_label(kernel) and kernel.range or nil end, "Range")
   add(function(kernel) return kernel.launches end, "Launches")
   add(function(kernel) return #summary.scripts > 0 and kernel.probed or nil end, "Probed")
-  add(function(kernel) return (kernel.untimed or 0) > 0 and kernel.untimed or nil end, "Untimed")
-  local function is_timed(kernel, total) return total > 0 or (kernel.untimed or 0) == 0 end
+  add(function(kernel) return kernel.untimed > 0 and kernel.untimed or nil end, "Untimed")
   add(
-    function(kernel)
-      return kernel.launches > kernel.probed and is_timed(kernel, kernel.time_ns) and kernel.time_ns or nil
-    end,
-    heading(summary, "time_ns", "Time")
+    function(kernel) return time_of(kernel, kernel.launches - kernel.probed, kernel.time_ns) end,
+    overview.heading(summary, "time_ns", "Time")
   )
   add(
-    function(kernel)
-      return kernel.probed > 0 and is_timed(kernel, kernel.probed_time_ns) and kernel.probed_time_ns or nil
-    end,
-    heading(summary, "probed_time_ns", "Probed time")
+    function(kernel) return time_of(kernel, kernel.probed, kernel.probed_time_ns) end,
+    overview.heading(summary, "probed_time_ns", "Probed time")
   )
-  for _, name in ipairs(overview.names_in(all_metrics)) do
-    add(function(kernel) return kernel.metrics[name] end, heading(summary, name))
+  if overview.only_timed(summary) then
+    local function timed(kernel) return kernel.time_ns > 0 and kernel.launches > kernel.untimed or nil end
+    add(function(kernel) return timed(kernel) and kernel.time_ns / whole end, "Share", "ratio")
+    add(function(kernel) return timed(kernel) and kernel.time_ns / (kernel.launches - kernel.untimed) end, "Mean", "ns")
+  end
+  for _, name in ipairs(metrics) do
+    add(function(kernel) return kernel.metrics[name] end, overview.heading(summary, name))
   end
   return columns, rows
+end
+
+--- Whether no kernel was probed, so that times are all that there is to tell of them.
+---@param summary table
+---@return boolean
+function overview.only_timed(summary)
+  for _, kernel in ipairs(summary.kernels) do
+    if kernel.probed > 0 then return false end
+  end
+  return true
+end
+
+--- What a reader must know of the times.
+---@param summary table
+---@return string
+function overview.about_times(summary)
+  return summary.device.kind == "cpu" and "Times are modelled by the CPU device, and are not a GPU's."
+    or "Events bracket each launch, so times are upper bounds."
 end
 
 --- The metrics of the whole run, as rows of a name and a value.
@@ -92,7 +155,7 @@ end
 function overview.metrics(summary)
   local rows = {}
   for index, name in ipairs(overview.names_in { summary.metrics }) do
-    local title, unit = heading(summary, name)
+    local title, unit = overview.heading(summary, name)
     rows[index] = { title, units.format(summary.metrics[name], unit) }
   end
   return rows
@@ -127,9 +190,9 @@ overview.ROUNDING = "a probe may keep a multiply and an add from fusing, so resu
 
 ---@param kernel table
 ---@return string[]
-local function kernel_warnings(kernel)
+function overview.kernel_warnings(kernel)
   local lines = overview.unreached(kernel.unreached)
-  local missed = kernel.chosen - kernel.probed
+  local missed = (kernel.chosen or kernel.probed) - kernel.probed
   if missed > 0 then
     table.insert(
       lines,
@@ -150,18 +213,14 @@ local function kernel_warnings(kernel)
   return lines
 end
 
---- Kernels with the same warning share a line.
+--- Warnings, errors and failed checks. Kernels with the same warning share a line.
 ---@param summary table
 ---@return { level: "warning"|"error"|"failed", message: string }[]
 function overview.findings(summary)
   local findings, kernels_of, texts = {}, {}, {}
   local function add(level, message) findings[#findings + 1] = { level = level, message = message } end
-  for _, finding in ipairs(summary.findings or {}) do
-    local place = finding.line and ("%s:%d: "):format(finding.file, finding.line) or ""
-    add("finding", (finding.kernel and finding.kernel .. ": " or "") .. place .. finding.message)
-  end
   for _, kernel in ipairs(summary.kernels) do
-    for _, text in ipairs(kernel_warnings(kernel)) do
+    for _, text in ipairs(overview.kernel_warnings(kernel)) do
       texts[#texts + 1], kernels_of[text] = not kernels_of[text] and text or nil, kernels_of[text] or {}
       table.insert(kernels_of[text], kernel.label)
     end
@@ -184,6 +243,29 @@ function overview.findings(summary)
     if not check.passed then add("failed", check.message) end
   end
   return findings
+end
+
+--- "FILE:LINE" of one of the scripts' findings, if it has a place.
+---@param finding table
+---@return string?
+function overview.place(finding) return finding.file and finding.file .. (finding.line and ":" .. finding.line or "") end
+
+--- The scripts' findings, those of the kernels that took longest first.
+---@param summary table
+---@return table[]
+function overview.advice(summary)
+  local of_kernel, found = {}, {}
+  for _, kernel in ipairs(summary.kernels) do
+    of_kernel[kernel.label] = {}
+  end
+  for _, finding in ipairs(summary.findings) do
+    table.insert(of_kernel[finding.kernel] or found, finding)
+  end
+  for _, kernel in ipairs(overview.ranked(summary)) do
+    local own = of_kernel[kernel.label]
+    table.move(own, 1, #own, #found + 1, found)
+  end
+  return found
 end
 
 return overview

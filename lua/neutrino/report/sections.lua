@@ -3,6 +3,7 @@ local Rows = require "neutrino.report.rows"
 local fs = require "neutrino.fs"
 local list = require "neutrino.list"
 local mistake = require "neutrino.mistake"
+local progress = require "neutrino.terminal.progress"
 local scripts = require "neutrino.scripts"
 
 local sections = {}
@@ -159,6 +160,7 @@ function sections.plot(run, title, data, options)
   end
   local built, figure = pcall(require("neutrino.plot").build, title, data, drawing)
   if not built then mistake.raise("%s", (tostring(figure):gsub("^.-%.lua:%d+: ", ""))) end
+  progress.step("drawing %s", title)
   local stem = "plots/" .. file_name(run, title)
   fs.make_folder(run.folder .. "/plots")
   figure:save(run.folder .. "/" .. stem)
@@ -199,6 +201,7 @@ function sections.finding(run, message, options)
   if place.line ~= nil then mistake.need(place.line, "number", "a finding's line") end
   section.text, section.file = message, place.file and run:relative(place.file)
   section.line = place.file and place.line
+  if place.ptx_line and not section.line then section.text = cell(place) .. ": " .. message end
   return section
 end
 

@@ -1,14 +1,27 @@
---- A report in the terminal.
+--- A report in the terminal. However many kernels and scripts there are, it keeps to a few screens, and says where the
+--- rest is.
 local listings = require "neutrino.report.listings"
+local outline = require "neutrino.report.outline"
 local overview = require "neutrino.report.overview"
+local terminal_text = require "neutrino.terminal.text"
+local units = require "neutrino.terminal.units"
 
 local text = {}
 
 local STYLES = { finding = "bold cyan", warning = "bold yellow", error = "bold red", failed = "bold red" }
 local PREVIEW_COLUMNS = 80
 
+---@class nt.TextLimits
+local BRIEF = { kernels = 20, sideways = 4, detail_lines = 100, findings = 10, plots = 8 }
+local WHOLE = { kernels = math.huge, sideways = math.huge, detail_lines = math.huge, findings = math.huge, plots = math.huge }
+
+--- With more metrics than this, each gets a row rather than a column.
+local MOST_METRIC_COLUMNS = 6
+local LONGEST_TITLE = 28
+local SOURCE_LINES, SOURCE_METRICS = 8, 3
+
 ---@param out neutrino.Terminal
----@param level "warning"|"error"|"failed"
+---@param level "finding"|"warning"|"error"|"failed"
 ---@param message string
 function text.finding(out, level, message)
   local first, rest = message:match "^([^\n]*)(.*)$"
@@ -18,30 +31,36 @@ function text.finding(out, level, message)
   end
 end
 
----@type table<string, fun(out: neutrino.Terminal, section: nt.Section)>
+---@param out neutrino.Terminal
+---@param format string
+---@param ... any
+local function aside(out, format, ...) out:paragraph(format:format(...), { text_style = "dim" }) end
+
+---@param items any[]
+---@param most number
+---@return any[]
+local function first(items, most) return table.move(items, 1, math.min(#items, most), 1, {}) end
+
+---@param out neutrino.Terminal
+---@param title string
+---@param kernel string?
+local function heading(out, title, kernel)
+  out:line()
+  out:paragraph(kernel and not title:find(kernel, 1, true) and kernel .. ": " .. title or title, { text_style = "bold" })
+end
+
+---@type table<string, fun(out: neutrino.Terminal, section: any)>
 local SECTIONS = {
   table = function(out, section)
-    if not section.shown then return end
-    out:line()
-    out:line(out:style(section.title, "bold"))
+    if not section.shown or section.limit <= 0 then return end
+    heading(out, section.title, section.kernel)
     local shown, columns = section.rows:first(section.limit), {}
     for index, column in ipairs(section.columns) do
       columns[index] = { title = column.title, unit = column.unit }
     end
-    if #shown == 0 then return out:line(out:style("(no rows)", "dim")) end
+    if #shown == 0 then return aside(out, "(no rows)") end
     out:table(columns, shown)
-    if section.rows.count > #shown then
-      out:line(out:style(("... and %d more in report.md"):format(section.rows.count - #shown), "dim"))
-    end
-  end,
-  finding = function() end,
-  source = function(out, section, summary, sources)
-    for _, listing in ipairs(listings.of(summary, overview.kernel(summary, section.kernel), section.metrics, sources)) do
-      out:line()
-      out:line(out:style(section.kernel .. ": " .. listing.file, "bold"))
-      local columns, rows = listings.table(listing, true)
-      out:table(columns, rows)
-    end
+    if section.rows.count > #shown then aside(out, "... and %d more in report.md", section.rows.count - #shown) end
   end,
   plot = function(out, section)
     local preview = section.figure and section.figure:preview(math.min(out.columns or PREVIEW_COLUMNS, 100), out.colour)
@@ -55,38 +74,136 @@ local SECTIONS = {
   end,
 }
 
+--- What scripts say of each kernel, from the one that took longest, for as long as there is room.
+---@param out neutrino.Terminal
+---@param summary table
+---@param chapters nt.Chapter[]
+---@param sources nt.Sources?
+---@param room number In lines.
+local function print_details(out, summary, chapters, sources, room)
+  local function fits(write)
+    local written = out:captured(write)
+    room = room - select(2, written:gsub("\n", ""))
+    if room >= 0 then out:write(written) end
+    return room >= 0
+  end
+  for _, chapter in ipairs(chapters) do
+    local whole = true
+    for _, section in ipairs(chapter.sections) do
+      whole = whole and (not SECTIONS[section.kind] or fits(function(into) SECTIONS[section.kind](into, section) end))
+    end
+    for _, listing in ipairs(whole and outline.listings(summary, chapter, sources) or {}) do
+      local hot = listings.hottest(listing, SOURCE_LINES, SOURCE_METRICS)
+      whole = whole and (#hot.lines == 0 or fits(function(into)
+        heading(into, chapter.kernel.label .. ": " .. hot.file)
+        into:table(listings.table(hot))
+      end))
+    end
+    if not whole then
+      out:line()
+      return aside(out, "... and more tables, plots and source in report.html")
+    end
+  end
+end
+
+--- A row for each metric that is not 0 everywhere, and a column for each kernel.
+---@param out neutrino.Terminal
+---@param summary table
+---@param kernels table[]
+local function print_sideways(out, summary, kernels)
+  local columns, rows, zeros = { { title = "Metric" } }, {}, 0
+  for index, kernel in ipairs(kernels) do
+    columns[index + 1] = { title = terminal_text.truncate(terminal_text.clean(kernel.label), LONGEST_TITLE), unit = function(row) return row.unit end }
+  end
+  for _, name in ipairs(overview.metric_names(kernels)) do
+    local title, unit = overview.heading(summary, name)
+    local row, telling = { title, unit = unit }, false
+    for index, kernel in ipairs(kernels) do
+      row[index + 1], telling = kernel.metrics[name], telling or (kernel.metrics[name] or 0) ~= 0
+    end
+    rows[#rows + 1], zeros = telling and row or nil, zeros + (telling and 0 or 1)
+  end
+  out:line()
+  if #rows > 0 then out:table(columns, rows) end
+  if zeros > 0 then aside(out, "Left out: %s that %s 0.", overview.counted(zeros, "metric"), zeros == 1 and "is" or "are") end
+end
+
+---@param out neutrino.Terminal
+---@param summary table
+---@param limits nt.TextLimits
+local function print_kernels(out, summary, limits)
+  if #summary.kernels == 0 then return out:paragraph "The program launched no kernel." end
+  local only_timed = overview.only_timed(summary)
+  local in_order = not only_timed and #summary.kernels <= limits.kernels
+  local kernels = in_order and summary.kernels or first(overview.ranked(summary), limits.kernels)
+  local names = overview.metric_names(kernels)
+  out:table(overview.kernels(summary, kernels, #names <= MOST_METRIC_COLUMNS and names or {}))
+  if #kernels < #summary.kernels then
+    aside(out, "... and %s that took less; neutrino show --all has them", overview.counted(#summary.kernels - #kernels, "kernel"))
+  end
+  if only_timed then aside(out, "%s", overview.about_times(summary)) end
+  if #names <= MOST_METRIC_COLUMNS then return end
+  local measured = {}
+  for _, kernel in ipairs(#kernels > limits.sideways and overview.ranked(summary) or kernels) do
+    measured[#measured + 1] = next(kernel.metrics) and kernel or nil
+  end
+  local shown = math.min(#measured, limits.sideways)
+  for start = 1, shown, BRIEF.sideways do
+    print_sideways(out, summary, { unpack(measured, start, math.min(start + BRIEF.sideways - 1, shown)) })
+  end
+  if #measured > shown then
+    aside(out, "... and the metrics of %s; neutrino show --all has them", overview.counted(#measured - shown, "more kernel"))
+  end
+end
+
+---@param out neutrino.Terminal
+---@param summary table
+---@param most number Of the scripts' findings.
+local function print_findings(out, summary, most)
+  local advice = overview.advice(summary)
+  for _, finding in ipairs(first(advice, most)) do
+    local subject = { finding.kernel }
+    subject[#subject + 1] = overview.place(finding)
+    text.finding(out, "finding", (#subject > 0 and table.concat(subject, ", ") .. ": " or "") .. finding.message)
+  end
+  if #advice > most then aside(out, "... and %s in report.html", overview.counted(#advice - most, "more finding")) end
+  for _, problem in ipairs(overview.findings(summary)) do
+    text.finding(out, problem.level, problem.message)
+  end
+end
+
 ---@param out neutrino.Terminal
 ---@param summary table
 ---@param sections nt.Section[]
----@param folder string
-function text.print(out, summary, sections, folder, sources)
-  for _, section in ipairs(sections) do
-    SECTIONS[section.kind](out, section, summary, sources)
+---@param folder string? Nil for a summary that has left its run.
+---@param sources nt.Sources?
+---@param whole boolean? Leaves nothing out for length.
+function text.print(out, summary, sections, folder, sources, whole)
+  local limits, general, chapters = whole and WHOLE or BRIEF, outline.divide(summary, sections)
+  print_details(out, summary, chapters, sources, limits.detail_lines)
+  for _, section in ipairs(general) do
+    if SECTIONS[section.kind] then SECTIONS[section.kind](out, section) end
   end
   out:line()
-  if #summary.kernels > 0 then
-    out:table(overview.kernels(summary))
-  else
-    out:paragraph "The program launched no kernel."
-  end
-  local metrics, findings = overview.metrics(summary), overview.findings(summary)
+  print_kernels(out, summary, limits)
+  local metrics = overview.metrics(summary)
   if #metrics > 0 then
     out:line()
     out:table({ { title = "Run" }, { title = "Value", align = "right" } }, metrics)
   end
   out:line()
-  for _, finding in ipairs(findings) do
-    text.finding(out, finding.level, finding.message)
-  end
+  print_findings(out, summary, limits.findings)
+  if not folder then return end
   local pictures = {}
   for _, plot in ipairs(summary.plots) do
     pictures[#pictures + 1] = plot:match "%.png$" and plot or nil
   end
   out:line(out:style("Saved in " .. folder, "bold"))
-  for index = 1, math.min(#pictures, 8) do
-    out:line("  ", out:style(folder .. "/" .. pictures[index]))
+  out:line("  ", out:style(folder .. "/report.html"))
+  for _, picture in ipairs(first(pictures, limits.plots)) do
+    out:line("  ", out:style(folder .. "/" .. picture))
   end
-  if #pictures > 8 then out:line(("  ... and %d more plots"):format(#pictures - 8)) end
+  if #pictures > limits.plots then out:line(("  ... and %s more plots"):format(units.format(#pictures - limits.plots))) end
 end
 
 return text

@@ -70,12 +70,15 @@ function Terminal:style(value, names) return style(text.clean(value), self.colou
 
 --- Writes cleaned text, wrapped to the width. Later lines start under the end of the prefix.
 ---@param value string
----@param options? { prefix?: string, style?: string } `style` is the prefix's
+---@param options? { prefix?: string, style?: string, text_style?: string } `style` is the prefix's
 function Terminal:paragraph(value, options)
   options = options or {}
   local prefix = options.prefix or ""
   local indent = text.width(text.clean(prefix))
   local lines = text.wrap(text.clean(value), math.max(20, (self.columns or math.huge) - indent))
+  for index, line in ipairs(lines) do
+    lines[index] = self:style(line, options.text_style)
+  end
   self:line(self:style(prefix, options.style), table.concat(lines, "\n" .. (" "):rep(indent)))
 end
 
@@ -87,6 +90,16 @@ function Terminal:table(columns, rows, options)
   options = options or {}
   local fitted = { width = self.columns, colour = self.colour, indent = options.indent, header = options.header }
   self:write(layout(columns, rows, fitted))
+end
+
+--- What a function would write to this terminal.
+---@param write fun(out: neutrino.Terminal)
+---@return string
+function Terminal:captured(write)
+  local parts = {}
+  local file = { write = function(_, ...) table.insert(parts, table.concat { ... }) end }
+  write(setmetatable({ file = file, interactive = false, colour = self.colour, columns = self.columns }, Terminal))
+  return table.concat(parts)
 end
 
 --- Shows progress on a line that the next output replaces. Files and pipes get nothing.

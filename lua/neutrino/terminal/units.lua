@@ -11,7 +11,22 @@ units.ladders = {
   bytes = { factor = 1024, names = { "B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB" } },
   ns = { factor = 1000, names = { "ns", "µs", "ms", "s" } },
   ["bytes/s"] = { factor = 1000, names = { "B/s", "kB/s", "MB/s", "GB/s", "TB/s" } },
+  ["flop/s"] = { factor = 1000, names = { "FLOP/s", "kFLOP/s", "MFLOP/s", "GFLOP/s", "TFLOP/s", "PFLOP/s" } },
 }
+
+--- A rate such as "bytes/thread" has the multiples of its first part: "1.5 KiB/thread".
+setmetatable(units.ladders, {
+  __index = function(ladders, unit)
+    local base, rest = tostring(unit):match "^(%a+)(/.+)$"
+    if not rawget(ladders, base or "") then return nil end
+    local ladder = { factor = ladders[base].factor, names = {} }
+    for rung, name in ipairs(ladders[base].names) do
+      ladder.names[rung] = name .. rest
+    end
+    ladders[unit] = ladder
+    return ladder
+  end,
+})
 
 local COUNTS = { factor = 1000, names = { "", "k", "M", "G", "T", "P", "E" } }
 local LARGEST_EXACT_COUNT = 1e9 - 1

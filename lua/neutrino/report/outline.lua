@@ -1,0 +1,239 @@
+--- What a run's report says, in order, as Markdown between tables, plots and source. report.md and report.html are both
+--- made from it.
+local escape = require "neutrino.report.escape"
+local json = require "neutrino.json"
+local listings = require "neutrino.report.listings"
+local overview = require "neutrino.report.overview"
+local units = require "neutrino.terminal.units"
+
+local outline = {}
+
+local MOST_METRIC_COLUMNS, MOST_FINDINGS = 6, 20
+
+---@class nt.Block
+---@field kind "markdown"|"script"|"remarks"|"table"|"plot"|"listing" `script` is Markdown that a script wrote.
+---@field title string? Plain text.
+---@field text string?
+---@field remarks nt.Remark[]?
+---@field role "kernels"|"metrics"|nil Of a table whose first column names those.
+---@field columns table[]? A `unit` may be a function of the row.
+---@field count integer? Of rows.
+---@field rows (fun(): fun(): any[]?)? Gives an iterator.
+---@field files string[]?
+---@field listing nt.Listing?
+
+---@class nt.Remark
+---@field level "finding"|"warning"|"error"|"failed"
+---@field kernel string? A label.
+---@field text string Markdown.
+---@field source string? The line that it is about.
+
+---@class nt.Chapter
+---@field kernel table The summary's.
+---@field sections nt.Section[]
+---@field findings table[]
+
+---@param rows any[][]
+---@return fun(): any[]?
+function outline.iterate(rows)
+  local position = 0
+  return function()
+    position = position + 1
+    return rows[position]
+  end
+end
+
+---@param title string?
+---@param columns table[]
+---@param rows any[][]
+---@param role string?
+---@return nt.Block
+local function table_block(title, columns, rows, role)
+  local function each() return outline.iterate(rows) end
+  return { kind = "table", title = title, columns = columns, rows = each, count = #rows, role = role }
+end
+
+---@param summary table
+---@param title string
+---@param metrics table<string, number>
+---@return nt.Block
+local function metrics_block(summary, title, metrics)
+  local rows = {}
+  for index, name in ipairs(overview.names_in { metrics }) do
+    local info = summary.metric_info[name] or {}
+    rows[index] = { name, metrics[name], info.unit, info.basis }
+  end
+  local value = { title = "Value", unit = function(row) return row[3] end }
+  return table_block(title, { { title = "Metric" }, value, { title = "Unit" }, { title = "Basis" } }, rows, "metrics")
+end
+
+---@param finding table
+---@param kernel string?
+---@param sources nt.Sources?
+---@return nt.Remark
+local function remark_of(finding, kernel, sources)
+  local place = overview.place(finding)
+  return {
+    level = "finding",
+    kernel = kernel,
+    text = (place and escape.code(place) .. ": " or "") .. escape.paragraph((finding.message:gsub("%s*\n%s*", " "))),
+    source = sources and finding.line and sources:brief(finding.file, finding.line),
+  }
+end
+
+---@param section nt.Section
+---@return nt.Block?
+local function block_of(section)
+  if section.kind == "markdown" then return { kind = "script", text = section.text } end
+  if section.kind == "plot" then return { kind = "plot", title = section.title, files = section.files } end
+  if section.kind ~= "table" or not section.shown then return nil end
+  local rows = assert(section.rows)
+  local function each() return rows:each() end
+  return { kind = "table", title = section.title, columns = section.columns, rows = each, count = rows.count }
+end
+
+--- The sections about the whole run, and a chapter for each kernel, those that took longest first.
+---@param summary table
+---@param sections nt.Section[]
+---@return nt.Section[] general, nt.Chapter[] chapters
+function outline.divide(summary, sections)
+  local general, chapters, by_label = {}, {}, {}
+  for index, kernel in ipairs(overview.ranked(summary)) do
+    chapters[index] = { kernel = kernel, sections = {}, findings = {} }
+    by_label[kernel.label] = chapters[index]
+  end
+  for _, section in ipairs(sections) do
+    -- A label that is not Unicode is changed on its way into the summary.
+    local chapter = section.kernel and by_label[json.unicode(section.kernel)]
+    table.insert(chapter and chapter.sections or general, section)
+  end
+  for _, finding in ipairs(summary.findings) do
+    if by_label[finding.kernel] then table.insert(by_label[finding.kernel].findings, finding) end
+  end
+  return general, chapters
+end
+
+--- One listing a file, with the metrics of every `run:source` call for the kernel.
+---@param summary table
+---@param chapter nt.Chapter
+---@param sources nt.Sources?
+---@param unasked boolean? Whether to give all metrics where there was no such call.
+---@return nt.Listing[]
+function outline.listings(summary, chapter, sources, unasked)
+  local asked, all, calls = {}, false, 0
+  for _, section in ipairs(chapter.sections) do
+    if section.kind == "source" then
+      all, calls = all or not section.metrics, calls + 1
+      table.move(section.metrics or {}, 1, #(section.metrics or {}), #asked + 1, asked)
+    end
+  end
+  if calls == 0 and not unasked then return {} end
+  return listings.of(summary, chapter.kernel, calls > 0 and not all and asked or nil, sources)
+end
+
+---@param summary table
+---@param kernel table
+---@return string Markdown.
+local function coverage(summary, kernel)
+  local lines = { ("- %s of %s probed."):format(units.format(kernel.probed), overview.counted(kernel.launches, "launch", "launches")) }
+  local warnings = overview.kernel_warnings(kernel)
+  if kernel.chosen == 0 and kernel.unprobed_reason then table.insert(warnings, 1, kernel.unprobed_reason) end
+  if kernel.untimed > 0 then table.insert(warnings, overview.counted(kernel.untimed, "launch", "launches") .. " not timed") end
+  if kernel.probed > 0 and summary.sample_blocks > 1 then
+    table.insert(warnings, ("one block in %d was probed, and counts are not scaled"):format(summary.sample_blocks))
+  end
+  for _, warning in ipairs(warnings) do
+    lines[#lines + 1] = "- " .. escape.paragraph(warning) .. "."
+  end
+  if #warnings == 0 and kernel.probed > 0 then lines[1] = lines[1] .. " Nothing was dropped, lost or out of the probes' reach." end
+  return table.concat(lines, "\n")
+end
+
+---@param kernel table
+---@return string Markdown.
+local function identity(kernel)
+  local facts = { "Id " .. escape.code(kernel.id) }
+  facts[#facts + 1] = kernel.label ~= kernel.name and escape.code(kernel.name) or nil
+  facts[#facts + 1] = "block " .. table.concat(kernel.block, " × ")
+  facts[#facts + 1] = kernel.instructions and overview.counted(kernel.instructions, "PTX instruction")
+  facts[#facts + 1] = (kernel.registers or 0) > 0 and overview.counted(kernel.registers, "register") or nil
+  facts[#facts + 1] = (kernel.shared_bytes or 0) > 0 and units.format(kernel.shared_bytes, "bytes") .. " shared" or nil
+  facts[#facts + 1] = (kernel.spill_bytes or 0) > 0 and units.format(kernel.spill_bytes, "bytes") .. " spilled" or nil
+  return table.concat(facts, " · ")
+end
+
+--- All about one kernel.
+---@param summary table
+---@param chapter nt.Chapter
+---@param sources nt.Sources?
+---@return nt.Block[]
+function outline.kernel(summary, chapter, sources)
+  local kernel, remarks = chapter.kernel, {}
+  local blocks = { { kind = "markdown", text = identity(kernel) } }
+  for index, finding in ipairs(chapter.findings) do
+    remarks[index] = remark_of(finding, nil, sources)
+  end
+  blocks[#blocks + 1] = #remarks > 0 and { kind = "remarks", remarks = remarks } or nil
+  blocks[#blocks + 1] = next(kernel.metrics) and metrics_block(summary, "Metrics", kernel.metrics) or nil
+  for _, section in ipairs(chapter.sections) do
+    blocks[#blocks + 1] = block_of(section)
+  end
+  for _, listing in ipairs(outline.listings(summary, chapter, sources, true)) do
+    blocks[#blocks + 1] = { kind = "listing", title = "Source: " .. listing.file, listing = listing }
+  end
+  blocks[#blocks + 1] = { kind = "markdown", title = "Coverage", text = coverage(summary, kernel) }
+  return blocks
+end
+
+---@param summary table
+---@return string Markdown.
+function outline.lead(summary)
+  local scripts = {}
+  for index, name in ipairs(summary.scripts) do
+    scripts[index] = escape.code(name)
+  end
+  return ("Ran on %s%s, and exited with %d. %s"):format(
+    escape.markdown(summary.device.name),
+    #scripts > 0 and " under " .. table.concat(scripts, ", ") or "",
+    summary.exit_status,
+    #summary.kernels > 0 and overview.about_times(summary) or "It launched no kernel."
+  )
+end
+
+--- What comes before the kernels' chapters: findings, the table of kernels, and what scripts say of the whole run.
+---@param summary table
+---@param general nt.Section[]
+---@param sources nt.Sources?
+---@return nt.Block[]
+function outline.opening(summary, general, sources)
+  local blocks, remarks, left_out = {}, {}, 0
+  for _, levels in ipairs { { error = true, failed = true }, { warning = true } } do
+    for _, problem in ipairs(overview.findings(summary)) do
+      local text = escape.paragraph((problem.message:gsub("%s*\n%s*", " ")))
+      remarks[#remarks + 1] = levels[problem.level] and { level = problem.level, text = text } or nil
+    end
+  end
+  for index, finding in ipairs(overview.advice(summary)) do
+    if index <= MOST_FINDINGS or not finding.kernel then
+      remarks[#remarks + 1] = remark_of(finding, finding.kernel, sources)
+    else
+      left_out = left_out + 1
+    end
+  end
+  if #remarks > 0 then
+    local more = left_out > 0 and ("%s more are under their kernels."):format(units.format(left_out)) or nil
+    blocks[1] = { kind = "remarks", title = "Findings", remarks = remarks, text = more }
+  end
+  if #summary.kernels > 0 then
+    local metrics = overview.headline(overview.metric_names(summary.kernels), MOST_METRIC_COLUMNS)
+    local columns, rows = overview.kernels(summary, overview.ranked(summary), metrics)
+    blocks[#blocks + 1] = table_block("Kernels", columns, rows, "kernels")
+  end
+  blocks[#blocks + 1] = next(summary.metrics) and metrics_block(summary, "Metrics of the run", summary.metrics) or nil
+  for _, section in ipairs(general) do
+    blocks[#blocks + 1] = block_of(section)
+  end
+  return blocks
+end
+
+return outline
