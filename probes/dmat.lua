@@ -18,7 +18,7 @@ local global = time == "global"
 -- Thread time is kept in 32 bits, which saves registers and lasts for over a second.
 local WRAPS_AFTER_NS = 1.4e9
 local start = nt.reg "u32"
-local accesses = nt.log("accesses", { global and "time:s64" or "time:u32", "address:b64", "lanes:u32" })
+local accesses = nt.log("accesses", { global and "time:s64" or "time:u32", "address:addr", "lanes:u32" })
 
 nt.probe("kernel:entry", function()
   if not global then start = nt.clock() end
@@ -70,6 +70,7 @@ nt.on("report", function(run)
       end
       kernel:metric("dmat.accesses", total)
       run:plot(kernel.label, density, {
+        kernel = kernel,
         subtitle = ("Global memory accesses in %d launch%s; time is %s"):format(
           kernel.probed,
           kernel.probed == 1 and "" or "es",

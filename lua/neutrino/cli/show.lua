@@ -28,7 +28,9 @@ end
 return function(console, options)
   local document, encoded = summary.read(options.run)
   if options.json then
-    if #options.kernel + #options.exclude > 0 then error("--json prints the whole summary, so it takes no -k or --exclude", 0) end
+    if #options.kernel + #options.exclude > 0 then
+      error("--json prints the whole summary, so it takes no -k or --exclude", 0)
+    end
     console.out:write(encoded)
     return 0
   end

@@ -34,6 +34,11 @@ local function kernel_link(page, label)
   return anchor and ('<a class="name" href="#%s">%s</a>'):format(anchor, xml(label)) or xml(label)
 end
 
+--- A column's title may break after a dot.
+---@param title string
+---@return string
+local function breakable(title) return (xml(title):gsub("%.", ".<wbr>")) end
+
 --- It sorts by the exact value.
 ---@param value number
 ---@param unit string?
@@ -52,7 +57,11 @@ function blocks.script(page, block)
     for position, row in ipairs(piece.rows or {}) do
       page.html:put(position == 2 and "<tbody><tr>" or "<tr>")
       for column, right in ipairs(piece.right) do
-        page.html:put(position == 1 and "<th" or "<td", right and ' class="right">' or ">", cmark.inline(row[column] or ""))
+        page.html:put(
+          position == 1 and "<th" or "<td",
+          right and ' class="right">' or ">",
+          cmark.inline(row[column] or "")
+        )
       end
     end
     if piece.rows then page.html:put "</table></div>\n" end
@@ -91,7 +100,7 @@ function blocks.table(page, block)
   end
   page.html:putf('<div class="frame"><table class="sortable %s"><thead><tr>', block.role or "data")
   for index, column in ipairs(block.columns) do
-    page.html:put(numeric[index] and '<th class="right">' or "<th>", xml(column.title))
+    page.html:put(numeric[index] and '<th class="right">' or "<th>", breakable(column.title))
   end
   page.html:put("<tbody>\n", table.concat(lines), "</table></div>\n")
   note_rest(page, block.count - #lines, "row")
@@ -118,12 +127,13 @@ function blocks.listing(page, block)
   local peaks = listings.peaks(listing)
   html:put '<div class="frame"><table class="listing"><thead><tr><th class="right">Line<th>Source'
   for _, metric in ipairs(listing.metrics) do
-    html:put('<th class="right">', (xml(metric.title):gsub("%.", ".<wbr>")))
+    html:put('<th class="right">', breakable(metric.title))
   end
   html:put "<tbody>\n"
   for position = 1, math.min(#listing.lines, MOST_LINES) do
     local line = listing.lines[position]
-    local class = (line.metrics and "measured" or "context") .. (previous and line.number > previous + 1 and " gap" or "")
+    local class = (line.metrics and "measured" or "context")
+      .. (previous and line.number > previous + 1 and " gap" or "")
     html:putf('<tr class="%s"><td>%d<td>%s', class, line.number, xml(line.text or ""))
     for index, metric in ipairs(listing.metrics) do
       local value = line.metrics and line.metrics[metric.name]

@@ -33,7 +33,12 @@ local SAFE_SCHEMES = { http = true, https = true, mailto = true }
 --- Its soname holds its whole version, though what is used here has never changed.
 ---@return any
 local function open_library()
-  for _, folder in ipairs { core.prefix .. "/lib/neutrino/bundled", "/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib" } do
+  for _, folder in ipairs {
+    core.prefix .. "/lib/neutrino/bundled",
+    "/usr/lib/x86_64-linux-gnu",
+    "/usr/lib64",
+    "/usr/lib",
+  } do
     local path = fs.list(folder, "libcmark.so.*")[1]
     if path then return core.library(path:match "[^/]*$", "libcmark-dev") end
   end

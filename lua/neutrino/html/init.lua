@@ -24,8 +24,7 @@ local HEAD = [[
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'; ]]
-  .. [[script-src 'unsafe-inline'; base-uri 'none'; form-action 'none'">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'; ]] .. [[script-src 'unsafe-inline'; base-uri 'none'; form-action 'none'">
 <title>%s · Neutrino</title>
 <style>
 %s</style>
@@ -55,7 +54,7 @@ local function add_totals(page, summary)
   tile("Kernels", units.format(#summary.kernels))
   tile("Launches", units.format(launches))
   if #summary.scripts > 0 then tile("Probed", units.format(probed)) end
-  tile(overview.heading(summary, "time_ns", probed > 0 and "Time with probes" or "Kernel time"), units.format(time, "ns"))
+  tile(overview.heading(summary, "time_ns", probed > 0 and "Time, probed" or "Time"), units.format(time, "ns"))
   tile("Findings", units.format(#summary.findings))
   tile("Warnings and errors", units.format(#overview.findings(summary)))
   page.html:put "</dl>\n"
@@ -67,8 +66,10 @@ end
 ---@param heading string The element.
 local function add_blocks(page, list, heading)
   for _, block in ipairs(list) do
+    page.html:putf('<section class="of-%s">', block.role or block.kind)
     if block.title and block.kind ~= "plot" then page.html:putf("<%s>%s</%s>\n", heading, xml(block.title), heading) end
     blocks[block.kind](page, block)
+    page.html:put "</section>\n"
   end
 end
 
@@ -81,7 +82,9 @@ local function open_chapter(page, summary, chapter, open)
   page.html:putf('<details class="kernel" id="%s"%s><summary>', page.anchors[kernel.label], open and " open" or "")
   page.html:put('<span class="name">', xml(kernel.label), "</span>")
   for _, badge in ipairs { { "finding", #chapter.findings }, { "warning", warnings } } do
-    if badge[2] > 0 then page.html:putf('<span class="badge %s">%s</span>', badge[1], overview.counted(badge[2], badge[1])) end
+    if badge[2] > 0 then
+      page.html:putf('<span class="badge %s">%s</span>', badge[1], overview.counted(badge[2], badge[1]))
+    end
   end
   local time = units.format(kernel.time_ns + kernel.probed_time_ns, "ns")
   page.html:putf(
@@ -112,7 +115,11 @@ function html.render(summary, sections, sources, folder)
     progress.step("writing report.html, kernel %d of %d", index, #chapters)
     if #page.html > PAGE_BYTES then
       local left = overview.counted(#chapters - index + 1, "kernel")
-      page.html:put('<p class="note">To keep this page small, the details of the last ', left, " are only in report.md.</p>")
+      page.html:put(
+        '<p class="note">To keep this page small, the details of the last ',
+        left,
+        " are only in report.md.</p>"
+      )
       break
     end
     open_chapter(page, summary, chapter, #chapters <= OPEN_CHAPTERS)
@@ -120,7 +127,10 @@ function html.render(summary, sections, sources, folder)
     add_blocks(page, outline.kernel(summary, chapter, sources), "h3")
     page.html:put "</div></details>\n"
   end
-  page.html:putf("<footer>Made by Neutrino %s. The same data is in summary.json and run.sqlite.</footer>\n", core.VERSION)
+  page.html:putf(
+    "<footer>Made by Neutrino %s. The same data is in summary.json and run.sqlite.</footer>\n",
+    core.VERSION
+  )
   page.html:put("</main>\n<script>\n", asset "report.js", "</script>\n</body>\n</html>\n")
   return page.html:tostring()
 end

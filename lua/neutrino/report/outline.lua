@@ -135,17 +135,23 @@ end
 ---@param kernel table
 ---@return string Markdown.
 local function coverage(summary, kernel)
-  local lines = { ("- %s of %s probed."):format(units.format(kernel.probed), overview.counted(kernel.launches, "launch", "launches")) }
+  local lines = {
+    ("- %s of %s probed."):format(units.format(kernel.probed), overview.counted(kernel.launches, "launch", "launches")),
+  }
   local warnings = overview.kernel_warnings(kernel)
   if kernel.chosen == 0 and kernel.unprobed_reason then table.insert(warnings, 1, kernel.unprobed_reason) end
-  if kernel.untimed > 0 then table.insert(warnings, overview.counted(kernel.untimed, "launch", "launches") .. " not timed") end
+  if kernel.untimed > 0 then
+    table.insert(warnings, overview.counted(kernel.untimed, "launch", "launches") .. " not timed")
+  end
   if kernel.probed > 0 and summary.sample_blocks > 1 then
     table.insert(warnings, ("one block in %d was probed, and counts are not scaled"):format(summary.sample_blocks))
   end
   for _, warning in ipairs(warnings) do
     lines[#lines + 1] = "- " .. escape.paragraph(warning) .. "."
   end
-  if #warnings == 0 and kernel.probed > 0 then lines[1] = lines[1] .. " Nothing was dropped, lost or out of the probes' reach." end
+  if #warnings == 0 and kernel.probed > 0 then
+    lines[1] = lines[1] .. " Nothing was dropped, lost or out of the probes' reach."
+  end
   return table.concat(lines, "\n")
 end
 

@@ -104,7 +104,9 @@ function overview.kernels(summary, kernels, metrics)
     whole = whole + total_time(kernel)
   end
   local function shares_label(kernel) return kernel.label:match "#(%x%x%x%x%x%x)%x*$" == kernel.id:sub(1, 6) end
-  local function time_of(kernel, launches, total) return launches > 0 and (total > 0 or kernel.untimed == 0) and total or nil end
+  local function time_of(kernel, launches, total)
+    return launches > 0 and (total > 0 or kernel.untimed == 0) and total or nil
+  end
   add(function(kernel) return kernel.label end, "Kernel")
   add(function(kernel) return shares_label(kernel) and table.concat(kernel.block, "x") or nil end, "Block")
   add(function(kernel) return shares_label(kernel) and kernel.instructions or nil end, "Instructions")

@@ -12,8 +12,9 @@ local STYLES = { finding = "bold cyan", warning = "bold yellow", error = "bold r
 local PREVIEW_COLUMNS = 80
 
 ---@class nt.TextLimits
-local BRIEF = { kernels = 20, sideways = 4, detail_lines = 100, findings = 10, plots = 8 }
-local WHOLE = { kernels = math.huge, sideways = math.huge, detail_lines = math.huge, findings = math.huge, plots = math.huge }
+local BRIEF = { kernels = 20, sideways = 4, detail_lines = 80, findings = 10, plots = 8 }
+local WHOLE =
+  { kernels = math.huge, sideways = math.huge, detail_lines = math.huge, findings = math.huge, plots = math.huge }
 
 --- With more metrics than this, each gets a row rather than a column.
 local MOST_METRIC_COLUMNS = 6
@@ -46,7 +47,10 @@ local function first(items, most) return table.move(items, 1, math.min(#items, m
 ---@param kernel string?
 local function heading(out, title, kernel)
   out:line()
-  out:paragraph(kernel and not title:find(kernel, 1, true) and kernel .. ": " .. title or title, { text_style = "bold" })
+  out:paragraph(
+    kernel and not title:find(kernel, 1, true) and kernel .. ": " .. title or title,
+    { text_style = "bold" }
+  )
 end
 
 ---@type table<string, fun(out: neutrino.Terminal, section: any)>
@@ -74,7 +78,7 @@ local SECTIONS = {
   end,
 }
 
---- What scripts say of each kernel, from the one that took longest, for as long as there is room.
+--- What scripts say of each kernel, those with findings first, for as long as there is room.
 ---@param out neutrino.Terminal
 ---@param summary table
 ---@param chapters nt.Chapter[]
@@ -87,17 +91,25 @@ local function print_details(out, summary, chapters, sources, room)
     if room >= 0 then out:write(written) end
     return room >= 0
   end
+  local urgent, others = {}, {}
   for _, chapter in ipairs(chapters) do
+    table.insert(#chapter.findings > 0 and urgent or others, chapter)
+  end
+  for _, chapter in ipairs(table.move(others, 1, #others, #urgent + 1, urgent)) do
     local whole = true
     for _, section in ipairs(chapter.sections) do
       whole = whole and (not SECTIONS[section.kind] or fits(function(into) SECTIONS[section.kind](into, section) end))
     end
     for _, listing in ipairs(whole and outline.listings(summary, chapter, sources) or {}) do
       local hot = listings.hottest(listing, SOURCE_LINES, SOURCE_METRICS)
-      whole = whole and (#hot.lines == 0 or fits(function(into)
-        heading(into, chapter.kernel.label .. ": " .. hot.file)
-        into:table(listings.table(hot))
-      end))
+      whole = whole
+        and (
+          #hot.lines == 0
+          or fits(function(into)
+            heading(into, chapter.kernel.label .. ": " .. hot.file)
+            into:table(listings.table(hot))
+          end)
+        )
     end
     if not whole then
       out:line()
@@ -113,7 +125,10 @@ end
 local function print_sideways(out, summary, kernels)
   local columns, rows, zeros = { { title = "Metric" } }, {}, 0
   for index, kernel in ipairs(kernels) do
-    columns[index + 1] = { title = terminal_text.truncate(terminal_text.clean(kernel.label), LONGEST_TITLE), unit = function(row) return row.unit end }
+    columns[index + 1] = {
+      title = terminal_text.truncate(terminal_text.clean(kernel.label), LONGEST_TITLE),
+      unit = function(row) return row.unit end,
+    }
   end
   for _, name in ipairs(overview.metric_names(kernels)) do
     local title, unit = overview.heading(summary, name)
@@ -125,7 +140,9 @@ local function print_sideways(out, summary, kernels)
   end
   out:line()
   if #rows > 0 then out:table(columns, rows) end
-  if zeros > 0 then aside(out, "Left out: %s that %s 0.", overview.counted(zeros, "metric"), zeros == 1 and "is" or "are") end
+  if zeros > 0 then
+    aside(out, "Left out: %s that %s 0.", overview.counted(zeros, "metric"), zeros == 1 and "is" or "are")
+  end
 end
 
 ---@param out neutrino.Terminal
@@ -139,7 +156,11 @@ local function print_kernels(out, summary, limits)
   local names = overview.metric_names(kernels)
   out:table(overview.kernels(summary, kernels, #names <= MOST_METRIC_COLUMNS and names or {}))
   if #kernels < #summary.kernels then
-    aside(out, "... and %s that took less; neutrino show --all has them", overview.counted(#summary.kernels - #kernels, "kernel"))
+    aside(
+      out,
+      "... and %s that took less; neutrino show --all has them",
+      overview.counted(#summary.kernels - #kernels, "kernel")
+    )
   end
   if only_timed then aside(out, "%s", overview.about_times(summary)) end
   if #names <= MOST_METRIC_COLUMNS then return end
@@ -152,7 +173,11 @@ local function print_kernels(out, summary, limits)
     print_sideways(out, summary, { unpack(measured, start, math.min(start + BRIEF.sideways - 1, shown)) })
   end
   if #measured > shown then
-    aside(out, "... and the metrics of %s; neutrino show --all has them", overview.counted(#measured - shown, "more kernel"))
+    aside(
+      out,
+      "... and the metrics of %s; neutrino show --all has them",
+      overview.counted(#measured - shown, "more kernel")
+    )
   end
 end
 
@@ -203,7 +228,9 @@ function text.print(out, summary, sections, folder, sources, whole)
   for _, picture in ipairs(first(pictures, limits.plots)) do
     out:line("  ", out:style(folder .. "/" .. picture))
   end
-  if #pictures > limits.plots then out:line(("  ... and %s more plots"):format(units.format(#pictures - limits.plots))) end
+  if #pictures > limits.plots then
+    out:line(("  ... and %s more plots"):format(units.format(#pictures - limits.plots)))
+  end
 end
 
 return text
