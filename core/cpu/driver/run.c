@@ -2,12 +2,9 @@
 #include "cpu/driver/launch.h"
 
 #include "base/file.h"
+#include "cpu/driver/progress.h"
 
-#include <stdio.h>
 #include <unistd.h>
-
-/* The engine reports progress about ten times a second. */
-enum { TICKS_BEFORE_PROGRESS = 20, TICKS_PER_UPDATE = 5 };
 
 static const CUresult fault_codes[] = {
     [ENGINE_INVALID_CODE] = CUDA_ERROR_INVALID_PTX,
@@ -26,17 +23,8 @@ static const CUresult fault_codes[] = {
 struct progress {
     const struct kernel_work *kernel;
     uint64_t blocks_done;
-    uint64_t ticks;
-    bool shown;
+    struct progress_line line;
 };
-
-static void show_progress(struct progress *progress, uint64_t blocks)
-{
-    char line[160];
-    int length = snprintf(line, sizeof line, "\r\033[Kneutrino: %.40s: %lu of %lu blocks",
-                          progress->kernel->function->code->name, progress->blocks_done, blocks);
-    progress->shown = file_write_all(STDERR_FILENO, line, (size_t)length);
-}
 
 static void note_progress(void *context, uint64_t blocks_done, uint64_t blocks)
 {
@@ -47,9 +35,7 @@ static void note_progress(void *context, uint64_t blocks_done, uint64_t blocks)
         driver_unlock();
     }
     progress->blocks_done = blocks_done;
-    if (++progress->ticks >= TICKS_BEFORE_PROGRESS && progress->ticks % TICKS_PER_UPDATE == 0 &&
-        isatty(STDERR_FILENO))
-        show_progress(progress, blocks);
+    progress_show(&progress->line, blocks_done, blocks);
 }
 
 static struct engine_launch describe(const struct kernel_work *kernel, uint64_t start_ns,
@@ -108,12 +94,12 @@ uint64_t kernel_run(const struct work *work, uint64_t start_ns)
     }
     struct progress progress = {.kernel = kernel};
     struct engine_launch launch = describe(kernel, start_ns, &progress);
+    progress.line = (struct progress_line){.symbol = kernel->function->code->name, .launch = launch.grid_id};
     struct engine_outcome outcome;
     module->running++;
     driver_unlock();
     engine_run(&launch, &outcome);
-    if (progress.shown)
-        file_write_all(STDERR_FILENO, "\r\033[K", 4);
+    progress_erase(&progress.line);
     driver_lock();
     if (--module->running == 0 && module->unloaded)
         schedule_notify();

@@ -13,6 +13,7 @@ local CPU_NAME = "Neutrino CPU device"
 ---@field kind "cpu"|"gpu"
 ---@field name string
 ---@field arch string?
+---@field threads integer? The CPU device's.
 ---@field why_no_gpu string? If `auto` fell back.
 
 ---@param host any
@@ -82,6 +83,7 @@ function environment.export(device, run_folder, needs_ranges)
   set("LD_LIBRARY_PATH", libraries .. "/cpu", os.getenv "LD_LIBRARY_PATH")
   preload(libraries .. "/cpu", "libcudart.so.13")
   if device.arch then set("NEUTRINO_CPU_ARCH", device.arch) end
+  if device.threads then set("NEUTRINO_CPU_THREADS", tostring(device.threads)) end
 end
 
 --- Runs a command to its end, and gives its exit status.

@@ -1,6 +1,9 @@
 /* Parameters, attributes, limits and faults of launches. */
 #include "device.h"
 
+#include <fcntl.h>
+#include <sys/ioctl.h>
+
 static int attribute(CUfunction function, CUfunction_attribute which)
 {
     int value = -99;
@@ -250,4 +253,27 @@ CASE(prints_when_the_host_waits_and_reports_an_assertion)
     OK(launch_one(kernel("greet"), NULL, (void *[]){&(int){13}}));
     FAILS(ASSERT, cuCtxSynchronize());
     puts("end");
+}
+
+static void read_until(int terminal, const char *wanted)
+{
+    char seen[4096] = "";
+    for (size_t length = 0; !strstr(seen, wanted); length++)
+        EXPECT(length + 1 < sizeof seen && read(terminal, seen + length, 1) == 1);
+}
+
+CASE(shows_progress_on_a_terminal_within_its_width_and_erases_it)
+{
+    int terminal = posix_openpt(O_RDWR | O_NOCTTY), original = dup(STDERR_FILENO);
+    OK(unlockpt(terminal));
+    OK(ioctl(terminal, TIOCSWINSZ, &(struct winsize){.ws_col = 39}));
+    start();
+    EQUAL(STDERR_FILENO, dup2(open(ptsname(terminal), O_WRONLY | O_NOCTTY), STDERR_FILENO));
+    volatile int *flag = block(NULL);
+    read_until(terminal, "\r\033[Kneutrino: launch 1, 0 of 1 blocks: spi\r");
+    *flag = 1;
+    OK(cuCtxSynchronize());
+    dprintf(STDERR_FILENO, "done");
+    read_until(terminal, "\r\033[Kdone");
+    dup2(original, STDERR_FILENO);
 }
