@@ -3,7 +3,7 @@
  * that we wrap becomes the wrapper's. The driver returns only addresses that it also exports, so no table of
  * versions is needed, and whatever we do not know passes through. */
 #include "hook/driver.h"
-#include "hook/nvrtc.h"
+#include "hook/toolkit.h"
 
 #include <dlfcn.h>
 #include <stdatomic.h>
@@ -46,10 +46,9 @@ static void *dlsym_with_wrappers(void *handle, const char *name)
     return wrapper_for(real_dlsym(handle, name));
 }
 
-static void *dlsym_in_nvrtc(void *handle, const char *name)
+static void *dlsym_in_toolkit(void *handle, const char *name)
 {
-    void *found = real_dlsym(handle, name);
-    return strcmp(name, "nvrtcGetCUBIN") == 0 ? nvrtc_wrapper_for(found) : found;
+    return toolkit_wrapper_for(name, real_dlsym(handle, name));
 }
 
 /* Called before anything is initialised, even by a sanitizer's start-up, so it uses no library function. */
@@ -58,8 +57,9 @@ __attribute__((used, no_sanitize("address", "thread"))) static dlsym_function *c
 {
     if (handle == RTLD_DEFAULT || handle == RTLD_NEXT || !name)
         return find_real_dlsym();
-    if (name[0] == 'n' && name[1] == 'v' && name[2] == 'r')
-        return dlsym_in_nvrtc;
+    const char *stem = name[0] == '_' && name[1] == '_' ? name + 2 : name;
+    if (stem[0] == 'n' && stem[1] == 'v' && (stem[2] == 'r' || stem[2] == 'J'))
+        return dlsym_in_toolkit;
     bool may_be_driver = name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
     return may_be_driver ? dlsym_with_wrappers : find_real_dlsym();
 }

@@ -11,7 +11,6 @@ local HARMLESS = {
     .. "cuModuleGet%a+Ref cuLibraryGetKernelCount cuLibraryGetGlobal cuLibraryGetManaged "
     .. "cuLibraryGetUnifiedFunction cuGraph%a*Get%a+ cuGraphNodeFindInClone cuGraphDebugDotPrint",
   ["its functions are identified when they are launched"] = "cuModuleEnumerateFunctions",
-  ["its output comes back through a load"] = "cuLinkCreate cuLinkAddData cuLinkAddFile cuLinkComplete cuLinkDestroy",
   ["it serves only the old launch calls, or does nothing"] = "cuFuncSetBlockShape cuFuncSetSharedSize "
     .. "cuFuncSetSharedMemConfig",
   ["graphs are read when they are instantiated"] = "cuGraphCreate cuGraphClone cuGraphAdd%a+ cuGraphRemoveDependencies "
@@ -51,7 +50,7 @@ describe("the hook", function()
   it("exports only wrappers, so that none of its libraries can clash with a program's", function()
     local declared, others = routes.declared(), {}
     for symbol in pairs(routes.wrapped()) do
-      others[#others + 1] = not declared[symbol] and symbol or nil
+      others[#others + 1] = not declared[symbol] and not symbol:find "^_*nvJitLink" and symbol or nil
     end
     table.sort(others)
     assert.equal(
