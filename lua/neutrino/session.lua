@@ -133,7 +133,7 @@ end
 ---@param pointer lightuserdata
 function session.launch(pointer)
   local question = core.cast("script_launch", pointer)
-  local kernel, choices = kernel_of(question.frame), { probed = true }
+  local kernel, choices = kernel_of(question.frame), { probed = question.chosen }
   local bytes = ffi.string(question.frame, ffi.sizeof "struct frame_launch")
   if question.arguments_size > 0 then bytes = bytes .. ffi.string(question.arguments, question.arguments_size) end
   scripts.notify("launch", Launch.pending(process, bytes, kernel, choices), fail_run)
