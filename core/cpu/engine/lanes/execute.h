@@ -3,6 +3,7 @@
 #define NEUTRINO_CPU_ENGINE_EXECUTE_H
 
 #include "cpu/engine/lanes/arithmetic.h"
+#include "cpu/engine/lanes/tiles.h"
 #include "cpu/engine/lanes/transfer.h"
 #include "cpu/engine/memory/backing.h"
 
@@ -111,6 +112,7 @@ static const struct lane_code this_lane_code = {
     .equal_lanes = equal_lanes,
     .true_lanes = true_lanes,
     .multiply = multiply,
+    .multiply_tiles = multiply_tiles,
     .widen_halves = widen_halves,
 };
 #undef X

@@ -113,6 +113,19 @@ enum { ORDER_LESS = 1, ORDER_EQUAL = 2, ORDER_GREATER = 4, ORDER_NONE = 8 };
 
 enum shuffle_mode { SHUFFLE_UP, SHUFFLE_DOWN, SHUFFLE_BUTTERFLY, SHUFFLE_INDEX };
 
+enum { MAX_A_TILES = 8, MAX_B_TILES = 64, MAX_SUM_ROWS = 128 };
+
+/* D = A * B + C for f16 or bf16 and sums of f32, with the tiles laid out and ordered as in ops/product.h. */
+struct tile_product {
+    enum ptx_type type;
+    size_t down, across, deep; /* in tiles; `deep` is 1 or 2 */
+    bool b_transposed;         /* the rows of B's tiles run along N rather than K */
+    const void *a[MAX_A_TILES];
+    const void *b[MAX_B_TILES];
+    const uint32_t *c[MAX_SUM_ROWS];
+    _Alignas(32) uint32_t d[MAX_SUM_ROWS][LANES];
+};
+
 struct lane_code {
     step_function *ops[LANE_OP_COUNT];
 
@@ -133,6 +146,7 @@ struct lane_code {
 
     /* c[m][n] += a[m][k] * b[k][n], where m and n are multiples of 8. */
     void (*multiply)(float *c, const float *a, const float *b, size_t m, size_t n, size_t k);
+    void (*multiply_tiles)(struct tile_product *product);
     void (*widen_halves)(float *to, const uint16_t *from, size_t count, enum ptx_type type);
 };
 

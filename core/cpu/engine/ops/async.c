@@ -6,13 +6,23 @@
 #include <stdlib.h>
 
 enum queue { PLAIN_QUEUE, BULK_QUEUE, QUEUES };
-enum { NAN_FILL = 0x7ff7 };
+enum { NAN_FILL = 0x7ff7, WIDEST_COPY = 16 };
 
-struct grouped_piece {
+struct bulk_piece {
     struct piece piece;
     uint32_t lane;
     uint32_t group;
+};
+
+/* One execution of cp.async. */
+struct plain_copy {
+    uint32_t lanes; /* those that have yet to land */
+    uint32_t size;
     uint64_t serial;
+    uint32_t group[LANES];
+    uint32_t to[LANES];
+    uint32_t read[LANES];
+    const char *from[LANES];
 };
 
 struct async_copies {
@@ -44,8 +54,9 @@ void land(const struct piece *piece)
     }
     if (piece->read)
         memmove(piece->to, piece->from, piece->read);
-    for (uint32_t at = piece->read; at < piece->size; at++)
-        piece->to[at] = (char)(piece->landing == LAND_WITH_NAN_FILL ? NAN_FILL >> at % 2 * 8 : 0);
+    memset(piece->to + piece->read, 0, piece->size - piece->read);
+    for (uint32_t at = piece->read; piece->landing == LAND_WITH_NAN_FILL && at < piece->size; at++)
+        piece->to[at] = (char)(NAN_FILL >> at % 2 * 8);
     for (uint32_t *word = (uint32_t *)piece->to;
          piece->landing == LAND_AS_TF32 && (char *)word < piece->to + piece->read; word++)
         *word = (uint32_t)float_bits(PTX_TF32, as_f32(*word), ROUND_NEAREST, false);
@@ -58,22 +69,13 @@ static struct async_copies *copies_of(struct warp *warp)
     return warp->copies;
 }
 
-static struct grouped_piece *add_entries(struct warp *warp, enum queue queue, size_t count)
+static void *add_entry(struct warp *warp, enum queue queue, size_t size)
 {
     struct async_copies *copies = copies_of(warp);
-    struct grouped_piece *entries = buffer_extend(&copies->pending[queue], count * sizeof *entries);
-    if (!entries)
+    void *entry = buffer_extend(&copies->pending[queue], size);
+    if (!entry)
         fault_out_of_memory(warp->worker);
     copies->done_at = warp->clock + CYCLES_GLOBAL_LOAD;
-    return entries;
-}
-
-static struct grouped_piece *fill_entry(struct async_copies *copies, enum queue queue,
-                                        struct grouped_piece *entry, uint32_t lane)
-{
-    entry->lane = lane;
-    entry->group = copies->committed[queue][lane];
-    entry->serial = copies->serial++;
     return entry;
 }
 
@@ -83,26 +85,62 @@ void defer(struct completion completion, struct piece piece)
         defer_to_mbarrier(completion, piece);
         return;
     }
-    struct grouped_piece *entry = add_entries(completion.warp, BULK_QUEUE, 1);
-    fill_entry(completion.warp->copies, BULK_QUEUE, entry, completion.lane)->piece = piece;
+    struct bulk_piece *entry = add_entry(completion.warp, BULK_QUEUE, sizeof *entry);
+    *entry = (struct bulk_piece){piece, completion.lane,
+                                 completion.warp->copies->committed[BULK_QUEUE][completion.lane]};
 }
 
-/* Lands what these lanes issued before `serial`, but for their `spared` newest groups, the open one among
- * them. True if nothing is left. */
-static bool land_some(struct async_copies *copies, enum queue queue, uint32_t lanes, uint64_t serial,
-                      uint32_t spared)
+/* These two land what `lanes` issued, but for their `spared` newest groups, the open one among them. True if
+ * that emptied the queue. */
+static bool land_bulk(struct async_copies *copies, uint32_t lanes, uint32_t spared)
 {
-    struct grouped_piece *entries = BUFFER_ITEMS(copies->pending[queue], struct grouped_piece);
-    size_t count = BUFFER_COUNT(copies->pending[queue], struct grouped_piece), kept = 0;
+    struct bulk_piece *entries = BUFFER_ITEMS(copies->pending[BULK_QUEUE], struct bulk_piece);
+    size_t count = BUFFER_COUNT(copies->pending[BULK_QUEUE], struct bulk_piece), kept = 0;
     for (size_t i = 0; i < count; i++) {
-        const struct grouped_piece *entry = &entries[i];
-        if ((lanes >> entry->lane & 1) && entry->serial < serial &&
-            copies->committed[queue][entry->lane] - entry->group >= spared)
+        const struct bulk_piece *entry = &entries[i];
+        if ((lanes >> entry->lane & 1) && copies->committed[BULK_QUEUE][entry->lane] - entry->group >= spared)
             land(&entry->piece);
         else
             entries[kept++] = *entry;
     }
-    buffer_truncate(&copies->pending[queue], kept * sizeof *entries);
+    buffer_truncate(&copies->pending[BULK_QUEUE], kept * sizeof *entries);
+    return count && !kept;
+}
+
+static void land_lanes(char *shared, const struct plain_copy *copy, uint32_t lanes)
+{
+    EACH_LANE (lane, lanes) {
+        if (copy->read[lane] == WIDEST_COPY)
+            memcpy(shared + copy->to[lane], copy->from[lane], WIDEST_COPY);
+        else
+            land(&(struct piece){.to = shared + copy->to[lane],
+                                 .from = copy->from[lane],
+                                 .size = copy->size,
+                                 .read = copy->read[lane]});
+    }
+}
+
+static bool land_plain(struct warp *warp, uint32_t lanes, uint32_t spared, uint64_t before_serial)
+{
+    struct buffer *pending = &warp->copies->pending[PLAIN_QUEUE];
+    const uint32_t *committed = warp->copies->committed[PLAIN_QUEUE];
+    struct plain_copy *entries = BUFFER_ITEMS(*pending, struct plain_copy);
+    size_t count = BUFFER_COUNT(*pending, struct plain_copy), kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct plain_copy *copy = &entries[i];
+        _Alignas(32) uint32_t old[LANES];
+#pragma omp simd
+        for (uint32_t lane = 0; lane < LANES; lane++)
+            old[lane] = -(uint32_t)(committed[lane] - copy->group[lane] >= spared);
+        uint32_t due = copy->serial < before_serial
+                           ? warp->worker->launch->code->true_lanes(old) & lanes & copy->lanes
+                           : 0;
+        land_lanes(warp->block->shared, copy, due);
+        copy->lanes &= ~due;
+        if (copy->lanes && kept++ != i)
+            entries[kept - 1] = *copy;
+    }
+    buffer_truncate(pending, kept * sizeof *entries);
     return count && !kept;
 }
 
@@ -114,13 +152,15 @@ uint64_t copies_issued(const struct warp *warp)
 void land_copies_before(struct warp *warp, uint32_t lane, uint64_t serial)
 {
     if (warp->copies)
-        land_some(warp->copies, PLAIN_QUEUE, 1u << lane, serial, 0);
+        land_plain(warp, 1u << lane, 0, serial);
 }
 
 void async_finish(struct warp *warp)
 {
-    for (int queue = 0; warp->copies && queue < QUEUES; queue++)
-        land_some(warp->copies, queue, ALL_LANES, UINT64_MAX, 0);
+    if (!warp->copies)
+        return;
+    land_plain(warp, ALL_LANES, 0, UINT64_MAX);
+    land_bulk(warp->copies, ALL_LANES, 0);
 }
 
 void async_free(struct async_copies *copies)
@@ -141,7 +181,9 @@ static void commit_group(struct warp *warp, const struct step *step)
 static void wait_for_groups(struct warp *warp, const struct step *step)
 {
     struct async_copies *copies = copies_of(warp);
-    if (land_some(copies, step->mode.op, warp->mask, UINT64_MAX, (uint32_t)step->offset))
+    uint32_t spared = (uint32_t)step->offset;
+    if (step->mode.op == BULK_QUEUE ? land_bulk(copies, warp->mask, spared)
+                                    : land_plain(warp, warp->mask, spared, UINT64_MAX))
         warp->clock = later(warp->clock, copies->done_at);
 }
 
@@ -150,20 +192,25 @@ static void issue_copy(struct warp *warp, const struct step *step)
 {
     const uint32_t *to = input(warp, step, 0), *low = input(warp, step, 1), *high = input(warp, step, 2);
     const uint32_t *reads = input(warp, step, 3), size = step->mode.bytes;
-    struct grouped_piece *entry = add_entries(warp, PLAIN_QUEUE, count_lanes(warp->mask));
+    struct plain_copy *copy = add_entry(warp, PLAIN_QUEUE, sizeof *copy);
+    copy->lanes = 0;
+    copy->size = size;
+    copy->serial = warp->copies->serial++;
+    memcpy(copy->group, warp->copies->committed[PLAIN_QUEUE], sizeof copy->group);
+    memcpy(copy->to, to, sizeof copy->to);
+    memcpy(copy->read, reads, sizeof copy->read);
     struct traffic traffic = {0};
     EACH_LANE (lane, warp->mask) {
         uint64_t address = low[lane] | (uint64_t)high[lane] << 32;
         uint32_t read = reads[lane];
         if (read > size)
             fault(warp, lane, ENGINE_ILLEGAL_INSTRUCTION, "a copy of %u bytes cannot read %u", size, read);
-        char *host = own_shared(warp, lane, to[lane], size, true);
-        const char *from = read ? readable_global(warp, lane, address, read, size) : NULL;
+        own_shared(warp, lane, to[lane], size, true);
+        copy->from[lane] = read ? readable_global(warp, lane, address, read, size) : NULL;
         if (read)
             traffic_add(&traffic, PTX_SPACE_GLOBAL, address);
-        fill_entry(warp->copies, PLAIN_QUEUE, entry++, lane)->piece =
-            (struct piece){.to = host, .from = from, .size = size, .read = read};
     }
+    copy->lanes = warp->mask;
     traffic_charge(warp, &traffic, false);
 }
 

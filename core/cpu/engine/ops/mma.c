@@ -1,4 +1,5 @@
 /* mma, and the instructions that move its 8 by 8 tiles of 16-bit elements. */
+#include "cpu/engine/lanes/halves.h"
 #include "cpu/engine/ops/product.h"
 
 static bool is_mma_shape(struct shape shape, enum ptx_type type)
@@ -31,16 +32,11 @@ void decode_mma(struct decoder *d)
 
 static void copy_tile(void *to, const void *from, bool transposes)
 {
-    uint16_t tile[TILE][TILE];
-    memcpy(tile, from, sizeof tile);
-    if (!transposes) {
-        memcpy(to, tile, sizeof tile);
-        return;
-    }
-#pragma GCC unroll 8
-    for (size_t row = 0; row < TILE; row++)
-        for (size_t column = 0; column < TILE; column++)
-            ((uint16_t *)to)[row * TILE + column] = tile[column][row];
+    eight_halves rows[TILE];
+    memcpy(rows, from, sizeof rows);
+    if (transposes)
+        transpose_halves(rows);
+    memcpy(to, rows, sizeof rows);
 }
 
 /* Lanes 8i to 8i + 7 give the rows of tile i. */
@@ -52,14 +48,40 @@ static inline char *tile_row(struct warp *warp, const struct step *step, uint32_
                       writes);
 }
 
+/* Whether all 32 lanes name an aligned row of the block's own shared memory, as they usually do. */
+static bool find_own_rows(const struct warp *warp, const struct step *step, uint32_t *restrict addresses)
+{
+    const uint32_t *bases = input(warp, step, 0), offset = (uint32_t)step->offset;
+    uint32_t size = warp->worker->launch->shared_end - SHARED_START, wrong = 0;
+    if (step->mode.space != PTX_SPACE_SHARED || size < TILE_ROW_BYTES)
+        return false;
+#pragma omp simd reduction(| : wrong)
+    for (uint32_t lane = 0; lane < LANES; lane++) {
+        addresses[lane] = bases[lane] + offset;
+        wrong |= (addresses[lane] - SHARED_START > size - TILE_ROW_BYTES) | addresses[lane] % TILE_ROW_BYTES;
+    }
+    return !wrong;
+}
+
 static void load_tiles(struct warp *warp, const struct step *step)
 {
-    char rows[LANES][TILE_ROW_BYTES];
+    uint32_t addresses[LANES];
+    const char *shared = warp->block->shared;
+    eight_halves rows[LANES];
     require_whole_warp(warp);
-    for (uint32_t lane = 0; lane < step->destination_count * (uint32_t)TILE; lane++)
-        memcpy(rows[lane], tile_row(warp, step, lane, false), TILE_ROW_BYTES);
-    for (uint32_t i = 0; i < step->destination_count; i++)
-        copy_tile(operand(warp, step, i), rows + i * TILE, step->mode.op);
+    bool own = find_own_rows(warp, step, addresses);
+    for (uint32_t lane = 0; !own && lane < step->destination_count * (uint32_t)TILE; lane++)
+        rows[lane] = *(const eight_halves *)tile_row(warp, step, lane, false);
+    for (size_t i = 0; i < step->destination_count; i++) {
+        eight_halves tile[TILE], *to = (eight_halves *)operand(warp, step, (uint32_t)i);
+        EACH_OF_EIGHT (row)
+            tile[row] =
+                own ? *(const eight_halves *)(shared + addresses[i * TILE + row]) : rows[i * TILE + row];
+        if (step->mode.op)
+            transpose_halves(tile);
+        EACH_OF_EIGHT (row)
+            to[row] = tile[row];
+    }
     warp->clock += CYCLES_NEAR_MEMORY;
 }
 

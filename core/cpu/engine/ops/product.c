@@ -171,6 +171,34 @@ void finish_product(struct warp *warp, const struct step *step, const struct pro
     }
 }
 
+void finish_tile_product(struct warp *warp, const struct step *step, const struct product *product,
+                         struct tile_product *tiles, uint32_t first_c, bool accumulates)
+{
+    static const uint32_t zeros[LANES];
+    tiles->type = product->a;
+    tiles->down = product->shape.m / TILE;
+    tiles->across = product->shape.n / TILE;
+    tiles->deep = product->shape.k / TILE;
+    for (uint32_t i = 0; i < step->destination_count; i++)
+        tiles->c[i] = accumulates ? input(warp, step, first_c + i) : zeros;
+    warp->worker->launch->code->multiply_tiles(tiles);
+    for (uint32_t i = 0; i < step->destination_count; i++)
+        memcpy(operand(warp, step, i), tiles->d[i], sizeof tiles->d[i]);
+}
+
+static void multiply_half_fragments(struct warp *warp, const struct step *step)
+{
+    const struct product *product = step->detail;
+    struct tile_product tiles;
+    require_whole_warp(warp);
+    tiles.b_transposed = false;
+    for (uint32_t i = 0; i < product->shape.m * product->shape.k / (TILE * TILE); i++)
+        tiles.a[i] = input(warp, step, i);
+    for (uint32_t i = 0; i < product->shape.n * product->shape.k / (TILE * TILE); i++)
+        tiles.b[i] = input(warp, step, product->a_rows + i);
+    finish_tile_product(warp, step, product, &tiles, product->a_rows + product->b_rows, true);
+}
+
 static void multiply_fragments(struct warp *warp, const struct step *step)
 {
     const struct product *product = step->detail;
@@ -256,7 +284,8 @@ void emit_product(struct decoder *d, const struct product *product)
     add_fragment(d, &from, 3, fragment_rows(product->c, results), product->c, false);
     add_row(d, &from, ROW_ONES);
     const void *detail = keep_detail(d, product, sizeof *product);
-    emit(d, STEP_SYNC, product->a == PTX_F64 ? multiply_doubles : multiply_fragments, rows_of(&to),
-         rows_of(&from))
-        ->detail = detail;
+    step_function *run = product->a == PTX_F64      ? multiply_doubles
+                         : is_tile_product(product) ? multiply_half_fragments
+                                                    : multiply_fragments;
+    emit(d, STEP_SYNC, run, rows_of(&to), rows_of(&from))->detail = detail;
 }

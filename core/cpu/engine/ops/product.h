@@ -56,6 +56,16 @@ static inline uint32_t place_of_column(uint32_t column)
     return (column & ~7u) | (column & 1) << 2 | (column & 7) >> 1;
 }
 
+/* Whether the lane code's multiply_tiles can compute it, which is several times faster. */
+static inline bool is_tile_product(const struct product *product)
+{
+    return bits_of(product->a) == 16 && product->c == PTX_F32 && product->d == PTX_F32;
+}
+
+/* Like finish_product, for `tiles` whose A and B the caller has filled in. */
+void finish_tile_product(struct warp *warp, const struct step *step, const struct product *product,
+                         struct tile_product *tiles, uint32_t first_c, bool accumulates);
+
 void unpack_a(const struct warp *warp, const struct step *step, const struct product *product, float *a);
 
 /* Writes D. C is in the sources from `first_c` on, unless `accumulates` is false. */

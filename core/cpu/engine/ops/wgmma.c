@@ -1,5 +1,6 @@
 /* wgmma. Each of a group's four warps computes its own 16 rows when it issues the instruction, and the
  * four meet when they wait for it. */
+#include "cpu/engine/lanes/halves.h"
 #include "cpu/engine/ops/product.h"
 
 enum { WARP_ROWS = 16, DEPTH_BITS = 256, MAX_COLUMNS = 256 };
@@ -44,18 +45,26 @@ static uint32_t tile_address(const struct matrix *m, uint32_t across, uint32_t d
            (across >> m->swizzle) * m->leading + deep * m->stride;
 }
 
+static void gather_tile(struct warp *warp, const struct matrix *m, uint32_t address, eight_halves *rows)
+{
+    /* A swizzle stays within an aligned 128 bytes, so one check serves unless the tile is near an end. */
+    uint32_t pitch = TILE_ROW_BYTES << m->swizzle, swizzle = m->swizzle, base_offset = m->base_offset;
+    bool inside = (address & ~127u) >= SHARED_START &&
+                  ((address + (TILE - 1) * pitch) | 127) < warp->worker->launch->shared_end;
+    const char *shared = warp->block->shared;
+    EACH_OF_EIGHT (row) {
+        uint32_t at = swizzled(address + (uint32_t)row * pitch, swizzle, base_offset);
+        rows[row] =
+            *(const eight_halves *)(inside ? shared + at : own_shared(warp, 0, at, TILE_ROW_BYTES, false));
+    }
+}
+
 static void read_tile(struct warp *warp, const struct product *product, enum ptx_type type,
                       const struct matrix *m, uint32_t address, float *to)
 {
-    uint32_t bytes[LANES];
-    for (uint32_t row = 0; row < TILE; row++)
-        memcpy(
-            bytes + 4 * (size_t)row,
-            own_shared(warp, 0,
-                       swizzled(address + (row * TILE_ROW_BYTES << m->swizzle), m->swizzle, m->base_offset),
-                       TILE_ROW_BYTES, false),
-            TILE_ROW_BYTES);
-    widen_tile(warp, product, type, bytes, to);
+    eight_halves rows[TILE];
+    gather_tile(warp, m, address, rows);
+    widen_tile(warp, product, type, rows, to);
 }
 
 static void fetch_a(struct warp *warp, const struct product *product, struct matrix m, float *a)
@@ -111,6 +120,33 @@ static void multiply_in_group(struct warp *warp, const struct step *step)
                    is_true(input(warp, step, product->a_rows + 2)[0]));
 }
 
+static void multiply_halves_in_group(struct warp *warp, const struct step *step)
+{
+    const struct group_product *group = step->detail;
+    const struct product *product = &group->product;
+    eight_halves a[4][TILE], b[MAX_B_TILES][TILE];
+    struct tile_product tiles;
+    require_whole_warp(warp);
+    struct matrix m = read_descriptor(wide_input(warp, step, 0, 0), group->transposed[0]);
+    for (uint32_t i = 0; i < 4; i++) {
+        tiles.a[i] = product->a_rows == 2 ? (const void *)a[i] : input(warp, step, i);
+        if (product->a_rows == 2)
+            gather_tile(warp, &m, tile_address(&m, warp->index % GROUP_WARPS * 2 + i % 2, i / 2), a[i]);
+        if (m.transposed)
+            transpose_halves(a[i]);
+    }
+    m = read_descriptor(wide_input(warp, step, product->a_rows, 0), group->transposed[1]);
+    tiles.b_transposed = m.transposed;
+    for (uint32_t deep = 0, i = 0; deep < 2; deep++) {
+        for (uint32_t across = 0; across < product->shape.n / TILE; across++, i++) {
+            gather_tile(warp, &m, tile_address(&m, across, deep), b[i]);
+            tiles.b[i] = b[i];
+        }
+    }
+    finish_tile_product(warp, step, product, &tiles, product->a_rows + 3,
+                        is_true(input(warp, step, product->a_rows + 2)[0]));
+}
+
 static void take_immediates(struct decoder *d, struct group_product *group, bool a_in_memory)
 {
     enum ptx_type type = group->product.a;
@@ -155,7 +191,9 @@ static void decode_group_product(struct decoder *d)
     add_row(d, &from, ROW_ONES);
     d->cycles = CYCLES_TENSOR + product->shape.n / 2;
     const void *detail = keep_detail(d, &group, sizeof group);
-    emit(d, STEP_SYNC, multiply_in_group, rows_of(&to), rows_of(&from))->detail = detail;
+    step_function *run =
+        is_tile_product(product) && !group.negates ? multiply_halves_in_group : multiply_in_group;
+    emit(d, STEP_SYNC, run, rows_of(&to), rows_of(&from))->detail = detail;
 }
 
 void decode_wgmma(struct decoder *d)
