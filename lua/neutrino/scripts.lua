@@ -12,9 +12,19 @@ local textfile = require "neutrino.textfile"
 ---@field path string Absolute.
 ---@field shown string As the user wrote it, for messages.
 ---@field text string
+---@field uses table<string, string> The path that each of its `nt.use` found.
+---@field index integer? Its script's, when the run was made.
+---@field device_code string? A hash of its probes.
+---@field from_run boolean? It was read from a saved run, and not named by the user.
+---@field compile (fun(source: nt.Source): function?, string?)? In place of `load`, if it is confined.
+
+---@class nt.ScriptSet
+---@field scripts string[] The paths of those on the command line.
+---@field sources nt.Source[] Of those, and of the ones that they use.
 
 ---@class nt.Script
 ---@field index integer From 0.
+---@field sites_bit integer? Its index when the run was made, or nil if it had no part in that.
 ---@field name string
 ---@field source nt.Source
 ---@field callbacks table<string, function[]>
@@ -41,6 +51,9 @@ local scripts = {
   maps = {},
   ---@type nt.Setting[]
   settings = {},
+  --- What `require` has found in the scripts' folders.
+  ---@type table<string, nt.Source>
+  modules = {},
   --- The names of every nt.param.
   ---@type string[]
   parameters = {},
@@ -52,7 +65,9 @@ local scripts = {
 }
 
 ---@type table<string, nt.Source>
-local saved_sources = {}
+local known_sources = {}
+---@type string[]
+local module_folders = {}
 ---@type table<string, nt.Script>
 local by_path = {}
 local script_count = 0
@@ -71,24 +86,67 @@ function scripts.bundled()
   return names
 end
 
---- A path, or else a bundled probe's name, with or without .lua.
+---@param source nt.Source
+---@return string
+function scripts.name_of(source) return (source.path:match "[^/]*$":gsub("%.lua$", "")) end
+
+---@param path string
+---@param shown string
+---@return nt.Source?
+local function read_source(path, shown)
+  local absolute = fs.absolute(path)
+  local known = known_sources[absolute]
+  if known and not known.from_run then return known end
+  return fs.is_file(path) and { path = absolute, shown = shown, text = textfile.read(path), uses = {} } or nil
+end
+
+---@param name string With or without .lua.
+---@return nt.Source?
+function scripts.find_bundled(name)
+  local file = name:gsub("%.lua$", "") .. ".lua"
+  return not name:find "[/%z]" and read_source(scripts.bundled_folder() .. "/" .. file, file) or nil
+end
+
 ---@param name string
----@param folder string? What a relative path starts from, if not the current folder.
+---@param folder string?
+---@return nt.Source?
+local function find_file(name, folder)
+  local path = folder and name:sub(1, 1) ~= "/" and folder .. "/" .. name or name
+  -- A program often has its probe's name, so a file without the extension must at least not be one.
+  return (not fs.is_program(path) or name:find "/" or name:match "%.lua$") and read_source(path, name)
+    or not name:match "%.lua$" and read_source(path .. ".lua", name .. ".lua")
+    or scripts.find_bundled(name)
+end
+
+--- A path, or else a bundled probe's name, with or without .lua. A script gets what it got when the run was made, and
+--- one that was saved in a run gets no other file of the user's.
+---@param name string
+---@param folder string? That of the script that is loading, if it is the one that asks.
 ---@return nt.Source?
 function scripts.find(name, folder)
-  local path = folder and name:sub(1, 1) ~= "/" and folder .. "/" .. name or name
-  local candidates = { name:match "%.lua$" and path or path .. ".lua" }
-  if not name:find "/" then candidates[2] = scripts.bundled_folder() .. "/" .. name:gsub("%.lua$", "") .. ".lua" end
-  -- A program often has its probe's name, so a file without the extension must at least not be one.
-  if not fs.is_program(path) or name:find "/" then table.insert(candidates, 1, path) end
-  for _, candidate in ipairs(candidates) do
-    local absolute = fs.absolute(candidate)
-    if saved_sources[absolute] then return saved_sources[absolute] end
-    if fs.is_file(candidate) then
-      local shown = candidate:sub(1, #path) == path and name .. candidate:sub(#path + 1) or candidate:match "[^/]*$"
-      return { path = absolute, shown = shown, text = textfile.read(candidate) }
-    end
+  local user = scripts.loading and scripts.current.source
+  if not user then return find_file(name, folder) end
+  local found = known_sources[user.uses[name]]
+  if user.from_run then return found or scripts.find_bundled(name) end
+  found = found or find_file(name, folder)
+  if found then
+    user.uses[name], known_sources[found.path] = found.path, found
   end
+  return found
+end
+
+--- Lets `require` look in the scripts' folders, and keeps what it finds there for the run.
+---@param name string
+---@return function?
+local function find_module(name)
+  local file = name:gsub("%.", "/") .. ".lua"
+  for _, folder in ipairs(module_folders) do
+    scripts.modules[name] = scripts.modules[name] or read_source(folder .. file, file)
+  end
+  local source = scripts.modules[name]
+  if not source then return nil end
+  local chunk, problem = load(source.text, "@" .. source.shown, "t")
+  return chunk or error(problem, 0)
 end
 
 --- Scripts run inside other people's programs, whose stdout and exit are their own.
@@ -129,7 +187,12 @@ local function parse(source)
   if source.text:find "%z" then
     error(source.shown .. ": expected a Lua script, got a binary file; the command goes after --", 0)
   end
-  local chunk, problem = load(source.text, "@" .. source.shown, "t", setmetatable({}, { __index = _G }))
+  local chunk, problem
+  if source.compile then
+    chunk, problem = source.compile(source)
+  else
+    chunk, problem = load(source.text, "@" .. source.shown, "t", setmetatable({}, { __index = _G }))
+  end
   return chunk or error(with_whole_path(problem, source), 0)
 end
 
@@ -141,13 +204,14 @@ function scripts.load(source)
   if script_count == core.C.SPLICE_MAX_SCRIPTS then mistake.raise("a run may have at most %d scripts", script_count) end
   local script = {
     index = script_count,
-    name = source.path:match "[^/]*$":gsub("%.lua$", ""),
+    sites_bit = script_count,
+    name = scripts.name_of(source),
     source = source,
     callbacks = {},
     names = {},
   }
   script_count, by_path[source.path] = script_count + 1, script
-  package.path = package.path .. ";" .. source.path:gsub("[^/]*$", "", 1) .. "?.lua"
+  if not source.from_run then table.insert(module_folders, source.path:match "^(.*/)" or "") end
   local user = scripts.current
   scripts.current = script
   local ok, result = pcall(parse(source))
@@ -159,7 +223,7 @@ end
 
 ---@param text string
 ---@return nt.Setting
-local function parse_setting(text)
+function scripts.parse_setting(text)
   local name, value = text:match "^([^=]+)=(.*)$"
   if not name then error(("--set needs NAME=VALUE, got '%s'"):format(text), 0) end
   local script, bare = name:match "^(.+)%.([^.]+)$"
@@ -183,24 +247,35 @@ local function check_settings()
   end
 end
 
---- Loads the scripts of a run, and readies the compiler.
----@param setup nt.Setup
-function scripts.start(setup)
+--- Runs the scripts' top levels.
+---@param set nt.ScriptSet
+---@param settings nt.Setting[]
+function scripts.load_all(set, settings)
   confine()
-  scripts.probe_set = ffi.gc(core.call.probes_new(), core.call.probes_delete)
+  -- After Neutrino's own modules and the built-in ones.
+  table.insert(package.loaders, 3, find_module)
+  scripts.probe_set, scripts.settings = ffi.gc(core.call.probes_new(), core.call.probes_delete), settings
   assert(scripts.probe_set ~= nil, "out of memory")
-  for index, text in ipairs(setup.settings) do
-    scripts.settings[index] = parse_setting(text)
-  end
-  for _, source in ipairs(setup.sources) do
-    saved_sources[source.path] = source
+  for _, source in ipairs(set.sources) do
+    known_sources[source.path] = source
   end
   scripts.loading = true
-  for _, path in ipairs(setup.scripts) do
-    scripts.load(saved_sources[path])
+  for _, path in ipairs(set.scripts) do
+    scripts.load(known_sources[path] or error("the run lacks the text of " .. path, 0))
   end
   scripts.loading = false
   check_settings()
+end
+
+--- Loads the scripts of a run that is being made, and readies the compiler.
+---@param setup nt.Setup
+function scripts.start(setup)
+  local settings = {}
+  for index, text in ipairs(setup.settings) do
+    settings[index] = scripts.parse_setting(text)
+  end
+  scripts.modules = setup.modules or scripts.modules
+  scripts.load_all(setup, settings)
   scripts.compiler = Compiler.new(
     scripts.probes,
     scripts.maps,

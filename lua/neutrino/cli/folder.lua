@@ -3,6 +3,7 @@
 local ffi = require "ffi"
 local fs = require "neutrino.fs"
 local summary = require "neutrino.report.summary"
+local textfile = require "neutrino.textfile"
 
 ffi.cdef [[
   char *neutrino_mkdtemp(char *template) __asm__("mkdtemp");
@@ -15,6 +16,7 @@ local folder = {}
 local DERIVED = { "run.sqlite", "report.md", "report.html", "summary.json" }
 local RAW = { "*.launches", "*.results", "*.modules", "sources.json", "exit_status", "setup.json" }
 local STAGING = ".neutrino-new-"
+local WRITE = 2
 
 ---@param path string
 ---@return boolean
@@ -67,13 +69,7 @@ end
 
 --- Removes only what Neutrino wrote there.
 ---@param path string
-local function clear(path)
-  for _, plot in ipairs(listed_plots(path)) do
-    remove(path .. "/" .. plot)
-  end
-  for _, name in ipairs(DERIVED) do
-    remove(path .. "/" .. name)
-  end
+function folder.remove_raw(path)
   for _, pattern in ipairs(is_own_folder(path .. "/raw") and RAW or {}) do
     for _, file in ipairs(fs.list(path .. "/raw", pattern)) do
       remove(file)
@@ -85,6 +81,18 @@ local function clear(path)
     end
     os.remove(path .. "/raw/code")
   end
+  if is_own_folder(path .. "/raw") then os.remove(path .. "/raw") end
+end
+
+---@param path string
+local function clear(path)
+  for _, plot in ipairs(listed_plots(path)) do
+    remove(path .. "/" .. plot)
+  end
+  for _, name in ipairs(DERIVED) do
+    remove(path .. "/" .. name)
+  end
+  folder.remove_raw(path)
   for _, staging in ipairs(fs.list(path, STAGING .. "??????")) do
     discard(staging)
   end
@@ -95,9 +103,12 @@ end
 ---@param path string
 function folder.remove(path)
   clear(path)
-  os.remove(path .. "/raw")
   os.remove(path)
 end
+
+---@param path string
+---@return boolean
+function folder.is_writable(path) return ffi.C.neutrino_access(path, WRITE) == 0 end
 
 ---@return string
 local function new_default()
@@ -178,8 +189,7 @@ end
 ---@param path string
 ---@return integer?
 function folder.exit_status(path)
-  local file = path .. "/raw/exit_status"
-  return fs.is_file(file) and tonumber(fs.read(file):match "^%d%d?%d?" or "") or nil
+  return tonumber((textfile.read_if_small(path .. "/raw/exit_status", 8) or ""):match "^%d+" or "")
 end
 
 ---@param staging string

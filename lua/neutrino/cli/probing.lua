@@ -46,7 +46,7 @@ local function complete_setup(setup, options, device)
     options.launch and options.launch.first or 1, options.launch and options.launch.last
   setup.log_bytes, setup.max_memory = options.log_size, options.max_memory or DEFAULT_MAX_MEMORY
   setup.max_wait, setup.range, setup.sync = options.max_wait or DEFAULT_MAX_WAIT, options.range, options.sync
-  setup.timing = not options.no_timing
+  setup.timing, setup.strict = not options.no_timing, options.strict
 end
 
 --- Every rank's program follows the setup of the first rank, and any rank may be the one to report.

@@ -11,7 +11,11 @@ local scripts = require "neutrino.scripts"
 local value = require "neutrino.compiler.value"
 local writes = require "neutrino.compiler.map_writes"
 
-local maps = {}
+local maps = {
+  --- Apart from the maps, as all that a probe captures counts as its code.
+  ---@type table<nt.Map, nt.Source>
+  owners = {},
+}
 
 ---@class nt.Field
 ---@field name string
@@ -129,6 +133,30 @@ local function parse_field(kind, spelling)
   return { name = name, type_name = type_name, type = value.TYPES[type_name], offset = 0, is_address = is_address }
 end
 
+--- A map's description, and the layout of its records.
+---@param kind "log"|"array"|"counter"
+---@param name string
+---@param spellings any[]
+---@param per string?
+---@param durable boolean?
+---@return nt.Map
+local function lay_out(kind, name, spellings, per, durable)
+  if #spellings == 0 or #spellings > layout.MOST_FIELDS then
+    mistake.raise('a map needs a list of 1 to %d fields, such as { "bytes:u64" }', layout.MOST_FIELDS)
+  end
+  local map = { kind = kind, name = name, per = per, durable = durable or false, limit = 0 }
+  local names = {}
+  map.fields, map.fields_by_name = {}, {}
+  for index, spelling in ipairs(spellings) do
+    local field = parse_field(kind, spelling)
+    if map.fields_by_name[field.name] then mistake.raise("field '%s' is declared twice", field.name) end
+    map.fields[index], map.fields_by_name[field.name], names[index] = field, field, field.name
+  end
+  map.field_names, map.record = table.concat(names, ", "), layout.record_type(kind, map.fields)
+  map.stride, freeze.opaque[map.record] = ffi.sizeof(map.record), "record"
+  return setmetatable(map, CLASSES[kind])
+end
+
 ---@param kind "log"|"array"|"counter"
 ---@param name any
 ---@param spellings any
@@ -141,33 +169,16 @@ local function declare(kind, name, spellings, per, durable)
   mistake.need(spellings, "table", "a map's list of fields")
   if script.names[name] then mistake.raise("this script already has a map called '%s'", name) end
   if #scripts.maps == core.C.SPLICE_MAX_MAPS then mistake.raise("a run may have at most %d maps", #scripts.maps) end
-  if #spellings == 0 or #spellings > layout.MOST_FIELDS then
-    mistake.raise('a map needs a list of 1 to %d fields, such as { "bytes:u64" }', layout.MOST_FIELDS)
+  local map = lay_out(kind, name, spellings, per, durable)
+  map.index = #scripts.maps
+  for _, field in ipairs(per == "kernel" and map.fields or {}) do
+    field.state = scripts.new_state(layout.state_bits(field))
   end
-  local map = {
-    kind = kind,
-    name = name,
-    index = #scripts.maps,
-    per = per,
-    durable = durable or false,
-    limit = 0,
-    fields = {},
-    fields_by_name = {},
-  }
-  local names = {}
-  for index, spelling in ipairs(spellings) do
-    local field = parse_field(kind, spelling)
-    if map.fields_by_name[field.name] then mistake.raise("field '%s' is declared twice", field.name) end
-    field.state = per == "kernel" and scripts.new_state(layout.state_bits(field)) or nil
-    map.fields[index], map.fields_by_name[field.name], names[index] = field, field, field.name
-  end
-  map.field_names, map.record = table.concat(names, ", "), layout.record_type(kind, map.fields)
-  map.stride, freeze.opaque[map.record] = ffi.sizeof(map.record), "record"
   local first, second = layout.regions(map)
   core.call.probes_set_stride(scripts.probe_set, first, kind == "log" and layout.CURSOR_STRIDE or map.stride)
   core.call.probes_set_stride(scripts.probe_set, second, kind == "log" and map.stride or 0)
-  script.names[name], scripts.maps[map.index + 1] = true, map
-  return setmetatable(map, CLASSES[kind])
+  script.names[name], scripts.maps[map.index + 1], maps.owners[map] = true, map, script.source
+  return map
 end
 
 ---@param name any
@@ -226,6 +237,57 @@ function maps.signature(map)
     fields[index] = field.name .. ":" .. field.type_name
   end
   return ("%s %s%s (%s)"):format(map.kind, map.name, map.per and " per " .. map.per or "", table.concat(fields, ", "))
+end
+
+---@param value table
+---@return boolean
+function maps.is(value) return CLASSES[freeze.opaque[debug.getmetatable(value) or false]] ~= nil end
+
+--- A map as a run saves it, which is enough to read its records with no script.
+---@class nt.MapOutline
+---@field script integer
+---@field kind "log"|"array"|"counter"
+---@field name string
+---@field per string?
+---@field durable boolean
+---@field fields string[]
+
+---@param map nt.Map
+---@return nt.MapOutline
+function maps.outline(map)
+  local fields = {}
+  for index, field in ipairs(map.fields) do
+    fields[index] = field.name .. ":" .. (field.is_address and "addr" or field.type_name)
+  end
+  local script = maps.owners[map].index --[[@as integer]]
+  return { script = script, kind = map.kind, name = map.name, per = map.per, durable = map.durable, fields = fields }
+end
+
+--- The maps that a saved run holds.
+---@param setup nt.Setup
+---@return nt.Map[]
+function maps.recorded(setup)
+  local recorded, sources = {}, {}
+  for _, source in ipairs(setup.sources) do
+    sources[source.index] = source
+  end
+  for index, saved in ipairs(setup.layouts) do
+    if not CLASSES[saved.kind] or not sources[saved.script] or index > core.C.SPLICE_MAX_MAPS then
+      error(("the run's setup is damaged: map %d cannot be read"):format(index), 0)
+    end
+    local map = lay_out(saved.kind, saved.name, saved.fields, saved.per, saved.durable == true)
+    recorded[index], map.index, maps.owners[map] = map, index - 1, sources[saved.script]
+  end
+  return recorded
+end
+
+--- Makes `map` read the records of another, which has all its fields.
+---@param map nt.Map
+---@param recorded nt.Map
+function maps.read_as(map, recorded)
+  for key in ("index durable fields fields_by_name record stride"):gmatch "%S+" do
+    map[key] = recorded[key]
+  end
 end
 
 --- The report will read a process's records with the maps that were declared before the program began.

@@ -14,6 +14,10 @@ local scripts = require "neutrino.scripts"
 ---@field spill_bytes integer
 ---@field shared_bytes integer
 ---@field blocks_per_sm integer At its first launch.
+---@field block integer[] Likewise.
+---@field range string? Likewise.
+---@field may_round_differently boolean
+---@field unreached nt.Gap[]
 ---@field launches integer
 ---@field chosen integer
 ---@field probed integer
@@ -31,13 +35,18 @@ local scripts = require "neutrino.scripts"
 ---@field lines { file: string, line: integer, metrics: table<string, number> }[]
 ---@field code nt.KernelCode
 ---@field run nt.Run?
----@field first_launch { issued_ns: number, order: integer, range: string?, block: integer[] }
+---@field first_launch { issued_ns: number, order: integer }
 ---@field number integer Its place in the run, from 1.
 ---@field first_entry integer? Of its launches in the index, as is `last_entry`.
 ---@field last_entry integer?
 ---@field lines_by_place table<string, table>
 local Kernel = {}
 Kernel.__index = Kernel
+
+--- What a script may read.
+Kernel.FIELDS = "id name symbol label launches chosen probed unprobed_reason dropped lost lost_reason time_ns "
+  .. "probed_time_ns untimed untimed_reason in_graphs block range instructions registers spill_bytes shared_bytes "
+  .. "blocks_per_sm may_round_differently unreached metrics lines"
 
 ---@param code nt.KernelCode
 ---@param label string
@@ -69,8 +78,9 @@ end
 ---@return nt.Site[]|fun(): nt.Site
 function Kernel:sites()
   local own, all, owners = {}, self.code:sites()
+  local script = scripts.current
   for index, site in ipairs(all) do
-    if not scripts.current or bit.band(bit.rshift(owners[index], scripts.current.index), 1) == 1 then
+    if not script or script.sites_bit and bit.band(bit.rshift(owners[index], script.sites_bit), 1) == 1 then
       own[#own + 1] = site
     end
   end

@@ -47,12 +47,8 @@ local function new_row(run, code, label, process, frame)
   local kernel = Kernel.new(code, label, run)
   table.insert(run.rows, kernel)
   run.rows_as_found[#run.rows], kernel.blocks_per_sm = kernel, frame.blocks_per_sm
-  kernel.first_launch = {
-    issued_ns = math.huge,
-    range = process.texts[frame.range],
-    order = #run.rows,
-    block = { frame.block[0], frame.block[1], frame.block[2] },
-  }
+  kernel.first_launch = { issued_ns = math.huge, order = #run.rows }
+  kernel.range, kernel.block = process.texts[frame.range], { frame.block[0], frame.block[1], frame.block[2] }
   return kernel
 end
 
@@ -125,6 +121,21 @@ local function read_process(run, path, known_code, keeps_results)
   return process
 end
 
+---@param kernel nt.Kernel
+---@param run nt.Run
+---@return nt.Gap[]
+local function unreached(kernel, run)
+  local gaps = kernel.code:gaps()
+  for _, gap in ipairs(gaps) do
+    gap.file = gap.file and run:relative(gap.file)
+  end
+  if kernel.unknown_tensor_copies > 0 then
+    local reason = "its tensor map was made on the device, or long before the launch, so it cannot be decoded"
+    table.insert(gaps, { opcode = "cp.async.bulk.tensor", reason = reason, misses = kernel.unknown_tensor_copies })
+  end
+  return gaps
+end
+
 --- Different code that shares a label gets the start of its id as a suffix, which is the same in every run.
 ---@param rows nt.Kernel[]
 local function make_labels_unique(rows)
@@ -157,7 +168,8 @@ return function(run, keeps_results)
   end)
   make_labels_unique(run.rows)
   for number, kernel in ipairs(run.rows) do
-    kernel.number = number
+    kernel.number, kernel.unreached = number, unreached(kernel, run)
+    kernel.may_round_differently = kernel.code:may_round_differently()
     if kernel.chosen == 0 and run.setup.has_probes then kernel.unprobed_reason = NOT_CHOSEN end
   end
   for name, value in pairs(run.device_list[1] or {}) do

@@ -12,9 +12,10 @@ local sections = require "neutrino.report.sections"
 
 ---@class nt.Run
 ---@field command string[]
----@field exit_status integer? Nil if `neutrino` did not live to see the program end.
+---@field exit_status integer -1 if `neutrino` did not live to see the program end.
 ---@field complete boolean False if a process died before it had saved its results.
 ---@field device { kind: "cpu"|"gpu", name: string, [string]: any } With the attributes of the first device used.
+---@field sample_blocks integer One block in this many was probed.
 ---@field metrics table<string, number>
 ---@field folder string
 ---@field setup nt.Setup
@@ -35,9 +36,14 @@ local sections = require "neutrino.report.sections"
 local Run = {}
 Run.__index = Run
 
+--- What a script may use.
+Run.FIELDS = "command exit_status complete device sample_blocks metrics"
+Run.METHODS = "kernels launches copies graphs ranges waits allocations devices "
+  .. "metric table plot markdown finding source warn check"
+
 ---@param folder string
 ---@param setup nt.Setup
----@param exit_status integer?
+---@param exit_status integer
 ---@param forgets_results boolean? Leaves out what `result` callbacks returned inside the program.
 ---@return nt.Run
 function Run.load(folder, setup, exit_status, forgets_results)
@@ -45,6 +51,7 @@ function Run.load(folder, setup, exit_status, forgets_results)
     { folder = folder, setup = setup, command = setup.command, exit_status = exit_status, complete = true },
     Run
   )
+  run.sample_blocks = setup.sample_blocks or 1
   run.device = { kind = setup.device.kind, name = setup.device.name }
   run.registry = Metrics.new(setup.device.kind == "gpu" and "measured" or "modelled")
   for name in

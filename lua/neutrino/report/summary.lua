@@ -1,4 +1,5 @@
 --- summary.json: everything that `neutrino show` prints, and that other tools depend on.
+local Kernel = require "neutrino.report.kernel"
 local fs = require "neutrino.fs"
 local json = require "neutrino.json"
 local scripts = require "neutrino.scripts"
@@ -8,9 +9,6 @@ local summary = { FORMAT = 1 }
 
 local RUN_KEYS =
   "format command exit_status complete device scripts sample_blocks kernels metrics plots metric_info findings checks notices"
-local KERNEL_KEYS = "id name symbol label launches chosen probed unprobed_reason dropped lost lost_reason time_ns probed_time_ns "
-  .. "untimed untimed_reason in_graphs block range instructions registers spill_bytes shared_bytes blocks_per_sm "
-  .. "may_round_differently unreached metrics lines"
 
 ---@param values table<string, any>
 ---@param run nt.Run
@@ -26,37 +24,17 @@ end
 
 ---@param kernel nt.Kernel
 ---@param run nt.Run
----@return table[]
-local function unreached(kernel, run)
-  local gaps = kernel.code:gaps()
-  for _, gap in ipairs(gaps) do
-    gap.file = gap.file and run:relative(gap.file)
-    json.object(gap, "opcode reason file line ptx_line")
-  end
-  if kernel.unknown_tensor_copies > 0 then
-    local reason = "its tensor map was made on the device, or long before the launch, so it cannot be decoded"
-    table.insert(
-      gaps,
-      json.object(
-        { opcode = "cp.async.bulk.tensor", reason = reason, misses = kernel.unknown_tensor_copies },
-        "opcode reason"
-      )
-    )
-  end
-  return gaps
-end
-
----@param kernel nt.Kernel
----@param run nt.Run
 ---@return table
 local function describe_kernel(kernel, run)
   local row = {}
-  for key in KERNEL_KEYS:gmatch "%S+" do
+  for key in Kernel.FIELDS:gmatch "%S+" do
     row[key] = kernel[key] or json.null
   end
-  row.block, row.may_round_differently = kernel.first_launch.block, kernel.code:may_round_differently()
-  row.range = kernel.first_launch.range or json.null
-  row.unreached, row.metrics, row.lines = unreached(kernel, run), in_metric_order(kernel.metrics, run), {}
+  for _, gap in ipairs(kernel.unreached) do
+    json.object(gap, "opcode reason file line ptx_line")
+  end
+  row.may_round_differently = kernel.may_round_differently
+  row.metrics, row.lines = in_metric_order(kernel.metrics, run), {}
   for index, line in ipairs(kernel.lines) do
     local text = run.sources:brief(line.file, line.line) or json.null
     row.lines[index] = json.object(
@@ -65,7 +43,7 @@ local function describe_kernel(kernel, run)
     )
   end
   table.sort(row.lines, function(a, b) return a.file < b.file or a.file == b.file and a.line < b.line end)
-  return json.object(row, KERNEL_KEYS)
+  return json.object(row, Kernel.FIELDS)
 end
 
 ---@param run nt.Run
@@ -74,11 +52,11 @@ function summary.encode(run)
   local document = {
     format = summary.FORMAT,
     command = run.command,
-    exit_status = run.exit_status or json.null,
+    exit_status = run.exit_status,
     complete = run.complete,
     device = json.object(run.device, "kind name arch multiprocessors"),
     scripts = {},
-    sample_blocks = run.setup.sample_blocks or 1,
+    sample_blocks = run.sample_blocks,
     kernels = {},
     metrics = in_metric_order(run.metrics, run),
     plots = {},

@@ -1,0 +1,59 @@
+--- Runs `result` callbacks again. As inside the program, each process's have a Lua state to themselves, of which the
+--- report sees only what they return.
+local File = require "neutrino.journal.file"
+local Kernel = require "neutrino.report.kernel"
+local Launch = require "neutrino.journal.launch"
+local buffer = require "string.buffer"
+local core = require "neutrino.core"
+local ffi = require "ffi"
+local in_child = require "neutrino.analysis.child"
+local scripts = require "neutrino.scripts"
+
+local RETURNED = ffi.typeof "struct { struct frame_header header; struct frame_returned head; }"
+
+---@param number integer
+---@param script nt.Script
+---@param returned any
+---@return string
+local function frame_of(number, script, returned)
+  local plain, encoded = pcall(buffer.encode, returned)
+  if not plain then error("it may return only plain data: " .. tostring(encoded):gsub("^.*:%d+: ", ""), 0) end
+  local head_size = ffi.sizeof "struct frame_returned"
+  local start = RETURNED({ core.C.FRAME_RETURNED, head_size, head_size + #encoded }, { number, script.index })
+  return ffi.string(start, ffi.sizeof(start)) .. encoded .. ("\0"):rep(-#encoded % 8)
+end
+
+---@param process nt.Process
+---@param path string Where to journal what the callbacks return.
+local function call_back(process, path)
+  local file, kernels = assert(io.open(path, "wb")), {}
+  local function must(done, problem) return done or error(("cannot write %s: %s"):format(path, problem), 0) end
+  for number = 1, process.launch_count do
+    local frame = process:launch(number)
+    if frame.probed ~= 0 and process:result(number) then
+      local code = process.code[frame.kernel]
+      local label = process.texts[frame.label] or code.name
+      local kernel = kernels[code.id .. label] or Kernel.new(code, label)
+      kernels[code.id .. label], kernel.blocks_per_sm = kernel, frame.blocks_per_sm
+      scripts.notify(
+        "result",
+        Launch.recorded(process, number, kernel),
+        function(message) error(message, 0) end,
+        function(script, returned) must(file:write(frame_of(number, script, returned))) end
+      )
+    end
+  end
+  must(file:close())
+end
+
+--- Raises if a callback does.
+---@param run nt.Run Loaded without the results that it saved.
+---@param scratch string A folder that lasts until the report is made.
+return function(run, scratch)
+  for _, process in ipairs(scripts.listen_to "result" and run.processes or {}) do
+    local path = ("%s/%d.returned"):format(scratch, process.number)
+    in_child(function() call_back(process, path) end)
+    process.files.returned = File.new(path)
+    process:catch_up "returned"
+  end
+end

@@ -1,0 +1,134 @@
+--- neutrino analyze
+local Run = require "neutrino.report.run"
+local Sources = require "neutrino.report.sources"
+local bind = require "neutrino.analysis.binding"
+local device_code = require "neutrino.analysis.device_code"
+local folder = require "neutrino.cli.folder"
+local fs = require "neutrino.fs"
+local in_child = require "neutrino.analysis.child"
+local membrane = require "neutrino.analysis.membrane"
+local reporting = require "neutrino.cli.reporting"
+local rerun_results = require "neutrino.analysis.results"
+local sandbox = require "neutrino.analysis.sandbox"
+local scripts = require "neutrino.scripts"
+local setups = require "neutrino.cli.setup"
+
+--- The saved scripts. They are confined, but for those that are word for word a bundled probe.
+---@param setup nt.Setup
+---@return nt.ScriptSet
+local function saved_scripts(setup)
+  local compile = sandbox.new(setup.modules)
+  local set = { scripts = setup.scripts, sources = {} }
+  for index, saved in ipairs(setup.sources) do
+    local bundled = scripts.find_bundled(scripts.name_of(saved))
+    set.sources[index] = {
+      path = saved.path,
+      shown = saved.shown,
+      text = saved.text,
+      uses = saved.uses,
+      from_run = true,
+      compile = not (bundled and bundled.text == saved.text) and compile or nil,
+    }
+  end
+  return set
+end
+
+--- The run's own settings, where a script has them and no new one overrides them, and then the new ones.
+---@param saved string[]
+---@param given string[]
+---@return nt.Setting[]
+local function settings_of(saved, given)
+  local settings, overridden = {}, {}
+  for _, text in ipairs(given) do
+    local setting = scripts.parse_setting(text)
+    overridden[setting.name] = overridden[setting.name] or not setting.script
+  end
+  for _, text in ipairs(saved) do
+    local setting = scripts.parse_setting(text)
+    settings[#settings + 1], setting.used = not overridden[setting.name] and setting or nil, true
+  end
+  for _, text in ipairs(given) do
+    settings[#settings + 1] = scripts.parse_setting(text)
+  end
+  return settings
+end
+
+--- A line for each script that would have code on the device under those settings.
+---@param set nt.ScriptSet
+---@param settings nt.Setting[]
+---@return string
+local function device_code_under(set, settings)
+  return in_child(function()
+    -- What the top levels print is shown when they are loaded for good.
+    rawset(io, "stderr", io.open("/dev/null", "w"))
+    scripts.load_all(set, settings)
+    local lines = {}
+    for _, script in ipairs(scripts.loaded) do
+      lines[#lines + 1] = device_code.of(script, membrane.behind)
+    end
+    return table.concat(lines, "\n")
+  end)
+end
+
+---@param set nt.ScriptSet
+---@param saved string[]
+---@param given string[]
+local function refuse_changes_to_device_code(set, saved, given)
+  if #given == 0 then return end
+  local after = device_code_under(set, settings_of(saved, given))
+  -- A new script may not load at all without its settings, and then it has nothing to change.
+  local loads, before = pcall(device_code_under, set, settings_of(saved, {}))
+  if not loads or after == before then return end
+  local culprit = table.concat(given, " --set ")
+  for _, text in ipairs(#given > 1 and given or {}) do
+    local alone, changed = pcall(device_code_under, set, settings_of(saved, { text }))
+    if alone and changed ~= before then culprit = text end
+  end
+  error(("--set %s would change what the probes record; run the program again to apply it"):format(culprit), 0)
+end
+
+---@param path string The run's.
+---@param options table
+---@return string output, boolean replaces_another
+local function output_folder(path, options)
+  if not options.output or fs.absolute(options.output) == fs.absolute(path) then
+    if not folder.is_writable(path) then
+      error(("%s cannot be written; give a folder for the reports with -o"):format(path), 0)
+    end
+    return path, false
+  end
+  local output, holds_run = folder.claim(options.output)
+  if holds_run and not options.force then
+    error(output .. " holds an earlier run; add --force to replace it, or choose another folder", 0)
+  end
+  return output, holds_run
+end
+
+---@param console nt.Console
+---@param options table
+---@return integer
+return function(console, options)
+  local path = table.remove(options.paths):gsub("([^/])/+$", "%1")
+  local setup = setups.read(path)
+  local set = #options.paths > 0 and setups.find_scripts(options.paths) or saved_scripts(setup)
+  refuse_changes_to_device_code(set, setup.settings, options.set)
+  scripts.load_all(set, settings_of(setup.settings, options.set))
+  local warnings = bind(setup)
+
+  local output, replaces_another = output_folder(path, options)
+  local exit_status = folder.exit_status(path)
+  local run = Run.load(path, setup, exit_status or -1, true)
+  if not exit_status then run:notice("neutrino did not see the program end, so its exit status is unknown", false) end
+  run.sources, run.warnings = Sources.load(path), warnings
+  local document = folder.with_staging(output, function(scratch)
+    rerun_results(run, scratch)
+    local choices = { quiet = options.quiet, strict = options.strict or setup.strict }
+    return reporting.write(console, run, output, choices, function(message) error(message, 0) end)
+  end)
+  if replaces_another then folder.remove_raw(output) end
+  console.err:status(nil)
+  if options.json then console.out:write(fs.read(output .. "/summary.json")) end
+  local only_findings = options.json or options.quiet
+  reporting.print(only_findings and console.err or console.out, run, document, output, only_findings)
+  return reporting.verdict(run)
+end
