@@ -11,8 +11,10 @@ local nt = require "neutrino"
 
 local page = nt.param("page", 4096, "bytes in a row of the plot")
 local time = nt.param("time", "thread", "thread: cycles since each thread began; global: ns by the GPU-wide timer")
+local bins = nt.param("bins", 256, "the most rows, and columns, of the matrix in run.sqlite")
 assert(page >= 1 and page % 1 == 0, "page must be a whole number of bytes")
 assert(time == "thread" or time == "global", "time must be thread or global")
+assert(bins >= 2, "bins must be at least 2")
 local global = time == "global"
 
 -- Thread time is kept in 32 bits, which saves registers and lasts for over a second.
@@ -54,6 +56,32 @@ local function count_launch(density, launch)
   return total
 end
 
+--- The matrix as data. Outside every allocation, an offset is an address.
+---@param run nt.Run
+---@param kernel nt.Kernel
+---@param density neutrino.Density
+local function save_bins(run, kernel, density)
+  density:shrink(bins)
+  local next_bin, unit = density:bins(), global and "ns" or "cycles"
+  local function rows()
+    local bin = next_bin()
+    if not bin then return nil end
+    local start = bin.y - (bin.base or 0)
+    local offset, limit = math.max(start, 0), math.min(start + bin.height, bin.size or math.huge)
+    return { bin.label, bin.base, offset, limit - offset, bin.x_min, bin.x_max, bin.count }
+  end
+  local columns = {
+    { title = "allocation" },
+    { title = "base" },
+    { title = "offset", unit = "bytes" },
+    { title = "bytes", unit = "bytes" },
+    { title = "first_time", unit = unit },
+    { title = "last_time", unit = unit },
+    { title = "accesses" },
+  }
+  run:table("bins", rows, { kernel = kernel, columns = columns, show = false })
+end
+
 nt.on("report", function(run)
   local basis = run.device.kind == "cpu" and "modelled on the CPU device" or "measured on " .. run.device.name
   for kernel in run:kernels() do
@@ -84,6 +112,7 @@ nt.on("report", function(run)
         units = { x = global and "ns" or "cycles", y = "bytes" },
         dropped = accesses:dropped(kernel),
       })
+      save_bins(run, kernel, density)
     end
   end
 end)

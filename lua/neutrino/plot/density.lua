@@ -160,6 +160,17 @@ function Density:take_row()
   return (self.used - 1) * STRIDE
 end
 
+---@package
+---@param favoured? neutrino.Band the one to give if none has more rows
+---@return neutrino.Band
+function Density:fullest_band(favoured)
+  local fullest = favoured or self.rest
+  for _, band in ipairs(self.list) do
+    if band.count > fullest.count then fullest = band end
+  end
+  return fullest
+end
+
 --- The row for a y that has none. Room is made at the expense of the band with the most rows.
 ---@package
 ---@param band neutrino.Band
@@ -167,11 +178,7 @@ end
 ---@return integer
 function Density:new_row(band, y)
   while band.count >= ROWS_PER_BAND or (self.used == ROWS and #self.free == 0) do
-    local fullest = band
-    for _, other in ipairs(self.list) do
-      if other.count > fullest.count then fullest = other end
-    end
-    self:merge_rows(fullest)
+    self:merge_rows(self:fullest_band(band))
   end
   local key = floor(y / band.height)
   if not band.rows[key] then
@@ -332,9 +339,23 @@ function Density:keys(band)
   return keys
 end
 
+--- Merges bins until there are at most this many columns, and this many rows or two in each band.
+---@param most integer
+function Density:shrink(most)
+  if type(most) ~= "number" or not (most >= 2) then error("density: shrink needs a number from 2", 2) end
+  self:flush()
+  while self.last - self.first >= most do
+    self:merge_columns(2)
+  end
+  while self.used - #self.free > most and self:fullest_band().count > 2 do
+    self:merge_rows(self:fullest_band())
+  end
+end
+
 ---@class neutrino.Bin
 ---@field label? string the band's
 ---@field base? number the band's
+---@field size? number the band's
 ---@field x_min number the least x in the bin's column
 ---@field x_max number the greatest
 ---@field y number where the row starts, which may be before the band does
@@ -344,27 +365,35 @@ end
 --- Iterates the bins that are not empty, at the finest resolution kept.
 ---@return fun(): neutrino.Bin?
 function Density:bins()
-  return coroutine.wrap(function()
-    for _, band in ipairs(self:filled_bands()) do
-      for _, key in ipairs(self:keys(band)) do
-        for offset = 0, self.last - self.first do
-          local slot = self:slot(self.first + offset)
-          local count = self.counts[band.rows[key] + slot]
-          if count ~= 0 then
-            coroutine.yield {
-              label = band.labels[1] and table.concat(band.labels, ", "),
-              base = not band.rest and band.base or nil,
-              x_min = self.least[slot],
-              x_max = self.greatest[slot],
-              y = key * band.height,
-              height = band.height,
-              count = count,
-            }
-          end
-        end
+  local rows, span = {}, 0
+  for _, band in ipairs(self:filled_bands()) do
+    for _, key in ipairs(self:keys(band)) do
+      rows[#rows + 1] = { band = band, key = key, label = band.labels[1] and table.concat(band.labels, ", ") }
+    end
+    span = self.last - self.first
+  end
+  local position, offset = 1, -1
+  return function()
+    while rows[position] do
+      offset = offset + 1
+      local row, slot = rows[position], self:slot(self.first + offset)
+      local band = row.band
+      if offset > span then
+        position, offset = position + 1, -1
+      elseif self.counts[band.rows[row.key] + slot] ~= 0 then
+        return {
+          label = row.label,
+          base = not band.rest and band.base or nil,
+          size = not band.rest and band.limit - band.base or nil,
+          x_min = self.least[slot],
+          x_max = self.greatest[slot],
+          y = row.key * band.height,
+          height = band.height,
+          count = self.counts[band.rows[row.key] + slot],
+        }
       end
     end
-  end)
+  end
 end
 
 local density = {}
