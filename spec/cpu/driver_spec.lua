@@ -12,7 +12,6 @@ local expected = {
   keeps_a_fault_until_the_reset = { stderr = "^neutrino: .*append.*kernels%.cu:%d+" },
   reports_a_misaligned_access = fault,
   waits_for_each_launch_on_request = fault,
-  loads_a_library_into_each_context_that_uses_it = { stderr = "own copy of the managed variable shared_with_host" },
   reports_a_trap = { stderr = "^neutrino: .*give_up" },
   prints_when_the_host_waits_and_reports_an_assertion = {
     stdout = "host\ndevice 1\ndevice 13\nend\n",

@@ -6,7 +6,6 @@ local folder = "spec/cpu/runtime/"
 
 local expected = {
   keeps_a_fault_until_the_reset = { stderr = "^neutrino: .*append" },
-  switches_between_two_devices = { stderr = "^neutrino: [^\n]* own copy of the managed variable tally\n$" },
   names_a_call_that_it_lacks = { stderr = "^neutrino: cudaDestroyTextureObject: the CPU device does not implement" },
 }
 

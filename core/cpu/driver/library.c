@@ -78,17 +78,6 @@ CUresult cuLibraryUnload(CUlibrary library)
     return CUDA_SUCCESS;
 }
 
-static void warn_of_managed_variables(const struct program *program)
-{
-    for (size_t i = 0; i < program->unit_count; i++) {
-        const struct ptx_module *unit = program->units[i].ptx;
-        for (uint32_t j = 0; j < unit->variable_count; j++)
-            if (unit->variables[j]->managed)
-                warn_user("on the CPU device, each context has its own copy of the managed variable %.*s",
-                          TEXT_ARGS(unit->variables[j]->name));
-    }
-}
-
 static CUresult module_in(CUlibrary library, CUcontext context, CUmodule *result)
 {
     EACH_POINTER (CUmodule, module, library->modules) {
@@ -96,14 +85,13 @@ static CUresult module_in(CUlibrary library, CUcontext context, CUmodule *result
         if (module->context == context)
             return CUDA_SUCCESS;
     }
-    TRY(module_load(context, library->program, NULL, result));
+    CUmodule sibling = list_count(&library->modules) > 0 ? BUFFER_ITEMS(library->modules, CUmodule)[0] : NULL;
+    TRY(module_load(context, library->program, sibling, NULL, result));
     if (!list_add(&library->modules, *result)) {
         module_unload(*result);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     (*result)->library = library;
-    if (list_count(&library->modules) == 2)
-        warn_of_managed_variables(library->program);
     return CUDA_SUCCESS;
 }
 

@@ -1,8 +1,11 @@
 /* The linker gathers the PTX of its inputs, and the engine joins it when the result is loaded. That result is
- * a cubin with no machine code, holding each unit's PTX where a cubin linked with -lineinfo holds it. */
+ * a cubin with no machine code, holding each unit's PTX: with line information where NVIDIA's linker puts it,
+ * and else in private. */
 #include "base/file.h"
 #include "cpu/driver/context.h"
+#include "cpu/driver/machine_code.h"
 #include "cpu/driver/program.h"
+#include "image/cubin.h"
 
 #include <elf.h>
 #include <stdio.h>
@@ -68,9 +71,10 @@ static bool add_image(void *context, const void *data, size_t size)
     }
     for (size_t i = 0; code && i < code->unit_count; i++) {
         char name[64];
-        snprintf(name, sizeof name, ".nv_debug_ptx_txt.%zu", BUFFER_COUNT(link->sections, Elf64_Shdr));
+        snprintf(name, sizeof name, "%s.%zu", link->jit.line_info ? CUBIN_PTX_SECTION : LINKED_PTX_SECTION,
+                 BUFFER_COUNT(link->sections, Elf64_Shdr));
         add_section(link, add_name(link, name), SHT_PROGBITS,
-                    (struct text){code->units[i].ptx, code->units[i].size});
+                    (struct text){code->units[i].ptx, code->units[i].size + 1});
         link->specific |= code->target.suffix == 'a';
     }
     image_free(image);

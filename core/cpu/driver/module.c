@@ -3,25 +3,23 @@
 #include "cpu/driver/capture.h"
 #include "cpu/driver/memory.h"
 
-CUresult module_load(CUcontext context, struct program *program, const struct jit_options *jit,
-                     CUmodule *result)
+CUresult module_load(CUcontext context, struct program *program, CUmodule sibling,
+                     const struct jit_options *jit, CUmodule *result)
 {
     TRY(program_parse(program, jit));
-    struct engine_module *engine = NULL;
-    if (program->unit_count > 0) {
-        struct error err;
-        engine = engine_module_load(&settings.device, program->units, program->unit_count,
-                                    context_owner(context, MEMORY_OF_MODULE), &err);
-        if (!engine) {
-            jit_report(jit, &err);
-            return CUDA_ERROR_INVALID_PTX;
-        }
+    struct error err;
+    struct engine_owner owner = context_owner(context, MEMORY_OF_MODULE);
+    struct engine_module *engine =
+        sibling ? engine_module_load_sibling(sibling->engine, owner, &err)
+                : engine_module_load(&settings.device, program->units, program->unit_count, owner, &err);
+    if (!engine) {
+        jit_report(jit, &err);
+        return CUDA_ERROR_INVALID_PTX;
     }
     CUmodule module =
         handle_new(HANDLE_MODULE, sizeof *module + list_count(&program->kernels) * sizeof(CUfunction));
     if (!module) {
-        if (engine)
-            engine_module_unload(engine);
+        engine_module_unload(engine);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     program->references++;
@@ -52,8 +50,7 @@ void module_unload(CUmodule module)
     module->library = NULL;
     while (module->running > 0)
         schedule_wait();
-    if (module->engine)
-        engine_module_unload(module->engine);
+    engine_module_unload(module->engine);
     module->engine = NULL;
     module_release(module);
 }
@@ -91,7 +88,7 @@ static CUresult load(CUcontext context, struct program *program, const struct ji
     /* NVIDIA's driver is allowed to. */
     if (settings.adversarial)
         context_wait(context);
-    CUresult status = module_load(context, program, jit, &module);
+    CUresult status = module_load(context, program, NULL, jit, &module);
     program_release(program);
     TRY(status);
     TRY(check_compiles(module, jit));
@@ -196,14 +193,31 @@ CUresult cuModuleEnumerateFunctions(CUfunction *functions, unsigned count, CUmod
     return CUDA_SUCCESS;
 }
 
+struct sought {
+    const char *name;
+    bool found;
+};
+
+static bool keep_seeking(void *context, const char *name, bool is_kernel, size_t size)
+{
+    struct sought *sought = context;
+    (void)size;
+    sought->found = !is_kernel && strcmp(name, sought->name) == 0;
+    return !sought->found;
+}
+
+/* Machine code's variables that start as an address are there, but out of reach. */
 CUresult module_variable(CUmodule module, const char *name, struct engine_allocation *variable)
 {
     REQUIRE(name);
-    if (!module->engine)
-        return program_lacks_ptx(module->program, name);
-    if (!engine_module_variable(module->engine, name, variable))
-        return REFUSE(CUDA_ERROR_NOT_FOUND, "there is no variable %s", name);
-    return CUDA_SUCCESS;
+    if (engine_module_variable(module->engine, name, variable))
+        return CUDA_SUCCESS;
+    const struct image_code *code = module->program->code;
+    struct sought sought = {name, false};
+    if (code->unit_count == 0)
+        image_each_symbol(code, keep_seeking, &sought);
+    return sought.found ? program_lacks_ptx(module->program, name)
+                        : REFUSE(CUDA_ERROR_NOT_FOUND, "there is no variable %s", name);
 }
 
 CUresult cuModuleGetGlobal_v2(CUdeviceptr *address, size_t *bytes, CUmodule module, const char *name)

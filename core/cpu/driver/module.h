@@ -18,8 +18,8 @@ struct CUmod_st {
     CUcontext context;
     CUlibrary library; /* or NULL */
     struct program *program;
-    struct engine_module *engine; /* NULL if there is only machine code */
-    CUfunction functions[];       /* by the index of their code, made when first asked for */
+    struct engine_module *engine;
+    CUfunction functions[]; /* by the index of their code, made when first asked for */
 };
 
 struct CUfunc_st {
@@ -40,9 +40,9 @@ struct CUkern_st {
     struct attributes attributes[MAX_DEVICES];
 };
 
-/* Takes its own reference to `program`. */
-CUresult module_load(CUcontext context, struct program *program, const struct jit_options *jit,
-                     CUmodule *module);
+/* Takes its own reference to `program`. `sibling`, if any, has it too, and shares its managed variables. */
+CUresult module_load(CUcontext context, struct program *program, CUmodule sibling,
+                     const struct jit_options *jit, CUmodule *module);
 
 /* Waits for the module's kernels that are running. */
 void module_unload(CUmodule module);

@@ -1,6 +1,7 @@
 #include "cpu/driver/program.h"
 
 #include "base/file.h"
+#include "cpu/driver/machine_code.h"
 
 #include <stdio.h>
 
@@ -26,6 +27,7 @@ CUresult jit_options_read(struct jit_options *jit, unsigned count, const CUjit_o
     *jit = (struct jit_options){.error_log_used = given[CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]};
     if (given[CU_JIT_MAX_REGISTERS])
         jit->max_registers = (uint32_t)(uintptr_t)*given[CU_JIT_MAX_REGISTERS];
+    jit->line_info = given[CU_JIT_GENERATE_LINE_INFO] && (int)(uintptr_t)*given[CU_JIT_GENERATE_LINE_INFO];
     if (given[CU_JIT_ERROR_LOG_BUFFER] && jit->error_log_used) {
         jit->error_log = *given[CU_JIT_ERROR_LOG_BUFFER];
         jit->error_log_size = (unsigned)(uintptr_t)*jit->error_log_used;
@@ -128,20 +130,31 @@ static CUresult refuse_target(const struct program *program, struct error *err)
     return image_kind_of(program->image) == IMAGE_PTX ? CUDA_ERROR_INVALID_PTX : CUDA_ERROR_NO_BINARY_FOR_GPU;
 }
 
+/* The kernels cannot run, but can be asked about, and the variables work. */
+static CUresult parse_machine_code(struct program *program, struct error *err)
+{
+    struct buffer variables = {0};
+    image_each_symbol(program->code, add_machine_kernel, program);
+    machine_code_variables(program->code, &variables);
+    struct image_unit unit = {
+        variables.failed ? NULL : arena_string(&program->arena, buffer_text(&variables)), variables.length};
+    buffer_free(&variables);
+    return unit.ptx ? parse_unit(program, &unit, err) : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
 static CUresult parse(struct program *program, struct error *err)
 {
     const struct image_code *code = image_runnable_for(program->image, settings.device.sm, err);
     if (!code)
         return refuse_target(program, err);
-    program->code = code;
+    if (!(code = program->code = machine_code_with_linked_ptx(code, &program->arena)))
+        return CUDA_ERROR_OUT_OF_MEMORY;
     program->units = arena_alloc(&program->arena, (code->unit_count + 1) * sizeof *program->units);
     if (!program->units)
         return CUDA_ERROR_OUT_OF_MEMORY;
     for (size_t i = 0; i < code->unit_count; i++)
         TRY(parse_unit(program, &code->units[i], err));
-    if (code->unit_count == 0)
-        image_each_symbol(code, add_machine_kernel, program);
-    return CUDA_SUCCESS;
+    return code->unit_count == 0 ? parse_machine_code(program, err) : CUDA_SUCCESS;
 }
 
 static void forget_parse(struct program *program)

@@ -10,6 +10,7 @@ struct jit_options {
     size_t error_log_size;
     void **error_log_used; /* where the caller wants the length, or NULL */
     uint32_t max_registers;
+    bool line_info;
 };
 
 CUresult jit_options_read(struct jit_options *jit, unsigned count, const CUjit_option *options,
@@ -35,7 +36,7 @@ struct program {
     /* Set by program_parse. */
     const struct image_code *code;
     struct engine_unit *units;
-    size_t unit_count;     /* 0 if there is only machine code */
+    size_t unit_count;     /* machine code has one, with its variables */
     struct buffer kernels; /* struct kernel_code *, in order */
     struct table kernels_by_name;
     struct arena arena;

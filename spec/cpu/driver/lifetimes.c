@@ -172,6 +172,31 @@ CASE(gives_each_module_its_own_variables)
     FAILS(NOT_FOUND, cuModuleGetGlobal(&first, NULL, module, "absent"));
 }
 
+CASE(shares_the_managed_variables_of_a_library_between_two_devices)
+{
+    CUlibrary library = NULL;
+    CUkernel use = NULL;
+    CUcontext contexts[2] = {NULL};
+    CUdeviceptr addresses[2] = {0};
+    OK(cuInit(0));
+    OK(cuLibraryLoadFromFile(&library, getenv("KERNELS"), NULL, NULL, 0, NULL, NULL, 0));
+    OK(cuLibraryGetKernel(&use, library, "use_variables"));
+    for (int device = 0; device < 2; device++) {
+        OK(cuCtxCreate(&contexts[device], NULL, 0, device));
+        OK(cuLibraryGetManaged(&addresses[device], NULL, library, "shared_with_host"));
+        OK(launch_one((CUfunction)use, NULL, NULL));
+        OK(cuCtxSynchronize());
+    }
+    EQUAL(addresses[0], addresses[1]);
+    EQUAL(11 + 10 + 10, *(int *)addresses[0]);
+    OK(cuCtxDestroy(contexts[0]));
+    OK(launch_one((CUfunction)use, NULL, NULL));
+    OK(cuCtxSynchronize());
+    EQUAL(31 + 13, *(int *)addresses[0]);
+    OK(cuLibraryUnload(library));
+    FAILS(NOT_FOUND, cuMemGetAddressRange(NULL, NULL, addresses[0]));
+}
+
 CASE(loads_a_library_into_each_context_that_uses_it)
 {
     CUlibrary library = NULL;
