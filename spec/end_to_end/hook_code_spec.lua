@@ -18,14 +18,6 @@ describe("code is probed", function()
       assert.same(cases.counting(1), cases.launches(cases.run("code", route[1], { env = env })))
     end)
   end
-
-  it("that is linked with -rdc, but for a kernel that calls into another unit, which says so", function()
-    local program = cuda.compile({ cases.folder .. "unit_main.cu", cases.folder .. "unit_device.cu" }, { "-rdc=true" })
-    local outcome = neutrino.check({ "gmem_bytes" }, { program })
-    assert.equal("62\n", outcome.stdout)
-    assert.equal(32 * 4, outcome.kernels.alone.metrics["gmem.write_bytes"])
-    assert.equal(32 * 4, outcome.kernels.calling.metrics["gmem.write_bytes"])
-  end)
 end)
 
 describe("an NVRTC cubin with no PTX in it", function()

@@ -1,24 +1,19 @@
-// Built with -rdc=true and unit_device.cu. One kernel calls into that unit, and one does not.
+// Built with -rdc=true, unit_kernels.cu and unit_device.cu.
 #include <cstdio>
 
-__device__ int twice(int value);
-__device__ int values[32];
-
-__global__ void alone()
-{
-    values[threadIdx.x] = threadIdx.x;
-}
-
-__global__ void calling()
-{
-    values[threadIdx.x] = twice(values[threadIdx.x]);
-}
+extern __device__ int total;
+extern __constant__ int weights[4];
+extern "C" __global__ void calling(int *data);
+extern "C" __global__ void alone(int *data);
 
 int main()
 {
-    int host[32] = {};
-    alone<<<1, 32>>>();
-    calling<<<1, 32>>>();
-    cudaMemcpyFromSymbol(host, values, sizeof host);
-    printf("%d\n", host[31]);
+    int *data = nullptr, host[33] = {}, threads = 0, last_weight = 5;
+    cudaMalloc(&data, sizeof host);
+    cudaMemcpyToSymbol(weights, &last_weight, sizeof(int), 3 * sizeof(int));
+    calling<<<1, 32>>>(data);
+    alone<<<1, 1>>>(data + 32);
+    cudaMemcpy(host, data, sizeof host, cudaMemcpyDeviceToHost);
+    cudaMemcpyFromSymbol(&threads, total, sizeof threads);
+    printf("%d %d %d\n", host[31], host[32], threads);
 }
