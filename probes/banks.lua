@@ -66,7 +66,7 @@ local function report(run, kernel)
   local lines = nt.by_line(kernel, rows, { split = "access", rank = "conflicts" })
   for rank, line in ipairs(lines) do
     line.ways = line.wavefronts / line.ideal
-    if rank <= 3 and line.ways >= 1.5 and line.conflicts >= kernel.metrics["smem.wavefronts"] / 20 then
+    if rank <= 3 and line.ways >= 1.5 and line.conflicts >= kernel.metrics["smem.wavefronts"] / 50 then
       -- No request can do worse than one wavefront for each lane.
       local how_often = line.wavefronts == 32 * line.requests and "every" or "the average"
       local message = ("%.3g-way bank conflicts on %s %s. %s"):format(

@@ -1,11 +1,12 @@
-/* A model of one ptxas optimisation: scalar shared-memory accesses in a basic block that cover an aligned 8
- * or 16 bytes become one wide access. It needs the low bits of each address, which a small fixed point finds.
+/* A model of one ptxas optimisation: two to four shared-memory accesses in a basic block that cover an
+ * aligned 4, 8 or 16 bytes become one wide access. It needs the low bits of each address, which a small fixed
+ * point finds.
  */
 #include "splice/plan.h"
 
 #include <stdlib.h>
 
-enum { WIDEST = 16, LOW_BITS = 4, MOST_PENDING = 512 };
+enum { NARROWEST = 2, WIDEST = 16, MOST_JOINED = 4, LOW_BITS = 4, MOST_PENDING = 512 };
 
 /* The lowest `known` bits of a value. */
 struct low_bits {
@@ -190,24 +191,29 @@ static int compare_candidates(const void *left, const void *right)
     return a->statement < b->statement ? -1 : 1;
 }
 
-/* How many candidates from `first` on cover exactly `width` aligned bytes; 0 if they do not. */
-static unsigned count_covering(const struct candidate *first, unsigned available, unsigned width)
+/* How many candidates from `first` on become one access of `width` aligned bytes; 0 if they do not. They must
+ * be of one size and fill it, except that a load of three words takes the fourth as well. */
+static unsigned count_covering(const struct candidate *first, unsigned available, unsigned width, bool loads)
 {
-    if (trailing_zeros(first->address) < (unsigned)__builtin_ctz(width))
+    if (first->address.known < (unsigned)__builtin_ctz(width) || first->bytes < NARROWEST)
         return 0;
-    unsigned count = 0, covered = 0;
-    while (count < available && covered < width && first[count].base == first->base &&
-           first[count].offset == first->offset + covered)
-        covered += first[count++].bytes;
-    return covered == width && count > 1 ? count : 0;
+    int64_t end = first->offset - first->address.value % width + width;
+    unsigned count = 1;
+    while (count < available && first[count].base == first->base && first[count].bytes == first->bytes &&
+           first[count].offset >= first[count - 1].offset + first->bytes && first[count].offset < end)
+        count++;
+    bool fills = count * first->bytes == width || (loads && count == 3 && 4 * first->bytes == width);
+    return fills && count > 1 && count <= MOST_JOINED ? count : 0;
 }
 
 static void settle(struct model *model)
 {
     qsort(model->pending, model->pending_count, sizeof *model->pending, compare_candidates);
+    bool loads = model->pending_op == PTX_OP_LD;
     for (unsigned i = 0; i < model->pending_count;) {
         unsigned width = WIDEST, count;
-        while (!(count = count_covering(&model->pending[i], model->pending_count - i, width)) && width > 8)
+        while (!(count = count_covering(&model->pending[i], model->pending_count - i, width, loads)) &&
+               width > 2 * NARROWEST)
             width /= 2;
         for (unsigned k = 0; k < count; k++)
             model->merges[model->pending[i + k].statement] = (int8_t)(k ? 0 : width);
@@ -224,11 +230,8 @@ static bool add_candidate(struct model *model, uint32_t index, const struct ptx_
     if ((opcode->op != PTX_OP_LD && opcode->op != PTX_OP_ST) || !unadorned || statement->guard ||
         access->shape != PTX_ACCESS_PLAIN)
         return false;
-    if (opcode->op != model->pending_op || model->pending_count == MOST_PENDING)
-        settle(model);
-    model->pending_op = opcode->op;
     const struct ptx_operand *base = &access->address->elements[0];
-    model->pending[model->pending_count++] = (struct candidate){
+    struct candidate candidate = {
         .statement = index,
         .base = base->kind == PTX_OPERAND_VARIABLE   ? (uintptr_t)base->variable
                 : base->kind == PTX_OPERAND_REGISTER ? base->index + 1u
@@ -237,6 +240,13 @@ static bool add_candidate(struct model *model, uint32_t index, const struct ptx_
         .bytes = access->bytes,
         .address = sum(operand_bits(model, base), bits(LOW_BITS, (uint64_t)access->address->value)),
     };
+    /* A store does not move past one that may have the same address. */
+    bool may_alias =
+        opcode->op == PTX_OP_ST && model->pending_count && model->pending[0].base != candidate.base;
+    if (opcode->op != model->pending_op || may_alias || model->pending_count == MOST_PENDING)
+        settle(model);
+    model->pending_op = opcode->op;
+    model->pending[model->pending_count++] = candidate;
     return true;
 }
 

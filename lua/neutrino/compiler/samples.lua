@@ -16,6 +16,7 @@ local function variants(facts)
       guarded = true,
       flops = 0,
       instructions = 1,
+      ptx_line = 1,
       position = 1,
       tiled = false,
       predicated = false,
