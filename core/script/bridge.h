@@ -73,6 +73,7 @@ struct script_settings {
     uint64_t max_memory;
     uint64_t max_wait_ns;
     bool syncs;
+    bool times;
     bool wants_launch;
     bool wants_result;
     bool chooses_kernels;
