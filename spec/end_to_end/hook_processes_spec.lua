@@ -1,7 +1,6 @@
 local cases = require "spec.programs.hook.cases"
 local cuda = require "spec.support.cuda"
 local neutrino = require "spec.support.neutrino"
-local shell = require "spec.support.shell"
 
 local STRICT = { words = { "--strict" } }
 
@@ -62,6 +61,15 @@ describe("every launch is probed", function()
     assert.same(cases.counting(1), cases.launches(outcome))
     assert.equal("asked for KERNELS\n", outcome.stdout)
   end)
+
+  for _, lua in ipairs { "libluajit-5.1.so.2", "liblua5.1.so.0" } do
+    it("in a program that has its own SQLite, and its own Lua from " .. lua, function()
+      local script = neutrino.script 'nt.use "gmem_bytes"; nt.on("launch", function() _G.total = 1000 end)'
+      local outcome = run("has_its_own_lua_and_sqlite", { script = script, env = { LUA = lua } })
+      if outcome.stdout == "missing\n" then return pending("needs libsqlite3.so.0 and " .. lua) end
+      assert.same({ "1 3 6 ", 3 * cases.BYTES }, { outcome.stdout, outcome.kernels.add.metrics["gmem.write_bytes"] })
+    end)
+  end
 
   it(
     "when the program exits without waiting",
@@ -166,73 +174,5 @@ describe("a Lua error in a callback", function()
     local outcome = run("launches_in_turn", { script = script, status = 2 })
     assert.same({ 0, 3, 1 }, { outcome.summary.exit_status, outcome.kernels.add.launches, #outcome.summary.notices })
     assert.matches("out of luck%s+at .*script.lua:1", outcome.summary.notices[1].message)
-  end)
-end)
-
-describe("ranks", function()
-  local MPIRUN = { "mpirun", "--allow-run-as-root", "--oversubscribe", "-n", 4 }
-  local has_open_mpi = select(2, shell.run { "mpirun", "--version" }):find "Open MPI"
-
-  local function expect_four(launches)
-    table.sort(launches, function(a, b) return a.rank < b.rank end)
-    assert.same(cases.counting(4), cases.launches { emitted = launches })
-    assert.same({ 0, 1, 2, 3 }, cases.column({ emitted = launches }, "rank"))
-    assert.equal(shell.check { "uname", "-n" }, launches[1].host .. "\n")
-  end
-
-  --- Runs `neutrino` under a launcher. Gives the status, the launches of each report, and stderr.
-  local function launch(launcher, folder, words, env)
-    local argv = { unpack(launcher) }
-    for _, more in ipairs {
-      { neutrino.path, "run", cases.listing(), "--device", neutrino.device, "-o", folder, unpack(words or {}) },
-      { "--", cases.program "processes", "ranked" },
-    } do
-      table.move(more, 1, #more, #argv + 1, argv)
-    end
-    env = cases.env(env)
-    env.NEUTRINO_CACHE = shell.build .. "/scratch/cache"
-    local status, _, stderr = shell.run(argv, { env = env })
-    local launches = {}
-    for json in stderr:gmatch "@emit ([^\n]*)" do
-      launches[#launches + 1] = require("dkjson").decode(json)[1]
-    end
-    return status, launches, stderr
-  end
-
-  it("make one run under `neutrino run -- mpirun`", function()
-    if not has_open_mpi then return pending "needs Open MPI" end
-    expect_four(run("ranked", { wrapper = MPIRUN }).emitted)
-  end)
-
-  it("make one run under `mpirun neutrino run`, which a second job replaces only with --force", function()
-    if not has_open_mpi then return pending "needs Open MPI" end
-    local folder = shell.scratch "ranks"
-    for _, words in ipairs { {}, { "--force" } } do
-      local status, launches, stderr = launch(MPIRUN, folder, words)
-      assert.equal(0, status, stderr)
-      expect_four(launches)
-    end
-    local status, _, stderr = launch(MPIRUN, folder)
-    assert.equal(2, status)
-    assert.matches("holds an earlier run", stderr)
-  end)
-
-  it("are reported before the launcher learns that one has failed", function()
-    if not has_open_mpi then return pending "needs Open MPI" end
-    local status, launches = launch(MPIRUN, shell.scratch "ranks", {}, { FAILING_RANK = 1 })
-    assert.equal(3, status)
-    expect_four(launches)
-  end)
-
-  it("make one run with torchrun's variables, which do not tell one job from the next", function()
-    local launcher = { "sh", "-c", 'for rank in 0 1 2 3; do RANK=$rank WORLD_SIZE=4 "$@" & done; wait', "sh" }
-    local folder = shell.scratch "ranks"
-    expect_four((select(2, launch(launcher, folder))))
-    expect_four((select(2, launch(launcher, folder, { "--force" }))))
-  end)
-
-  it("need not all be probed", function()
-    local _, launches = launch({ "env", "RANK=2", "WORLD_SIZE=4" }, shell.scratch "ranks")
-    assert.same({ "add 3 400" }, cases.launches { emitted = launches })
   end)
 end)

@@ -255,12 +255,48 @@ CASE(launches_in_turn)
 /* Adds its rank plus 1, and fails if it is the rank that FAILING_RANK names. */
 CASE(ranked)
 {
-    const char *rank = getenv("OMPI_COMM_WORLD_RANK"), *failing = getenv("FAILING_RANK");
-    rank = rank ? rank : getenv("RANK");
+    const char *rank = NULL, *failing = getenv("FAILING_RANK");
+    for (char **name = (char *[]){"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID", NULL};
+         *name && !rank; name++)
+        rank = getenv(*name);
     int amount = rank ? (int)strtol(rank, NULL, 10) + 1 : 1;
     start();
     add(amount, NULL);
     expect_all(amount);
     if (failing && strtol(failing, NULL, 10) + 1 == amount)
         exit(3);
+}
+
+/* A function of a library that was opened for all to see, as one that is linked in would be. */
+#define OWN(result, name, ...) ((result(*)(__VA_ARGS__))dlsym(RTLD_DEFAULT, name))
+
+static int print_row(void *unused, int count, char **values, char **names)
+{
+    (void)unused, (void)count, (void)names;
+    return printf("%s ", values[0]) < 0;
+}
+
+/* Between launches, Lua 5.1 from the library LUA keeps a running total, and SQLite prints it. */
+CASE(has_its_own_lua_and_sqlite)
+{
+    if (!dlopen(getenv("LUA"), RTLD_NOW | RTLD_GLOBAL) ||
+        !dlopen("libsqlite3.so.0", RTLD_NOW | RTLD_GLOBAL)) {
+        puts("missing");
+        return;
+    }
+    void *database = NULL, *lua = OWN(void *, "luaL_newstate", void)();
+    OK(OWN(int, "sqlite3_open", char *, void **)(":memory:", &database));
+    start();
+    for (int i = 1; i <= 3; i++) {
+        add(i, NULL);
+        OK(OWN(int, "luaL_loadstring", void *,
+               char *)(lua, "n = (n or 0) + 1; total = (total or 0) + n; return 'SELECT ' .. total"));
+        OK(OWN(int, "lua_pcall", void *, int, int, int)(lua, 0, 1, 0));
+        char *query = OWN(char *, "lua_tolstring", void *, int, void *)(lua, -1, NULL);
+        OK(OWN(int, "sqlite3_exec", void *, char *, void *, void *, void *)(database, query, print_row, NULL,
+                                                                            NULL));
+    }
+    OWN(void, "lua_close", void *)(lua);
+    OK(OWN(int, "sqlite3_close", void *)(database));
+    expect_all(6);
 }
