@@ -30,8 +30,12 @@ static bool share(struct instance *instance, const struct spliced *spliced, uint
     size_t bytes = 0;
     CUresult result = variables_look_up(instance, name, variable->managed, &address, &bytes);
     /* The program cannot have changed a constant that it cannot find. */
-    if (result == CUDA_ERROR_NOT_FOUND && variable->has_copy)
-        return true;
+    if (result == CUDA_ERROR_NOT_FOUND && variable->has_copy) {
+        /* The entry points at the copy already. It is read so that the copy is listed as an allocation. */
+        bytes = variable->copy_bytes;
+        result = driver.cuMemcpyDtoHAsync_v2(&address, table + slot * sizeof address, sizeof address,
+                                             instance->context->setup_stream);
+    }
     if (result != CUDA_SUCCESS)
         return error_set(err, "the address of its variable %s cannot be had: %s", name,
                          driver_error_name(result));

@@ -173,16 +173,32 @@ static bool may_be_literal(const struct ptx_variable *variable)
     return false;
 }
 
+static bool reach_pointee(void *context, const struct ptx_initial_value *value, struct error *err)
+{
+    (void)err;
+    struct reach *reach = context;
+    const struct ptx_variable *pointee = value->operand.variable;
+    return value->operand.kind != PTX_OPERAND_VARIABLE || pointee->space != PTX_SPACE_GLOBAL ||
+           pointee->linkage == PTX_EXTERN || reach_has(reach, pointee) ||
+           (table_put_id(&reach->seen, (uintptr_t)pointee, reach) &&
+            buffer_append(&reach->variables, (const void *)&pointee, sizeof(struct ptx_variable *)));
+}
+
 static void plan_redirects(struct plan *plan)
 {
+    /* The hook lists what is redirected as allocations, and nt.allocated must know all that the kernel may
+     * use. */
+    bool lists_all = plan->region_slots[REGION_ALLOCATIONS] != 0;
     for (size_t i = 0; i < BUFFER_COUNT(plan->reach.variables, struct ptx_variable *); i++) {
         const struct ptx_variable *variable = BUFFER_ITEMS(plan->reach.variables, struct ptx_variable *)[i];
+        if (lists_all && variable->initializer.length)
+            ptx_read_initializer(plan->module, variable, reach_pointee, &plan->reach, NULL);
         bool is_const = variable->space == PTX_SPACE_CONST;
         bool is_steady = (is_const || may_be_literal(variable)) && variable->linkage != PTX_EXTERN &&
                          !initializer_names_symbol(plan->module, variable);
         /* No program can name a variable with a '$'. A pointer into constant memory does not say which
          * variable it came from, so all of those move. */
-        bool stays_private = is_steady && memchr(variable->name.at, '$', variable->name.length);
+        bool stays_private = is_steady && !lists_all && memchr(variable->name.at, '$', variable->name.length);
         if (!is_const && (variable->space != PTX_SPACE_GLOBAL || stays_private))
             continue;
         struct redirect redirect = {variable, (uint32_t)BUFFER_COUNT(plan->redirects, struct redirect),

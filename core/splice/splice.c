@@ -148,7 +148,8 @@ static struct spliced *pack(struct plan *plan, const struct output *output)
     for (size_t i = 0; i < BUFFER_COUNT(plan->redirects, struct redirect); i++) {
         const struct redirect *redirect = &BUFFER_ITEMS(plan->redirects, struct redirect)[i];
         struct spliced_variable variable = {plan_intern(plan, redirect->variable->name),
-                                            redirect->variable->managed, redirect->has_copy, 0};
+                                            redirect->variable->managed, redirect->has_copy, 0,
+                                            (uint32_t)redirect->variable->bytes};
         buffer_append(&variables, &variable, sizeof variable);
     }
     struct spliced header = {

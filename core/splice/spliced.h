@@ -69,6 +69,7 @@ struct site {
     uint32_t outputs;
     uint32_t body; /* of a basic block: its instructions, as sites.c lists them */
     uint32_t function_name;
+    uint32_t callee;
     uint32_t file;
     uint32_t line;
     uint32_t ptx_line;
@@ -95,6 +96,7 @@ struct spliced_variable {
     uint8_t
         has_copy; /* the entry starts out pointing at a copy, for constants that the original folded away */
     uint16_t unused;
+    uint32_t copy_bytes;
 };
 
 struct spliced_array {
