@@ -48,10 +48,7 @@ local function count_launch(density, launch)
   end)
   local total = 0
   for records, count in accesses:batches(launch) do
-    for i = 0, count - 1 do
-      density:add(records[i].time, records[i].address, records[i].lanes)
-      total = total + records[i].lanes
-    end
+    total = total + density:add_batch(records, count, { x = "time", y = "address", weight = "lanes" })
   end
   return total
 end

@@ -1,38 +1,94 @@
 --- neutrino help
 local arguments = require "neutrino.cli.arguments"
+local fs = require "neutrino.fs"
 local scripts = require "neutrino.scripts"
+local suggest = require "neutrino.terminal.suggest"
+local topics = require "neutrino.cli.topics"
+local usage = require "neutrino.cli.usage"
 
---- A script is explained by the comment that it opens with.
----@param source nt.Source
----@return string
-local function opening_comment(source)
-  local lines = {}
-  for line in source.text:gmatch "(.-)\r?\n" do
-    if not line:match "^%-%-" then break end
-    lines[#lines + 1] = line:gsub("^%-+ ?", "")
+---@param list table[]
+---@param key string
+---@param name string
+---@return table?
+local function find(list, key, name)
+  for _, item in ipairs(list) do
+    if item[key] == name then return item end
   end
-  return table.concat(lines, "\n")
+end
+
+---@param out neutrino.Terminal
+---@param parser any
+local function print_index(out, parser)
+  usage.print(out, parser)
+  for _, group in ipairs { { "Probes", topics.probes() }, { "The manual", topics.pages() } } do
+    local entries = {}
+    for index, topic in ipairs(group[2]) do
+      entries[index] = { topic.name, topic.purpose }
+    end
+    usage.list(out, group[1], entries)
+  end
+  out:line()
+  out:paragraph "'neutrino help NAME' explains any of these."
+end
+
+--- A script is explained by the comment that it opens with, and by its parameters. It is not run.
+---@param out neutrino.Terminal
+---@param source nt.Source
+---@param wraps boolean Whether to fill its paragraphs anew. What is indented stays as it is.
+local function print_script(out, source, wraps)
+  local lines = {}
+  for comment in source.text:gmatch "(.-)\r?\n" do
+    if not comment:match "^%-%-" then break end
+    local line = comment:gsub("^%-+ ?", "")
+    local continues = wraps and #lines > 1 and line:match "^[^%s-]" and lines[#lines]:match "^%S"
+    lines[#lines + (continues and 0 or 1)] = continues and lines[#lines] .. " " .. line or line
+  end
+  for _, line in ipairs(lines) do
+    if wraps and line:match "^%S" then
+      out:paragraph(line)
+    else
+      out:line(out:style(line))
+    end
+  end
+  local parameters = {}
+  for call in source.text:gmatch "nt%.param(%b())" do
+    local name, default, description = call:match '^%(%s*"([^"]+)",%s*(.-),%s*"(.*)"%s*%)$'
+    parameters[#parameters + 1] = name and { ("%s=%s"):format(name, (default:gsub('"', ""))), description }
+  end
+  usage.list(out, "Parameters, for --set, with their defaults", parameters)
+end
+
+--- On a terminal, text goes through $PAGER, or else less, which leaves at once if it fits.
+---@param out neutrino.Terminal
+---@param text string
+local function show(out, text)
+  local pager = os.getenv "PAGER" or fs.is_program "/usr/bin/less" and "/usr/bin/less" or ""
+  -- What the pager leaves unread is drained, so that quitting early is no broken pipe.
+  local pipe = out.interactive and pager ~= "" and io.popen(("LESS=${LESS-FRX} %s\ncat >/dev/null"):format(pager), "w")
+  if not pipe then return out:write(text) end
+  pipe:write(text)
+  pipe:close()
 end
 
 ---@param console nt.Console
 ---@param options table
 ---@return integer
 return function(console, options)
-  local help = arguments.help(options.topic)
-  local source = not help and scripts.find(options.topic)
-  if not help and not source then
-    error(
-      ("there is no help on '%s'; try a command, or one of %s"):format(
-        options.topic,
-        table.concat(scripts.bundled(), ", ")
-      ),
-      0
-    )
+  local parser, topic = arguments.grammar(), options.topic
+  local command = topic and find(parser._commands, "_name", topic)
+  local page = topic and find(topics.pages(), "name", (topic:gsub("%.md$", "")))
+  local source = topic and not command and (page and scripts.find_bundled or scripts.find)(topic)
+  if topic and not (command or page or source) then
+    local hint = suggest(topic, topics.names(parser))
+    error(("there is no help on '%s'%s"):format(topic, hint ~= "" and hint or "; 'neutrino help' lists the topics"), 0)
   end
-  for line in
-    ((help or opening_comment(source --[[@as nt.Source]])) .. "\n"):gmatch "(.-)\n"
-  do
-    console.out:line(console.out:style(line))
-  end
+  local text = usage.terminal():captured(function(out)
+    if not topic then print_index(out, parser) end
+    if command then usage.print(out, command) end
+    if source then print_script(out, source, console.out.columns ~= nil) end
+    if page and (command or source) then out:line() end
+    if page then require "neutrino.terminal.manual"(out, fs.read(page.path)) end
+  end)
+  show(console.out, text)
   return 0
 end

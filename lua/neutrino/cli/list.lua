@@ -1,20 +1,16 @@
 --- neutrino list
 local json = require "neutrino.json"
-local scripts = require "neutrino.scripts"
+local topics = require "neutrino.cli.topics"
 
 ---@param console nt.Console
 ---@param options table
 ---@return integer
 return function(console, options)
-  local probes = {}
-  for index, name in ipairs(scripts.bundled()) do
-    local source = assert(scripts.find(scripts.bundled_folder() .. "/" .. name))
-    probes[index] = json.object(
-      { name = name, purpose = source.text:match "^%-%-%- ([^\n]*)" or "", path = source.path },
-      "name purpose path"
-    )
-  end
+  local probes = topics.probes()
   if options.json then
+    for _, probe in ipairs(probes) do
+      json.object(probe, "name purpose path")
+    end
     console.out:write(json.encode(probes))
   else
     console.out:table(

@@ -1,4 +1,5 @@
 --- The part of cairo that plots use. The library is loaded at the first call.
+local core = require "neutrino.core"
 local ffi = require "ffi"
 
 ffi.cdef [[
@@ -12,9 +13,9 @@ ffi.cdef [[
   cairo_surface_t *cairo_image_surface_create(int format, int width, int height);
   unsigned char *cairo_image_surface_get_data(cairo_surface_t *);
   cairo_surface_t *cairo_svg_surface_create(const char *path, double width, double height);
-  int cairo_surface_write_to_png(cairo_surface_t *, const char *path);
   int cairo_surface_status(cairo_surface_t *);
   void cairo_surface_mark_dirty(cairo_surface_t *);
+  void cairo_surface_flush(cairo_surface_t *);
   void cairo_surface_finish(cairo_surface_t *);
   void cairo_surface_destroy(cairo_surface_t *);
 
@@ -69,11 +70,7 @@ local cairo = {
 
 return setmetatable(cairo, {
   __index = function(_, name)
-    if not library then
-      local loaded, result = pcall(ffi.load, "libcairo.so.2")
-      if not loaded then error("plots need cairo (on Debian, the package libcairo2): " .. tostring(result), 0) end
-      library = result
-    end
+    library = library or core.library("libcairo.so.2", "libcairo2")
     cairo[name] = library["cairo_" .. name]
     return cairo[name]
   end,

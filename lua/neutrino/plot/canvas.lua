@@ -2,6 +2,7 @@
 local ffi = require "ffi"
 local cairo = require "neutrino.plot.cairo"
 local colour = require "neutrino.plot.colour"
+local save_png = require "neutrino.plot.png"
 local svg = require "neutrino.plot.svg"
 local text = require "neutrino.terminal.text"
 
@@ -219,47 +220,51 @@ local function write_file(path, content)
   if not (written and closed) then error(("cannot write %s: %s"):format(path, write_problem or close_problem), 0) end
 end
 
---- Draws a page, calls `finish` for its status, and frees the surface whatever happens.
+---@param status integer cairo's
+---@return string?
+local function problem_of(status) return status ~= 0 and ffi.string(cairo.status_to_string(status)) or nil end
+
+--- Draws a page, calls `finish`, which gives any problem, and frees the surface whatever happens.
 ---@param path string
 ---@param page neutrino.Page
 ---@param surface ffi.cdata*
----@param settings { scale: number, texts?: string[], finish: fun(): integer }
+---@param settings { scale: number, texts?: string[], finish: fun(): string? }
 local function render(path, page, surface, settings)
   local context = new_context(surface)
   cairo.scale(context, settings.scale, settings.scale)
   local target = setmetatable({ context = context, texts = settings.texts }, Canvas)
   target:fill({ left = 0, top = 0, right = page.width, bottom = page.height }, colour.PAPER)
   local drawn, problem = xpcall(page.draw, debug.traceback, target)
-  local status = cairo.status(context)
+  local failure = problem_of(cairo.status(context))
   cairo.destroy(context)
-  if drawn and status == 0 then status = settings.finish() end
+  if drawn and not failure then failure = settings.finish() end
   cairo.surface_destroy(surface)
   if not drawn then error(problem, 0) end
-  if status ~= 0 then error(("cannot write %s: %s"):format(path, ffi.string(cairo.status_to_string(status))), 0) end
+  if failure then error(("cannot write %s: %s"):format(path, failure), 0) end
 end
 
 ---@param path string
 ---@param page neutrino.Page
 function canvas.save_png(path, page)
-  write_file(path, "") -- Unlike cairo, this says why a path cannot be written.
-  local surface = cairo.image_surface_create(cairo.FORMAT_RGB24, page.width * PNG_SCALE, page.height * PNG_SCALE)
+  local width, height = page.width * PNG_SCALE, page.height * PNG_SCALE
+  local surface = cairo.image_surface_create(cairo.FORMAT_ARGB32, width, height)
   render(path, page, surface, {
     scale = PNG_SCALE,
-    finish = function() return cairo.surface_write_to_png(surface, path) end,
+    finish = function() return save_png(path, surface, width, height) end,
   })
 end
 
 ---@param path string
 ---@param page neutrino.Page
 function canvas.save_svg(path, page)
-  write_file(path, "")
+  write_file(path, "") -- Unlike cairo, this says why a path cannot be written.
   local surface, texts = cairo.svg_surface_create(path, page.width, page.height), {}
   render(path, page, surface, {
     scale = 1,
     texts = texts,
     finish = function()
       cairo.surface_finish(surface)
-      return cairo.surface_status(surface)
+      return problem_of(cairo.surface_status(surface))
     end,
   })
   local file = assert(io.open(path, "rb"))

@@ -6,7 +6,7 @@
 local ffi = require "ffi"
 local row_cache = require "neutrino.plot.row_cache"
 
-local floor, min, max, band_of = math.floor, math.min, math.max, bit.band
+local abs, floor, min, max, band_of = math.abs, math.floor, math.min, math.max, bit.band
 
 local COLUMNS = 512
 local ROWS, ROWS_PER_BAND, FIRST_ROWS = 1024, 512, 16
@@ -19,7 +19,8 @@ local STRIDE = COLUMNS + 8
 local ROW_BYTES = STRIDE * ffi.sizeof "double"
 
 local Doubles = ffi.typeof "double[?]"
-local Points = ffi.typeof("struct { double x, y, weight, miss; int32_t position, row, slot; }[$]", BLOCK)
+local Points =
+  ffi.typeof("struct { double x, y, weight, miss; int64_t whole_y; int32_t position, row, slot; }[$]", BLOCK)
 
 ---@class neutrino.Band
 ---@field base number
@@ -302,7 +303,7 @@ function Density:add(x, y, weight)
   if not (across and up and amount) then
     error(("density: add needs numbers, got %s, %s and %s"):format(type(x), type(y), type(weight)), 2)
   end
-  if math.abs(across) + math.abs(up) + math.abs(amount) < LARGEST then
+  if abs(across) + abs(up) + abs(amount) < LARGEST then
     local points, last = self.points, self.waiting
     points[last].x, points[last].y, points[last].weight = across, up, amount
     self.waiting = last + 1
@@ -310,6 +311,33 @@ function Density:add(x, y, weight)
   else
     self.skipped = self.skipped + 1
   end
+end
+
+--- Counts a batch of a map's records, as `add` would, but faster.
+---@param records ffi.cdata* an array from 0
+---@param count integer
+---@param fields { x: string, y: string, weight: string? }
+---@return number total of the weights
+function Density:add_batch(records, count, fields)
+  local points, x, y, weight, total = self.points, fields.x, fields.y, fields.weight, 0
+  if not (x and y) then error("density: add_batch needs the names of the fields x and y", 2) end
+  self:flush()
+  for first = 0, count - 1, BLOCK do
+    local size, sum, bulk = min(BLOCK, count - first), 0, 0
+    for i = 0, size - 1 do
+      local record, point = records[first + i], points[i]
+      local across, up, amount = tonumber(record[x]), tonumber(record[y]), weight and tonumber(record[weight]) or 1
+      point.x, point.y, point.weight = across, up, amount
+      sum, bulk = sum + amount, bulk + (abs(across) + abs(up) + abs(amount))
+    end
+    total, self.waiting = total + sum, bulk < LARGEST and size or 0
+    -- A block with a point that is not finite goes the slow way, which never overtakes what it reads.
+    for i = 0, size - self.waiting - 1 do
+      self:add(points[i].x, points[i].y, points[i].weight)
+    end
+    self:flush()
+  end
+  return total
 end
 
 --- The bands that hold points, from the lowest, and the rest last.

@@ -10,7 +10,7 @@ local POSITIONS, LINES = 64, 1024
 --- As a double, this byte repeated is above every y, so a line filled with it matches nothing.
 local EMPTY = 0x7F
 
-local Positions = ffi.typeof("struct { int64_t below, first_line; double height; int64_t unused; }[$]", POSITIONS)
+local Positions = ffi.typeof("struct { int64_t below, first_line; double scale; int64_t unused; }[$]", POSITIONS)
 local Lines = ffi.typeof "struct { double low, high; int32_t row; }[?]"
 local LINE_BYTES = ffi.sizeof(Lines, 1)
 
@@ -30,10 +30,10 @@ local function first_line(band) return (band.number - 1) * LINES end
 
 --- Neighbouring rows get different lines, and so do most rows a power of two apart.
 ---@param y number
----@param height number
+---@param scale number 1 over the rows' height
 ---@return integer
-local function line_of(y, height)
-  local key = int64(y / height) --[[@as integer]]
+local function line_of(y, scale)
+  local key = int64(y * scale) --[[@as integer]]
   return band_of(key + rshift(key, 10) + rshift(key, 20), LINES - 1)
 end
 
@@ -42,7 +42,7 @@ function RowCache:describe_bands()
   for i = 0, POSITIONS - 1 do
     local band, position = self.bands[i], self.positions[i]
     position.below = band and math.ceil(band.base) - 1 or 2 ^ 62
-    position.first_line, position.height = first_line(band or self.bands[0]), (band or self.bands[0]).height
+    position.first_line, position.scale = first_line(band or self.bands[0]), 1 / (band or self.bands[0]).height
   end
 end
 
@@ -86,7 +86,7 @@ end
 ---@param limit number
 ---@param row integer
 function RowCache:remember(band, y, low, limit, row)
-  local line = self.lines[first_line(band) + line_of(y, band.height)]
+  local line = self.lines[first_line(band) + line_of(y, 1 / band.height)]
   line.low, line.high, line.row = low, limit - max(math.abs(limit), band.height) * 2 ^ -52, row
   line.high = max(line.high, y)
 end
@@ -108,19 +108,19 @@ end
 function RowCache:look_up(points, count)
   local positions, bands, lines, worst = self.positions, #self.bands, self.lines, 0
   for i = 0, count - 1 do
-    points[i].position = 0
+    points[i].position, points[i].whole_y = 0, int64(points[i].y)
   end
   for power = select(2, math.frexp(bands)) - 1, 0, -1 do
     local stride = bit.lshift(1, power)
     for i = 0, count - 1 do
       local position = points[i].position
       points[i].position = position
-        + band_of(arshift(positions[position + stride].below - int64(points[i].y), 63), stride)
+        + band_of(arshift(positions[position + stride].below - points[i].whole_y, 63), stride)
     end
   end
   for i = 0, count - 1 do
     local position = positions[points[i].position]
-    points[i].row = position.first_line + line_of(points[i].y, position.height)
+    points[i].row = position.first_line + line_of(points[i].y, position.scale)
   end
   for i = 0, count - 1 do
     local y, line = points[i].y, lines[points[i].row]
