@@ -25,18 +25,10 @@ function arguments.grammar()
     if found then declare(parser) end
     assert(found or declare:find("module '" .. module .. "' not found", 1, true), declare)
   end
-  return parser
-end
-
---- The help of a command, or of `neutrino` itself.
----@param name string?
----@return string?
-function arguments.help(name)
-  local parser = arguments.grammar()
-  for _, command in ipairs(parser._commands) do
-    if command._name == name then return command:get_help() end
+  for _, command in ipairs { parser, unpack(parser._commands) } do
+    command.get_help = function() return require("neutrino.cli.usage").text(command) end
   end
-  return not name and parser:get_help() or nil
+  return parser
 end
 
 --- The options of `run` that take no value.
