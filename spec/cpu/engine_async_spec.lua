@@ -57,6 +57,21 @@ describe("cp.async", function()
     end
   )
 
+  for _, form in ipairs { ".shared.b64 [barrier]", ".b64 [%r1]" } do
+    it("lands when the mbarrier of cp.async.mbarrier.arrive" .. form .. " is waited for", function()
+      local body = "@%p0 mbarrier.init.shared.b64 [barrier], 32; bar.sync 0; mov.u32 %r1, barrier;"
+        .. FIRST
+        .. ("cp.async.mbarrier.arrive.noinc%s;"):format(form)
+      assert.same(rows(GARBAGE, 1), run(body .. show(0) .. WAIT .. show(1), 2))
+    end)
+  end
+
+  it("keeps the groups of lanes apart", function()
+    local body = FIRST .. "setp.lt.u32 %p2, %lane, 16; @%p2 cp.async.commit_group; cp.async.wait_group 0;"
+    local wanted = list(64, function(i) return i >= 16 and i < 32 and GARBAGE or i % 32 + 1 end)
+    assert.same(wanted, run(body .. show(0) .. "cp.async.wait_all;" .. show(1), 2))
+  end)
+
   it("fills with zeros what it does not read, even from no address", function()
     local body = "@%p0 cp.async.cg.shared.global [tile], [%in], 16, 8; mov.u64 %d0, 0;"
       .. "@%p0 cp.async.cg.shared.global [tile+16], [%d0], 16, 0; cp.async.wait_all; bar.sync 0;"

@@ -31,6 +31,13 @@ describe("garbage", function()
   end
 end)
 
+describe("a fault", function()
+  it("gives a C++ kernel the name that it has in the source", function()
+    local ptx = harness.kernel("trap;"):gsub("entry test", "entry _ZN2ns4fillIiEEvPT_")
+    assert.matches("^kernel ns::fill<int>: ", harness.try(ptx, { kernel = "_ZN2ns4fillIiEEvPT_" }).message)
+  end)
+end)
+
 describe("memory", function()
   it("cannot be read through a host pointer", function()
     local script = [[local array = require("spec.cpu.engine.harness").array("int", 1, 7)
@@ -156,6 +163,21 @@ describe("synchronisation", function()
     "shr.u32 %r0, %t, 5; bar.sync %r0;",
     { block = 64 }
   )
+  local GRID_SYNC = [[mov.u32 %r0, %envreg2; mov.u32 %r1, %envreg1; mov.b64 %d0, {%r0, %r1};
+    setp.eq.u32 %p0, %t, 0; selp.u32 %r2, 0x7ffffffe, 1, %p0; atom.add.release.gpu.u32 %r3, [%d0+4], %r2;
+    @%p2 ret;
+    WAIT: ld.acquire.gpu.u32 %r4, [%d0+4]; xor.b32 %r4, %r4, %r3; setp.ge.s32 %p1, %r4, 0; @%p1 bra WAIT;]]
+  fails(
+    "reports a grid that waits for a block that has exited",
+    "DEADLOCK",
+    "the grid's barrier can never complete: a block has exited",
+    "setp.eq.u32 %p2, %t, 2; @%p2 ret;" .. GRID_SYNC,
+    { grid = 3, block = 1, cooperative = true }
+  )
+  it("lets a block arrive at the grid's barrier and exit without waiting", function()
+    local body = "setp.eq.u32 %p2, %t, 0;" .. GRID_SYNC .. "st.global.u32 [%mine], 1;"
+    assert.same({ 0, 1, 1 }, (harness.words(body, { grid = 3, block = 1, cooperative = true })))
+  end)
   fails("reports a count that is too high", "DEADLOCK", "2 of 3 warps", "bar.sync 1, 96;", { block = 64 })
   fails(
     "reports an mbarrier that lacks an arrival",

@@ -166,6 +166,35 @@ describe("mma", function()
     end)
   end
 
+  for _, form in ipairs { "row.col.f32", "col.row.f32", "row.row.f16", "col.col.f16" } do
+    it("multiplies m8n8k4." .. form .. " on f16 in four pairs of quads", function()
+      local a_layout, b_layout, d = form:match "(%w+)%.(%w+)%.(%w+)"
+      --- The pair's own A, B and C, the lane's place in its quad, and the first of the quad's four lines.
+      local function part_of(lane)
+        local pair = floor(lane % 16 / 4)
+        return matrix("f16", 1 + pair), matrix("f16", 5 + pair), matrix(d, 2 + pair), lane % 4, floor(lane / 16) * 4
+      end
+      local function sums(values, place, top)
+        return pack(d, 8, function(i)
+          if d == "f16" then return values(top + place, i) end
+          return values(top + place % 2 + bit.band(i, 2), bit.band(i, 4) + bit.band(place, 2) + i % 2)
+        end)
+      end
+      local function fragments(lane)
+        local left, right, start, place, top = part_of(lane)
+        return {
+          pack("f16", 4, function(i) return a_layout == "row" and left(top + place, i) or left(top + i, place) end),
+          pack("f16", 4, function(i) return b_layout == "col" and right(top + place, i) or right(top + i, place) end),
+          sums(start, place, top),
+        }
+      end
+      check(("mma.sync.aligned.m8n8k4.%s.f16.f16.%s $3, $1, $2, $3;"):format(form, d), 32, fragments, function(lane)
+        local left, right, start, place, top = part_of(lane)
+        return sums(product(left, right, start, 4), place, top)
+      end)
+    end)
+  end
+
   it("has movmatrix transpose a tile", function()
     local values = matrix("f16", 2)
     check(

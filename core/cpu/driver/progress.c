@@ -1,5 +1,6 @@
 #include "cpu/driver/progress.h"
 
+#include "base/demangle.h"
 #include "base/file.h"
 
 #include <stdatomic.h>
@@ -9,7 +10,7 @@
 
 #define ERASE "\r\033[K"
 
-enum { QUIET_CALLS = 20, WIDEST = 100, USUAL_WIDTH = 80 };
+enum { QUIET_CALLS = 20, WIDEST = 100, USUAL_WIDTH = 80, NAME_BYTES = 4096 };
 
 /* 0 unless standard error is a terminal that the process may draw on, which a background job may not. */
 static int terminal_width(void)
@@ -27,11 +28,13 @@ void progress_show(struct progress_line *line, uint64_t blocks_done, uint64_t bl
     int width = ++calls >= QUIET_CALLS ? terminal_width() : 0;
     if (width == 0)
         return;
+    char readable[NAME_BYTES];
+    const char *name = demangle(line->symbol, readable, sizeof readable) ? readable : line->symbol;
     /* A line that wrapped could not be erased, so it stops short of the last column. */
     char text[sizeof ERASE + WIDEST];
     size_t room = sizeof ERASE + (size_t)width - 1;
     size_t length = (size_t)snprintf(text, room, ERASE "neutrino: launch %lu, %lu of %lu blocks: %s",
-                                     line->launch, blocks_done, blocks, line->symbol);
+                                     line->launch, blocks_done, blocks, name);
     line->shown |= file_write_all(STDERR_FILENO, text, length < room ? length : room - 1);
 }
 

@@ -3,6 +3,7 @@
 
 #include "cpu/engine/ops/families.h"
 #include "cpu/engine/run/address.h"
+#include "cpu/engine/run/grid.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -123,6 +124,7 @@ static void update(struct warp *warp, const struct step *step)
         uint32_t lanes = left & code->equal_lanes(low, low[lane]) & code->equal_lanes(high, high[lane]);
         struct access access = access_of(warp, step, lane, true);
         struct place place = locate_atomic(warp, lane, access);
+        warp->block->grid_arrivals += is_grid_barrier(warp, access.address);
         changed |= update_cell(warp, step, place, lanes, olds);
         traffic_add(&traffic, place.space, access.address);
         hash = mix_poll(hash, access.address + olds[lane] * 3);

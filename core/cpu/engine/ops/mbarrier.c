@@ -252,6 +252,11 @@ void decode_copy_arrival(struct decoder *d)
                         .flags = take(d, "noinc") ? NO_INCREMENT : 0};
     if (!expect_operands(d, 1, 1))
         return;
+    /* cuda::ptx gives the generic form a shared address of 32 bits. */
+    const struct ptx_operand *where = &d->operands[0];
+    if (where->kind == PTX_OPERAND_ADDRESS && where->count && register_bits(where->elements) == 32 &&
+        mode.space == PTX_SPACE_GENERIC)
+        mode.space = PTX_SPACE_SHARED;
     struct value address = folded_address(d, 0, mode.space);
     emit(d, STEP_TIMED, arrive_after_copies, NO_ROWS, ROWS(address.low, address.high))->mode = mode;
 }

@@ -21,6 +21,10 @@ void decode_mma(struct decoder *d)
     product.a = take_type(d, MULTIPLICAND_TYPES);
     product.b = take_type(d, MULTIPLICAND_TYPES);
     product.c = take_type(d, ACCUMULATOR_TYPES);
+    if (product.a == PTX_F16 && product.shape.m == 8 && product.shape.n == 8 && product.shape.k == 4) {
+        emit_quad_pair_product(d, &product);
+        return;
+    }
     require(d, is_mma_shape(product.shape, product.a),
             "the CPU device does not implement this shape for this type");
     require(d, take(d, "row") && take(d, "col"), "expected .row.col");

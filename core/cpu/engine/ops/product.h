@@ -39,6 +39,9 @@ void add_fragment(struct decoder *d, struct row_list *list, uint32_t position, u
 /* Emits the step of an mma or wmma.mma, whose operands are D, A, B and C. */
 void emit_product(struct decoder *d, const struct product *product);
 
+/* quad_pair.c. Likewise for mma.m8n8k4 on f16, whose fragments are not made of tiles. Takes the layouts. */
+void emit_quad_pair_product(struct decoder *d, struct product *product);
+
 /* Faults unless all 32 lanes take part. */
 void require_whole_warp(struct warp *warp);
 

@@ -2,6 +2,7 @@
 
 #include "cpu/engine/memory/backing.h"
 #include "cpu/engine/ops/formats.h"
+#include "cpu/engine/run/grid.h"
 #include "cpu/engine/run/timing.h"
 
 #include <inttypes.h>
@@ -245,6 +246,8 @@ void load_each_lane(struct warp *warp, const struct step *step)
         /* Neighbours that read one address see one value, whatever other host threads are doing. */
         if (place.space == PTX_SPACE_LOCAL || access.address != last_address) {
             place = locate(warp, lane, access);
+            if (is_grid_barrier(warp, access.address))
+                grid_check_wait(warp, lane);
             read_piece(&piece, place, step->mode.bytes);
             traffic_add(&traffic, place.space, access.address);
             hash = mix_poll(hash, access.address + piece.wide * 3);

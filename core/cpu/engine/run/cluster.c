@@ -84,7 +84,7 @@ static void start_block(struct worker *worker, const struct processor *processor
         block->id[axis] += cluster->id[axis] * launch->cluster_shape[axis];
     block->sm = processor->index * launch->cluster_blocks + block->rank;
     block->live_warps = launch->block_warps;
-    block->barriers_in_use = 0;
+    block->barriers_in_use = block->grid_arrivals = 0;
     /* Cooperative groups count on finding the reserve zeroed. */
     memset(block->shared + launch->shared_start, 0, SHARED_START - launch->shared_start);
     fill_with_garbage(block->shared + SHARED_START, launch->shared_end - SHARED_START);

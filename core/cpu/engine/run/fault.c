@@ -1,4 +1,5 @@
 /* Ending a launch with a message that says where and why. */
+#include "base/demangle.h"
 #include "cpu/engine/run/machine.h"
 
 #include <ctype.h>
@@ -41,11 +42,13 @@ static void quote_on_one_line(struct text text, struct buffer *message)
 
 void launch_fail(struct launch *launch, enum engine_fault kind, const char *message)
 {
+    char readable[NAME_BYTES];
+    const char *symbol = launch->request->kernel->name;
+    const char *name = demangle(symbol, readable, sizeof readable) ? readable : symbol;
     pthread_mutex_lock(&launch->lock);
     if (launch->outcome->fault == ENGINE_OK) {
         launch->outcome->fault = kind;
-        error_set(&launch->outcome->error, "kernel %.*s: %s", NAME_BYTES, launch->request->kernel->name,
-                  message);
+        error_set(&launch->outcome->error, "kernel %.*s: %s", NAME_BYTES, name, message);
     }
     pthread_mutex_unlock(&launch->lock);
     launch->stopping = true;

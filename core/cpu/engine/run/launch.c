@@ -283,6 +283,7 @@ void engine_run(const struct engine_launch *request, struct engine_outcome *outc
         .program = request->kernel->program,
         .code = lane_code(),
         .workers = 1,
+        .possible_grid_syncs = UINT32_MAX,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .outcome = outcome,
     };

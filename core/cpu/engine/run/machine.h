@@ -102,6 +102,7 @@ struct block {
     uint32_t sm;
     uint32_t warp_count;
     uint32_t live_warps;
+    uint32_t grid_arrivals;   /* at grid.sync() */
     uint32_t barriers_in_use; /* one bit for each at which some warp has arrived */
     struct barrier
         barriers[BARRIERS + LANES / GROUP_WARPS]; /* the named ones, then one for each warp group */
@@ -160,6 +161,7 @@ struct launch {
     atomic_uint workers;
     atomic_uint unfinished; /* processors */
     _Atomic uint64_t clusters_done;
+    atomic_uint possible_grid_syncs; /* the fewest arrivals of any block that has exited */
 
     pthread_mutex_t lock; /* of what follows */
     struct engine_outcome *outcome;

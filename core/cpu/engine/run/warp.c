@@ -5,6 +5,7 @@
  * the lanes that it names have come. When nothing else can run, lanes held at a join go on alone. */
 #include "cpu/engine/lanes/lanes.h"
 #include "cpu/engine/memory/backing.h"
+#include "cpu/engine/run/grid.h"
 #include "cpu/engine/run/machine.h"
 
 #include <inttypes.h>
@@ -393,6 +394,7 @@ static void exit_lanes(struct warp *warp)
     async_finish(warp);
     warp->state = WARP_EXITED;
     barriers_forget(warp);
+    grid_note_exit(warp);
 }
 
 /* ---- Scheduling ---- */
