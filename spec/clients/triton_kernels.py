@@ -130,13 +130,16 @@ def attention(queries, keys, values, out, length, scale, WIDTH: tl.constexpr, TI
     tl.store(out + head + row[:, None] * WIDTH, total / mass[:, None])
 
 
-def check_attention() -> np.ndarray:
-    inputs, out = [normal(2, 256, 64, dtype=np.float16) for _ in range(3)], Array(normal(2, 256, 64))
-    attention[(4, 2)](*map(Array, inputs), out, 256, 0.125, 64, 64)
+def check_attention(heads: int = 2, length: int = 256) -> np.ndarray:
+    inputs, out = [normal(heads, length, 64, dtype=np.float16) for _ in range(3)], Array(normal(heads, length, 64))
+    attention[(length // 64, heads)](*map(Array, inputs), out, length, 0.125, 64, 64)
     queries, keys, values = (array.astype(np.float64) for array in inputs)
-    scores = np.where(np.tri(256, dtype=bool), queries @ keys.transpose(0, 2, 1) * 0.125, -np.inf)
-    np.testing.assert_allclose(out.numpy(), softmax_of(scores) @ values, atol=2e-3)
-    return out.host
+    result = out.numpy()
+    for end in range(256, length + 1, 256):
+        scores = queries[:, end - 256 : end] @ keys[:, :end].transpose(0, 2, 1) * 0.125
+        weights = softmax_of(np.where(np.tri(256, end, end - 256, dtype=bool), scores, -np.inf))
+        np.testing.assert_allclose(result[:, end - 256 : end], weights @ values[:, :end], atol=2e-3)
+    return result
 
 
 @triton.jit

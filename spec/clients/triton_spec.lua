@@ -1,4 +1,5 @@
 local client = require "spec.clients.client"
+local shell = require "spec.support.shell"
 
 local KERNELS = { "add", "softmax", "layer_norm", "matmul", "attention", "tensor_maps" }
 
@@ -49,5 +50,21 @@ describe("Triton's autotuner", function()
     local rows, columns = outcome.stdout:match "the winner has (%d+) x (%d+) tiles"
     local blocks = (256 / rows) * (256 / columns)
     assert.equal(blocks * ((rows + columns) * 256 * 2 + rows * columns * 4) / 16, probed[1].metrics["dmat.accesses"])
+  end)
+end)
+
+describe("Triton", function()
+  it("runs other types, scans, specialised warps and clusters, to the same bits under dmat", function()
+    local outcome = client.both(client.python "triton_features.py", { arch = "sm_90" })
+    assert.equal(7, select(2, outcome.stdout:gsub(" agrees %x+\n", "")))
+  end)
+
+  it("draws the README's attention, in which each tile of queries reads only the keys up to itself", function()
+    local outcome = client.probed(client.python "attention.py", nil, "--set", "time=global")
+    -- A tile of 64 by 64 halves is 512 accesses of 16 bytes, and one of floats 1,024.
+    local tiles = 12288 / 64
+    local accesses = tiles * (512 + 1024) + tiles * (tiles + 1) / 2 * (512 + 512)
+    assert.equal(accesses, outcome.kernels.attention.metrics["dmat.accesses"])
+    assert.is_true(shell.exists(outcome.folder .. "/plots/dmat-attention.png"))
   end)
 end)
