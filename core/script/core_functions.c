@@ -1,10 +1,10 @@
 /* The C that Lua may call, and the Lua that the splicer calls. */
+#include "base/demangle.h"
 #include "base/hash.h"
 #include "script/script.h"
 #include "splice/splice.h"
 #include "store/journal.h"
 
-#include <libiberty/demangle.h>
 #include <stdlib.h>
 
 static struct probe_set *probes_new(void)
@@ -22,23 +22,6 @@ static void probes_set_stride(struct probe_set *set, uint32_t region, uint32_t s
 {
     if (region < REGION_COUNT)
         set->strides[region] = stride;
-}
-
-static void collect(const char *piece, size_t size, void *name)
-{
-    buffer_append(name, piece, size);
-}
-
-/* Without parameters or a return type. False if `symbol` is not mangled, or its name does not fit. */
-static bool demangle(const char *symbol, char *name, size_t size)
-{
-    struct buffer text = {0};
-    bool ok = cplus_demangle_v3_callback(symbol, DMGL_ANSI, collect, &text) && text.data && !text.failed &&
-              text.length < size;
-    if (ok)
-        memcpy(name, text.data, text.length + 1);
-    buffer_free(&text);
-    return ok;
 }
 
 const struct core_functions core_functions = {
