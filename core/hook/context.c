@@ -1,14 +1,17 @@
 #include "hook/context.h"
 
 #include "base/table.h"
+#include "hook/drain.h"
 #include "hook/recorder.h"
 #include "hook/session.h"
+#include "hook/streams.h"
 #include "hook/thread.h"
 
 #include <stdlib.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct table contexts;
+static uint32_t context_count;
 
 bool context_enter(CUcontext handle, struct context_scope *scope)
 {
@@ -113,6 +116,7 @@ static bool equip(struct context *context, struct error *err)
               DRIVER_TRY(err, cuStreamCreate, &context->drain_stream, CU_STREAM_NON_BLOCKING) &&
               (session.map_count == 0 ||
                DRIVER_TRY(err, cuMemHostAlloc, &context->staging, CONTEXT_STAGING_BYTES, 0)) &&
+              DRIVER_TRY(err, cuEventCreate, &context->unread, CU_EVENT_DEFAULT) &&
               DRIVER_TRY(err, cuEventCreate, &context->anchor, CU_EVENT_DEFAULT) &&
               DRIVER_TRY(err, cuEventRecord, context->anchor, context->setup_stream);
     context->anchor_ns = session_now_ns();
@@ -124,7 +128,8 @@ static void free_context(struct context *context)
 {
     if (!context)
         return;
-    buffer_free(&context->idle_events);
+    streams_remove_context(context);
+    drain_free_jobs(context);
     buffer_free(&context->idle_blocks);
     pthread_mutex_destroy(&context->lock);
     free(context);
@@ -153,8 +158,10 @@ struct context *context_get(CUcontext handle, struct error *err)
         /* Another thread may have got there first. */
         pthread_mutex_lock(&lock);
         if (!(context = table_get_id(&contexts, (uintptr_t)handle)) &&
-            table_put_id(&contexts, (uintptr_t)handle, fresh))
+            table_put_id(&contexts, (uintptr_t)handle, fresh)) {
             context = fresh;
+            context->number = ++context_count;
+        }
         pthread_mutex_unlock(&lock);
     }
     if (context != fresh)
@@ -168,25 +175,4 @@ void context_forget(CUcontext handle)
     struct context *context = table_remove_id(&contexts, (uintptr_t)handle);
     pthread_mutex_unlock(&lock);
     free_context(context);
-}
-
-CUevent context_take_event(struct context *context)
-{
-    CUevent event = NULL;
-    pthread_mutex_lock(&context->lock);
-    size_t count = BUFFER_COUNT(context->idle_events, CUevent);
-    if (count) {
-        event = BUFFER_ITEMS(context->idle_events, CUevent)[count - 1];
-        buffer_truncate(&context->idle_events, (count - 1) * sizeof(CUevent));
-    }
-    pthread_mutex_unlock(&context->lock);
-    return event || driver.cuEventCreate(&event, CU_EVENT_DEFAULT) == CUDA_SUCCESS ? event : NULL;
-}
-
-void context_return_event(struct context *context, CUevent event)
-{
-    pthread_mutex_lock(&context->lock);
-    if (event)
-        buffer_append(&context->idle_events, &event, sizeof(CUevent));
-    pthread_mutex_unlock(&context->lock);
 }

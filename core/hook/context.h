@@ -3,6 +3,7 @@
 #define NEUTRINO_HOOK_CONTEXT_H
 
 #include "base/buffer.h"
+#include "base/table.h"
 #include "hook/driver.h"
 
 #include <pthread.h>
@@ -11,6 +12,7 @@ enum { CONTEXT_STAGING_BYTES = 4 << 20 };
 
 struct context {
     CUcontext handle;
+    uint32_t number; /* never reused */
     uint32_t device;
     uint32_t sm;
     uint32_t multiprocessors;
@@ -18,11 +20,13 @@ struct context {
     /* Both are non-blocking, so they neither wait for the program's streams nor disturb a capture. */
     CUstream setup_stream;
     CUstream drain_stream;
+    CUevent unread;  /* for the nodes of graphs to record when no one wants their time */
     void *staging;  /* pinned; the drain's */
     bool abandoned; /* its unfinished launches are to be given up; under the drain's lock */
 
     pthread_mutex_t lock; /* covers the rest, and is never held across a call that can block */
-    struct buffer idle_events;
+    struct table streams;      /* see streams.h */
+    struct job *idle_jobs;     /* with their events */
     struct buffer idle_blocks; /* see pool.h */
     uint64_t pooled_bytes;
     CUevent anchor; /* times are measured from here */
@@ -44,15 +48,11 @@ void context_leave(struct context_scope *scope);
 /* Ours for the current context, made on first use. NULL sets `err`. */
 struct context *context_get(CUcontext handle, struct error *err);
 
-/* NULL if the context has launched nothing. */
+/* NULL if the context has had no work. */
 struct context *context_find(CUcontext handle);
 
 /* After the driver has destroyed the context, and all that we made in it. */
 void context_forget(CUcontext handle);
-
-/* NULL if none can be made. */
-CUevent context_take_event(struct context *context);
-void context_return_event(struct context *context, CUevent event);
 
 /* stack.c: before each probed launch of a recursive kernel. */
 bool stack_make_room(struct context *context, struct error *err);

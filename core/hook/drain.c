@@ -8,7 +8,12 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { MOST_JOBS = 4096, SHORTEST_NAP_NS = 20000, LONGEST_NAP_NS = 1000000, MOST_QUEUES = 64 };
+enum { MOST_JOBS = 4096, MOST_QUEUES = 64, ROUNDING_NS = 125 };
+
+/* Waking the drain would cost a launch a system call, so it naps, and sleeps only after a time with no work. */
+enum { SHORTEST_NAP_NS = 20000, LONGEST_NAP_NS = 1000000, WAKEFUL_NS = 50000000 };
+
+struct constant_text drain_is_full = {"too many earlier operations were in flight, and none was finishing", 0};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t submitted = PTHREAD_COND_INITIALIZER;
@@ -24,9 +29,10 @@ static uint64_t finished;
 static uint64_t stalled_at = UINT64_MAX;
 static int64_t moved_ns; /* when a job last ended, or the first came */
 static bool is_saving;
+static bool is_asleep;
 static uint64_t sweeps_asked;
 static uint64_t sweeps_answered; /* a sweep that began after that many requests found nothing to save */
-static bool stopping;
+static _Atomic bool stopping;
 static bool stopped;
 static bool abandons_all;
 
@@ -35,20 +41,47 @@ static bool is_abandoned(const struct job *job)
     return abandons_all || job->context->abandoned;
 }
 
-static void time_job(struct job *job, struct frame_result *result)
+/* Both ends are read against the timebase, so that operations which touch on the device touch here too. Only
+ * where it was re-anchored between them can rounding make them overlap. */
+static void time_job(struct job *job, CUresult outcome, struct device_span *span)
 {
-    float ms = 0;
-    result->timed = driver.cuEventElapsedTime(&ms, job->start, job->end) == CUDA_SUCCESS &&
-                    timebase_read(job->context, &job->start, &result->start_ns);
-    result->end_ns = result->start_ns + (int64_t)((double)ms * 1e6 + 0.5);
+    static struct constant_text unfinished = {"the device failed, or the program ended first", 0};
+    static struct constant_text unreadable = {"the driver would not read its events", 0};
+    static struct {
+        uint64_t queue;
+        int64_t end_ns;
+    } latest[MOST_QUEUES];
+    if (outcome != CUDA_SUCCESS || !job->timed || !timebase_read(job->context, &job->start, &span->start_ns) ||
+        !timebase_read(job->context, &job->end, &span->end_ns)) {
+        *span = (struct device_span){.untimed = outcome != CUDA_SUCCESS ? recorder_constant(&unfinished)
+                                                : job->timed            ? recorder_constant(&unreadable)
+                                                                        : 0};
+        return;
+    }
+    span->timed = true;
+    __typeof__(*latest) *last = &latest[job->queue % MOST_QUEUES];
+    if (last->queue == job->queue && span->start_ns < last->end_ns && last->end_ns - span->start_ns <= ROUNDING_NS)
+        span->start_ns = last->end_ns;
+    span->end_ns = span->end_ns > span->start_ns ? span->end_ns : span->start_ns;
+    last->queue = job->queue;
+    last->end_ns = span->end_ns;
 }
 
-static void save(struct job *job, CUresult outcome)
+static void save_operation(struct job *job, CUresult outcome)
+{
+    struct device_span span = {0};
+    time_job(job, outcome, &span);
+    for (size_t at = 0; at < job->frames.length; at += job->frame_size) {
+        ((struct frame_operation *)(void *)(job->frames.data + at))->span = span;
+        recorder_append(job->type, job->frames.data + at, job->frame_size, NULL, 0);
+    }
+}
+
+static void save_launch(struct job *job, CUresult outcome)
 {
     struct frame_result result = {.launch = job->launch};
     struct error why;
-    if (outcome == CUDA_SUCCESS && job->start)
-        time_job(job, &result);
+    time_job(job, outcome, &result.span);
     if (outcome == CUDA_ERROR_NOT_READY)
         error_set(&why, "it was still running when the program ended its context or exited");
     else if (outcome != CUDA_SUCCESS)
@@ -79,7 +112,9 @@ static bool try_to_finish(struct job *job)
         pthread_mutex_lock(&lock);
         is_saving = true;
         pthread_mutex_unlock(&lock);
-        save(job, outcome);
+        save_launch(job, outcome);
+    } else if (ended && job->frames.length) {
+        save_operation(job, outcome);
     }
     /* A kernel that is not known to have ended may go on writing its maps, so they are not reused. */
     if (ended && outcome != CUDA_SUCCESS) {
@@ -96,7 +131,7 @@ static bool try_to_finish(struct job *job)
 /* Only the first job of each queue is worth asking about. */
 static bool sweep(void)
 {
-    uintptr_t busy[MOST_QUEUES];
+    uint64_t busy[MOST_QUEUES];
     size_t busy_count = 0;
     bool any = false;
     for (struct job **link = &jobs; *link;) {
@@ -127,15 +162,19 @@ static bool sweep(void)
 
 static void *run(void *unused)
 {
-    uint64_t nap = SHORTEST_NAP_NS;
+    /* Maps are worth getting back soon. Times can wait, and asking for them contends for the driver's locks. */
+    const uint64_t first_nap = session.map_count ? SHORTEST_NAP_NS : LONGEST_NAP_NS;
+    uint64_t nap = first_nap;
     pthread_mutex_lock(&lock);
     while (jobs || !stopping) {
         uint64_t asked = sweeps_asked;
-        if (!jobs) {
+        if (!jobs && thread_clock_ns() - moved_ns > WAKEFUL_NS) {
+            is_asleep = true;
             pthread_cond_wait(&submitted, &lock);
-            nap = SHORTEST_NAP_NS;
+            is_asleep = false;
+            nap = first_nap;
         } else if (sweep()) {
-            nap = SHORTEST_NAP_NS;
+            nap = first_nap;
         } else if (asked > sweeps_answered) {
             sweeps_answered = asked;
             pthread_cond_broadcast(&progressed);
@@ -208,45 +247,83 @@ void drain_save_ended(void)
     pthread_mutex_unlock(&lock);
 }
 
-struct job *drain_new_job(struct context *context, struct kernel *kernel, bool timed)
+static bool await_room(void)
 {
     pthread_mutex_lock(&lock);
     while (job_count >= MOST_JOBS && await_progress(finished))
         continue;
-    bool has_room = job_count < MOST_JOBS && !stopping;
+    bool has_room = job_count < MOST_JOBS;
     pthread_mutex_unlock(&lock);
-    struct job *job = has_room ? malloc(sizeof *job) : NULL;
-    if (!job)
-        return NULL;
-    *job = (struct job){.context = context,
-                        .kernel = kernel,
-                        .start = timed ? context_take_event(context) : NULL,
-                        .end = context_take_event(context)};
-    if ((job->start || !timed) && job->end)
+    return has_room;
+}
+
+static struct job *make_job(struct context *context)
+{
+    struct context_scope scope;
+    struct job *job = calloc(1, sizeof *job);
+    if (job && context_enter(context->handle, &scope)) {
+        if (driver.cuEventCreate(&job->start, CU_EVENT_DEFAULT) == CUDA_SUCCESS &&
+            driver.cuEventCreate(&job->end, CU_EVENT_DEFAULT) == CUDA_SUCCESS)
+            job->context = context;
+        else if (job->start)
+            driver.cuEventDestroy_v2(job->start);
+        context_leave(&scope);
+    }
+    if (job && job->context)
         return job;
-    drain_discard(job);
+    free(job);
     return NULL;
 }
 
-void drain_submit(struct job *job)
+struct job *drain_new_job(struct context *context)
 {
+    if (stopping || (job_count >= MOST_JOBS && !await_room()))
+        return NULL;
+    pthread_mutex_lock(&context->lock);
+    struct job *job = context->idle_jobs;
+    if (job)
+        context->idle_jobs = job->next;
+    pthread_mutex_unlock(&context->lock);
+    return job ? job : make_job(context);
+}
+
+void drain_submit(struct job *job, const struct device_place *place)
+{
+    job->next = NULL;
+    job->queue = (uint64_t)place->context << 32 | place->stream;
     pthread_mutex_lock(&lock);
     job->serial = ++submissions;
     *last_link = job;
     last_link = &job->next;
-    if (job_count++ == 0) {
+    if (job_count++ == 0)
         moved_ns = thread_clock_ns();
+    if (is_asleep)
         pthread_cond_signal(&submitted);
-    }
     pthread_mutex_unlock(&lock);
 }
 
 void drain_discard(struct job *job)
 {
-    maps_release(job->context, job->maps);
-    context_return_event(job->context, job->start);
-    context_return_event(job->context, job->end);
-    free(job);
+    struct context *context = job->context;
+    maps_release(context, job->maps);
+    if (job->frames.failed)
+        buffer_free(&job->frames);
+    buffer_truncate(&job->frames, 0);
+    *job = (struct job){.context = context, .start = job->start, .end = job->end, .frames = job->frames};
+    pthread_mutex_lock(&context->lock);
+    job->next = context->idle_jobs;
+    context->idle_jobs = job;
+    pthread_mutex_unlock(&context->lock);
+}
+
+void drain_free_jobs(struct context *context)
+{
+    while (context->idle_jobs) {
+        struct job *job = context->idle_jobs;
+        context->idle_jobs = job->next;
+        buffer_free(&job->frames);
+        free(job);
+    }
 }
 
 static bool has_jobs(const struct context *context)

@@ -1,34 +1,46 @@
-/* The thread that waits for launches to end and saves their results, so that the program's threads need not.
- */
+/* The thread that waits for work on the device to end and saves its results, so that the program's threads
+ * need not. */
 #ifndef NEUTRINO_HOOK_DRAIN_H
 #define NEUTRINO_HOOK_DRAIN_H
 
 #include "hook/maps.h"
+#include "hook/recorder.h"
 
-/* A launch in flight. */
+/* A launch or another operation in flight. Jobs are pooled in their context, with their events. */
 struct job {
     struct job *next;
     struct context *context;
-    struct kernel *kernel;
-    uint64_t launch; /* its number in the journal, or 0 if the driver refused it */
-    uint64_t serial;
-    bool probed;
-    uintptr_t queue; /* equal for launches that end in order */
-    CUevent start;   /* NULL if it is not timed */
+    CUevent start;
     CUevent end;
+    bool timed;        /* `start` has been recorded */
     CUresult recorded; /* what recording `end` gave */
+    uint64_t serial;
+    uint64_t queue; /* equal for those of one stream */
+
+    /* Of a launch. */
+    uint64_t launch; /* its number in the journal, or 0 if the driver refused it */
+    struct kernel *kernel;
+    bool probed;
     struct launch_maps *maps;
+
+    /* Of anything else: frames that each begin with a struct frame_operation. */
+    enum frame_type type;
+    size_t frame_size;
+    struct buffer frames;
 };
 
 bool drain_start(struct error *err);
 
-/* A job with its events. NULL if too many launches are in flight and none is finishing, or resources ran out.
- */
-struct job *drain_new_job(struct context *context, struct kernel *kernel, bool timed);
+/* NULL if too much is in flight and nothing is finishing, or resources ran out; that is `drain_is_full`. */
+struct job *drain_new_job(struct context *context);
+extern struct constant_text drain_is_full;
 
 /* Each takes the job. */
-void drain_submit(struct job *job);
+void drain_submit(struct job *job, const struct device_place *place);
 void drain_discard(struct job *job);
+
+/* Once the driver has destroyed their events. */
+void drain_free_jobs(struct context *context);
 
 /* How many jobs have been saved. */
 uint64_t drain_finished(void);

@@ -4,14 +4,12 @@
 #include <stdatomic.h>
 
 struct driver driver;
+_Atomic bool driver_is_found;
 
 /* No lock: this runs inside dlsym, perhaps under the loader's own. Threads that race store the same values.
  */
-bool driver_find(void)
+bool driver_search(void)
 {
-    static atomic_bool found;
-    if (atomic_load_explicit(&found, memory_order_acquire))
-        return true;
     void *library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
     if (library) {
 #define X(name) \
@@ -20,7 +18,7 @@ bool driver_find(void)
         NEEDED_FUNCTIONS(X)
         OPTIONAL_FUNCTIONS(X)
 #undef X
-        atomic_store_explicit(&found, true, memory_order_release);
+        atomic_store_explicit(&driver_is_found, true, memory_order_release);
     }
     /* Our failed lookups are not the program's to hear of. */
     dlerror();

@@ -1,20 +1,22 @@
-/* Each enabled kernel node of each launch of a graph is a launch of its own. */
+/* Each enabled kernel node of each launch of a graph is a launch of its own, and likewise for copies and memsets. */
 #include "hook/capture.h"
-#include "hook/context.h"
-#include "hook/graph.h"
-#include "hook/recorder.h"
-
-#include <stdlib.h>
+#include "hook/dependents.h"
+#include "hook/operation.h"
+#include "hook/ranges.h"
 
 static const char node_is_gone[] = "its node was removed from the graph that was instantiated";
+static const char not_identified[] = "the kernel of a graph's node could not be identified";
 
 /* A part's kernels, and the launch of each. A launch has no `kernel` if it is not listed. */
 struct part_launch {
     const struct graph_call *call;
-    const struct graph_part *part;
-    const struct graph_kernel *kernels;
+    struct graph_part *part;
+    struct graph_kernel *kernels;
     struct launch *launches;
     size_t count;
+    struct operation *operations; /* one for each of its transfers */
+    size_t operation_count;
+    uint32_t first_node; /* the number of its first kernel; its transfers come after its kernels */
 };
 
 static const char *obstacle_to(const struct part_launch *part, const struct graph_kernel *kernel)
@@ -26,23 +28,55 @@ static const char *obstacle_to(const struct part_launch *part, const struct grap
     return part->part->node ? NULL : node_is_gone;
 }
 
+static struct device_place place_of(const struct graph_call *call, size_t node)
+{
+    struct device_place place = call->place.ours->place;
+    place.graph = call->number;
+    place.node = (uint32_t)node;
+    return place;
+}
+
+static uint32_t why_untimed(const struct graph_call *call, const struct graph_bracket *bracket)
+{
+    return call->untimed ? call->untimed : bracket->start ? 0 : recorder_constant(&launch_is_dependent);
+}
+
 /* The function is looked up anew, since its handle may have come to stand for other code. */
+static bool identify(struct launch *launch, const struct graph_kernel *kernel, const struct place *place,
+                     struct error *err)
+{
+    struct context_scope scope;
+    uint64_t epoch = registry_epoch;
+    bool is_here = kernel->context == place->context;
+    if (is_here && launch_recall(launch, place))
+        return true;
+    if (!registry_function(kernel->call.function) || !context_enter(kernel->context, &scope))
+        return error_set(err, "%s", not_identified);
+    bool ok = launch_identify(launch, kernel->context, err);
+    context_leave(&scope);
+    if (ok && is_here)
+        launch_remember(launch, place, epoch);
+    return ok;
+}
+
 static void choose(const struct part_launch *part, size_t index)
 {
+    const struct graph_call *call = part->call;
     const struct graph_kernel *kernel = &part->kernels[index];
     struct launch *launch = &part->launches[index];
-    struct context_scope scope;
-    struct error err = {"the kernel of a graph's node could not be identified"};
-    *launch =
-        (struct launch){.call = &kernel->call, .stream = part->call->place.stream, .frame.in_graph = true};
-    if (kernel->kernel && registry_function(kernel->call.function) &&
-        context_enter(kernel->context, &scope)) {
-        launch->expected = kernel->kernel;
-        if (launch_identify(launch, kernel->context, &err))
-            launch_choose(launch, obstacle_to(part, kernel));
-        context_leave(&scope);
-    }
-    if (!launch->kernel)
+    struct error err;
+    *launch = (struct launch){.call = &kernel->call,
+                              .stream = call->place.stream,
+                              .expected = kernel->kernel,
+                              .params = kernel->call.params,
+                              .arguments = kernel->arguments,
+                              .is_bracketed = kernel->bracket.start != NULL,
+                              .frame = {.call = call->host,
+                                        .place = place_of(call, part->first_node + index),
+                                        .untimed = why_untimed(call, &kernel->bracket)}};
+    if (kernel->kernel ? identify(launch, kernel, &call->place, &err) : error_set(&err, "%s", not_identified))
+        launch_choose(launch, obstacle_to(part, kernel));
+    else
         launch_note_unlisted(&err);
 }
 
@@ -90,69 +124,184 @@ static void put_back(const struct part_launch *part, CUresult refusal)
         recorder_notice(true, "%s", err.message);
 }
 
-/* False if the part runs as it was. */
-static bool put_probes_in(const struct part_launch *part)
+/* A job's events go back to the pool, so a node that has no new job must let go of the last one's. */
+static CUresult set_events(const struct part_launch *part, struct graph_bracket *bracket, struct job *job,
+                           bool *changed)
 {
-    bool any = false;
+    CUevent unread = part->call->place.ours->context->unread;
+    const struct {
+        CUgraphNode node;
+        CUevent event;
+    } pair[] = {{bracket->start, job ? job->start : unread}, {bracket->end, job ? job->end : unread}};
+    if (!bracket->start || (!job && !bracket->holds_events))
+        return CUDA_SUCCESS;
+    *changed = true;
+    bracket->holds_events = job != NULL;
+    if (job)
+        job->timed = true;
+    CUresult result = CUDA_SUCCESS;
+    for (size_t i = 0; i < COUNT_OF(pair) && result == CUDA_SUCCESS; i++)
+        result = part->part->child
+                     ? driver.cuGraphEventRecordNodeSetEvent(pair[i].node, pair[i].event)
+                     : driver.cuGraphExecEventRecordNodeSetEvent(part->call->executable, pair[i].node, pair[i].event);
+    return result;
+}
+
+static void prepare_transfer(const struct part_launch *part, size_t index, const struct graph_transfer *transfer)
+{
+    const struct graph_call *call = part->call;
+    part->operations[index] =
+        (struct operation){.place = call->place,
+                           .frame = {.place = place_of(call, part->first_node + part->count + index),
+                                     .span.untimed = why_untimed(call, &transfer->bracket),
+                                     .range = ranges_innermost()},
+                           .type = transfer->type};
+    operation_prepare(&part->operations[index]);
+}
+
+/* Only a twin's part can fail to be ready, and it must then not be launched. */
+static CUresult prepare_part(const struct part_launch *part, bool *any_probed)
+{
+    bool probed = false, has_events = false;
+    CUresult failure = CUDA_SUCCESS;
     for (size_t i = 0; i < part->count; i++) {
         choose(part, i);
         CUresult result = part->launches[i].probed ? set_kernel(part, i, true) : CUDA_SUCCESS;
         if (result != CUDA_SUCCESS)
             launch_fall_back(&part->launches[i], result);
-        any |= part->launches[i].probed != NULL;
+        probed |= part->launches[i].probed != NULL;
     }
-    CUresult result = any && part->part->child ? set_child(part) : CUDA_SUCCESS;
-    if (result != CUDA_SUCCESS)
+    size_t at = 0;
+    GRAPH_EACH (graph_kernel, kernel, part->part->kernels) {
+        struct job *job = at < part->count ? part->launches[at++].job : NULL;
+        failure = failure ? failure : set_events(part, &kernel->bracket, job, &has_events);
+    }
+    at = 0;
+    GRAPH_EACH (graph_transfer, transfer, part->part->transfers) {
+        if (at < part->operation_count)
+            prepare_transfer(part, at, transfer);
+        struct job *job = at < part->operation_count ? part->operations[at++].job : NULL;
+        failure = failure ? failure : set_events(part, &transfer->bracket, job, &has_events);
+    }
+    CUresult result = (probed || has_events) && part->part->child ? set_child(part) : CUDA_SUCCESS;
+    if (result != CUDA_SUCCESS) {
         put_back(part, result);
-    return any && result == CUDA_SUCCESS;
+        result = has_events ? set_child(part) : CUDA_SUCCESS;
+    } else {
+        *any_probed |= probed;
+    }
+    return failure ? failure : result;
 }
 
-static size_t kernels_in(const struct graph_part *part)
+static CUresult issue(const struct graph *graph, const struct graph_call *call, const struct part_launch *parts,
+                      size_t count)
 {
-    return part->disabled ? 0 : BUFFER_COUNT(part->kernels, struct graph_kernel);
-}
-
-/* A refused launch has run nothing. The original is either refused too, or runs as it would have. */
-static CUresult launch_parts(const struct graph *graph, const struct graph_call *call, const struct part_launch *parts, size_t count)
-{
-    bool any_probed = false;
-    for (size_t i = 0; i < count; i++)
-        any_probed |= put_probes_in(&parts[i]);
     for (size_t i = 0; capture_is_wanted && i < count; i++)
         for (size_t j = 0; j < parts[i].count; j++)
             if (parts[i].launches[j].captured)
                 return capture_graph_launch(&parts[i].launches[j], graph, call, i, j);
-    CUresult result = call->real(call->executable, call->stream);
-    for (size_t i = 0; any_probed && i < count; i++)
-        put_back(&parts[i], result);
-    return result != CUDA_SUCCESS && any_probed ? call->real(call->executable, call->stream) : result;
+    return call->real(call->executable, call->stream);
 }
 
-CUresult graph_launch(const struct graph *graph, const struct graph_call *call)
+/* A refused launch has run nothing. The original is either refused too, or runs as it would have. */
+static CUresult launch_parts(const struct graph *graph, const struct graph_call *call,
+                             const struct part_launch *parts, size_t count)
 {
-    size_t total = 0;
+    bool any_probed = false;
+    CUresult failure = CUDA_SUCCESS;
+    for (size_t i = 0; i < count; i++) {
+        CUresult result = prepare_part(&parts[i], &any_probed);
+        failure = failure ? failure : result;
+    }
+    if (failure)
+        return failure;
+    struct frame_graph frame = {.reason = call->untimed};
+    struct operation whole = {.place = call->place,
+                              .frame = {call->host, place_of(call, 0), .range = ranges_innermost()},
+                              .type = FRAME_GRAPH};
+    bool as_a_whole = session.times && call->untimed;
+    if (as_a_whole)
+        operation_prepare(&whole);
+    operation_start(&whole);
+    CUresult result = issue(graph, call, parts, count);
+    if (result != CUDA_SUCCESS && any_probed) {
+        for (size_t i = 0; i < count; i++)
+            put_back(&parts[i], result);
+        result = call->real(call->executable, call->stream);
+    }
+    operation_stop(&whole);
+    for (size_t i = 0; any_probed && i < count; i++)
+        put_back(&parts[i], CUDA_SUCCESS);
+    operation_close(&whole, &frame, sizeof frame, as_a_whole && result == CUDA_SUCCESS);
+    return result;
+}
+
+static void finish_part(const struct part_launch *part, const struct host_call *host, bool launched)
+{
+    for (size_t i = 0; i < part->count; i++) {
+        part->launches[i].frame.call = *host;
+        if (part->launches[i].kernel)
+            launch_finish(&part->launches[i], launched);
+    }
+    for (size_t i = 0; i < part->operation_count; i++) {
+        struct graph_transfer *transfer = &BUFFER_ITEMS(part->part->transfers, struct graph_transfer)[i];
+        size_t size = transfer->type == FRAME_COPY ? sizeof transfer->frame.copy : sizeof transfer->frame.memset;
+        part->operations[i].frame.call = *host;
+        operation_close(&part->operations[i], &transfer->frame, size, launched);
+    }
+}
+
+/* NULL when out of memory. */
+static struct part_launch *lay_out(struct graph *graph, const struct graph_call *call)
+{
+    size_t kernels = 0, transfers = 0, node = 1;
     for (size_t i = 0; i < graph->part_count; i++) {
-        total += kernels_in(&graph->parts[i]);
-        if (graph->parts[i].has_conditional)
-            recorder_notice(false,
-                            "the kernels in a graph's conditional nodes are neither probed nor listed, "
-                            "as only the device knows how often they run");
+        kernels += BUFFER_COUNT(graph->parts[i].kernels, struct graph_kernel);
+        transfers += BUFFER_COUNT(graph->parts[i].transfers, struct graph_transfer);
     }
-    struct launch *launches = calloc(total + 1, sizeof *launches), *next = launches;
-    struct part_launch *parts = calloc(graph->part_count + 1, sizeof *parts);
-    size_t part_count = launches && parts ? graph->part_count : 0;
-    if (part_count < graph->part_count)
+    buffer_truncate(&graph->scratch, 0);
+    struct part_launch *parts =
+        buffer_extend(&graph->scratch, graph->part_count * sizeof *parts + kernels * sizeof(struct launch) +
+                                           transfers * sizeof(struct operation));
+    if (!parts)
+        return NULL;
+    struct launch *launches = (struct launch *)(parts + graph->part_count);
+    struct operation *operations = (struct operation *)(launches + kernels);
+    for (size_t i = 0; i < graph->part_count; i++) {
+        struct graph_part *part = &graph->parts[i];
+        kernels = BUFFER_COUNT(part->kernels, struct graph_kernel);
+        transfers = BUFFER_COUNT(part->transfers, struct graph_transfer);
+        parts[i] = (struct part_launch){.call = call,
+                                        .part = part,
+                                        .kernels = BUFFER_ITEMS(part->kernels, struct graph_kernel),
+                                        .launches = launches,
+                                        .count = part->disabled ? 0 : kernels,
+                                        .operations = operations,
+                                        .operation_count = part->disabled || !session.times ? 0 : transfers,
+                                        .first_node = (uint32_t)node};
+        launches += kernels;
+        operations += transfers;
+        node += kernels + transfers;
+        if (part->has_conditional)
+            recorder_notice(false, "the kernels in a graph's conditional nodes are neither probed nor listed, "
+                                   "as only the device knows how often they run");
+    }
+    return parts;
+}
+
+CUresult graph_launch(struct graph *graph, const struct graph_call *call)
+{
+    struct part_launch *parts = graph ? lay_out(graph, call) : NULL;
+    size_t count = parts ? graph->part_count : 0;
+    if (graph && !parts && !call->untimed)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    if (graph && !parts)
         launch_note_unlisted(&(struct error){"out of memory"});
-    for (size_t i = 0; i < part_count; next += parts[i++].count) {
-        const struct graph_part *part = &graph->parts[i];
-        parts[i] = (struct part_launch){call, part, BUFFER_ITEMS(part->kernels, struct graph_kernel), next,
-                                        kernels_in(part)};
-    }
-    CUresult result = launch_parts(graph, call, parts, part_count);
-    for (struct launch *launch = launches; launch != next; launch++)
-        if (launch->kernel)
-            launch_finish(launch, result == CUDA_SUCCESS);
-    free(parts);
-    free(launches);
+    dependents_note(call->place.ours, NULL, false);
+    CUresult result = launch_parts(graph, call, parts, count);
+    struct host_call host = call->host;
+    host_call_end(&host);
+    for (size_t i = 0; i < count; i++)
+        finish_part(&parts[i], &host, result == CUDA_SUCCESS);
     return result;
 }

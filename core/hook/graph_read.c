@@ -1,9 +1,10 @@
-/* Copies the kernels of a graph, with their arguments. */
+/* Copies the kernels of a graph, with their arguments, and notes its copies and memsets. */
 #include "hook/graph.h"
 
 #include "base/hash.h"
 #include "base/table.h"
 #include "hook/context.h"
+#include "hook/transfers.h"
 
 #include <stdlib.h>
 
@@ -18,6 +19,7 @@ static void clear_part(struct graph_part *part)
     for (size_t i = 0; kernels && i < BUFFER_COUNT(part->kernels, struct graph_kernel); i++)
         free(kernels[i].call.params);
     buffer_free(&part->kernels);
+    buffer_free(&part->transfers);
     if (part->child)
         driver.cuGraphDestroy(part->child);
     part->child = NULL;
@@ -46,10 +48,14 @@ static void identify(struct graph_kernel *kernel, const CUDA_KERNEL_NODE_PARAMS 
         launch_identify(&launch, kernel->context, &err);
         context_leave(&scope);
     }
+    void *room = launch.kernel ? malloc(launch_room(launch.kernel)) : NULL;
+    if (room)
+        launch_copy_arguments(&launch, room);
     if (!launch.arguments)
-        free(launch.params);
+        free(room);
     kernel->kernel = launch.kernel;
-    call->params = launch.arguments ? launch.params : NULL;
+    kernel->arguments = launch.arguments;
+    call->params = launch.params;
     call->extra = NULL;
 }
 
@@ -76,6 +82,8 @@ static bool add_kernel_node(struct graph_part *part, CUgraphNode node, bool is_n
     CUDA_KERNEL_NODE_PARAMS params = {0};
     struct graph_kernel kernel = {.node = is_nested ? node : NULL};
     kernel.call.shape.cooperative = attribute_of(node, CU_LAUNCH_ATTRIBUTE_COOPERATIVE).cooperative;
+    CUkernelNodeAttrValue cluster = attribute_of(node, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
+    memcpy(kernel.call.cluster, &cluster.clusterDim, sizeof kernel.call.cluster);
     if (attribute_of(node, CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE)
             .deviceUpdatableKernelNode.deviceUpdatable)
         kernel.obstacle = updated_by_device;
@@ -90,15 +98,47 @@ bool graph_read_kernel(struct graph_part *part, const CUDA_KERNEL_NODE_PARAMS *p
     struct graph_kernel kept = {0};
     if (part->kernels.length) {
         const struct graph_kernel *old = BUFFER_ITEMS(part->kernels, struct graph_kernel);
-        kept = (struct graph_kernel){.context = old->context, .obstacle = old->obstacle};
-        kept.call.shape.cooperative = old->call.shape.cooperative;
+        kept = (struct graph_kernel){
+            .call = old->call, .context = old->context, .obstacle = old->obstacle, .bracket = old->bracket};
     }
     clear_part(part);
     return add_kernel(part, kept, params, err);
 }
 
-/* The caller frees the result. NULL sets `err`. */
-static CUgraphNode *nodes_of(CUgraph graph, size_t *count, struct error *err)
+static struct frame_copy copy_of(const CUDA_MEMCPY3D *params)
+{
+    CUdevice device = 0;
+    driver.cuCtxGetDevice(&device);
+    return transfer_copy(COPY_END(params, dst), COPY_END(params, src),
+                         params->WidthInBytes * params->Height * params->Depth, (uint32_t)device);
+}
+
+void graph_read_copy(struct graph_part *part, const CUDA_MEMCPY3D *params)
+{
+    GRAPH_EACH (graph_transfer, transfer, part->transfers)
+        transfer->frame.copy = copy_of(params);
+}
+
+void graph_read_memset(struct graph_part *part, const CUDA_MEMSET_NODE_PARAMS *params)
+{
+    GRAPH_EACH (graph_transfer, transfer, part->transfers)
+        transfer->frame.memset = transfer_memset(params);
+}
+
+/* One that the driver will not describe is still timed, as of no bytes. */
+static bool add_transfer(struct graph_part *part, CUgraphNode node, bool is_copy, bool is_nested, struct error *err)
+{
+    struct graph_transfer transfer = {is_nested ? node : NULL, .type = is_copy ? FRAME_COPY : FRAME_MEMSET};
+    CUDA_MEMCPY3D copy = {0};
+    CUDA_MEMSET_NODE_PARAMS fill = {0};
+    if (is_copy && driver.cuGraphMemcpyNodeGetParams(node, &copy) == CUDA_SUCCESS)
+        transfer.frame.copy = copy_of(&copy);
+    else if (!is_copy && driver.cuGraphMemsetNodeGetParams(node, &fill) == CUDA_SUCCESS)
+        transfer.frame.memset = transfer_memset(&fill);
+    return buffer_append(&part->transfers, &transfer, sizeof transfer) || error_set(err, "out of memory");
+}
+
+CUgraphNode *graph_nodes_of(CUgraph graph, size_t *count, struct error *err)
 {
     if (!DRIVER_TRY(err, cuGraphGetNodes, graph, NULL, count))
         return NULL;
@@ -121,6 +161,8 @@ static bool add_node(struct graph_part *part, CUgraphNode node, bool is_nested, 
     part->has_conditional |= type == CU_GRAPH_NODE_TYPE_CONDITIONAL;
     if (type == CU_GRAPH_NODE_TYPE_KERNEL)
         return add_kernel_node(part, node, is_nested, err);
+    if (type == CU_GRAPH_NODE_TYPE_MEMCPY || type == CU_GRAPH_NODE_TYPE_MEMSET)
+        return add_transfer(part, node, type == CU_GRAPH_NODE_TYPE_MEMCPY, is_nested, err);
     if (type == CU_GRAPH_NODE_TYPE_HOST && !is_nested)
         return DRIVER_TRY(err, cuGraphHostNodeGetParams, node, &part->host);
     if (type != CU_GRAPH_NODE_TYPE_GRAPH)
@@ -132,7 +174,7 @@ static bool add_node(struct graph_part *part, CUgraphNode node, bool is_nested, 
 static bool add_nested(struct graph_part *part, CUgraph graph, struct error *err)
 {
     size_t count = 0;
-    CUgraphNode *nodes = nodes_of(graph, &count, err);
+    CUgraphNode *nodes = graph_nodes_of(graph, &count, err);
     bool ok = nodes != NULL;
     for (size_t i = 0; ok && i < count; i++)
         ok = add_node(part, nodes[i], true, err);
@@ -156,33 +198,58 @@ static CUresult dependencies_of(CUgraphNode node, CUgraphNode *nodes, CUgraphEdg
                : driver.cuGraphNodeGetDependencies(node, nodes, count);
 }
 
+bool graph_dependencies_of(CUgraphNode node, struct buffer *nodes, struct buffer *edges, struct error *err)
+{
+    size_t count = 0;
+    buffer_truncate(nodes, 0);
+    buffer_truncate(edges, 0);
+    CUresult result = dependencies_of(node, NULL, NULL, &count);
+    if (result == CUDA_SUCCESS && count) {
+        if (!buffer_extend(nodes, count * sizeof(CUgraphNode)) || !buffer_extend(edges, count * sizeof(CUgraphEdgeData)))
+            return error_set(err, "out of memory");
+        memset(edges->data, 0, edges->length);
+        result = dependencies_of(node, BUFFER_ITEMS(*nodes, CUgraphNode), BUFFER_ITEMS(*edges, CUgraphEdgeData), &count);
+    }
+    return driver_check(result, "cuGraphNodeGetDependencies", err);
+}
+
 /* An update pairs the last nodes of two graphs in order, and then their dependencies in order. So where every
  * node has the same dependencies by position, it pairs nodes by position. */
 static bool hash_topology(struct graph *graph, struct error *err)
 {
     struct table parts = {0};
-    CUgraphNode *before = calloc(graph->part_count + 1, sizeof(CUgraphNode));
-    CUgraphEdgeData *edges = calloc(graph->part_count + 1, sizeof *edges);
-    bool ok = before && edges;
+    struct buffer before = {0}, edges = {0};
+    bool ok = true;
     for (size_t i = 0; ok && i < graph->part_count; i++)
         ok = table_put_id(&parts, (uintptr_t)graph->parts[i].node, &graph->parts[i]);
     error_set(err, "out of memory");
     for (size_t i = 0; ok && i < graph->part_count; i++) {
-        size_t count = 0;
-        CUresult result = dependencies_of(graph->parts[i].node, NULL, NULL, &count);
-        if (result == CUDA_SUCCESS && count)
-            result = dependencies_of(graph->parts[i].node, before, edges, &count);
-        ok = driver_check(result, "cuGraphNodeGetDependencies", err);
-        for (size_t j = 0; ok && j < count; j++) {
-            const struct graph_part *from = table_get_id(&parts, (uintptr_t)before[j]);
+        ok = graph_dependencies_of(graph->parts[i].node, &before, &edges, err);
+        for (size_t j = 0; ok && j < BUFFER_COUNT(before, CUgraphNode); j++) {
+            const struct graph_part *from = table_get_id(&parts, (uintptr_t)BUFFER_ITEMS(before, CUgraphNode)[j]);
             uint64_t edge[] = {graph->topology, i, from ? (uint64_t)(from - graph->parts) : UINT64_MAX};
             graph->topology = hash_bytes(edge, sizeof edge);
         }
     }
     table_free(&parts);
-    free(before);
-    free(edges);
+    buffer_free(&before);
+    buffer_free(&edges);
     return ok;
+}
+
+bool graph_read_nodes(struct graph *graph, const CUgraphNode *nodes, size_t count, struct error *err)
+{
+    *graph = (struct graph){.parts = calloc(count + 1, sizeof *graph->parts)};
+    bool ok = graph->parts || error_set(err, "out of memory");
+    while (ok && graph->part_count < count) {
+        struct graph_part *part = &graph->parts[graph->part_count];
+        part->node = nodes[graph->part_count++];
+        ok = add_node(part, part->node, false, err);
+    }
+    if (ok && hash_topology(graph, err))
+        return true;
+    graph_free(graph);
+    return false;
 }
 
 bool graph_read(struct graph *graph, CUgraph source, struct error *err)
@@ -191,19 +258,10 @@ bool graph_read(struct graph *graph, CUgraph source, struct error *err)
     size_t count = 0;
     if (!driver.cuGraphKernelNodeGetParams_v2)
         return error_set(err, "the driver is older than CUDA 12");
-    CUgraphNode *nodes = nodes_of(source, &count, err);
-    bool ok = nodes &&
-              ((graph->parts = calloc(count + 1, sizeof *graph->parts)) || error_set(err, "out of memory"));
-    while (ok && graph->part_count < count) {
-        struct graph_part *part = &graph->parts[graph->part_count];
-        part->node = nodes[graph->part_count++];
-        ok = add_node(part, part->node, false, err);
-    }
+    CUgraphNode *nodes = graph_nodes_of(source, &count, err);
+    bool ok = nodes && graph_read_nodes(graph, nodes, count, err);
     free(nodes);
-    if (ok && hash_topology(graph, err))
-        return true;
-    graph_free(graph);
-    return false;
+    return ok;
 }
 
 void graph_free(struct graph *graph)
@@ -211,5 +269,6 @@ void graph_free(struct graph *graph)
     for (size_t i = 0; graph->parts && i < graph->part_count; i++)
         clear_part(&graph->parts[i]);
     free(graph->parts);
+    buffer_free(&graph->scratch);
     *graph = (struct graph){0};
 }

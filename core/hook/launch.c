@@ -2,6 +2,7 @@
 #include "hook/launch.h"
 
 #include "hook/capture.h"
+#include "hook/dependents.h"
 #include "hook/drain.h"
 #include "hook/ranges.h"
 #include "hook/recorder.h"
@@ -11,6 +12,12 @@
 
 const char launch_in_other_context[] =
     "its function belongs to another context than its stream, or than the calling thread";
+
+struct constant_text launch_is_dependent = {
+    "it may overlap a neighbour by programmatic dependent launch, which an event between them would prevent", 0};
+struct constant_text launch_timing_is_off = {"--no-timing was given", 0};
+
+enum { ROOM_ON_STACK = 1024 };
 
 static CUresult issue_original(const struct launch_call *call)
 {
@@ -36,25 +43,35 @@ static const char *find_packed_arguments(void **extra, size_t *size)
     return packed;
 }
 
-/* A call that the driver is going to refuse is left for it to refuse. */
-static void copy_arguments(struct launch *launch)
+/* Nearly all are 4 or 8 bytes, and a call to copy those would cost more than the copy. */
+static void copy_argument(char *to, const void *from, uint32_t size)
 {
-    const struct launch_call *call = launch->call;
+    if (size == sizeof(uint64_t))
+        memcpy(to, from, sizeof(uint64_t));
+    else if (size == sizeof(uint32_t))
+        memcpy(to, from, sizeof(uint32_t));
+    else
+        memcpy(to, from, size);
+}
+
+void launch_copy_arguments(struct launch *launch, void *room)
+{
     const struct kernel *kernel = launch->kernel;
-    size_t packed_size = 0, pointers = (kernel->param_count + 1) * sizeof(void *);
-    const char *packed = find_packed_arguments(call->extra, &packed_size);
-    bool readable =
-        call->params ? !packed : kernel->param_count == 0 || (packed && packed_size >= kernel->param_bytes);
-    if (!readable || !(launch->params = calloc(1, pointers + kernel->param_bytes)))
+    void **given = launch->call->params, **params = room;
+    size_t packed_size = 0, count = kernel->param_count;
+    const char *packed = find_packed_arguments(launch->call->extra, &packed_size);
+    if (given ? packed != NULL : count > 0 && (!packed || packed_size < kernel->param_bytes))
         return;
-    char *arguments = (char *)launch->params + pointers;
-    for (uint32_t i = 0; i < kernel->param_count; i++) {
-        const struct frame_param *param = &kernel->params[i];
-        const void *from = call->params ? call->params[i] : packed + param->offset;
+    params[count] = NULL;
+    char *arguments = memset(params + count + 1, 0, kernel->param_bytes);
+    const struct frame_param *param = kernel->params;
+    for (size_t i = 0; i < count; i++, param++) {
+        const void *from = given ? given[i] : packed + param->offset;
         if (!from)
             return;
-        launch->params[i] = memcpy(arguments + param->offset, from, param->size);
+        copy_argument(params[i] = arguments + param->offset, from, param->size);
     }
+    launch->params = params;
     launch->arguments = arguments;
 }
 
@@ -98,8 +115,35 @@ bool launch_identify(struct launch *launch, CUcontext context, struct error *err
         launch->kernel = NULL;
     if (!launch->kernel)
         return error_set(err, "its kernel could not be identified");
-    copy_arguments(launch);
     return true;
+}
+
+static struct known_function *slot_for(const struct launch_call *call, const struct place *place)
+{
+    uintptr_t key = (uintptr_t)call->function + (uintptr_t)place->context + shape_threads(&call->shape);
+    return &place->caller->functions[caller_slot(key, KNOWN_FUNCTION_BITS)];
+}
+
+bool launch_recall(struct launch *launch, const struct place *place)
+{
+    const struct launch_call *call = launch->call;
+    const struct known_function *known = slot_for(call, place);
+    if (known->epoch != registry_epoch || known->handle != call->function ||
+        known->instance->context != place->ours->context || known->threads != shape_threads(&call->shape) ||
+        known->shared != call->shape.shared || (launch->expected && launch->expected != known->instance->kernel))
+        return false;
+    launch->instance = known->instance;
+    launch->kernel = known->instance->kernel;
+    launch->frame.blocks_per_sm = known->blocks_per_sm;
+    return true;
+}
+
+void launch_remember(const struct launch *launch, const struct place *place, uint64_t epoch)
+{
+    const struct launch_call *call = launch->call;
+    *slot_for(call, place) = (struct known_function){
+        epoch, call->function, launch->instance, shape_threads(&call->shape), call->shape.shared,
+        launch->frame.blocks_per_sm};
 }
 
 static void describe(struct launch *launch, const char *obstacle)
@@ -108,12 +152,10 @@ static void describe(struct launch *launch, const char *obstacle)
     struct frame_launch *frame = &launch->frame;
     frame->kernel = launch->kernel->number;
     frame->nth = ++launch->kernel->launches;
-    frame->stream = launch->stream == CU_STREAM_LEGACY ? 0 : (uint32_t)(uintptr_t)launch->stream;
-    frame->issued_ns = (uint64_t)session_now_ns();
-    frame->call.start_ns = frame->call.end_ns = session_now_ns();
     frame->shared = shape->shared;
-    frame->device = (uint16_t)launch->instance->context->device;
-    frame->place = (struct device_place){frame->device, 1, frame->stream, frame->in_graph, 0, 0};
+    frame->cooperative = shape->cooperative;
+    frame->programmatic = launch->call->programmatic;
+    memcpy(frame->cluster, launch->call->cluster, sizeof frame->cluster);
     memcpy(frame->grid, shape->grid, sizeof frame->grid);
     memcpy(frame->block, shape->block, sizeof frame->block);
     frame->range = ranges_innermost();
@@ -133,7 +175,7 @@ static bool prepare_maps(struct launch *launch)
     struct error err;
     struct job *job = launch->job;
     if (!job)
-        leave_unprobed(launch, "too many earlier launches were in flight, and none was finishing");
+        launch->frame.reason = recorder_constant(&drain_is_full);
     else if (!(job->maps = maps_prepare(job->context, launch->kernel, &launch->call->shape, launch->arguments,
                                         launch->stream, &err)))
         leave_unprobed(launch, err.message);
@@ -142,20 +184,37 @@ static bool prepare_maps(struct launch *launch)
     return job && job->maps;
 }
 
+/* This may load code and allocate. */
+__attribute__((noinline)) static void try_to_probe(struct launch *launch, const char *obstacle)
+{
+    struct context *context = launch->instance->context;
+    struct context_scope scope;
+    if (launch->kernel->no_ptx) {
+        launch->frame.reason = launch->kernel->no_ptx;
+    } else if (obstacle || !launch->arguments) {
+        leave_unprobed(launch, obstacle ? obstacle : "its arguments do not match its parameters");
+    } else if (context_enter(context->handle, &scope)) {
+        CUfunction probed = instance_probed(launch->instance, &launch->call->shape, &launch->frame.reason);
+        launch->job = probed ? drain_new_job(context) : NULL;
+        launch->probed = probed && prepare_maps(launch) ? probed : NULL;
+        context_leave(&scope);
+    } else {
+        leave_unprobed(launch, "its context cannot be made current");
+    }
+}
+
 void launch_choose(struct launch *launch, const char *obstacle)
 {
-    CUfunction probed = NULL;
+    struct frame_launch *frame = &launch->frame;
     describe(launch, obstacle);
-    if (launch->frame.chosen && launch->kernel->no_ptx)
-        launch->frame.reason = launch->kernel->no_ptx;
-    else if (launch->frame.chosen && (obstacle || !launch->arguments))
-        leave_unprobed(launch, obstacle ? obstacle : "its arguments do not match its parameters");
-    else if (launch->frame.chosen)
-        probed = instance_probed(launch->instance, &launch->call->shape, &launch->frame.reason);
-    bool timed = !obstacle && !launch->frame.in_graph;
-    if (probed || timed)
-        launch->job = drain_new_job(launch->instance->context, launch->kernel, timed);
-    launch->probed = probed && prepare_maps(launch) ? probed : NULL;
+    if (frame->chosen)
+        try_to_probe(launch, obstacle);
+    if (frame->untimed || launch->job)
+        return;
+    if (launch->shuns_events)
+        frame->untimed = recorder_constant(&launch_is_dependent);
+    else if (!(launch->job = drain_new_job(launch->instance->context)))
+        frame->untimed = recorder_constant(&drain_is_full);
 }
 
 void launch_fall_back(struct launch *launch, CUresult refusal)
@@ -171,8 +230,10 @@ void launch_finish(struct launch *launch, bool launched)
 {
     struct job *job = launch->job;
     /* First, or a short kernel's time would include our write to the journal. */
-    if (job)
+    if (job && !(launched && launch->is_bracketed))
         job->recorded = driver.cuEventRecord(job->end, launch->stream);
+    if (!launch->frame.place.graph)
+        host_call_end(&launch->frame.call);
     launch->frame.probed = launch->probed != NULL;
     uint64_t number = launched ? recorder_append(FRAME_LAUNCH, &launch->frame, sizeof launch->frame,
                                                  launch->arguments, arguments_size(launch))
@@ -181,15 +242,12 @@ void launch_finish(struct launch *launch, bool launched)
         launch->kernel->launches--;
         launch->kernel->launches_in_range -= launch->is_in_range;
     }
-    free(launch->params);
     if (!job)
         return;
     job->launch = number;
+    job->kernel = launch->kernel;
     job->probed = launch->frame.probed;
-    job->queue = launch->stream == CU_STREAM_PER_THREAD ? (uintptr_t)pthread_self() + job->context->device
-                 : launch->stream == CU_STREAM_LEGACY   ? (uintptr_t)job->context
-                                                        : (uintptr_t)launch->stream;
-    drain_submit(job);
+    drain_submit(job, &launch->frame.place);
 }
 
 void launch_note_unlisted(const struct error *why)
@@ -200,8 +258,8 @@ void launch_note_unlisted(const struct error *why)
 /* A refused launch has run nothing. The original is either refused too, or runs as it would have. */
 static CUresult issue(struct launch *launch)
 {
-    if (launch->job)
-        driver.cuEventRecord(launch->job->start, launch->stream);
+    if (launch->job && !launch->frame.untimed)
+        launch->job->timed = driver.cuEventRecord(launch->job->start, launch->stream) == CUDA_SUCCESS;
     if (launch->probed) {
         CUresult result = launch->call->issue(launch->call, launch->probed, launch->params, NULL);
         if (result == CUDA_SUCCESS)
@@ -211,49 +269,64 @@ static CUresult issue(struct launch *launch)
     return launch->captured ? capture_launch(launch) : issue_original(launch->call);
 }
 
-static CUresult launch_in_context(const struct launch_call *call, struct launch_place place)
+/* `made` is for a call that the driver has taken already. */
+static CUresult launch_identified(struct launch *launch, const struct place *place, bool made)
 {
-    struct error err;
-    struct launch launch = {.call = call, .stream = place.stream};
-    if (!launch_identify(&launch, place.context, &err)) {
-        CUresult result = issue_original(call);
-        if (result == CUDA_SUCCESS)
-            launch_note_unlisted(&err);
-        return result;
-    }
-    launch_choose(&launch, NULL);
-    CUresult result = issue(&launch);
-    launch_finish(&launch, result == CUDA_SUCCESS);
+    void *on_stack[ROOM_ON_STACK / sizeof(void *)];
+    size_t size = launch_room(launch->kernel);
+    void *room = size <= sizeof on_stack ? on_stack : malloc(size);
+    if (room)
+        launch_copy_arguments(launch, room);
+    if (!session.times)
+        launch->frame.untimed = recorder_constant(&launch_timing_is_off);
+    else
+        launch->shuns_events = dependents_note(place->ours, launch->kernel, launch->call->programmatic);
+    launch_choose(launch, made ? launch_in_other_context : NULL);
+    CUresult result = made ? CUDA_SUCCESS : issue(launch);
+    launch_finish(launch, result == CUDA_SUCCESS);
+    if (room != on_stack)
+        free(room);
     return result;
 }
 
 /* Only the driver knows whether such a launch is allowed, as it is between a green context and its primary
  * one, so it sees the call exactly as it was made. */
-static CUresult launch_across_contexts(const struct launch_call *call, CUstream stream, CUcontext home)
+static CUresult launch_across_contexts(struct launch *launch, const struct place *place, CUcontext home)
 {
     struct error err;
     struct context_scope scope;
-    struct launch launch = {.call = call, .stream = stream};
-    CUresult result = issue_original(call);
+    CUresult result = issue_original(launch->call);
     if (result != CUDA_SUCCESS || !context_enter(home, &scope))
         return result;
-    if (launch_identify(&launch, home, &err)) {
-        launch_choose(&launch, launch_in_other_context);
-        launch_finish(&launch, true);
-    } else {
+    launch->frame.untimed = recorder_text(text_of(launch_in_other_context));
+    if (launch_identify(launch, home, &err))
+        launch_identified(launch, place, true);
+    else
         launch_note_unlisted(&err);
-    }
     context_leave(&scope);
     return result;
 }
 
-bool launch_find_place(CUstream stream, bool per_thread, struct launch_place *place)
+__attribute__((noinline)) static CUresult launch_unknown(struct launch *launch, const struct place *place)
 {
-    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-    place->stream = stream ? stream : per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
-    return FORWARD(cuStreamIsCapturing, place->stream, &capture) == CUDA_SUCCESS &&
-           capture == CU_STREAM_CAPTURE_STATUS_NONE &&
-           FORWARD(cuStreamGetCtx, place->stream, &place->context) == CUDA_SUCCESS && session_is_on();
+    struct error err;
+    struct context_scope scope;
+    uint64_t epoch = registry_epoch;
+    /* A CUkernel has no context of its own, and runs in its stream's. */
+    CUcontext home = registry_context_of(launch->call->function);
+    if (home && (!place->is_current || home != place->context))
+        return launch_across_contexts(launch, place, home);
+    if (!context_enter(place->context, &scope))
+        return issue_original(launch->call);
+    CUresult result;
+    if (launch_identify(launch, place->context, &err)) {
+        launch_remember(launch, place, epoch);
+        result = launch_identified(launch, place, false);
+    } else if ((result = issue_original(launch->call)) == CUDA_SUCCESS) {
+        launch_note_unlisted(&err);
+    }
+    context_leave(&scope);
+    return result;
 }
 
 CUresult launch_forwarded(CUresult result)
@@ -264,20 +337,20 @@ CUresult launch_forwarded(CUresult result)
     return result;
 }
 
-CUresult launch_intercept(const struct launch_call *call)
+/* Flattened, since this is all that most launches go through. */
+__attribute__((flatten)) CUresult launch_intercept(const struct launch_call *call)
 {
-    struct launch_place place;
-    struct context_scope scope;
-    if (!call->function || !launch_find_place(call->stream, call->per_thread, &place) ||
-        !context_enter(place.context, &scope))
+    struct place place;
+    if (!call->function || !place_find(call->stream, call->per_thread, &place))
         return launch_forwarded(issue_original(call));
-    /* A CUkernel has no context of its own, and runs in its stream's. */
-    CUcontext home = registry_context_of(call->function);
-    if (home && (scope.pushed || home != place.context)) {
-        context_leave(&scope);
-        return launch_across_contexts(call, place.stream, home);
-    }
-    CUresult result = launch_in_context(call, place);
-    context_leave(&scope);
+    struct launch launch = {
+        .call = call,
+        .stream = place.stream,
+        .frame = {.call = host_call_begin(place.caller, call->name), .place = place.ours->place}};
+    thread_hook_depth++;
+    CUresult result = place.is_current && !capture_is_wanted && launch_recall(&launch, &place)
+                          ? launch_identified(&launch, &place, false)
+                          : launch_unknown(&launch, &place);
+    thread_hook_depth--;
     return result;
 }

@@ -3,6 +3,7 @@
 #define NEUTRINO_HOOK_LAUNCH_H
 
 #include "hook/instance.h"
+#include "hook/streams.h"
 
 struct launch_call {
     CUfunction function;
@@ -14,20 +15,14 @@ struct launch_call {
     const CUlaunchConfig *config; /* for cuLaunchKernelEx */
     /* Makes the program's call, with this function and these arguments. */
     CUresult (*issue)(const struct launch_call *call, CUfunction function, void **params, void **extra);
+    struct constant_text *name;
+    uint32_t cluster[3];
+    bool programmatic;
 };
 
 CUresult launch_intercept(const struct launch_call *call);
 
-/* Where work on a stream goes. */
-struct launch_place {
-    CUstream stream; /* never the null stream, whose meaning depends on the call */
-    CUcontext context;
-};
-
-/* False for a call that is only to be forwarded: it is captured, is going to fail, or is not recorded. */
-bool launch_find_place(CUstream stream, bool per_thread, struct launch_place *place);
-
-/* Takes the result of such a call, and returns it. */
+/* Takes the result of a call that was only forwarded, and returns it. */
 CUresult launch_forwarded(CUresult result);
 
 struct launch {
@@ -36,22 +31,39 @@ struct launch {
     const struct kernel *expected; /* if not NULL, the arguments are good for no other */
     struct instance *instance;
     struct kernel *kernel;
-    struct frame_launch frame;
-    void **params;     /* with room for ours; one allocation with `arguments` */
+    void **params;     /* with room for ours, and followed by `arguments` */
     char *arguments;   /* packed, or NULL if they cannot be read */
     CUfunction probed; /* what to launch with `params` in the original's place, or NULL */
     struct job *job;
-    bool captured;    /* `neutrino capture` is to save it */
-    bool is_in_range; /* the one that --range names */
+    bool shuns_events; /* it is timed only if it is probed */
+    bool is_bracketed; /* nodes of its graph record its job's events */
+    bool captured;     /* `neutrino capture` is to save it */
+    bool is_in_range;  /* the one that --range names */
+    struct frame_launch frame;
 };
 
 extern const char launch_in_other_context[];
+extern struct constant_text launch_is_dependent;
+extern struct constant_text launch_timing_is_off;
 
-/* The steps, which need `context` to be current. This one finds the kernel and copies its arguments. */
+/* The steps. These two find the kernel: the first only if this thread has launched it so in this context before,
+ * and the second, which needs `context` to be current, in any case. */
+bool launch_recall(struct launch *launch, const struct place *place);
 bool launch_identify(struct launch *launch, CUcontext context, struct error *err);
 
-/* Counts the launch, asks whether it is to be probed, and puts what prepares its maps on the stream.
- * `obstacle` says why it cannot be probed or timed, or is NULL. */
+/* For launch_recall. `epoch` is the registry's from before the kernel was identified in the place's context. */
+void launch_remember(const struct launch *launch, const struct place *place, uint64_t epoch);
+
+/* Copies the arguments to `room`, which has this size and is aligned for pointers. A call that the driver is
+ * going to refuse is left for it to refuse, with `arguments` NULL. */
+static inline size_t launch_room(const struct kernel *kernel)
+{
+    return (kernel->param_count + 1) * sizeof(void *) + kernel->param_bytes;
+}
+void launch_copy_arguments(struct launch *launch, void *room);
+
+/* Counts the launch, asks whether it is to be probed, and puts what prepares its maps on the stream. The frame
+ * must have its call, place and `untimed`. `obstacle` says why it cannot be probed, or is NULL. */
 void launch_choose(struct launch *launch, const char *obstacle);
 
 /* The driver would not take the probed function. */

@@ -1,208 +1,237 @@
 #include "hook/ranges.h"
 
-#include "base/buffer.h"
 #include "base/table.h"
-#include "hook/recorder.h"
+#include "hook/caller.h"
 
-#define NVTX_NO_IMPL
-#include <nvtx3/nvToolsExt.h>
-#include <pthread.h>
 #include <stdlib.h>
 
+/* A process that never uses CUDA keeps its first ranges for ever. */
+enum { MOST_EARLY_RANGES = 1 << 16 };
+
 struct range {
-    struct range *outer;
-    uint64_t key; /* a pushed range's domain, or a started one's id */
+    struct range *outer; /* in its thread's stack, among the started ones, or among the early ones */
+    struct range *next_open, **open_link;
+    const char *domain;
+    uint64_t id;              /* of a started one */
+    struct frame_range frame; /* with times since 1970, and without its texts */
+    _Atomic uint32_t text;    /* 0 until it is wanted */
     char name[];
 };
 
-static _Thread_local struct range *pushed;
+THREAD_LOCAL struct range *ranges_pushed;
+_Atomic(struct range *) ranges_started;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic(struct range *) started;
+static struct range *open_ranges; /* of every thread */
+static struct range *early, **last_early = &early;
+static uint64_t early_count;
 static uint64_t last_id;
-static struct table strings; /* the handles of domains and of registered strings are their texts */
+static enum { BEFORE_SESSION, RECORDING, NOT_RECORDING } phase;
+static struct table kept_texts;
 
-static void append_utf8(struct buffer *text, const wchar_t *wide)
+static void acquire(void)
 {
-    static const unsigned char leads[] = {0, 0xC0, 0xE0, 0xF0};
-    for (; wide && *wide; wide++) {
-        uint32_t point = (uint32_t)*wide & 0x1FFFFF;
-        int rest = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-        buffer_append(text, &(unsigned char){(unsigned char)(leads[rest] | point >> 6 * rest)}, 1);
-        while (rest-- > 0)
-            buffer_append(text, &(unsigned char){(unsigned char)(0x80 | (point >> 6 * rest & 0x3F))}, 1);
-    }
-}
-
-/* Valid until `scratch` is freed. */
-static struct text name_in(const nvtxEventAttributes_t *event, struct buffer *scratch)
-{
-    int type = event ? event->messageType : NVTX_MESSAGE_UNKNOWN;
-    if (type == NVTX_MESSAGE_TYPE_ASCII && event->message.ascii)
-        return text_of(event->message.ascii);
-    if (type == NVTX_MESSAGE_TYPE_REGISTERED && event->message.registered)
-        return text_of((const char *)event->message.registered);
-    if (type == NVTX_MESSAGE_TYPE_UNICODE)
-        append_utf8(scratch, event->message.unicode);
-    return buffer_text(scratch);
-}
-
-#define NARROW(string) \
-    (&(nvtxEventAttributes_t){.messageType = NVTX_MESSAGE_TYPE_ASCII, .message.ascii = (string)})
-#define WIDE(string) \
-    (&(nvtxEventAttributes_t){.messageType = NVTX_MESSAGE_TYPE_UNICODE, .message.unicode = (string)})
-
-static struct range *new_range(const nvtxEventAttributes_t *event)
-{
-    struct buffer scratch = {0};
-    struct text name = name_in(event, &scratch);
-    struct range *range = calloc(1, sizeof *range + name.length + 1);
-    if (range)
-        memcpy(range->name, name.at, name.length);
-    buffer_free(&scratch);
-    return range;
-}
-
-/* Returns the list without the first range that has the key. */
-static struct range *without(struct range *list, uint64_t key)
-{
-    struct range **link = &list;
-    while (*link && (*link)->key != key)
-        link = &(*link)->outer;
-    struct range *found = *link;
-    if (found)
-        *link = found->outer;
-    free(found);
-    return list;
-}
-
-static int depth_in(nvtxDomainHandle_t domain)
-{
-    int depth = 0;
-    for (const struct range *range = pushed; range; range = range->outer)
-        depth += range->key == (uintptr_t)domain;
-    return depth;
-}
-
-static int push_in(nvtxDomainHandle_t domain, const nvtxEventAttributes_t *event)
-{
-    struct range *range = new_range(event);
-    if (!range)
-        return -1;
-    range->key = (uintptr_t)domain;
-    range->outer = pushed;
-    pushed = range;
-    return depth_in(domain) - 1;
-}
-
-static int pop_in(nvtxDomainHandle_t domain)
-{
-    int level = depth_in(domain) - 1;
-    pushed = without(pushed, (uintptr_t)domain);
-    return level;
-}
-
-static nvtxRangeId_t start(const nvtxEventAttributes_t *event)
-{
-    struct range *range = new_range(event);
-    if (!range)
-        return 0;
+    thread_hook_depth++;
     pthread_mutex_lock(&lock);
-    uint64_t id = range->key = ++last_id;
-    range->outer = started;
-    started = range;
-    pthread_mutex_unlock(&lock);
-    return id;
 }
 
-static void end(nvtxRangeId_t id)
+static void release(void)
 {
-    pthread_mutex_lock(&lock);
-    started = without(started, id);
     pthread_mutex_unlock(&lock);
+    thread_hook_depth--;
 }
 
-static void *handle_for(const nvtxEventAttributes_t *event)
+/* Forked workers, as PyTorch's data loaders are, go on marking ranges. */
+__attribute__((constructor)) static void survive_forks(void)
 {
-    struct buffer scratch = {0};
-    struct text name = name_in(event, &scratch);
-    pthread_mutex_lock(&lock);
-    char *kept = table_get(&strings, name);
-    if (!kept && (kept = strndup(name.at, name.length)))
-        table_put(&strings, text_of(kept), kept);
-    pthread_mutex_unlock(&lock);
-    buffer_free(&scratch);
+    pthread_atfork(acquire, release, release);
+}
+
+const char *ranges_keep_text(struct text text)
+{
+    acquire();
+    char *kept = table_get(&kept_texts, text);
+    if (!kept && (kept = strndup(text.at, text.length)))
+        table_put(&kept_texts, text_of(kept), kept);
+    release();
     return kept;
 }
 
-/* clang-format off */
-static int push(const nvtxEventAttributes_t *event) { return push_in(NULL, event); }
-static int push_narrow(const char *name) { return push(NARROW(name)); }
-static int push_wide(const wchar_t *name) { return push(WIDE(name)); }
-static int pop(void) { return pop_in(NULL); }
-static nvtxRangeId_t start_narrow(const char *name) { return start(NARROW(name)); }
-static nvtxRangeId_t start_wide(const wchar_t *name) { return start(WIDE(name)); }
-static nvtxRangeId_t start_in(void *domain, const nvtxEventAttributes_t *event) { (void)domain; return start(event); }
-static void end_in(void *domain, nvtxRangeId_t id) { (void)domain; end(id); }
-static void *domain_narrow(const char *name) { return handle_for(NARROW(name)); }
-static void *domain_wide(const wchar_t *name) { return handle_for(WIDE(name)); }
-static void *string_narrow(void *domain, const char *text) { (void)domain; return domain_narrow(text); }
-static void *string_wide(void *domain, const wchar_t *text) { (void)domain; return domain_wide(text); }
-/* clang-format on */
-
-#define HANDLER(module, name, function)                                                       \
-    {                                                                                         \
-        NVTX_CB_MODULE_##module, NVTX_CBID_##module##_##name, (NvtxFunctionPointer)(function) \
-    }
-
-/* Each library that uses NVTX has tables of its own, and calls this once. */
-__attribute__((visibility("default"))) int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table)
+static uint32_t thread_id(void)
 {
-    static const struct {
-        NvtxCallbackModule module;
-        unsigned slot;
-        NvtxFunctionPointer function;
-    } handlers[] = {
-        HANDLER(CORE, RangePushEx, push),
-        HANDLER(CORE, RangePushA, push_narrow),
-        HANDLER(CORE, RangePushW, push_wide),
-        HANDLER(CORE, RangePop, pop),
-        HANDLER(CORE, RangeStartEx, start),
-        HANDLER(CORE, RangeStartA, start_narrow),
-        HANDLER(CORE, RangeStartW, start_wide),
-        HANDLER(CORE, RangeEnd, end),
-        HANDLER(CORE2, DomainRangePushEx, push_in),
-        HANDLER(CORE2, DomainRangePop, pop_in),
-        HANDLER(CORE2, DomainRangeStartEx, start_in),
-        HANDLER(CORE2, DomainRangeEnd, end_in),
-        HANDLER(CORE2, DomainCreateA, domain_narrow),
-        HANDLER(CORE2, DomainCreateW, domain_wide),
-        HANDLER(CORE2, DomainRegisterStringA, string_narrow),
-        HANDLER(CORE2, DomainRegisterStringW, string_wide),
-    };
-    const NvtxExportTableCallbacks *callbacks = get_table(NVTX_ETID_CALLBACKS);
-    for (size_t i = 0; callbacks && i < COUNT_OF(handlers); i++) {
-        NvtxFunctionTable table = NULL;
-        unsigned size = 0;
-        if (callbacks->GetModuleFunctionTable(handlers[i].module, &table, &size) && handlers[i].slot < size &&
-            table[handlers[i].slot])
-            *table[handlers[i].slot] = handlers[i].function;
-    }
-    return callbacks != NULL;
+    const struct caller *caller = caller_get();
+    return caller ? caller->id : 0;
 }
 
-static uint32_t text_for(const struct range *range)
+struct range *range_new(struct text name, const char *domain, uint32_t category, uint32_t color)
 {
-    return range ? recorder_text(text_of(range->name)) : 0;
+    struct range *range = malloc(sizeof *range + name.length + 1);
+    if (!range)
+        return NULL;
+    *range = (struct range){.domain = domain, .frame = {.thread = thread_id(), .category = category, .color = color}};
+    memcpy(range->name, name.at, name.length);
+    range->name[name.length] = 0;
+    range->frame.start_ns = thread_real_time_ns();
+    return range;
 }
 
-uint32_t ranges_innermost(void)
+static uint32_t text_for(struct range *range)
 {
-    if (pushed || !started)
-        return text_for(pushed);
-    pthread_mutex_lock(&lock);
-    uint32_t text = text_for(started);
-    pthread_mutex_unlock(&lock);
+    if (range && !range->text)
+        range->text = recorder_text(text_of(range->name));
+    return range ? range->text : 0;
+}
+
+static void write_range(struct range *range)
+{
+    struct frame_range frame = range->frame;
+    frame.start_ns -= (int64_t)session.started_ns;
+    frame.end_ns -= (int64_t)session.started_ns;
+    frame.text = text_for(range);
+    frame.domain = range->domain ? recorder_text(text_of(range->domain)) : 0;
+    recorder_append(FRAME_RANGE, &frame, sizeof frame, NULL, 0);
+}
+
+/* The next two need the lock. */
+static void open_range(struct range *range, enum range_kind kind)
+{
+    range->frame.kind = kind;
+    range->open_link = &open_ranges;
+    if ((range->next_open = open_ranges))
+        open_ranges->open_link = &range->next_open;
+    open_ranges = range;
+}
+
+static void close_range(struct range *range, int64_t now, uint32_t thread)
+{
+    range->frame.end_ns = now;
+    range->frame.end_thread = thread;
+    if (range->open_link && (*range->open_link = range->next_open))
+        range->next_open->open_link = range->open_link;
+    if (phase == BEFORE_SESSION && ++early_count <= MOST_EARLY_RANGES) {
+        range->outer = NULL;
+        *last_early = range;
+        last_early = &range->outer;
+        return;
+    }
+    if (phase == RECORDING && recorder_has_started())
+        write_range(range);
+    free(range);
+}
+
+static struct range **innermost_in(const char *domain)
+{
+    struct range **link = &ranges_pushed;
+    while (*link && (*link)->domain != domain)
+        link = &(*link)->outer;
+    return link;
+}
+
+int ranges_push(struct range *range)
+{
+    if (!range)
+        return -1;
+    const struct range *outer = *innermost_in(range->domain);
+    range->frame.depth = outer ? outer->frame.depth + 1 : 0;
+    range->outer = ranges_pushed;
+    ranges_pushed = range;
+    acquire();
+    open_range(range, RANGE_PUSHED);
+    release();
+    return (int)range->frame.depth;
+}
+
+int ranges_pop(const char *domain)
+{
+    int64_t now = thread_real_time_ns();
+    struct range **link = innermost_in(domain), *range = *link;
+    if (!range)
+        return -1;
+    int depth = (int)range->frame.depth;
+    *link = range->outer;
+    acquire();
+    close_range(range, now, range->frame.thread);
+    release();
+    return depth;
+}
+
+uint64_t ranges_start(struct range *range)
+{
+    if (!range)
+        return 0;
+    acquire();
+    uint64_t id = range->id = ++last_id;
+    open_range(range, RANGE_STARTED);
+    range->outer = ranges_started;
+    ranges_started = range;
+    release();
+    return id;
+}
+
+void ranges_end(uint64_t id)
+{
+    int64_t now = thread_real_time_ns();
+    uint32_t thread = thread_id();
+    acquire();
+    struct range *first = ranges_started, **link = &first;
+    while (*link && (*link)->id != id)
+        link = &(*link)->outer;
+    struct range *range = *link;
+    if (range) {
+        *link = range->outer;
+        ranges_started = first;
+        close_range(range, now, thread);
+    }
+    release();
+}
+
+void ranges_mark(struct range *range)
+{
+    if (!range)
+        return;
+    acquire();
+    close_range(range, range->frame.start_ns, range->frame.thread);
+    release();
+}
+
+void ranges_begin(void)
+{
+    acquire();
+    phase = session.times ? RECORDING : NOT_RECORDING;
+    while (early) {
+        struct range *range = early;
+        early = range->outer;
+        if (phase == RECORDING)
+            write_range(range);
+        free(range);
+    }
+    if (phase == RECORDING && early_count > MOST_EARLY_RANGES)
+        recorder_notice(false, "of the NVTX ranges that ended before the device was first used, only the first %d "
+                               "are listed", MOST_EARLY_RANGES);
+    release();
+}
+
+void ranges_finish(void)
+{
+    acquire();
+    int64_t now = thread_real_time_ns();
+    for (struct range *range = open_ranges; range && phase == RECORDING; range = range->next_open) {
+        range->frame.end_ns = now;
+        range->frame.end_thread = range->frame.thread;
+        range->frame.unfinished = true;
+        write_range(range);
+    }
+    phase = NOT_RECORDING;
+    release();
+}
+
+uint32_t ranges_find_innermost(void)
+{
+    if (ranges_pushed)
+        return text_for(ranges_pushed);
+    acquire();
+    uint32_t text = text_for(ranges_started);
+    release();
     return text;
 }
 
@@ -215,8 +244,8 @@ static bool has_name(const struct range *range, const char *name)
 
 bool ranges_include(const char *name)
 {
-    pthread_mutex_lock(&lock);
-    bool found = has_name(pushed, name) || has_name(started, name);
-    pthread_mutex_unlock(&lock);
+    acquire();
+    bool found = has_name(ranges_pushed, name) || has_name(ranges_started, name);
+    release();
     return found;
 }

@@ -20,13 +20,15 @@ struct file {
     struct journal journal;
 };
 
-static struct file launches = {"launches", PTHREAD_MUTEX_INITIALIZER, {-1, true}};
-static struct file results = {"results", PTHREAD_MUTEX_INITIALIZER, {-1, true}};
+static struct file launches = {"launches", PTHREAD_MUTEX_INITIALIZER, {.descriptor = -1, .failed = true}};
+static struct file results = {"results", PTHREAD_MUTEX_INITIALIZER, {.descriptor = -1, .failed = true}};
 static uint64_t counts[2 * FRAME_IN_RESULTS]; /* each under its file's lock */
 
-static atomic_bool is_on;
+_Atomic bool recorder_records;
 static char run[PATH_MAX - 256];
 static char base_path[PATH_MAX - 32];
+
+enum { MOST_TEXTS = 1 << 15 };
 
 static pthread_mutex_t texts_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct table texts;
@@ -62,7 +64,7 @@ static bool create(struct file *file, struct error *err)
 /* CUDA does not work in a child of a process that has used it, and the files are the parent's. */
 static void leave_to_parent(void)
 {
-    atomic_store(&is_on, false);
+    atomic_store(&recorder_records, false);
     journal_close(&launches.journal);
     journal_close(&results.journal);
 }
@@ -87,29 +89,24 @@ static void open_files(void)
         return;
     }
     pthread_atfork(NULL, NULL, leave_to_parent);
-    atomic_store(&is_on, true);
+    atomic_store(&recorder_records, true);
     recorder_append(FRAME_PROCESS, &process, sizeof process, NULL, 0);
 }
 
 bool recorder_is_on(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    if (atomic_load_explicit(&is_on, memory_order_acquire))
+    if (atomic_load_explicit(&recorder_records, memory_order_acquire))
         return true;
     int saved_errno = errno;
     pthread_once(&once, open_files);
     errno = saved_errno;
-    return atomic_load(&is_on);
-}
-
-bool recorder_has_started(void)
-{
-    return atomic_load(&is_on);
+    return atomic_load(&recorder_records);
 }
 
 void recorder_stop(void)
 {
-    atomic_store(&is_on, false);
+    atomic_store(&recorder_records, false);
 }
 
 const char *recorder_path(void)
@@ -122,29 +119,45 @@ const char *recorder_run(void)
     return run;
 }
 
+void recorder_trim(void)
+{
+    struct file *files[] = {&launches, &results};
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        pthread_mutex_lock(&files[i]->lock);
+        journal_trim(&files[i]->journal);
+        pthread_mutex_unlock(&files[i]->lock);
+    }
+}
+
+__attribute__((cold)) static void give_up(struct file *file)
+{
+    if (atomic_exchange(&recorder_records, false))
+        warn_user("cannot write %s.%s: %s; the rest of this process runs unprobed", base_path, file->extension,
+                  strerror(errno));
+}
+
 uint64_t recorder_append(enum frame_type type, const void *head, size_t head_size, const void *tail,
                          size_t tail_size)
 {
     struct file *file = type & FRAME_IN_RESULTS ? &results : &launches;
-    int saved_errno = errno;
     thread_hook_depth++;
     pthread_mutex_lock(&file->lock);
-    bool had_failed = file->journal.failed;
-    if (!journal_append(&file->journal, type, head, head_size, tail, tail_size) && !had_failed) {
-        warn_user("cannot write %s.%s: %s; the rest of this process runs unprobed", base_path,
-                  file->extension, strerror(errno));
-        recorder_stop();
-    }
+    if (!journal_append(&file->journal, type, head, head_size, tail, tail_size))
+        give_up(file);
     uint64_t count = ++counts[type];
     pthread_mutex_unlock(&file->lock);
     thread_hook_depth--;
-    errno = saved_errno;
     return count;
 }
 
 uint32_t recorder_text(struct text text)
 {
     pthread_mutex_lock(&texts_lock);
+    /* Ranges and labels may have a new name each time. */
+    if (texts.count >= MOST_TEXTS) {
+        table_free(&texts);
+        arena_free(&text_arena);
+    }
     uint32_t *known = table_get(&texts, text);
     uint32_t number = known ? *known : (uint32_t)recorder_append(FRAME_TEXT, NULL, 0, text.at, text.length);
     if (!known) {

@@ -9,11 +9,19 @@
  * files. */
 bool recorder_is_on(void);
 
+extern _Atomic bool recorder_records;
+
 /* Likewise, but never opens them. */
-bool recorder_has_started(void);
+static inline bool recorder_has_started(void)
+{
+    return recorder_records;
+}
 
 /* After this the hook only forwards. */
 void recorder_stop(void);
+
+/* Gives back the room that the files had set aside. */
+void recorder_trim(void);
 
 /* The files' path, less their extension. */
 const char *recorder_path(void);
@@ -25,8 +33,20 @@ const char *recorder_run(void);
 uint64_t recorder_append(enum frame_type type, const void *head, size_t head_size, const void *tail,
                          size_t tail_size);
 
-/* The number of a text, which is written the first time that it is seen. */
+/* The number of a text, which is written the first time that it is seen. Equal texts need not have one number. */
 uint32_t recorder_text(struct text text);
+
+/* A text whose number is looked up only once. */
+struct constant_text {
+    const char *text;
+    _Atomic uint32_t number;
+};
+
+static inline uint32_t recorder_constant(struct constant_text *constant)
+{
+    uint32_t number = constant->number;
+    return number ? number : (constant->number = recorder_text(text_of(constant->text)));
+}
 
 /* Leaves a message for the report, which shows equal ones once. */
 void recorder_notice(bool fails_run, const char *format, ...) __attribute__((format(printf, 2, 3)));

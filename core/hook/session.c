@@ -1,10 +1,13 @@
 #include "hook/session.h"
 
 #include "base/file.h"
+#include "hook/caller.h"
 #include "hook/drain.h"
+#include "hook/ranges.h"
 #include "hook/recorder.h"
 #include "hook/thread.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -17,6 +20,7 @@
 enum { HOOK_DEPTH = 2 };
 
 struct script_settings session;
+_Atomic bool session_is_running;
 
 static struct script *script;
 static struct hash128 fingerprint;
@@ -42,6 +46,7 @@ static void end_journal(void)
     recorder_append(FRAME_END, NULL, 0, NULL, 0);
     has_finished = true;
     recorder_stop();
+    recorder_trim();
 }
 
 void session_finish_hastily(void)
@@ -63,6 +68,7 @@ void session_finish(void)
     if (!begin_to_finish())
         return;
     drain_stop();
+    ranges_finish();
     session_lock();
     session_call("finish", NULL);
     session_unlock();
@@ -106,17 +112,22 @@ static void start(void)
         /* Registered this late, it runs before the handlers with which the runtime and the driver shut down.
          */
         atexit(session_finish);
+        caller_flush_names();
+        ranges_begin();
+        session_is_running = true;
         return;
     }
     recorder_notice(true, "%s; the process ran unprobed", err.message);
     recorder_stop();
 }
 
-bool session_is_on(void)
+bool session_start(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
+    int saved_errno = errno;
     if (recorder_is_on())
         pthread_once(&once, start);
+    errno = saved_errno;
     return recorder_is_on();
 }
 
@@ -147,11 +158,4 @@ bool session_call(const char *function, void *argument)
 struct hash128 session_fingerprint(void)
 {
     return fingerprint;
-}
-
-int64_t session_now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec - (int64_t)session.started_ns;
 }

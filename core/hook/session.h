@@ -1,15 +1,23 @@
-/* The run's scripts inside the program, from its first launch to its exit. */
+/* The run's scripts inside the program, from its first use of the device to its exit. */
 #ifndef NEUTRINO_HOOK_SESSION_H
 #define NEUTRINO_HOOK_SESSION_H
 
 #include "base/hash.h"
+#include "hook/recorder.h"
+#include "hook/thread.h"
 #include "script/script.h"
 
 /* Constant once session_is_on has returned true. */
 extern struct script_settings session;
 
+extern _Atomic bool session_is_running;
+bool session_start(void);
+
 /* The first call loads the scripts. */
-bool session_is_on(void);
+static inline bool session_is_on(void)
+{
+    return session_is_running ? recorder_has_started() : session_start();
+}
 
 /* Saves what is in flight, and runs the scripts' `finish` callbacks. After it, calls are only forwarded. */
 void session_finish(void);
@@ -31,6 +39,9 @@ bool session_call(const char *function, void *argument);
 struct hash128 session_fingerprint(void);
 
 /* By the host's clock, since the run began. */
-int64_t session_now_ns(void);
+static inline int64_t session_now_ns(void)
+{
+    return thread_real_time_ns() - (int64_t)session.started_ns;
+}
 
 #endif

@@ -5,7 +5,7 @@
 
 enum { STACK_BYTES = 64 << 20, NS_PER_SECOND = 1000000000 };
 
-_Thread_local int thread_hook_depth;
+THREAD_LOCAL int thread_hook_depth;
 
 bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
                   struct error *err)

@@ -13,8 +13,19 @@
 bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
                   struct error *err);
 
+/* The library is preloaded, so its few thread-local words can be reached with no call. */
+#define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
 /* Above 0 while the thread is doing work of the hook's. */
-extern _Thread_local int thread_hook_depth;
+extern THREAD_LOCAL int thread_hook_depth;
+
+/* Since 1970. Processes on different hosts have no other clock in common. */
+static inline int64_t thread_real_time_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
 
 /* Both are by CLOCK_MONOTONIC. */
 int64_t thread_clock_ns(void);

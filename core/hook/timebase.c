@@ -67,10 +67,12 @@ bool timebase_timer_at_start(struct context *context, uint64_t *timer, struct er
     if (*timer)
         return true;
     int64_t ns = 0;
-    CUevent event = context_take_event(context);
+    CUevent event = NULL;
     error_set(err, "the device's timer cannot be read");
-    bool ok = event && read_timer(context, event, timer, err) && timebase_read(context, &event, &ns);
-    context_return_event(context, event);
+    bool ok = DRIVER_TRY(err, cuEventCreate, &event, CU_EVENT_DEFAULT) && read_timer(context, event, timer, err) &&
+              timebase_read(context, &event, &ns);
+    if (event)
+        driver.cuEventDestroy_v2(event);
     pthread_mutex_lock(&context->lock);
     if (ok && !context->timer_at_start)
         context->timer_at_start = *timer - (uint64_t)ns;

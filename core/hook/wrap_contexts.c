@@ -1,10 +1,11 @@
-/* The end of a context. Its results are saved first, and its handles forgotten after, since they will be
+/* The end of a context or a stream. A context's results are saved first, and its handles forgotten after, since they will be
  * reused. */
 #include "hook/allocations.h"
 #include "hook/context.h"
 #include "hook/drain.h"
 #include "hook/recorder.h"
 #include "hook/registry.h"
+#include "hook/streams.h"
 
 enum { MOST_DEVICES = 256 };
 
@@ -25,6 +26,18 @@ static void after_end(CUcontext handle)
     registry_remove_context(handle);
     allocations_remove_context(handle);
     context_forget(handle);
+}
+
+CUresult cuStreamDestroy(CUstream hStream)
+{
+    streams_remove(hStream);
+    return FORWARD(cuStreamDestroy, hStream);
+}
+
+CUresult cuStreamDestroy_v2(CUstream hStream)
+{
+    streams_remove(hStream);
+    return FORWARD(cuStreamDestroy_v2, hStream);
 }
 
 static CUresult destroy(CUresult (*real)(CUcontext), CUcontext context)

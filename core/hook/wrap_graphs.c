@@ -1,7 +1,7 @@
 /* Follows executable graphs from their instantiation, through every update, to their launches. */
 #include "base/table.h"
 #include "hook/context.h"
-#include "hook/graph.h"
+#include "hook/graph_twin.h"
 #include "hook/recorder.h"
 #include "hook/session.h"
 
@@ -18,7 +18,9 @@ struct origin {
 struct executable {
     pthread_mutex_t lock;
     struct origin *origin;
+    uint32_t number;
     struct graph graph;
+    struct twin twin;
     struct table parts; /* by node */
     const char *obstacle;
     bool is_known; /* else `failure` says why not */
@@ -28,6 +30,7 @@ struct executable {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct table executables;
 static struct table origins;
+static _Atomic uint32_t executable_count;
 
 static struct origin *hold_origin(CUgraph graph)
 {
@@ -64,6 +67,7 @@ static void free_executable(struct executable *executable)
 {
     if (!executable)
         return;
+    twin_free(&executable->twin);
     graph_free(&executable->graph);
     table_free(&executable->parts);
     release_origin(executable->origin);
@@ -115,9 +119,12 @@ static CUresult instantiated(CUresult result, const CUgraphExec *handle, CUgraph
         executable->obstacle = "its graph can be launched from the device";
         recorder_notice(false, "the launches of a graph from the device are neither probed nor listed");
     }
+    executable->number = ++executable_count;
     executable->origin = hold_origin(graph);
     executable->is_known =
         graph_read(&executable->graph, graph, &executable->failure) && index_parts(executable);
+    if (executable->is_known)
+        twin_make(&executable->twin, &executable->graph, graph, flags);
     pthread_mutex_lock(&lock);
     bool kept = executable->origin && table_put_id(&executables, (uintptr_t)*handle, executable);
     pthread_mutex_unlock(&lock);
@@ -200,82 +207,125 @@ CUresult cuGraphDestroyNode(CUgraphNode hNode)
     return result;
 }
 
-/* One of the three is set. */
+/* At most one is set. */
 struct change {
     const CUDA_KERNEL_NODE_PARAMS *kernel;
     CUgraph child;
+    const CUDA_MEMCPY3D *copy;
+    const CUDA_MEMSET_NODE_PARAMS *fill;
+    const CUDA_HOST_NODE_PARAMS *host;
     const unsigned *enabled;
 };
 
-static bool change_part(struct executable *executable, CUgraphNode node, struct change change)
+static bool change_part(struct graph_part *part, struct change change, struct error *err)
 {
-    struct graph_part *part = table_get_id(&executable->parts, (uintptr_t)node);
-    if (!part)
-        return error_set(&executable->failure,
-                         "its graph was updated through a node that Neutrino cannot place");
-    if (change.kernel)
-        return graph_read_kernel(part, change.kernel, &executable->failure);
-    if (change.child)
-        return graph_read_child(part, change.child, &executable->failure);
-    part->disabled = change.enabled && !*change.enabled;
+    if (change.copy)
+        graph_read_copy(part, change.copy);
+    if (change.fill)
+        graph_read_memset(part, change.fill);
+    if (change.host)
+        part->host = *change.host;
+    if (change.enabled)
+        part->disabled = !*change.enabled;
+    return change.kernel ? graph_read_kernel(part, change.kernel, err)
+                         : !change.child || graph_read_child(part, change.child, err);
+}
+
+/* An update of one node that the program's executable has taken. */
+struct setting {
+    struct executable *executable;
+    size_t part;
+    CUgraphExec twin; /* NULL unless the same call is to be made on it */
+    CUgraphNode twin_node;
+};
+
+/* If true, end_setting must follow. */
+static bool begin_setting(struct setting *setting, CUgraphExec handle, CUgraphNode node, struct change change)
+{
+    struct executable *executable = lock_executable(handle);
+    if (!executable)
+        return false;
+    struct graph_part *part = executable->is_known ? table_get_id(&executable->parts, (uintptr_t)node) : NULL;
+    if (executable->is_known && !part)
+        error_set(&executable->failure, "its graph was updated through a node that Neutrino cannot place");
+    executable->is_known = part && change_part(part, change, &executable->failure);
+    *setting = (struct setting){executable, .part = part ? (size_t)(part - executable->graph.parts) : 0};
+    if (executable->is_known && executable->twin.executable && change.child) {
+        twin_set_child(&executable->twin, setting->part, change.child);
+    } else if (executable->is_known && executable->twin.executable) {
+        setting->twin = executable->twin.executable;
+        setting->twin_node = executable->twin.graph.parts[setting->part].node;
+    }
     return true;
 }
 
-static CUresult changed(CUresult result, CUgraphExec handle, CUgraphNode node, struct change change)
+static void end_setting(const struct setting *setting, CUresult on_twin, struct change change)
 {
-    struct executable *executable = result == CUDA_SUCCESS ? lock_executable(handle) : NULL;
-    if (executable) {
-        executable->is_known = executable->is_known && change_part(executable, node, change);
-        pthread_mutex_unlock(&executable->lock);
-    }
-    return result;
+    struct error err;
+    struct twin *twin = &setting->executable->twin;
+    if (setting->twin && !(driver_check(on_twin, "updating its timed copy", &err) &&
+                           change_part(&twin->graph.parts[setting->part], change, &err)))
+        twin_give_up(twin, err.message);
+    pthread_mutex_unlock(&setting->executable->lock);
 }
+
+/* `what` is read only if the driver has taken `argument`. */
+#define SETTER(name, parameter, argument, what)                                                          \
+    CUresult name(CUgraphExec hGraphExec, CUgraphNode hNode, parameter)                                  \
+    {                                                                                                    \
+        struct setting setting;                                                                          \
+        CUresult result = FORWARD(name, hGraphExec, hNode, argument);                                    \
+        const struct change change = result == CUDA_SUCCESS ? what : (struct change){0};                 \
+        if (result == CUDA_SUCCESS && begin_setting(&setting, hGraphExec, hNode, change))                \
+            end_setting(&setting, setting.twin ? driver.name(setting.twin, setting.twin_node, argument) : result, \
+                        change);                                                                         \
+        return result;                                                                                   \
+    }
 
 /* Each version of the parameters begins with the one before. */
-static CUresult kernel_changed(CUresult result, CUgraphExec handle, CUgraphNode node, const void *given,
-                               size_t size)
+static struct change change_in(const CUgraphNodeParams *params)
 {
-    CUDA_KERNEL_NODE_PARAMS params = {0};
-    if (result == CUDA_SUCCESS)
-        memcpy(&params, given, size);
-    return changed(result, handle, node, (struct change){.kernel = &params});
+    switch (params->type) {
+    case CU_GRAPH_NODE_TYPE_KERNEL:
+        return (struct change){.kernel = (const void *)&params->kernel};
+    case CU_GRAPH_NODE_TYPE_GRAPH:
+        return (struct change){.child = params->graph.graph};
+    case CU_GRAPH_NODE_TYPE_MEMCPY:
+        return (struct change){.copy = &params->memcpy.copyParams};
+    case CU_GRAPH_NODE_TYPE_MEMSET:
+        return (struct change){.fill = (const void *)&params->memset};
+    case CU_GRAPH_NODE_TYPE_HOST:
+        return (struct change){.host = (const void *)&params->host};
+    default:
+        return (struct change){0};
+    }
 }
 
-CUresult cuGraphExecKernelNodeSetParams(CUgraphExec hGraphExec, CUgraphNode hNode,
-                                        const CUDA_KERNEL_NODE_PARAMS_v1 *nodeParams)
-{
-    return kernel_changed(FORWARD(cuGraphExecKernelNodeSetParams, hGraphExec, hNode, nodeParams), hGraphExec,
-                          hNode, nodeParams, sizeof *nodeParams);
-}
+#define LIST(...) __VA_ARGS__
+#define CHANGE(...) ((struct change){__VA_ARGS__})
+#define WIDENED(params) memcpy(&(CUDA_KERNEL_NODE_PARAMS){0}, params, sizeof *(params))
 
-CUresult cuGraphExecKernelNodeSetParams_v2(CUgraphExec hGraphExec, CUgraphNode hNode,
-                                           const CUDA_KERNEL_NODE_PARAMS *nodeParams)
-{
-    return kernel_changed(FORWARD(cuGraphExecKernelNodeSetParams_v2, hGraphExec, hNode, nodeParams),
-                          hGraphExec, hNode, nodeParams, sizeof *nodeParams);
-}
-
-CUresult cuGraphExecChildGraphNodeSetParams(CUgraphExec hGraphExec, CUgraphNode hNode, CUgraph childGraph)
-{
-    return changed(FORWARD(cuGraphExecChildGraphNodeSetParams, hGraphExec, hNode, childGraph), hGraphExec,
-                   hNode, (struct change){.child = childGraph});
-}
-
-CUresult cuGraphExecNodeSetParams(CUgraphExec hGraphExec, CUgraphNode hNode, CUgraphNodeParams *nodeParams)
-{
-    CUresult result = FORWARD(cuGraphExecNodeSetParams, hGraphExec, hNode, nodeParams);
-    if (result == CUDA_SUCCESS && nodeParams->type == CU_GRAPH_NODE_TYPE_KERNEL)
-        kernel_changed(result, hGraphExec, hNode, &nodeParams->kernel, sizeof(CUDA_KERNEL_NODE_PARAMS));
-    else if (result == CUDA_SUCCESS && nodeParams->type == CU_GRAPH_NODE_TYPE_GRAPH)
-        changed(result, hGraphExec, hNode, (struct change){.child = nodeParams->graph.graph});
-    return result;
-}
-
-CUresult cuGraphNodeSetEnabled(CUgraphExec hGraphExec, CUgraphNode hNode, unsigned int isEnabled)
-{
-    return changed(FORWARD(cuGraphNodeSetEnabled, hGraphExec, hNode, isEnabled), hGraphExec, hNode,
-                   (struct change){.enabled = &isEnabled});
-}
+/* clang-format off */
+SETTER(cuGraphExecKernelNodeSetParams, const CUDA_KERNEL_NODE_PARAMS_v1 *nodeParams, nodeParams,
+       CHANGE(.kernel = WIDENED(nodeParams)))
+SETTER(cuGraphExecKernelNodeSetParams_v2, const CUDA_KERNEL_NODE_PARAMS *nodeParams, nodeParams,
+       CHANGE(.kernel = nodeParams))
+SETTER(cuGraphExecChildGraphNodeSetParams, CUgraph childGraph, childGraph, CHANGE(.child = childGraph))
+SETTER(cuGraphExecMemcpyNodeSetParams, LIST(const CUDA_MEMCPY3D *copyParams, CUcontext ctx), LIST(copyParams, ctx),
+       CHANGE(.copy = copyParams))
+SETTER(cuGraphExecMemsetNodeSetParams, LIST(const CUDA_MEMSET_NODE_PARAMS *memsetParams, CUcontext ctx),
+       LIST(memsetParams, ctx), CHANGE(.fill = memsetParams))
+SETTER(cuGraphExecHostNodeSetParams, const CUDA_HOST_NODE_PARAMS *nodeParams, nodeParams, CHANGE(.host = nodeParams))
+SETTER(cuGraphExecNodeSetParams, CUgraphNodeParams *nodeParams, nodeParams, change_in(nodeParams))
+SETTER(cuGraphNodeSetEnabled, unsigned int isEnabled, isEnabled, CHANGE(.enabled = &isEnabled))
+SETTER(cuGraphExecEventRecordNodeSetEvent, CUevent event, event, CHANGE(0))
+SETTER(cuGraphExecEventWaitNodeSetEvent, CUevent event, event, CHANGE(0))
+SETTER(cuGraphExecBatchMemOpNodeSetParams, const CUDA_BATCH_MEM_OP_NODE_PARAMS *nodeParams, nodeParams, CHANGE(0))
+SETTER(cuGraphExecExternalSemaphoresSignalNodeSetParams, const CUDA_EXT_SEM_SIGNAL_NODE_PARAMS *nodeParams, nodeParams,
+       CHANGE(0))
+SETTER(cuGraphExecExternalSemaphoresWaitNodeSetParams, const CUDA_EXT_SEM_WAIT_NODE_PARAMS *nodeParams, nodeParams,
+       CHANGE(0))
+/* clang-format on */
 
 /* The executable's nodes keep their names, and whether they are enabled. */
 static bool update(struct executable *executable, CUgraph source)
@@ -284,12 +334,16 @@ static bool update(struct executable *executable, CUgraph source)
     if (!graph_read(&fresh, source, &executable->failure))
         return false;
     bool paired = fresh.part_count == old->part_count && fresh.topology == old->topology;
+    if (paired) {
+        twin_update(&executable->twin, &fresh, source);
+    } else {
+        executable->obstacle = "its graph was updated from one whose nodes were added in another order";
+        twin_give_up(&executable->twin, "it was updated from one whose nodes were added in another order");
+    }
     for (size_t i = 0; i < fresh.part_count; i++) {
         fresh.parts[i].node = paired ? old->parts[i].node : NULL;
         fresh.parts[i].disabled = paired && old->parts[i].disabled;
     }
-    if (!paired)
-        executable->obstacle = "its graph was updated from one whose nodes were added in another order";
     graph_free(old);
     *old = fresh;
     return index_parts(executable);
@@ -317,22 +371,35 @@ CUresult cuGraphExecUpdate_v2(CUgraphExec hGraphExec, CUgraph hGraph, CUgraphExe
     return updated(FORWARD(cuGraphExecUpdate_v2, hGraphExec, hGraph, resultInfo), hGraphExec, hGraph);
 }
 
-static CUresult launch(__typeof__(cuGraphLaunch) *real, CUgraphExec handle, CUstream stream, bool per_thread)
+static CUresult launch_executable(struct executable *executable, struct graph_call *call)
+{
+    static const struct error unknown = {"its graph is not known"};
+    const struct error *failure = !executable ? &unknown : executable->is_known ? NULL : &executable->failure;
+    struct twin none = {0}, *twin = executable ? &executable->twin : &none;
+    if (failure)
+        twin_give_up(twin, failure->message);
+    if (executable) {
+        call->obstacle = executable->obstacle;
+        call->number = executable->number;
+    }
+    CUresult result = twin_launch(twin, failure ? NULL : &executable->graph, call);
+    if (failure && result == CUDA_SUCCESS)
+        launch_note_unlisted(failure);
+    return result;
+}
+
+static CUresult launch(__typeof__(cuGraphLaunch) *real, CUgraphExec handle, CUstream stream, bool per_thread,
+                       struct constant_text *name)
 {
     struct graph_call call = {.executable = handle, .stream = stream, .real = real};
     struct context_scope scope;
     if (!real)
         return CUDA_ERROR_NOT_SUPPORTED;
-    if (!launch_find_place(stream, per_thread, &call.place) || !context_enter(call.place.context, &scope))
+    if (!place_find(stream, per_thread, &call.place) || !context_enter(call.place.context, &scope))
         return launch_forwarded(real(handle, stream));
-    CUresult result;
+    call.host = host_call_begin(call.place.caller, name);
     struct executable *executable = lock_executable(handle);
-    if (executable && executable->is_known) {
-        call.obstacle = executable->obstacle;
-        result = graph_launch(&executable->graph, &call);
-    } else if ((result = real(handle, stream)) == CUDA_SUCCESS) {
-        launch_note_unlisted(executable ? &executable->failure : &(struct error){"its graph is not known"});
-    }
+    CUresult result = launch_executable(executable, &call);
     if (executable)
         pthread_mutex_unlock(&executable->lock);
     context_leave(&scope);
@@ -341,10 +408,10 @@ static CUresult launch(__typeof__(cuGraphLaunch) *real, CUgraphExec handle, CUst
 
 CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream)
 {
-    return launch(driver_find() ? driver.cuGraphLaunch : NULL, hGraphExec, hStream, false);
+    return launch(driver_find() ? driver.cuGraphLaunch : NULL, hGraphExec, hStream, false, CALL_NAME);
 }
 
 CUresult cuGraphLaunch_ptsz(CUgraphExec hGraphExec, CUstream hStream)
 {
-    return launch(driver_find() ? driver.cuGraphLaunch_ptsz : NULL, hGraphExec, hStream, true);
+    return launch(driver_find() ? driver.cuGraphLaunch_ptsz : NULL, hGraphExec, hStream, true, CALL_NAME);
 }

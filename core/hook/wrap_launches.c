@@ -45,37 +45,37 @@ static CUresult issue_configured(const struct launch_call *call, CUfunction func
 CUresult cuLaunchKernel(CUfunction f, SHAPE_PARAMETERS, CUstream hStream, void **kernelParams, void **extra)
 {
     return launch_intercept(
-        &(struct launch_call){f, SHAPE(false), hStream, false, kernelParams, extra, NULL, issue_plain});
+        &(struct launch_call){f, SHAPE(false), hStream, false, kernelParams, extra, NULL, issue_plain, .name = CALL_NAME});
 }
 
 CUresult cuLaunchKernel_ptsz(CUfunction f, SHAPE_PARAMETERS, CUstream hStream, void **kernelParams,
                              void **extra)
 {
     return launch_intercept(
-        &(struct launch_call){f, SHAPE(false), hStream, true, kernelParams, extra, NULL, issue_plain});
+        &(struct launch_call){f, SHAPE(false), hStream, true, kernelParams, extra, NULL, issue_plain, .name = CALL_NAME});
 }
 
 CUresult cuLaunchCooperativeKernel(CUfunction f, SHAPE_PARAMETERS, CUstream hStream, void **kernelParams)
 {
     return launch_intercept(
-        &(struct launch_call){f, SHAPE(true), hStream, false, kernelParams, NULL, NULL, issue_cooperative});
+        &(struct launch_call){f, SHAPE(true), hStream, false, kernelParams, NULL, NULL, issue_cooperative, .name = CALL_NAME});
 }
 
 CUresult cuLaunchCooperativeKernel_ptsz(CUfunction f, SHAPE_PARAMETERS, CUstream hStream, void **kernelParams)
 {
     return launch_intercept(
-        &(struct launch_call){f, SHAPE(true), hStream, true, kernelParams, NULL, NULL, issue_cooperative});
+        &(struct launch_call){f, SHAPE(true), hStream, true, kernelParams, NULL, NULL, issue_cooperative, .name = CALL_NAME});
 }
 
 static CUresult launch_configured(const CUlaunchConfig *config, CUfunction function, void **params,
-                                  void **extra, bool per_thread)
+                                  void **extra, bool per_thread, struct constant_text *name)
 {
     struct launch_call call = {.function = function,
                                .per_thread = per_thread,
                                .params = params,
                                .extra = extra,
                                .config = config,
-                               .issue = issue_configured};
+                               .issue = issue_configured, .name = name};
     if (!config)
         return issue_configured(&call, function, params, extra);
     call.stream = config->hStream;
@@ -83,20 +83,26 @@ static CUresult launch_configured(const CUlaunchConfig *config, CUfunction funct
                                        {config->blockDimX, config->blockDimY, config->blockDimZ},
                                        config->sharedMemBytes,
                                        false};
-    for (unsigned i = 0; config->attrs && i < config->numAttrs; i++)
-        call.shape.cooperative |=
-            config->attrs[i].id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE && config->attrs[i].value.cooperative;
+    for (unsigned i = 0; config->attrs && i < config->numAttrs; i++) {
+        const CUlaunchAttributeValue *value = &config->attrs[i].value;
+        if (config->attrs[i].id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE)
+            call.shape.cooperative |= value->cooperative != 0;
+        else if (config->attrs[i].id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+            call.programmatic = value->programmaticStreamSerializationAllowed != 0;
+        else if (config->attrs[i].id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+            memcpy(call.cluster, &value->clusterDim, sizeof call.cluster);
+    }
     return launch_intercept(&call);
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction f, void **kernelParams, void **extra)
 {
-    return launch_configured(config, f, kernelParams, extra, false);
+    return launch_configured(config, f, kernelParams, extra, false, CALL_NAME);
 }
 
 CUresult cuLaunchKernelEx_ptsz(const CUlaunchConfig *config, CUfunction f, void **kernelParams, void **extra)
 {
-    return launch_configured(config, f, kernelParams, extra, true);
+    return launch_configured(config, f, kernelParams, extra, true, CALL_NAME);
 }
 
 /* These take their shape and arguments from earlier calls, or launch on several devices at once. */

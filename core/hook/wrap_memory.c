@@ -1,18 +1,21 @@
 /* Allocating and freeing. A range is forgotten before it is freed, as another thread may get it at once. */
 #include "hook/allocations.h"
+#include "hook/calls.h"
 #include "hook/pool.h"
 #include "hook/recorder.h"
 
 /* The program's memory comes before ours: where there is none left, we give ours back and it asks again. */
 #define ALLOCATE(name, ...)                                                                          \
-    __extension__({                                                                                  \
+    RECORDED(CALL_ALLOCATES, NULL, __extension__({                                                   \
         CUresult attempt = FORWARD(name, __VA_ARGS__);                                               \
         attempt == CUDA_ERROR_OUT_OF_MEMORY &&pool_give_back() ? driver.name(__VA_ARGS__) : attempt; \
-    })
+    }))
+#define PROVIDE(...) RECORDED(CALL_ALLOCATES, NULL, FORWARD(__VA_ARGS__))
+#define FREE(...) RECORDED(CALL_FREES, NULL, FORWARD(__VA_ARGS__))
 
 static CUresult allocated(CUresult result, const CUdeviceptr *base, size_t bytes)
 {
-    if (result == CUDA_SUCCESS && recorder_is_on())
+    if (result == CUDA_SUCCESS && session_is_on())
         allocations_add(*base, bytes, NULL);
     return result;
 }
@@ -25,7 +28,7 @@ static CUdeviceptr device_address_of(void *host)
 
 static CUresult pinned(CUresult result, void *const *host, size_t bytes)
 {
-    if (result == CUDA_SUCCESS && recorder_is_on())
+    if (result == CUDA_SUCCESS && session_is_on())
         allocations_add(device_address_of(*host), bytes, NULL);
     return result;
 }
@@ -99,56 +102,56 @@ CUresult cuGraphAddMemAllocNode(CUgraphNode *phGraphNode, CUgraph hGraph, const 
 CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAllocationHandle handle,
                   unsigned long long flags)
 {
-    return allocated(FORWARD(cuMemMap, ptr, size, offset, handle, flags), &ptr, size);
+    return allocated(PROVIDE(cuMemMap, ptr, size, offset, handle, flags), &ptr, size);
 }
 
 CUresult cuMemAllocHost_v2(void **pp, size_t bytesize)
 {
-    return pinned(FORWARD(cuMemAllocHost_v2, pp, bytesize), pp, bytesize);
+    return pinned(PROVIDE(cuMemAllocHost_v2, pp, bytesize), pp, bytesize);
 }
 
 CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned int Flags)
 {
-    return pinned(FORWARD(cuMemHostAlloc, pp, bytesize, Flags), pp, bytesize);
+    return pinned(PROVIDE(cuMemHostAlloc, pp, bytesize, Flags), pp, bytesize);
 }
 
 CUresult cuMemHostRegister_v2(void *p, size_t bytesize, unsigned int Flags)
 {
-    return pinned(FORWARD(cuMemHostRegister_v2, p, bytesize, Flags), &p, bytesize);
+    return pinned(PROVIDE(cuMemHostRegister_v2, p, bytesize, Flags), &p, bytesize);
 }
 
 CUresult cuMemFree_v2(CUdeviceptr dptr)
 {
     releasing(dptr, 1);
-    return FORWARD(cuMemFree_v2, dptr);
+    return FREE(cuMemFree_v2, dptr);
 }
 
 CUresult cuMemFreeAsync(CUdeviceptr dptr, CUstream hStream)
 {
     releasing_on(hStream, dptr);
-    return FORWARD(cuMemFreeAsync, dptr, hStream);
+    return FREE(cuMemFreeAsync, dptr, hStream);
 }
 
 CUresult cuMemFreeAsync_ptsz(CUdeviceptr dptr, CUstream hStream)
 {
     releasing_on(hStream ? hStream : CU_STREAM_PER_THREAD, dptr);
-    return FORWARD(cuMemFreeAsync_ptsz, dptr, hStream);
+    return FREE(cuMemFreeAsync_ptsz, dptr, hStream);
 }
 
 CUresult cuMemUnmap(CUdeviceptr ptr, size_t size)
 {
     releasing(ptr, size);
-    return FORWARD(cuMemUnmap, ptr, size);
+    return FREE(cuMemUnmap, ptr, size);
 }
 
 CUresult cuMemFreeHost(void *p)
 {
     unpinning(p);
-    return FORWARD(cuMemFreeHost, p);
+    return FREE(cuMemFreeHost, p);
 }
 
 CUresult cuMemHostUnregister(void *p)
 {
     unpinning(p);
-    return FORWARD(cuMemHostUnregister, p);
+    return FREE(cuMemHostUnregister, p);
 }

@@ -208,12 +208,6 @@ struct frame_launch {
     uint8_t cooperative;
     uint8_t programmatic; /* it may start before the kernel ahead of it has ended */
     uint32_t unused;
-
-    /* Superseded by `call` and `place`, and about to go. */
-    uint64_t issued_ns;
-    uint32_t stream;
-    uint16_t device;
-    uint16_t in_graph;
 };
 
 /* Followed by a message for the user. */
@@ -260,14 +254,7 @@ struct frame_records {
 
 struct frame_result {
     uint64_t launch;
-    union {
-        struct device_span span;
-        struct { /* superseded by `span`, and about to go */
-            int64_t start_ns;
-            int64_t end_ns;
-            uint32_t timed;
-        };
-    };
+    struct device_span span;
     uint64_t unknown_tensor_copies;
     uint32_t lost; /* a text: why its maps could not be read */
     uint32_t unused;

@@ -1,41 +1,91 @@
 #include "store/journal.h"
 
-#include "base/buffer.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
-#include <sys/stat.h>
+#include <linux/magic.h>
+#include <sys/mman.h>
 #include <sys/uio.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
-enum { READ_AHEAD = 64 << 10 };
+/* A frame that is larger than the smallest window is written by a system call. */
+enum { SMALLEST_WINDOW = 64 << 10, LARGEST_WINDOW = 1 << 20 };
 
-static uint64_t padded(uint64_t size)
+/* A store to a mapping that finds the disk full raises SIGBUS. On these, space that was set aside is certain;
+ * it is not where blocks are copied on write, nor over a network, where other hosts would not see the pages. */
+static bool is_safe_to_map(int descriptor)
 {
-    return (size + 7) & ~UINT64_C(7);
+    struct statfs system;
+    return fstatfs(descriptor, &system) == 0 &&
+           (system.f_type == EXT4_SUPER_MAGIC || system.f_type == XFS_SUPER_MAGIC ||
+            system.f_type == TMPFS_MAGIC);
 }
 
 bool journal_create(struct journal *journal, const char *path, struct error *err)
 {
-    *journal =
-        (struct journal){.descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666)};
+    *journal = (struct journal){.descriptor = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666)};
     int cause = errno;
     journal->failed = journal->descriptor < 0;
     if (journal->failed)
         error_set(err, "cannot create %s: %s", path, strerror(cause));
+    else
+        journal->may_map = is_safe_to_map(journal->descriptor);
     errno = cause;
     return !journal->failed;
 }
 
-static bool write_parts(int descriptor, struct iovec *parts, int count)
+static void unmap(struct journal *journal)
+{
+    if (journal->window)
+        munmap(journal->window, journal->window_end - journal->window_start);
+    journal->window = NULL;
+    journal->window_end = 0;
+}
+
+/* Windows grow with the file, so that a short run needs little room. */
+static bool move_window(struct journal *journal)
+{
+    uint64_t start = journal->length / SMALLEST_WINDOW * SMALLEST_WINDOW;
+    uint64_t size = SMALLEST_WINDOW + (start < SMALLEST_WINDOW  ? SMALLEST_WINDOW
+                                       : start < LARGEST_WINDOW ? start
+                                                                : LARGEST_WINDOW);
+    unmap(journal);
+    void *window = fallocate(journal->descriptor, 0, (off_t)start, (off_t)size) == 0
+                       ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, journal->descriptor, (off_t)start)
+                       : MAP_FAILED;
+    if (window == MAP_FAILED)
+        return journal->may_map = false;
+    journal->window = window;
+    journal->window_start = start;
+    journal->window_end = start + size;
+    return true;
+}
+
+/* The window is zeros until it is written, so padding is there already. */
+static inline void store(struct journal *journal, struct frame_header header, const void *head, const void *tail)
+{
+    char *at = journal->window + (journal->length - journal->window_start);
+    uint64_t word;
+    if (header.head_size)
+        memcpy(at + sizeof header, head, header.head_size);
+    if (header.size > header.head_size)
+        memcpy(at + sizeof header + header.head_size, tail, header.size - header.head_size);
+    memcpy(&word, &header, sizeof word);
+    __atomic_store_n((uint64_t *)(void *)at, word, __ATOMIC_RELEASE);
+    journal->length += sizeof header + frame_padded(header.size);
+}
+
+static bool write_parts(int descriptor, uint64_t offset, struct iovec *parts, int count)
 {
     while (count > 0) {
-        ssize_t written = writev(descriptor, parts, count);
+        ssize_t written = pwritev(descriptor, parts, count, (off_t)offset);
         if (written < 0 && errno == EINTR)
             continue;
         if (written < 0)
             return false;
+        offset += (uint64_t)written;
         for (; count > 0 && (size_t)written >= parts->iov_len; parts++, count--)
             written -= (ssize_t)parts->iov_len;
         if (count > 0)
@@ -44,107 +94,65 @@ static bool write_parts(int descriptor, struct iovec *parts, int count)
     return true;
 }
 
+/* In a file that has been longer than its frames, the length does not tell that a frame was cut short, so the
+ * header goes last here too. */
+static bool write_frame(struct journal *journal, struct frame_header header, const void *head, const void *tail)
+{
+    static const char zeros[8];
+    struct iovec parts[] = {{&header, sizeof header},
+                            {(void *)head, header.head_size},
+                            {(void *)tail, header.size - header.head_size},
+                            {(void *)zeros, frame_padded(header.size) - header.size}};
+    uint64_t offset = journal->length;
+    bool ok = journal->has_spare_room ? write_parts(journal->descriptor, offset + sizeof header, parts + 1, 3) &&
+                                            write_parts(journal->descriptor, offset, parts, 1)
+                                      : write_parts(journal->descriptor, offset, parts, COUNT_OF(parts));
+    journal->length += ok ? sizeof header + frame_padded(header.size) : 0;
+    return ok;
+}
+
+__attribute__((noinline)) static bool append_past_window(struct journal *journal, struct frame_header header,
+                                                         const void *head, const void *tail, size_t size)
+{
+    int saved_errno = errno;
+    errno = EFBIG;
+    journal->failed |= size > UINT32_MAX;
+    bool maps = !journal->failed && journal->may_map && size <= SMALLEST_WINDOW - sizeof header;
+    journal->has_spare_room |= maps;
+    if (maps && move_window(journal))
+        store(journal, header, head, tail);
+    else if (journal->failed || !write_frame(journal, header, head, tail))
+        journal->failed = true;
+    if (journal->failed)
+        journal->window_end = 0;
+    else
+        errno = saved_errno;
+    return !journal->failed;
+}
+
 bool journal_append(struct journal *journal, enum frame_type type, const void *head, size_t head_size,
                     const void *tail, size_t tail_size)
 {
-    static const char zeros[8];
     size_t size = head_size + tail_size;
     struct frame_header header = {(uint16_t)type, (uint16_t)head_size, (uint32_t)size};
-    struct iovec parts[] = {{&header, sizeof header},
-                            {(void *)head, head_size},
-                            {(void *)tail, tail_size},
-                            {(void *)zeros, padded(size) - size}};
-    errno = EFBIG;
-    journal->failed =
-        journal->failed || size > UINT32_MAX || !write_parts(journal->descriptor, parts, COUNT_OF(parts));
-    return !journal->failed;
+    if (journal->length + sizeof header + size > journal->window_end || size > SMALLEST_WINDOW)
+        return append_past_window(journal, header, head, tail, size);
+    store(journal, header, head, tail);
+    return true;
+}
+
+void journal_trim(struct journal *journal)
+{
+    unmap(journal);
+    journal->may_map = false;
+    if (journal->has_spare_room && ftruncate(journal->descriptor, (off_t)journal->length) == 0)
+        journal->has_spare_room = false;
 }
 
 void journal_close(struct journal *journal)
 {
+    unmap(journal);
     if (journal->descriptor >= 0)
         close(journal->descriptor);
     *journal = (struct journal){.descriptor = -1, .failed = true};
-}
-
-struct journal_reader {
-    int descriptor;
-    uint64_t file_size; /* when last asked */
-    uint64_t next;
-    struct buffer window;
-    uint64_t window_offset;
-};
-
-struct journal_reader *journal_open(const char *path, struct error *err)
-{
-    struct journal_reader *reader = calloc(1, sizeof *reader);
-    if (reader && (reader->descriptor = open(path, O_RDONLY | O_CLOEXEC)) >= 0)
-        return reader;
-    error_set(err, "cannot read %s: %s", path, strerror(errno));
-    free(reader);
-    return NULL;
-}
-
-bool journal_read(struct journal_reader *reader, uint64_t offset, void *into, size_t size)
-{
-    for (size_t done = 0; done < size;) {
-        ssize_t got = pread(reader->descriptor, (char *)into + done, size - done, (off_t)(offset + done));
-        if (got == 0 || (got < 0 && errno != EINTR))
-            return false;
-        done += got > 0 ? (size_t)got : 0;
-    }
-    return true;
-}
-
-static bool reaches(struct journal_reader *reader, uint64_t end)
-{
-    struct stat status;
-    if (end > reader->file_size && fstat(reader->descriptor, &status) == 0)
-        reader->file_size = (uint64_t)status.st_size;
-    return end <= reader->file_size;
-}
-
-static const char *view(struct journal_reader *reader, uint64_t offset, size_t size)
-{
-    if (offset < reader->window_offset || offset + size > reader->window_offset + reader->window.length ||
-        !reader->window.data) {
-        if (!reaches(reader, offset + size))
-            return NULL;
-        uint64_t available = reader->file_size - offset;
-        size_t wanted = size > READ_AHEAD ? size : available > READ_AHEAD ? READ_AHEAD : (size_t)available;
-        buffer_truncate(&reader->window, 0);
-        reader->window_offset = offset;
-        void *room = buffer_extend(&reader->window, wanted);
-        if (!room || !journal_read(reader, offset, room, wanted)) {
-            buffer_free(&reader->window);
-            return NULL;
-        }
-    }
-    return reader->window.data + (offset - reader->window_offset);
-}
-
-bool journal_next(struct journal_reader *reader, struct frame *frame)
-{
-    struct frame_header header;
-    const char *bytes = view(reader, reader->next, sizeof header);
-    if (!bytes)
-        return false;
-    memcpy(&header, bytes, sizeof header);
-    if (header.type == 0 || header.head_size > header.size)
-        return false;
-    uint64_t offset = reader->next + sizeof header;
-    bool is_bulk = header.type == FRAME_RECORDS && header.size > header.head_size;
-    if (!reaches(reader, offset + padded(header.size)) ||
-        !(bytes = view(reader, offset, is_bulk ? header.head_size : header.size)))
-        return false;
-    *frame = (struct frame){header.type, header.size, header.head_size, bytes, offset};
-    reader->next = offset + padded(header.size);
-    return true;
-}
-
-void journal_reader_close(struct journal_reader *reader)
-{
-    close(reader->descriptor);
-    buffer_free(&reader->window);
-    free(reader);
 }

@@ -10,15 +10,34 @@
 /* The caller keeps threads from appending at once. */
 struct journal {
     int descriptor;
-    bool failed; /* after a failed write nothing more is appended, so the file ends there */
+    bool failed;     /* after a failed write nothing more is appended, so the file ends there */
+    bool may_map;    /* else each frame is a system call */
+    bool has_spare_room; /* the file may go on past its frames, with zeros */
+    uint64_t length; /* of its frames */
+
+    /* A shared mapping of the file's end, whose pages outlive the process as written ones do. */
+    char *window;
+    uint64_t window_start;
+    uint64_t window_end;
 };
+
+static inline uint64_t frame_padded(uint64_t size)
+{
+    return (size + 7) & ~UINT64_C(7);
+}
 
 /* Fails if the file exists, with errno EEXIST. */
 bool journal_create(struct journal *journal, const char *path, struct error *err);
 
-/* Appends one frame made of two parts, either of which may be empty. False leaves the cause in errno. */
+/* Appends one frame: its struct, and what follows that. Either may be empty. False leaves the cause in errno,
+ * and true leaves errno alone. */
 bool journal_append(struct journal *journal, enum frame_type type, const void *head, size_t head_size,
                     const void *tail, size_t tail_size);
+
+/* Gives back the room that was set aside beyond the last frame. More may still be appended. */
+void journal_trim(struct journal *journal);
+
+/* Leaves the file as it is, so a forked child may call it. */
 void journal_close(struct journal *journal);
 
 struct journal_reader;

@@ -75,6 +75,7 @@ function session.start(pointer)
   settings.first_launch, settings.last_launch = setup.first_launch, setup.last_launch or (2 ^ 63)
   settings.log_bytes, settings.max_memory = setup.log_bytes or 0, setup.max_memory
   settings.max_wait_ns, settings.syncs, settings.range = setup.max_wait * 1e9, setup.sync == true, setup.range
+  settings.times = setup.timing ~= false
   settings.wants_launch, settings.wants_result = scripts.listen_to "launch", scripts.listen_to "result"
   settings.chooses_kernels = #setup.kernels + #setup.excluded > 0
   local wants_result = settings.wants_result
@@ -147,7 +148,7 @@ function session.result(pointer)
   local number = tonumber(core.cast("frame_result", pointer).launch) --[[@as integer]]
   process:catch_up "launches"
   process:catch_up "results"
-  if not process.results[number] then return end
+  if not process:result(number) then return end
   local launch = Launch.recorded(process, number, kernel_of(process:launch(number)))
   scripts.notify("result", launch, fail_run, function(script, returned)
     local plain, encoded = pcall(buffer.encode, returned)

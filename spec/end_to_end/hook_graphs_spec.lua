@@ -17,7 +17,7 @@ describe("each kernel node of each launch of a graph is a launch", function()
   it("over 100 relaunches with no wait, after the graph is destroyed", function()
     local outcome = run "hundred_relaunches"
     assert.same(probed(("add 1, add 2, "):rep(100)), cases.launches(outcome))
-    assert.same({ 200, 200 }, { outcome.kernels.add.in_graphs, outcome.kernels.add.untimed })
+    assert.same({ 200, 0 }, { outcome.kernels.add.in_graphs, outcome.kernels.add.untimed })
   end)
 
   for _, case in ipairs {
@@ -44,8 +44,9 @@ describe("each kernel node of each launch of a graph is a launch", function()
 end)
 
 describe("a node runs unprobed, with the reason,", function()
-  it("once it is removed from the graph that was instantiated", function()
-    local outcome = run "removed_node"
+  it("once it is removed from the graph that was instantiated, unless there is a timed copy of that", function()
+    assert.same({ "add 1 400", "scale 2 400" }, cases.launches(run "removed_node"))
+    local outcome = run("removed_node", { words = { "--no-timing" } })
     assert.same({ "add 1 400", "scale 2 -" }, cases.launches(outcome))
     assert.matches("node was removed", outcome.kernels.scale.unprobed_reason)
   end)

@@ -1,0 +1,25 @@
+/* A programmatically dependent launch may start while the kernel before it runs, unless an event stands between
+ * them. By the time that it comes, that kernel's closing event is in the stream, so the hook must foresee it:
+ * from the kernel's PTX, and from what followed the kernel before. */
+#ifndef NEUTRINO_HOOK_DEPENDENTS_H
+#define NEUTRINO_HOOK_DEPENDENTS_H
+
+#include "hook/kernel.h"
+#include "hook/streams.h"
+
+/* What has followed a kernel in a stream. It only rises. */
+enum sequel { SEQUEL_UNKNOWN, SEQUEL_ORDINARY, SEQUEL_DEPENDENT };
+
+/* Notes the stream's next work; `kernel` is NULL for anything else. True if no event may bracket it. */
+static inline bool dependents_note(struct stream *stream, struct kernel *kernel, bool is_dependent)
+{
+    struct kernel *previous = atomic_load_explicit(&stream->last_kernel, memory_order_relaxed);
+    uint8_t sequel = is_dependent ? SEQUEL_DEPENDENT : SEQUEL_ORDINARY;
+    atomic_store_explicit(&stream->last_kernel, kernel, memory_order_relaxed);
+    if (previous && previous->sequel < sequel)
+        previous->sequel = sequel;
+    return kernel && ((previous && is_dependent) || kernel->sequel == SEQUEL_DEPENDENT ||
+                      (kernel->sequel == SEQUEL_UNKNOWN && kernel->triggers_dependents));
+}
+
+#endif

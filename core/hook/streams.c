@@ -1,0 +1,94 @@
+#include "hook/streams.h"
+
+#include <stdlib.h>
+
+static _Atomic uint64_t epoch = 1;
+
+/* Handles are addresses, and so aligned. */
+static uint64_t key_of(CUstream handle, const struct caller *caller)
+{
+    return handle == CU_STREAM_PER_THREAD ? caller->serial << 2 | 2 : (uintptr_t)handle;
+}
+
+static struct stream *stream_in(struct context *context, uint64_t key)
+{
+    static _Atomic uint32_t numbers;
+    pthread_mutex_lock(&context->lock);
+    struct stream *stream = table_get_id(&context->streams, key);
+    if (!stream && (stream = calloc(1, sizeof *stream))) {
+        stream->context = context;
+        stream->place = (struct device_place){.device = context->device,
+                                              .context = context->number,
+                                              .stream = key == (uintptr_t)CU_STREAM_LEGACY ? 0 : ++numbers};
+        if (!table_put_id(&context->streams, key, stream)) {
+            free(stream);
+            stream = NULL;
+        }
+    }
+    pthread_mutex_unlock(&context->lock);
+    return stream;
+}
+
+__attribute__((noinline)) static bool look_up(CUstream handle, CUcontext current, const struct caller *caller,
+                                              struct known_stream *known)
+{
+    struct error err = {"out of memory"};
+    struct context_scope scope;
+    CUcontext owner = NULL;
+    uint64_t seen = epoch;
+    if (driver.cuStreamGetCtx(handle, &owner) != CUDA_SUCCESS || !context_enter(owner, &scope))
+        return false;
+    struct context *context = context_get(owner, &err);
+    context_leave(&scope);
+    struct stream *stream = context ? stream_in(context, key_of(handle, caller)) : NULL;
+    if (stream)
+        *known = (struct known_stream){seen, handle, current, stream};
+    else
+        recorder_notice(false, "work on a stream was neither probed nor listed: %s", err.message);
+    return stream != NULL;
+}
+
+bool place_find(CUstream stream, bool per_thread, struct place *place)
+{
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    CUcontext current = NULL;
+    stream = stream ? stream : per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+    struct caller *caller = NULL;
+    /* The session must not begin unless CUDA works. */
+    if (FORWARD(cuStreamIsCapturing, stream, &capture) != CUDA_SUCCESS ||
+        capture != CU_STREAM_CAPTURE_STATUS_NONE || !session_is_on() ||
+        driver.cuCtxGetCurrent(&current) != CUDA_SUCCESS || !(caller = caller_get()))
+        return false;
+    struct known_stream *known =
+        &caller->streams[caller_slot((uintptr_t)stream + (uintptr_t)current, KNOWN_STREAM_BITS)];
+    if ((known->epoch != epoch || known->handle != stream || known->current != current) &&
+        !look_up(stream, current, caller, known))
+        return false;
+    CUcontext owner = known->stream->context->handle;
+    *place = (struct place){stream, owner, owner == current, known->stream, caller};
+    return true;
+}
+
+void streams_remove(CUstream handle)
+{
+    CUcontext owner = NULL;
+    if (!handle || handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD || !recorder_has_started() ||
+        FORWARD(cuStreamGetCtx, handle, &owner) != CUDA_SUCCESS)
+        return;
+    struct context *context = context_find(owner);
+    if (!context)
+        return;
+    pthread_mutex_lock(&context->lock);
+    struct stream *stream = table_remove_id(&context->streams, (uintptr_t)handle);
+    pthread_mutex_unlock(&context->lock);
+    epoch += stream != NULL;
+    free(stream);
+}
+
+void streams_remove_context(struct context *context)
+{
+    epoch++;
+    TABLE_EACH (slot, &context->streams)
+        free(slot->value);
+    table_free(&context->streams);
+}
