@@ -118,7 +118,7 @@ local function measure(run, kernel, set)
   if kernel.probed == kernel.lost then return end
   local rates, peak = unprobed.work_ns > 0 and unprobed or probed, run.device.memory_bytes_per_second
   -- Counts from a sample of blocks are not those of the launch that was timed.
-  local has_rates = rates.work_ns > 0 and (run.sample_blocks or 1) == 1
+  local has_rates = rates.work_ns > 0 and run.sample_blocks == 1
   local work = has_rates and rates or { bytes = bytes_of(kernel), flops = flops_of(kernel) }
   if work.bytes > 0 then set("Arithmetic intensity", "flops.per_byte", work.flops / work.bytes, "flop/byte") end
   if not has_rates then return end

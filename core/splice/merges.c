@@ -15,6 +15,12 @@ struct low_bits {
     uint8_t value;
 };
 
+struct register_bits {
+    struct low_bits anywhere;
+    struct low_bits latest; /* while the scan is in `block` */
+    uint32_t block;
+};
+
 struct candidate {
     uint32_t statement;
     uintptr_t base; /* a register's index, or a variable */
@@ -26,7 +32,8 @@ struct candidate {
 struct model {
     const struct plan *plan;
     const struct ptx_function *function;
-    struct low_bits *registers;
+    struct register_bits *registers;
+    uint32_t block; /* counts from 1 as groups are found */
     int8_t *merges;
     struct candidate pending[MOST_PENDING];
     unsigned pending_count;
@@ -95,8 +102,10 @@ static struct low_bits variable_address(const struct model *model, const struct 
 
 static struct low_bits operand_bits(const struct model *model, const struct ptx_operand *operand)
 {
-    if (operand->kind == PTX_OPERAND_REGISTER)
-        return model->registers[operand->index];
+    if (operand->kind == PTX_OPERAND_REGISTER) {
+        const struct register_bits *held = &model->registers[operand->index];
+        return model->block && held->block == model->block ? held->latest : held->anywhere;
+    }
     if (operand->kind == PTX_OPERAND_VARIABLE)
         return sum(variable_address(model, operand->variable), bits(LOW_BITS, (uint64_t)operand->value));
     return bits(operand->kind == PTX_OPERAND_INTEGER ? LOW_BITS : 0, (uint64_t)operand->value);
@@ -158,7 +167,7 @@ static void assign(void *context, const struct ptx_operand *operand)
     struct assignment *assignment = context;
     if (operand->kind != PTX_OPERAND_REGISTER || !assignment->value.assigned)
         return;
-    struct low_bits *known = &assignment->model->registers[operand->index];
+    struct low_bits *known = &assignment->model->registers[operand->index].anywhere;
     struct low_bits met = known->assigned ? either(*known, assignment->value) : assignment->value;
     assignment->changed |= !known->assigned || met.known != known->known;
     *known = met;
@@ -250,21 +259,29 @@ static bool add_candidate(struct model *model, uint32_t index, const struct ptx_
     return true;
 }
 
-static void settle_if_base(void *context, const struct ptx_operand *written)
+/* Hand-written code reuses its registers, so the latest value says more than all of them together. */
+static void overwrite(void *context, const struct ptx_operand *written)
 {
-    struct model *model = context;
-    for (unsigned i = 0; written->kind == PTX_OPERAND_REGISTER && i < model->pending_count; i++)
+    const struct assignment *assignment = context;
+    struct model *model = assignment->model;
+    if (written->kind != PTX_OPERAND_REGISTER)
+        return;
+    for (unsigned i = 0; i < model->pending_count; i++)
         if (model->pending[i].base == written->index + 1u)
             settle(model);
+    model->registers[written->index].latest = assignment->value;
+    model->registers[written->index].block = assignment->value.assigned ? model->block : 0;
 }
 
 static void find_groups(struct model *model)
 {
+    model->block = 1;
     for (uint32_t i = 0; i < model->function->statement_count; i++) {
         const struct ptx_statement *statement = &model->function->statements[i];
         if (statement->kind != PTX_INSTRUCTION) {
             if (statement->targeted)
                 settle(model);
+            model->block += statement->targeted;
             continue;
         }
         struct ptx_access accesses[PTX_MAX_ACCESSES];
@@ -274,8 +291,13 @@ static void find_groups(struct model *model)
                         space == PTX_SPACE_LOCAL || space == PTX_SPACE_CONST || space == PTX_SPACE_PARAM;
         if (!harmless && !(space == PTX_SPACE_SHARED && add_candidate(model, i, accesses)))
             settle(model);
-        if (ptx_destination(statement))
-            ptx_walk_operand(ptx_destination(statement), settle_if_base, model);
+        const struct ptx_operand *destination = ptx_destination(statement);
+        if (!destination)
+            continue;
+        struct assignment assignment = {.model = model};
+        if (!statement->guard && !ptx_is_compound(destination))
+            assignment.value = result_bits(model, statement);
+        ptx_walk_operand(destination, overwrite, &assignment);
     }
     settle(model);
 }
@@ -284,7 +306,7 @@ int8_t *merges_predict(const struct plan *plan, const struct ptx_function *funct
 {
     struct model *model = calloc(1, sizeof *model);
     int8_t *merges = malloc(function->statement_count + 1);
-    struct low_bits *registers = calloc(function->register_count + 1, sizeof *registers);
+    struct register_bits *registers = calloc(function->register_count + 1, sizeof *registers);
     if (model && merges && registers) {
         model->plan = plan;
         model->function = function;

@@ -35,7 +35,7 @@ local function disassemble(ptx)
   assert(assembly.ok, assembly.log)
   local functions, widths = {}, {}
   for line in shell.check({ cuda.nvdisasm(), "-c", assembly.cubin }):gmatch "[^\n]+" do
-    local name, modifiers = line:match "^%.text%.(.*):", line:match " LDS([.%w]*) " or line:match " STS([.%w]*) "
+    local name, modifiers = line:match "^%.text%.(.*):", line:match " LDS%f[. ]([.%w]*) " or line:match " STS%f[. ]([.%w]*) "
     if name then
       widths = {}
       functions[name] = widths
@@ -55,7 +55,7 @@ function merges.compare(file)
   local functions, _, spliced = disassemble(ptx), neutrino.command { "splice", neutrino.script(SCRIPT), file }
   for name, body in spliced:gmatch "%.entry ([%w_$]+)(.-)\n}\n" do
     local written, modelled = {}, {}
-    for digits in body:gmatch "mov%.b64 %%nt_d%d+, 0x(%x+);" do
+    for digits in body:gmatch "%.b64 %%nt_d%d+, 0x(0018de76%x+)" do
       local mark = tonumber(digits, 16) - 7e15
       written[#written + 1], modelled[#written + 1] = math.floor(mark / 100), mark % 100
     end

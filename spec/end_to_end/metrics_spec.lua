@@ -1,0 +1,151 @@
+-- The metrics probe, and what all of the probes that it draws on have in common.
+local by_line = require "spec.support.by_line"
+local cuda = require "spec.support.cuda"
+local kernels = require "spec.support.kernels"
+local neutrino = require "spec.support.neutrino"
+local shell = require "spec.support.shell"
+
+local ALL = { "coalescing", "banks", "divergence", "flops", "mix", "lines", "footprint" }
+local TIME_BASIS = neutrino.device == "cpu" and "modelled" or "measured"
+
+local function close(expected, actual) assert.near(expected, actual, 1e-9 * expected) end
+
+describe("metrics", function()
+  local TIMES = neutrino.script [[
+    nt.on("report", function(run)
+      for launch in run:launches() do emit { probed = launch.probed, ns = launch.end_ns - launch.start_ns } end
+      emit(run.device)
+    end)]]
+
+  --- Each launch is "COUNT,STEP" of spec/programs/repeats.c, and moves 12 bytes for 2 FLOPs an element.
+  local function run(words, ...)
+    local module = cuda.compile("spec/programs/repeats.cu", { "-ptx", "-arch=sm_75", "-lineinfo" }, "repeats.ptx")
+    local outcome = neutrino.check({ "metrics", TIMES, unpack(words) }, { cuda.compile "spec/programs/repeats.c", module, ... })
+    local device, probed = table.remove(outcome.emitted), {}
+    for index, launch in ipairs(outcome.emitted) do
+      probed[#probed + 1] = launch.probed and index or nil
+    end
+    return outcome.summary.kernels[1].metrics, outcome.emitted, probed, device, outcome
+  end
+
+  it("counts the first of like launches, times the others, and finds nothing in a good kernel", function()
+    local N = 65536
+    local metrics, launches, probed, device, outcome = run({}, N .. ",0", N .. ",0", N .. ",0")
+    local second, third = launches[2].ns, launches[3].ns
+    assert.same({ 1 }, probed)
+    assert.same(
+      { math.min(second, third), (second + third) / 2, math.max(second, third), 0, 0 },
+      { metrics["duration.min_ns"], metrics["duration.mean_ns"], metrics["duration.max_ns"], metrics["duration.probed"], metrics["rate.probed"] }
+    )
+    close(2 * 12 * N / (second + third) * 1e9, metrics["rate.bytes"])
+    close(metrics["rate.bytes"] / 6, metrics["rate.flops"])
+    close(metrics["rate.bytes"] / (2e3 * device.memory_clock_khz * device.memory_bus_bits / 8), metrics["rate.peak_share"])
+    close(1 / 6, metrics["flops.per_byte"])
+    assert.same({ 8 * N, 1, 0, 0 }, { metrics["gmem.footprint"], metrics["occupancy.theoretical"], metrics["resources.spill_bytes"], metrics["resources.shared_bytes"] })
+    assert.equal(outcome.summary.kernels[1].registers, metrics["resources.registers"])
+    local info = outcome.summary.metric_info
+    assert.same({ TIME_BASIS, TIME_BASIS, "counted" }, { info["duration.mean_ns"].basis, info["rate.bytes"].basis, info["flops.per_byte"].basis })
+    assert.equal("", by_line.findings(outcome))
+    assert.matches("Cache hit rates and DRAM traffic need hardware counters", outcome.stderr)
+    assert.truthy(shell.read(outcome.folder .. "/plots/metrics-Roofline.svg"):find ">axpy<")
+  end)
+
+  local QUICK = { "--set", "preset=quick" }
+
+  it("marks the time of a kernel that does not repeat", function()
+    local metrics, launches, _, _, outcome = run(QUICK, "4096,0")
+    assert.same({ launches[1].ns, 1, 1 }, { metrics["duration.mean_ns"], metrics["duration.probed"], metrics["rate.probed"] })
+    close(12 * 4096 / launches[1].ns * 1e9, metrics["rate.bytes"])
+    assert.matches(TIME_BASIS .. ", with probes", outcome.stderr)
+  end)
+
+  it("pairs each time with the counts of a launch of its own size", function()
+    local metrics, launches, probed = run(QUICK, "1000,0", "30000,0", "30000,0", "30000,0", "1000,0")
+    assert.same({ 1, 3 }, probed)
+    close(12 * 61000 / (launches[2].ns + launches[4].ns + launches[5].ns) * 1e9, metrics["rate.bytes"])
+  end)
+
+  it("times a kernel whose step number changes, as its counts do not", function()
+    local metrics, launches, probed = run(QUICK, "5000,1", "5000,2", "5000,3", "5000,4")
+    assert.same({ { 1, 3 }, 0 }, { probed, metrics["rate.probed"] })
+    close(12 * 10000 / (launches[2].ns + launches[4].ns) * 1e9, metrics["rate.bytes"])
+  end)
+
+  it("does not guess the work of a size that it never counted", function()
+    local metrics, launches = run(QUICK, "1000,0", "2000,0", "3000,0")
+    assert.same({ launches[2].ns, 0, 1 }, { metrics["duration.mean_ns"], metrics["duration.probed"], metrics["rate.probed"] })
+    close(12 * 4000 / (launches[1].ns + launches[3].ns) * 1e9, metrics["rate.bytes"])
+  end)
+
+  it("probes the first launch that --launch chooses, and gives no rate from a sample of blocks", function()
+    local metrics, _, probed = run({ "--launch", "2-", "--sample-blocks", 2, unpack(QUICK) }, "900,0", "900,0", "900,0")
+    assert.same({ 2 }, probed)
+    assert.is_nil(metrics["rate.bytes"])
+  end)
+
+  it("has presets, and names them when given another", function()
+    for preset, has in pairs { quick = { false, false }, memory = { true, false }, compute = { false, true } } do
+      local metrics = run({ "--set", "preset=" .. preset }, "900,0")
+      assert.same(has, { metrics["smem.requests"] ~= nil, metrics["warp.efficiency"] ~= nil })
+      assert.same({ 1800, 7200 }, { metrics["flops.fp32"], metrics["gmem.read_bytes"] })
+    end
+    local outcome = neutrino.run({ "metrics", "--set", "preset=fast" }, { "true" })
+    assert.equal(2, outcome.status)
+    assert.matches("preset must be all, quick, memory or compute", outcome.stderr)
+  end)
+
+  it("finds a small grid, and occupancy that shared memory holds down", function()
+    local file = kernels.write "ret;"
+    assert.matches("its grid reaches only 1 of %d+ SMs", by_line.findings(kernels.probe("metrics", file)))
+    local outcome = kernels.probe("metrics", file, { grid = 2000, more = { "shared=40000" } })
+    assert.equal(40000, outcome.kernel.metrics["resources.shared_bytes"])
+    assert.matches("^%-: occupancy is at most %d%%.* 40000 bytes of shared memory$", by_line.findings(outcome))
+  end)
+end)
+
+describe("the probes of metrics", function()
+  it("report 0 with no matching site", function()
+    local metrics = kernels.probe(ALL, kernels.write "ret;").kernel.metrics
+    for name in
+      ([[gmem.load_requests gmem.load_sectors gmem.store_requests gmem.store_sectors gmem.distinct_bytes smem.requests
+      smem.wavefronts smem.bank_conflicts branch.executed branch.divergent flops.fp16 flops.fp32 flops.fp64 flops.tensor
+      mix.float lines.barrier_cycles]]):gmatch "%S+"
+    do
+      assert.equal(0, metrics[name], name)
+    end
+  end)
+
+  it("report per instruction with no line information, and name the flag once", function()
+    local file = kernels.write("mad.wide.u32 %d0, %t, 64, %a;\nld.global.f32 %f0, [%d0];\nadd.f32 %f0, %f0, %f0;\nret;")
+    local line = select(2, shell.read(file):match "^(.-)ld%.global":gsub("\n", "")) + 1
+    local outcome = kernels.probe(ALL, file)
+    local report = shell.read(outcome.folder .. "/report.md")
+    assert.matches(("ld%%.global%%.f32 at PTX line %d +| load +| +1 | +32 |"):format(line), report)
+    assert.matches(("add%%.f32 at PTX line %d +| +32 |"):format(line + 1), report)
+    assert.same({ {}, 1 }, { outcome.kernel.lines, select(2, outcome.stderr:gsub("compile with %-lineinfo", "")) })
+  end)
+
+  it("spend one atomic instruction at each site of a full warp", function()
+    local _, ptx = kernels.assemble({ "coalescing" }, kernels.write "ld.global.f32 %f0, [%pa]; ret;")
+    -- What follows the second branch is for warps with fewer lanes than the counter has fields.
+    assert.equal(1, select(2, ptx:match "bra %$nt_past1;(.-)bra %$nt_past2;":gsub("red%.global", "")))
+  end)
+
+    it("run together on the corpus, which computes what it did", function()
+      local program = { cuda.compile(shell.glob "spec/programs/corpus/*.c", {}, "corpus"), "spec/corpus" }
+      for _, name in ipairs { "sgemm", "calls", "switch", "reduce", "spmv", "generic", "pipeline", "atomics", "wmma" } do
+        table.insert(program, ("nvcc_%s_sm80.ptx"):format(name))
+      end
+      table.insert(program, "triton_tma_matmul_sm90.ptx")
+      local options = { arch = "sm_90", env = { NEUTRINO_CPU_SCHEDULE = "adversarial" } }
+      local plain, probed = neutrino.check({}, program, options), neutrino.check({ "metrics", unpack(ALL) }, program, options)
+      assert.equal(plain.stdout:gsub("%x+ varies", ""), (probed.stdout:gsub("%x+ varies", "")))
+      for _, kernel in ipairs(probed.summary.kernels) do
+        local metrics = kernel.metrics
+        assert.equal(metrics["mix.thread_instructions"], metrics["lines.thread_instructions"], kernel.label)
+        assert.is_false(kernel.may_round_differently, kernel.label)
+      end
+      assert.equal(2 * 64 * 128 * 48, probed.kernels.sgemm.metrics["flops.fp32"])
+      assert.equal(4 * (64 * 48 + 48 * 128 + 64 * 128), probed.kernels.sgemm.metrics["gmem.distinct_bytes"])
+    end)
+end)
