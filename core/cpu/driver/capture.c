@@ -1,5 +1,7 @@
 #include "cpu/driver/capture.h"
 
+#include "cpu/driver/launch.h"
+
 struct capture {
     uint64_t id;
     uint64_t thread;
@@ -122,6 +124,12 @@ CUresult capture_node(CUstream stream, struct node_content content)
     CUgraphNode node = NULL;
     TRY(graph_add(stream->capture->graph, BUFFER_ITEMS(stream->frontier, CUgraphNode),
                   list_count(&stream->frontier), content, &node));
+    const CUgraphEdgeData programmatic = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                                          .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+    if (content.type == CU_GRAPH_NODE_TYPE_KERNEL && ((struct kernel_work *)content.work)->shape.options.programmatic)
+        EACH_POINTER (CUgraphNode, before, stream->frontier)
+            if (before->content.type == CU_GRAPH_NODE_TYPE_KERNEL)
+                TRY(graph_set_edge(before, node, &programmatic));
     buffer_truncate(&stream->frontier, 0);
     return extend_frontier(&stream->frontier, &node, 1);
 }

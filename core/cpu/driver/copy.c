@@ -1,4 +1,5 @@
 /* Copies. Every form becomes a three-dimensional one. */
+#include "cpu/driver/capture.h"
 #include "cpu/driver/memory.h"
 
 /* A larger pageable source is not staged; the call waits for the copy instead. */
@@ -302,4 +303,40 @@ CUresult cuMemcpy3DAsync_v2(const CUDA_MEMCPY3D *params, CUstream stream)
 CUresult cuMemcpy2DUnaligned_v2(const CUDA_MEMCPY2D *params)
 {
     return cuMemcpy2D_v2(params);
+}
+
+static CUresult copy_peer_box(const CUDA_MEMCPY3D_PEER *params, CUstream stream, enum timing timing)
+{
+    _Static_assert(sizeof(CUDA_MEMCPY3D_PEER) == sizeof(CUDA_MEMCPY3D), "the contexts are in reserved fields");
+    CUDA_MEMCPY3D box;
+    REQUIRE(params);
+    memcpy(&box, params, sizeof box);
+    box.reserved0 = box.reserved1 = NULL;
+    return copy_box(&box, stream, timing);
+}
+
+CUresult cuMemcpy3DPeer(const CUDA_MEMCPY3D_PEER *params)
+{
+    ENTER();
+    return copy_peer_box(params, NULL, BLOCKING);
+}
+
+CUresult cuMemcpy3DPeerAsync(const CUDA_MEMCPY3D_PEER *params, CUstream stream)
+{
+    ENTER();
+    return copy_peer_box(params, stream, ASYNCHRONOUS);
+}
+
+/* A batch's copies may run in any order, so they may as well run in the stream's. */
+CUresult cuMemcpyBatchAsync_v2(CUdeviceptr *to, CUdeviceptr *from, size_t *sizes, size_t count,
+                               CUmemcpyAttributes *attributes, size_t *firsts, size_t attribute_count,
+                               CUstream stream)
+{
+    ENTER_STREAM(stream);
+    REQUIRE(to && from && sizes && count > 0 && attributes && firsts && attribute_count > 0 && firsts[0] == 0);
+    REQUIRE(stream != stream->context->legacy);
+    TRY(capture_forbid_stream(stream));
+    for (size_t i = 0; i < count; i++)
+        TRY(copy_bytes(either(to[i]), either(from[i]), sizes[i], stream, ASYNCHRONOUS));
+    return CUDA_SUCCESS;
 }

@@ -35,12 +35,23 @@ static bool is_acyclic(CUgraph graph)
     return left == 0;
 }
 
+static bool suits_the_device(CUgraph graph)
+{
+    EACH_POINTER (CUgraphNode, node, graph->nodes)
+        if (node->content.child ? !suits_the_device(node->content.child)
+                                : node->content.type > CU_GRAPH_NODE_TYPE_MEMSET)
+            return false;
+    return true;
+}
+
 static CUresult instantiate(CUgraphExec *result, CUgraph graph, uint64_t flags)
 {
     TRY(handle_check(HANDLE_GRAPH, graph));
     REQUIRE(result && flags < 2 * CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY);
     if (!is_acyclic(graph))
         return REFUSE(CUDA_ERROR_INVALID_VALUE, "the graph has a cycle");
+    if (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH && !suits_the_device(graph))
+        return REFUSE(CUDA_ERROR_INVALID_VALUE, "the device launches only kernels, copies, memsets and child graphs");
     CUgraph clone = graph_clone(graph);
     CUgraphExec executable = clone ? handle_new(HANDLE_EXECUTABLE, sizeof *executable) : NULL;
     if (!executable) {
@@ -108,8 +119,6 @@ static CUresult check_launchable(CUgraph graph)
     return CUDA_SUCCESS;
 }
 
-static struct task *queue_nodes(CUgraph graph, CUstream stream, struct task *begin);
-
 /* Leaves the node's entry unstarted, for its dependencies to be added. */
 static bool queue_node(CUgraphNode node, CUstream stream, struct task *begin)
 {
@@ -122,14 +131,14 @@ static bool queue_node(CUgraphNode node, CUstream stream, struct task *begin)
     if (content->type == CU_GRAPH_NODE_TYPE_WAIT_EVENT)
         task_after(node->entry, content->event->task);
     if (content->child)
-        node->exit = queue_nodes(content->child, stream, node->entry);
+        node->exit = graph_queue(content->child, stream, node->entry);
     else
         task_assign(&node->exit, node->entry);
     return node->exit != NULL;
 }
 
-/* Returns a started task that follows all the nodes. Running out of memory part way faults the context. */
-static struct task *queue_nodes(CUgraph graph, CUstream stream, struct task *begin)
+/* Running out of memory part way faults the context. */
+struct task *graph_queue(CUgraph graph, CUstream stream, struct task *begin)
 {
     struct task *end = task_new(NULL, stream);
     if (!end)
@@ -162,8 +171,11 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream)
     TRY(handle_check(HANDLE_EXECUTABLE, executable));
     TRY(capture_forbid_stream(stream));
     TRY(check_launchable(executable->graph));
-    struct task *begin = stream_append(stream, NULL, executable->last);
-    struct task *end = begin ? queue_nodes(executable->graph, stream, begin) : NULL;
+    struct work *reset = NULL;
+    TRY(conditional_reset_new(executable->graph, stream->context, &reset));
+    struct task *begin = stream_append(stream, reset, executable->last);
+    work_release(reset);
+    struct task *end = begin ? graph_queue(executable->graph, stream, begin) : NULL;
     if (!end)
         return CUDA_ERROR_OUT_OF_MEMORY;
     task_assign(&stream->last, end);
@@ -188,6 +200,8 @@ static CUgraphExecUpdateResult compare_contents(const struct node_content *old,
 {
     if (old->type != fresh->type)
         return CU_GRAPH_EXEC_UPDATE_ERROR_NODE_TYPE_CHANGED;
+    if (old->type == CU_GRAPH_NODE_TYPE_CONDITIONAL)
+        return FAIL(CU_GRAPH_EXEC_UPDATE_ERROR_NOT_SUPPORTED, "the CPU device does not update conditional nodes");
     if (old->child)
         return compare_graphs(old->child, fresh->child).result;
     if (!old->work || old->type == CU_GRAPH_NODE_TYPE_HOST)

@@ -19,6 +19,7 @@ static void free_node(CUgraphNode node)
     handle_retire(HANDLE_NODE, node);
     content_release(&node->content);
     buffer_free(&node->dependencies);
+    buffer_free(&node->special_edges);
     free(node);
 }
 
@@ -28,6 +29,7 @@ void graph_free(CUgraph graph)
     EACH_POINTER (CUgraphNode, node, graph->nodes)
         free_node(node);
     buffer_free(&graph->nodes);
+    buffer_free(&graph->conditions);
     table_free(&graph->clones);
     free(graph);
 }
@@ -49,6 +51,44 @@ static CUresult add_edge(CUgraphNode from, CUgraphNode to)
     if (from == to || list_has(&to->dependencies, from))
         return REFUSE(CUDA_ERROR_INVALID_VALUE, "the edge exists already, or joins a node to itself");
     return list_add(&to->dependencies, from) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+static struct special_edge *special_edge(CUgraphNode from, CUgraphNode to)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(to->special_edges, struct special_edge); i++)
+        if (BUFFER_ITEMS(to->special_edges, struct special_edge)[i].from == from)
+            return &BUFFER_ITEMS(to->special_edges, struct special_edge)[i];
+    return NULL;
+}
+
+static CUgraphEdgeData edge_data(CUgraphNode from, CUgraphNode to)
+{
+    const struct special_edge *edge = special_edge(from, to);
+    return edge ? edge->data : (CUgraphEdgeData){0};
+}
+
+static bool same_data(CUgraphEdgeData a, const CUgraphEdgeData *b)
+{
+    return memcmp(&a, b ? b : &(CUgraphEdgeData){0}, sizeof a) == 0;
+}
+
+CUresult graph_set_edge(CUgraphNode from, CUgraphNode to, const CUgraphEdgeData *data)
+{
+    if (!data || same_data(*data, NULL))
+        return CUDA_SUCCESS;
+    if (from->content.type != CU_GRAPH_NODE_TYPE_KERNEL ||
+        (data->type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC && to->content.type != CU_GRAPH_NODE_TYPE_KERNEL))
+        return REFUSE(CUDA_ERROR_INVALID_VALUE, "only kernels have ports and programmatic edges");
+    struct special_edge edge = {from, *data};
+    return buffer_append(&to->special_edges, &edge, sizeof edge) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+static bool remove_edge(CUgraphNode from, CUgraphNode to)
+{
+    struct special_edge *edge = special_edge(from, to);
+    if (edge)
+        edge->from = NULL;
+    return list_remove(&to->dependencies, from);
 }
 
 CUresult graph_add(CUgraph graph, const CUgraphNode *after, size_t count, struct node_content content,
@@ -79,7 +119,10 @@ static bool copy_into(CUgraph clone, CUgraph original)
         content.child = content.child ? graph_clone(content.child) : NULL;
         if (node->content.child && !content.child)
             return false;
-        work_retain(content.work);
+        if (content.type != CU_GRAPH_NODE_TYPE_CONDITIONAL)
+            work_retain(content.work);
+        else if (!(content.work = conditional_work_clone(content.work)))
+            return false;
         CUgraphNode copy = NULL;
         if (graph_add(clone, NULL, 0, content, &copy) || !table_put_id(&clone->clones, node->id, copy))
             return false;
@@ -87,9 +130,13 @@ static bool copy_into(CUgraph clone, CUgraph original)
     CUgraphNode *copies = BUFFER_ITEMS(clone->nodes, CUgraphNode);
     EACH_POINTER (CUgraphNode, node, original->nodes)
         EACH_POINTER (CUgraphNode, dependency, node->dependencies)
-            if (!list_add(&copies[node->index]->dependencies, copies[dependency->index]))
+        {
+            CUgraphEdgeData data = edge_data(dependency, node);
+            if (!list_add(&copies[node->index]->dependencies, copies[dependency->index]) ||
+                graph_set_edge(copies[dependency->index], copies[node->index], &data))
                 return false;
-    return true;
+        }
+    return original->conditions.length == 0 || buffer_add_text(&clone->conditions, buffer_text(&original->conditions));
 }
 
 CUgraph graph_clone(CUgraph original)
@@ -139,15 +186,21 @@ CUresult cuGraphDestroy(CUgraph graph)
     return CUDA_SUCCESS;
 }
 
+CUresult graph_check_clonable(CUgraph graph)
+{
+    EACH_POINTER (CUgraphNode, node, graph->nodes)
+        if (node->content.address || node->content.type == CU_GRAPH_NODE_TYPE_CONDITIONAL)
+            return REFUSE(CUDA_ERROR_NOT_SUPPORTED,
+                          "a graph that allocates or frees memory, or has conditional nodes, cannot be cloned");
+    return CUDA_SUCCESS;
+}
+
 CUresult cuGraphClone(CUgraph *clone, CUgraph original)
 {
     ENTER();
     REQUIRE(clone);
     TRY(handle_check(HANDLE_GRAPH, original));
-    EACH_POINTER (CUgraphNode, node, original->nodes)
-        if (node->content.address)
-            return REFUSE(CUDA_ERROR_NOT_SUPPORTED,
-                          "a graph that allocates or frees memory cannot be cloned");
+    TRY(graph_check_clonable(original));
     *clone = graph_clone(original);
     if (!*clone)
         return CUDA_ERROR_OUT_OF_MEMORY;
@@ -165,18 +218,23 @@ CUresult cuGraphNodeFindInClone(CUgraphNode *found, CUgraphNode original, CUgrap
     return graph_check_nodes(clone, found, 1);
 }
 
+void graph_remove(CUgraphNode node)
+{
+    CUgraph graph = node->graph;
+    list_remove(&graph->nodes, node);
+    EACH_POINTER (CUgraphNode, other, graph->nodes) {
+        remove_edge(node, other);
+        other->index -= other->index > node->index;
+    }
+    free_node(node);
+}
+
 CUresult cuGraphDestroyNode(CUgraphNode node)
 {
     ENTER();
     TRY(handle_check(HANDLE_NODE, node));
-    CUgraph graph = node->graph;
-    REQUIRE(!graph->capturing);
-    list_remove(&graph->nodes, node);
-    EACH_POINTER (CUgraphNode, other, graph->nodes) {
-        list_remove(&other->dependencies, node);
-        other->index -= other->index > node->index;
-    }
-    free_node(node);
+    REQUIRE(!node->graph->capturing);
+    graph_remove(node);
     return CUDA_SUCCESS;
 }
 
@@ -189,22 +247,24 @@ static CUresult check_edges(CUgraph graph, const CUgraphNode *from, const CUgrap
 CUresult cuGraphAddDependencies_v2(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
                                    const CUgraphEdgeData *edges, size_t count)
 {
-    (void)edges;
     ENTER();
     TRY(check_edges(graph, from, to, count));
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         TRY(add_edge(from[i], to[i]));
+        CUresult result = graph_set_edge(from[i], to[i], edges ? &edges[i] : NULL);
+        if (result)
+            return remove_edge(from[i], to[i]), result;
+    }
     return CUDA_SUCCESS;
 }
 
 CUresult cuGraphRemoveDependencies_v2(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
                                       const CUgraphEdgeData *edges, size_t count)
 {
-    (void)edges;
     ENTER();
     TRY(check_edges(graph, from, to, count));
     for (size_t i = 0; i < count; i++)
-        if (!list_remove(&to[i]->dependencies, from[i]))
+        if (!same_data(edge_data(from[i], to[i]), edges ? &edges[i] : NULL) || !remove_edge(from[i], to[i]))
             return REFUSE(CUDA_ERROR_INVALID_VALUE, "there is no such edge");
     return CUDA_SUCCESS;
 }
@@ -215,6 +275,7 @@ struct listing {
     CUgraphEdgeData *edges;
     size_t room;
     size_t count;
+    bool is_lossy;
 };
 
 static CUresult start_listing(struct listing *listing, CUgraphNode *nodes, CUgraphEdgeData *edges,
@@ -227,15 +288,22 @@ static CUresult start_listing(struct listing *listing, CUgraphNode *nodes, CUgra
     return CUDA_SUCCESS;
 }
 
-static void list_node(struct listing *listing, CUgraphNode node)
+static void list_node(struct listing *listing, CUgraphNode node, CUgraphEdgeData data)
 {
     if (listing->count == listing->room)
         return;
     if (listing->nodes)
         listing->nodes[listing->count] = node;
     if (listing->edges)
-        listing->edges[listing->count] = (CUgraphEdgeData){0};
+        listing->edges[listing->count] = data;
+    listing->is_lossy |= listing->nodes && !listing->edges && !same_data(data, NULL);
     listing->count++;
+}
+
+static CUresult end_listing(const struct listing *listing, size_t *count)
+{
+    *count = listing->count;
+    return listing->is_lossy ? REFUSE(CUDA_ERROR_LOSSY_QUERY, "an edge has data that was not asked for") : CUDA_SUCCESS;
 }
 
 static CUresult list_nodes(CUgraph graph, bool roots_only, CUgraphNode *nodes, size_t *count)
@@ -245,7 +313,7 @@ static CUresult list_nodes(CUgraph graph, bool roots_only, CUgraphNode *nodes, s
     TRY(start_listing(&listing, nodes, NULL, count));
     EACH_POINTER (CUgraphNode, node, graph->nodes)
         if (!roots_only || list_count(&node->dependencies) == 0)
-            list_node(&listing, node);
+            list_node(&listing, node, (CUgraphEdgeData){0});
     *count = listing.count;
     return CUDA_SUCCESS;
 }
@@ -273,11 +341,10 @@ CUresult cuGraphGetEdges_v2(CUgraph graph, CUgraphNode *from, CUgraphNode *to, C
     TRY(start_listing(&targets, to, NULL, count));
     EACH_POINTER (CUgraphNode, node, graph->nodes)
         EACH_POINTER (CUgraphNode, dependency, node->dependencies) {
-            list_node(&sources, dependency);
-            list_node(&targets, node);
+            list_node(&sources, dependency, edge_data(dependency, node));
+            list_node(&targets, node, (CUgraphEdgeData){0});
         }
-    *count = sources.count;
-    return CUDA_SUCCESS;
+    return end_listing(&sources, count);
 }
 
 CUresult cuGraphNodeGetDependencies_v2(CUgraphNode node, CUgraphNode *nodes, CUgraphEdgeData *edges,
@@ -288,9 +355,8 @@ CUresult cuGraphNodeGetDependencies_v2(CUgraphNode node, CUgraphNode *nodes, CUg
     TRY(handle_check(HANDLE_NODE, node));
     TRY(start_listing(&listing, nodes, edges, count));
     EACH_POINTER (CUgraphNode, dependency, node->dependencies)
-        list_node(&listing, dependency);
-    *count = listing.count;
-    return CUDA_SUCCESS;
+        list_node(&listing, dependency, edge_data(dependency, node));
+    return end_listing(&listing, count);
 }
 
 CUresult cuGraphNodeGetDependentNodes_v2(CUgraphNode node, CUgraphNode *nodes, CUgraphEdgeData *edges,
@@ -302,7 +368,6 @@ CUresult cuGraphNodeGetDependentNodes_v2(CUgraphNode node, CUgraphNode *nodes, C
     TRY(start_listing(&listing, nodes, edges, count));
     EACH_POINTER (CUgraphNode, other, node->graph->nodes)
         if (list_has(&other->dependencies, node))
-            list_node(&listing, other);
-    *count = listing.count;
-    return CUDA_SUCCESS;
+            list_node(&listing, other, edge_data(node, other));
+    return end_listing(&listing, count);
 }

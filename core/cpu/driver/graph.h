@@ -4,6 +4,12 @@
 
 #include "cpu/driver/stream.h"
 
+/* An edge that has data. */
+struct special_edge {
+    CUgraphNode from;
+    CUgraphEdgeData data;
+};
+
 /* What a node does. The type says which one of the other fields is set, if any. */
 struct node_content {
     CUgraphNodeType type;
@@ -19,6 +25,7 @@ struct CUgraphNode_st {
     uint64_t id;
     struct node_content content;
     struct buffer dependencies;
+    struct buffer special_edges; /* among those */
     bool disabled;
 
     /* Scratch space for walks and launches. */
@@ -29,6 +36,7 @@ struct CUgraphNode_st {
 struct CUgraph_st {
     struct buffer nodes;
     struct table clones; /* its nodes, by the id of those that they were cloned from */
+    struct buffer conditions; /* those of its conditional handles that have a default */
     bool is_child;       /* or an executable's */
     bool capturing;
 };
@@ -43,6 +51,24 @@ CUresult graph_check_nodes(CUgraph graph, const CUgraphNode *nodes, size_t count
 /* Takes over `content`, even on failure. */
 CUresult graph_add(CUgraph graph, const CUgraphNode *after, size_t count, struct node_content content,
                    CUgraphNode *node);
+
+void graph_remove(CUgraphNode node);
+
+/* For an edge that exists. `data` may be NULL. */
+CUresult graph_set_edge(CUgraphNode from, CUgraphNode to, const CUgraphEdgeData *data);
+
+/* Refuses one that allocates or frees memory, or has conditional nodes, as the program may not copy it. */
+CUresult graph_check_clonable(CUgraph graph);
+
+/* Queues its nodes, and returns a started task that follows them all, or NULL. */
+struct task *graph_queue(CUgraph graph, CUstream stream, struct task *begin);
+
+/* conditional.c */
+CUresult conditional_work_new(CUDA_CONDITIONAL_NODE_PARAMS *params, struct work **work);
+struct work *conditional_work_clone(const struct work *work);
+
+/* What gives the graph's conditions their defaults; NULL if it has none. */
+CUresult conditional_reset_new(CUgraph graph, CUcontext context, struct work **work);
 
 /* Sets `mark` on these nodes and all that they depend on, and clears it on the rest. */
 void graph_mark_ancestors(CUgraph graph, const struct buffer *nodes);

@@ -167,6 +167,8 @@ CUresult launch_options_set(struct launch_options *options, CUlaunchAttributeID 
     REQUIRE(value && id < CU_LAUNCH_ATTRIBUTE_MAX);
     if (id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE)
         options->cooperative = value->cooperative;
+    else if (id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+        options->programmatic = value->programmaticStreamSerializationAllowed;
     else if (id == CU_LAUNCH_ATTRIBUTE_PRIORITY)
         options->priority = value->priority;
     else if (id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)

@@ -9,6 +9,7 @@
 struct launch_options {
     uint32_t cluster[3]; /* or zeros */
     bool cooperative;
+    bool programmatic;
     int priority;
 };
 

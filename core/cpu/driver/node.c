@@ -51,6 +51,7 @@ static CUresult make_child(const CUDA_CHILD_GRAPH_NODE_PARAMS *params, CUgraph *
     TRY(handle_check(HANDLE_GRAPH, params->graph));
     if (params->ownership != CU_GRAPH_CHILD_GRAPH_OWNERSHIP_CLONE)
         return UNSUPPORTED("moving a graph into its parent");
+    TRY(graph_check_clonable(params->graph));
     *child = graph_clone(params->graph);
     return *child ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
@@ -80,7 +81,7 @@ CUresult content_from_params(CUgraphNodeParams *params, const struct node_conten
                              struct node_content *content)
 {
     REQUIRE(params);
-    if (previous && (previous->type != params->type || previous->address))
+    if (previous && (previous->type != params->type || previous->address || params->type == CU_GRAPH_NODE_TYPE_CONDITIONAL))
         return REFUSE(CUDA_ERROR_INVALID_VALUE, "these parameters cannot be set on a node of type %u",
                       previous->type);
     *content = (struct node_content){.type = params->type};
@@ -105,21 +106,28 @@ CUresult content_from_params(CUgraphNodeParams *params, const struct node_conten
         return make_allocation(&params->alloc, &content->address);
     case CU_GRAPH_NODE_TYPE_MEM_FREE:
         return make_free(&params->free, &content->address);
+    case CU_GRAPH_NODE_TYPE_CONDITIONAL:
+        return conditional_work_new(&params->conditional, &content->work);
     default:
-        return UNSUPPORTED("conditional, semaphore or memory-operation nodes");
+        return UNSUPPORTED("semaphore or memory-operation nodes");
     }
 }
 
 CUresult cuGraphAddNode_v2(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
                            const CUgraphEdgeData *edges, size_t count, CUgraphNodeParams *params)
 {
-    (void)edges;
     ENTER();
     REQUIRE(node);
     struct node_content content;
     TRY(graph_check_nodes(graph, after, count));
     TRY(content_from_params(params, NULL, &content));
-    return graph_add(graph, after, count, content, node);
+    TRY(graph_add(graph, after, count, content, node));
+    for (size_t i = 0; edges && i < count; i++) {
+        CUresult result = graph_set_edge(after[i], *node, &edges[i]);
+        if (result)
+            return graph_remove(*node), result;
+    }
+    return CUDA_SUCCESS;
 }
 
 CUresult cuGraphNodeSetParams(CUgraphNode node, CUgraphNodeParams *params)
