@@ -1,4 +1,4 @@
-"""PyTorch's stock CUDA wheel: `triton` has it hold the tensors of Triton's kernels, and `own` tries a kernel of its own."""
+"""PyTorch's stock CUDA wheel: with `triton` it holds the tensors of Triton's kernels, and `own` tries its own."""
 
 import sys
 
