@@ -51,6 +51,7 @@ static struct engine_launch describe(const struct kernel_work *kernel, uint64_t 
         .owner = context_owner(context, 0),
         .peers = context->peers,
         .heap_bytes = context->limits[CU_LIMIT_MALLOC_HEAP_SIZE],
+        .stack_bytes = context->limits[CU_LIMIT_STACK_SIZE],
         .grid_id = ++context->launches,
         .start_ns = start_ns,
         .host_threads = settings.host_threads,

@@ -198,6 +198,7 @@ struct engine_launch {
     struct engine_owner owner; /* the device that runs it, and the owner of what malloc returns */
     uint32_t peers;            /* bit N: the memory of device N may be reached too */
     uint64_t heap_bytes;       /* malloc's limit for that context; 0 means 8 MiB */
+    uint64_t stack_bytes;      /* of a thread that recurses, beyond the kernel's own frame; 0 for no limit */
     uint64_t grid_id;          /* %gridid */
     uint64_t start_ns;         /* modelled */
 

@@ -145,6 +145,7 @@ struct program {
     struct arena arena;
     struct engine_resources resources;
     uint32_t largest_frame;
+    uint32_t all_frames; /* rows that only a recursion can pass */
     uint32_t dynamic_shared_start;
     bool uses_reserved_shared;
 };

@@ -65,6 +65,7 @@
     X(cuGraphAddNode)                                       \
     X(cuGraphChildGraphNodeGetGraph)                        \
     X(cuGraphClone)                                         \
+    X(cuGraphConditionalHandleCreate)                       \
     X(cuGraphCreate)                                        \
     X(cuGraphDestroy)                                       \
     X(cuGraphDestroyNode)                                   \

@@ -200,3 +200,10 @@ CASE(a_recursion_gets_the_stack_that_the_limit_gives_also_when_that_is_raised_af
     OK(recurse(12));
     EQUAL(12 * 13 / 2, word_at(out));
 }
+
+CASE(a_recursion_past_the_limit_fails)
+{
+    start();
+    OK(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 4 << 10));
+    EXPECT(recurse(200) != CUDA_SUCCESS);
+}

@@ -125,9 +125,11 @@ static bool finish(struct builder *builder, const struct ptx_function *kernel, s
         struct step *step = &BUFFER_ITEMS(program->steps, struct step)[i];
         step->rows = BUFFER_ITEMS(program->rows, row_id) + step->first_row;
     }
-    for (size_t i = 0; i < routine_count(program); i++)
+    for (size_t i = 0; i < routine_count(program); i++) {
         program->largest_frame =
             (uint32_t)later(program->largest_frame, program_routine(program, i)->frame_rows);
+        program->all_frames += program_routine(program, i)->frame_rows;
+    }
 
     struct engine_resources *resources = &program->resources;
     resources->constant_bytes = builder->module->constant_bytes;

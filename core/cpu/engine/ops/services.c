@@ -223,6 +223,19 @@ static void release(struct warp *warp, const struct step *step)
     refresh_windows(warp->worker);
 }
 
+/* The driver makes a conditional handle the address of its value. */
+static void set_conditional(struct warp *warp, const struct step *step)
+{
+    EACH_LANE (lane, warp->mask) {
+        uint64_t handle = wide_input(warp, step, 0, lane);
+        void *value = engine_host_view(handle, sizeof(uint32_t));
+        if (value)
+            memcpy(value, &input(warp, step, 2)[lane], sizeof(uint32_t));
+        else
+            fault(warp, lane, ENGINE_ILLEGAL_ADDRESS, "0x%" PRIx64 " is no conditional handle", handle);
+    }
+}
+
 step_function *service_named(struct text name, uint32_t argument_words, uint32_t result_words)
 {
     static const struct {
@@ -235,6 +248,7 @@ step_function *service_named(struct text name, uint32_t argument_words, uint32_t
         {"__assertfail", 9, 0, fail_assertion},
         {"malloc", 2, 2, allocate},
         {"free", 2, 0, release},
+        {"cudaGraphSetConditional", 3, 0, set_conditional},
     };
     for (size_t i = 0; i < COUNT_OF(services); i++)
         if (text_is(name, services[i].name) && argument_words == services[i].argument_words &&

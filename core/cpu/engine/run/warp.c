@@ -322,6 +322,24 @@ static const struct routine *find_routine(struct warp *warp, uint32_t lane, uint
     return routine;
 }
 
+/* A driver makes room for any calls but recursive ones. What is counted is the least that hardware needs:
+ * local variables, and a return address for each level. */
+static void check_recursion(struct warp *warp, uint32_t frame, uint32_t lanes)
+{
+    const struct launch *launch = warp->worker->launch;
+    const struct program *program = launch->program;
+    uint64_t limit = launch->request->stack_bytes;
+    if (limit == 0 || frame < program->all_frames)
+        return;
+    uint64_t return_addresses = sizeof(uint64_t) * (frame / program->largest_frame);
+    EACH_LANE (lane, lanes)
+        if (warp->local_top[lane] + return_addresses > limit + program->resources.local_bytes)
+            fault(warp, lane, ENGINE_STACK_OVERFLOW,
+                  "stack overflow: a recursion needs more than the limit of %lu bytes; raise "
+                  "cudaLimitStackSize",
+                  limit);
+}
+
 static void enter(struct warp *warp, const struct routine *routine, uint32_t lanes)
 {
     const struct step *call = warp->step, *steps = program_steps(warp->worker->launch->program);
@@ -333,6 +351,7 @@ static void enter(struct warp *warp, const struct routine *routine, uint32_t lan
               TEXT_ARGS(routine->function->name));
     if (frame + routine->frame_rows > MAX_STACK_ROWS)
         fault(warp, first_lane(lanes), ENGINE_STACK_OVERFLOW, "stack overflow: calls are nested too deeply");
+    check_recursion(warp, frame, lanes);
     row_stack_reserve(warp->worker, &warp->registers, frame + routine->frame_rows);
     warp_select_frame(warp, caller);
     uint32_t *link = operand_in(warp, frame, entry, 0);
