@@ -7,6 +7,7 @@ local folder = require "neutrino.cli.folder"
 local fs = require "neutrino.fs"
 local in_child = require "neutrino.analysis.child"
 local membrane = require "neutrino.analysis.membrane"
+local progress = require "neutrino.terminal.progress"
 local reporting = require "neutrino.cli.reporting"
 local rerun_results = require "neutrino.analysis.results"
 local sandbox = require "neutrino.analysis.sandbox"
@@ -116,17 +117,17 @@ return function(console, options)
   local warnings = bind(setup)
 
   local output, replaces_another = output_folder(path, options)
+  progress.start(not options.quiet and console.err or nil)
   local exit_status = folder.exit_status(path)
   local run = Run.load(path, setup, exit_status or -1, true)
   if not exit_status then run:notice("neutrino did not see the program end, so its exit status is unknown", false) end
   run.sources, run.warnings = Sources.load(path), warnings
   local document = folder.with_staging(output, function(scratch)
     rerun_results(run, scratch)
-    local choices = { quiet = options.quiet, strict = options.strict or setup.strict }
-    return reporting.write(console, run, output, choices, function(message) error(message, 0) end)
+    return reporting.write(run, output, options.strict or setup.strict, function(message) error(message, 0) end)
   end)
   if replaces_another then folder.remove_raw(output) end
-  console.err:status(nil)
+  progress.start(nil)
   if options.json then console.out:write(fs.read(output .. "/summary.json")) end
   local only_findings = options.json or options.quiet
   reporting.print(only_findings and console.err or console.out, run, document, output, only_findings)

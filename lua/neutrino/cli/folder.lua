@@ -36,7 +36,7 @@ end
 --- Renaming replaces a link, where writing would follow it.
 ---@param from string
 ---@param to string
-local function rename(from, to)
+function folder.rename(from, to)
   local renamed, problem = os.rename(from, to)
   if not renamed then error(("cannot write %s: %s"):format(to, problem:match ": ([^:]*)$" or problem), 0) end
 end
@@ -104,6 +104,18 @@ end
 function folder.remove(path)
   clear(path)
   os.remove(path)
+end
+
+--- Whether a file is one of those that make up the run in `path`.
+---@param path string
+---@param file string
+---@return boolean
+function folder.owns(path, file)
+  local run, parent, name = fs.absolute(path), fs.absolute(file:match "^(.*/)" or "."), file:match "[^/]*$"
+  for _, derived in ipairs(DERIVED) do
+    if parent == run and name == derived then return true end
+  end
+  return (parent .. "/"):sub(1, #run + 5) == run .. "/raw/"
 end
 
 ---@param path string
@@ -199,11 +211,11 @@ local function publish(staging, path)
   for _, file in ipairs(fs.list(staging .. "/plots", "*")) do
     local plot = file:sub(#staging + 2)
     if not next(fresh) then fs.make_folder(path .. "/plots") end
-    rename(file, path .. "/" .. plot)
+    folder.rename(file, path .. "/" .. plot)
     fresh[plot] = true
   end
   for _, name in ipairs(DERIVED) do
-    if fs.exists(staging .. "/" .. name) then rename(staging .. "/" .. name, path .. "/" .. name) end
+    if fs.exists(staging .. "/" .. name) then folder.rename(staging .. "/" .. name, path .. "/" .. name) end
   end
   for _, plot in ipairs(earlier) do
     if not fresh[plot] then os.remove(path .. "/" .. plot) end

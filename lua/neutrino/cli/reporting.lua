@@ -1,11 +1,14 @@
 --- From a run's raw records to its derived files and its exit status, for every command that makes a report.
 local Run = require "neutrino.report.run"
 local Sources = require "neutrino.report.sources"
+local database = require "neutrino.export.database"
 local folder = require "neutrino.cli.folder"
 local fs = require "neutrino.fs"
+local html = require "neutrino.html"
 local json = require "neutrino.json"
 local markdown = require "neutrino.report.markdown"
 local overview = require "neutrino.report.overview"
+local progress = require "neutrino.terminal.progress"
 local scripts = require "neutrino.scripts"
 local summary = require "neutrino.report.summary"
 local text = require "neutrino.report.text"
@@ -48,28 +51,28 @@ end
 ---@param run nt.Run
 ---@return table summary
 local function write_files(run)
+  database.write(run, run.folder .. "/run.sqlite")
   local encoded = summary.encode(run)
   local document = json.decode(encoded, "the summary")
   fs.write(run.folder .. "/summary.json", encoded)
   fs.write(run.folder .. "/report.md", markdown.render(document, run.sections, run.sources))
+  fs.write(run.folder .. "/report.html", html.render(document, run.sections, run.sources, run.folder))
   return document
 end
 
 --- Runs the `report` callbacks of the loaded scripts, and replaces the derived files in `output` once all the new
 --- ones are whole.
----@param console nt.Console
 ---@param run nt.Run
 ---@param output string
----@param options { quiet: boolean?, strict: boolean? }
+---@param strict boolean?
 ---@param on_failure fun(message: string) Of a callback. If it raises, no file is replaced.
 ---@return table summary
-function reporting.write(console, run, output, options, on_failure)
-  console.err:status(not options.quiet and "neutrino: analysing" or nil)
+function reporting.write(run, output, strict, on_failure)
   return folder.replace_derived(output, function(staging)
     run.folder = staging
     scripts.notify("report", run, on_failure)
     warn_of_unmatched_probes(run)
-    check_coverage(run, options.strict)
+    check_coverage(run, strict)
     return write_files(run)
   end)
 end
@@ -94,10 +97,11 @@ end
 ---@param options { quiet: boolean?, strict: boolean? }
 ---@return integer status, table summary
 function reporting.after_program(console, path, setup, status, options)
+  progress.start(not options.quiet and console.err or nil)
   folder.save_exit_status(path, status)
   local run = Run.load(path, setup, status)
   run.sources = Sources.keep(run)
-  local document = reporting.write(console, run, path, options, function(message) run:notice(message, true) end)
+  local document = reporting.write(run, path, options.strict, function(message) run:notice(message, true) end)
   reporting.print(console.err, run, document, path, options.quiet)
   return status ~= 0 and status or reporting.verdict(run), document
 end

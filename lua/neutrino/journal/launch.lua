@@ -39,6 +39,7 @@ local scripts = require "neutrino.scripts"
 ---@field result any What this script's `result` callback returned.
 ---@field allocation fun(self: nt.Launch, address: integer): nt.Allocation?
 ---@field nearest_allocation fun(self: nt.Launch, address: integer): nt.Allocation?
+---@field thread_name fun(self: nt.Launch, block: integer, thread: integer?): string From linear indices.
 ---@field process nt.Process
 ---@field number integer In the journal; 0 before it is launched.
 ---@field bytes string Its frame.
@@ -102,6 +103,26 @@ local function text_of(launch, number)
   return launch.process.texts[number]
 end
 
+--- A linear index as CUDA's coordinates, less the dimensions that are not used: "7", or "(3, 1)".
+---@param index integer
+---@param size nt.Extent
+---@return string
+local function coordinates(index, size)
+  local x, y, z = index % size.x, math.floor(index / size.x) % size.y, math.floor(index / size.x / size.y)
+  return (size.z > 1 and "(%d, %d, %d)" or size.y > 1 and "(%d, %d)" or "%d"):format(x, y, z)
+end
+
+---@param launch nt.Launch
+---@param block any
+---@param thread any
+---@return string
+local function thread_name(launch, block, thread)
+  mistake.need(block, "number", "the block of launch:thread_name")
+  mistake.need(thread or 0, "number", "the thread of launch:thread_name")
+  local name = "block " .. coordinates(block, launch.grid)
+  return thread and ("thread %s of %s"):format(coordinates(thread, launch.block), name) or name
+end
+
 --- Kept once read, as each is a table.
 ---@type table<string, fun(launch: nt.Launch): any>
 local KEPT = {
@@ -117,6 +138,7 @@ local KEPT = {
 local READ = {
   choices = function() return nil end,
   allocation = function() return allocation end,
+  thread_name = function() return thread_name end,
   nearest_allocation = function() return nearest_allocation end,
   lost = function(launch)
     if launch.number == 0 or frame_of(launch).probed == 0 then return false end
@@ -172,7 +194,7 @@ function Launch.__index(launch, key)
   local read = READ[key]
   if read then return read(launch) end
   if not KEPT[key] then
-    mistake.raise("a launch has no field %s; it has %s, :allocation and :nearest_allocation", mistake.show(key), (Launch.FIELDS:gsub(" ", ", ")))
+    mistake.raise("a launch has no field %s; it has %s, :thread_name, :allocation and :nearest_allocation", mistake.show(key), (Launch.FIELDS:gsub(" ", ", ")))
   end
   rawset(launch, key, KEPT[key](launch))
   return rawget(launch, key)

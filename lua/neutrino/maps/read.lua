@@ -4,10 +4,19 @@ local int64 = require "neutrino.compiler.int64"
 local layout = require "neutrino.maps.layout"
 local list = require "neutrino.list"
 local mistake = require "neutrino.mistake"
+local progress = require "neutrino.terminal.progress"
 
 local read = {}
 
 local EXACT = 2 ^ 53
+
+--- By the type of a record.
+local array_types = setmetatable({}, {
+  __index = function(known, record)
+    known[record] = ffi.typeof("$[?]", record)
+    return known[record]
+  end,
+})
 
 ---@param scope any
 ---@return fun(): nt.Launch?
@@ -24,7 +33,7 @@ end
 ---@param scope nt.Scope
 ---@return fun(): any, integer, nt.Launch
 local function pieces(map, scope)
-  local launches, array_type = launches_of(scope), ffi.typeof("$[?]", map.record)
+  local launches, array_type = launches_of(scope), array_types[map.record]
   local launch, parts, next_part, array, capacity = nil, {}, 1, nil, 0
   return function()
     while next_part > #parts do
@@ -35,6 +44,7 @@ local function pieces(map, scope)
     ---@cast launch -?
     local part = parts[next_part]
     next_part = next_part + 1
+    progress.step("reading %s of %s, launch %d", map.name, launch.kernel.label, launch.nth)
     if part.count > capacity then
       array, capacity = array_type(part.count), part.count
     end
@@ -206,6 +216,30 @@ local function is_zero(map, record)
     if record[field.name] ~= 0 then return false end
   end
   return true
+end
+
+--- Like `batches`, for a counter: a launch's sums, or those of each of its sites that has any, with `site` as an id.
+---@param map nt.Map
+---@param scope nt.Scope
+---@return fun(): table[], integer, nt.Launch
+function read.counter_batches(map, scope)
+  local launches = launches_of(scope)
+  return function()
+    local launch, rows, count = launches(), {}, 0
+    if not launch then return nil end ---@diagnostic disable-line: missing-return-value
+    for array, length in pieces(map, launch) do
+      for index = 0, length - 1 do
+        if map.per ~= "site" or not is_zero(map, array[index]) then
+          local row = { site = index + 1 }
+          for _, field in ipairs(map.fields) do
+            row[field.name] = array[index].neutrino_overflowed == 0 and array[index][field.name] or 0 / 0
+          end
+          rows[count], count = row, count + 1
+        end
+      end
+    end
+    return rows, count, launch
+  end
 end
 
 ---@param map nt.Map

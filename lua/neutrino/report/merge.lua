@@ -5,6 +5,7 @@ local Launch = require "neutrino.journal.launch"
 local Process = require "neutrino.journal.process"
 local fs = require "neutrino.fs"
 local operations = require "neutrino.journal.operations"
+local progress = require "neutrino.terminal.progress"
 
 local NOT_CHOSEN = "-k, --exclude, --launch, --range or a launch callback left it out"
 
@@ -69,6 +70,7 @@ local function add_launches(run, process, rows_by_code)
     if kernel.last_entry then entries:edit(kernel.last_entry).next = position end
     kernel.first_entry, kernel.last_entry = kernel.first_entry or position, position
     count_launch(kernel, process, number, frame)
+    if position % 4096 == 0 then progress.step("reading launch %d", position) end
   end
 end
 

@@ -8,7 +8,8 @@ local scripts = require "neutrino.scripts"
 ---@field site nt.Site|integer|nil Only for a kernel's metric, whose value is then the sum over sites.
 
 ---@class nt.Metrics
----@field names string[] In the order first set.
+---@field count integer
+---@field places table<string, integer> In the order first set.
 ---@field info table<string, { unit: string, basis: string }>
 ---@field owners table<string, nt.Script>
 ---@field time_basis string
@@ -18,7 +19,19 @@ Metrics.__index = Metrics
 ---@param time_basis "measured"|"modelled"
 ---@return nt.Metrics
 function Metrics.new(time_basis)
-  return setmetatable({ names = {}, info = {}, owners = {}, time_basis = time_basis }, Metrics)
+  return setmetatable({ count = 0, places = {}, info = {}, owners = {}, time_basis = time_basis }, Metrics)
+end
+
+--- The names of `values`, in the order first set.
+---@param values table<string, any>
+---@return string[]
+function Metrics:in_order(values)
+  local names, places = {}, self.places
+  for name in pairs(values) do
+    names[#names + 1] = places[name] and name or nil
+  end
+  table.sort(names, function(a, b) return places[a] < places[b] end)
+  return names
 end
 
 --- Checks a metric that is being set, and returns its value as a number.
@@ -35,7 +48,8 @@ function Metrics:admit(name, value, options)
   local basis = options.basis == "measured" and self.time_basis or options.basis
   local info, owner = self.info[name], self.owners[name]
   if not info then
-    self.names[#self.names + 1], self.owners[name] = name, scripts.current
+    self.count = self.count + 1
+    self.places[name], self.owners[name] = self.count, scripts.current
     self.info[name] = { unit = options.unit or "count", basis = basis or "counted" }
   elseif owner ~= scripts.current then
     mistake.raise("metric '%s' is set by %s too; a name belongs to one script", name, owner.source.shown)

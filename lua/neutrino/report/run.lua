@@ -80,6 +80,19 @@ function Run:locate(position)
   return process, position - process.launches_before, self.rows_as_found[entry.row], entry.next
 end
 
+--- Those of one process, for a reader that keeps none of them.
+---@param process nt.Process
+---@return fun(): nt.Launch?
+function Run:launches_in(process)
+  local number = 0
+  return function()
+    if number == process.launch_count then return nil end
+    number = number + 1
+    local _, _, kernel = self:locate(process.launches_before + number)
+    return Launch.recorded(process, number, kernel)
+  end
+end
+
 ---@param only nt.Kernel?
 ---@param only_probed boolean
 ---@return fun(): nt.Launch?

@@ -15,9 +15,9 @@ local RUN_KEYS =
 ---@return table
 local function in_metric_order(values, run)
   local copy, order = {}, {}
-  for _, name in ipairs(run.registry.names) do
+  for _, name in ipairs(run.registry:in_order(values)) do
     copy[name] = values[name]
-    if values[name] ~= nil and not name:find "%s" then order[#order + 1] = name end
+    if not name:find "%s" then order[#order + 1] = name end
   end
   return json.object(copy, table.concat(order, " "))
 end

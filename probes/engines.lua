@@ -1,0 +1,305 @@
+--- Which engine sets a pipeline's pace: kernels, uploads or downloads.
+---
+---   $ neutrino run engines -- ./pipeline
+---   $ neutrino run engines --set frames=100 -- ./pipeline    # time per frame, and the frame rate that is possible
+---   $ neutrino analyze RUN --set kernel=blur --set engines=kernel,h2d
+---
+--- The window runs from the first kernel's start to the latest end of a kernel or a download, and only what lies in it
+--- counts. Busy time is the union of an engine's intervals, overlap is their sum over that, and duty is busy time over
+--- the window. Engines run side by side, so the bottleneck is the busiest one and never their sum. Events bracket each
+--- operation, launch latency included, so durations are upper bounds.
+local nt = require "neutrino"
+
+local frames = nt.param("frames", 0, "how many frames the window holds")
+local kernel_text = nt.param("kernel", "", "keep only kernels with this in their name or label")
+local engine_list = nt.param("engines", "kernel,h2d,d2h", "the engines that are reported, and count for the window")
+assert(frames >= 0 and frames % 1 == 0, "frames must be a whole number")
+
+local TITLES = { kernel = "kernel", h2d = "H2D", d2h = "D2H", other = "other copies" }
+--- An idle gap is long if it is both.
+local LONG_GAP_SHARE, LONG_GAP_NS, MOST_GAPS = 0.05, 1e4, 3
+
+local engines, chosen = {}, { other = true }
+for name in engine_list:lower():gmatch "[^,%s]+" do
+  assert(TITLES[name] and name ~= "other", ("engines are kernel, h2d and d2h; got '%s'"):format(name))
+  engines[#engines + 1], chosen[name] = not chosen[name] and name or nil, true
+end
+assert(#engines > 0, "engines needs at least one of kernel, h2d and d2h")
+
+--- Iterates the timed operations that were chosen, each with its engine. `untimed` counts the rest.
+---@param run nt.Run
+---@param untimed { count: integer }
+---@return fun(): any, string
+local function operations(run, untimed)
+  local matches, sources = {}, { run:launches(), run:graphs(), run:copies() }
+  for kernel in run:kernels() do
+    matches[kernel] = (kernel.label .. "\n" .. kernel.name):find(kernel_text, 1, true) ~= nil
+  end
+  local source = chosen.kernel and 1 or 3
+  return function()
+    while source <= 3 do
+      local operation, engine = sources[source](), "kernel" ---@type any, string
+      if not operation then
+        source = source + 1
+      elseif source == 3 or source == 2 and kernel_text == "" or source == 1 and matches[operation.kernel] then
+        if source == 3 then engine = TITLES[operation.kind] and operation.kind or "other" end
+        if chosen[engine] and operation.start_ns then return operation, engine end
+        if chosen[engine] then untimed.count = untimed.count + 1 end
+      end
+    end ---@diagnostic disable-line: missing-return
+  end
+end
+
+--- Each device that did any of the work, with its window.
+---@param run nt.Run
+---@return table[] in_order, table<integer, table> by_gpu
+local function find_windows(run)
+  local devices, by_gpu, untimed, probed = {}, {}, { count = 0 }, 0
+  for operation, engine in operations(run, untimed) do
+    if engine ~= "other" then
+      local device = by_gpu[operation.gpu] or { gpu = operation.gpu, first = {}, last = {} }
+      devices[#devices + 1], by_gpu[device.gpu] = not by_gpu[device.gpu] and device or nil, device
+      device.first[engine] = math.min(device.first[engine] or math.huge, operation.start_ns)
+      device.last[engine] = math.max(device.last[engine] or -math.huge, operation.end_ns)
+      if engine == "kernel" and operation.probed then probed = probed + 1 end
+    end
+  end
+  for _, device in ipairs(devices) do
+    local first, last = device.first, device.last
+    -- With no kernel to open it, the window is that of the copies.
+    device.from = first.kernel or math.min(first.h2d or math.huge, first.d2h or math.huge)
+    device.to = math.max(last.kernel or last.h2d or -math.huge, last.d2h or -math.huge)
+    device.window_ns, device.lanes = device.to - device.from, {}
+    for engine in pairs(chosen) do
+      device.lanes[engine] = { starts = {}, ends = {}, count = 0, sum_ns = 0, bytes = 0, pageable = 0, pageable_bytes = 0 }
+    end
+  end
+  table.sort(devices, function(a, b) return a.gpu < b.gpu end)
+  if untimed.count > 0 then run:warn(("engines: %d of the operations had no times, and are left out"):format(untimed.count)) end
+  if probed > 0 then run:warn "engines: kernels ran with probes, which slow them; run it alone for true times" end
+  return devices, by_gpu
+end
+
+--- The part of an operation that lies in its device's window, if any does.
+---@param operation any
+---@param device table?
+---@return number?, number?
+local function clipped(operation, device)
+  if not device then return nil end
+  local start_ns, end_ns = operation.start_ns, operation.end_ns
+  local from, to = math.max(start_ns, device.from), math.min(end_ns, device.to)
+  if from < to or from == to and start_ns == end_ns then return from, to end
+end
+
+---@param times number[]
+local function sort(times)
+  for index = 2, #times do
+    if times[index] < times[index - 1] then return table.sort(times) end
+  end
+end
+
+--- Turns intervals into their union, in place, and gives its length. Which end goes with which start does not matter.
+---@param starts number[]
+---@param ends number[]
+---@return number
+local function unite(starts, ends)
+  sort(starts)
+  sort(ends)
+  local count, united, length = #starts, 0, 0
+  for index = 1, count do
+    if united == 0 or starts[index] > ends[united] then
+      united = united + 1
+      starts[united] = starts[index]
+    end
+    ends[united] = ends[index]
+  end
+  for index = count, 1, -1 do
+    if index > united then
+      starts[index], ends[index] = nil, nil
+    else
+      length = length + ends[index] - starts[index]
+    end
+  end
+  return length
+end
+
+--- Sets each lane's totals, and draws the lanes as it goes.
+---@param run nt.Run
+---@param devices table[]
+---@param by_gpu table<integer, table>
+---@param basis string
+local function measure(run, devices, by_gpu, basis)
+  local origin, each, row = math.huge, operations(run, { count = 0 }), {}
+  for _, device in ipairs(devices) do
+    origin = math.min(origin, device.from)
+    for engine, lane in pairs(device.lanes) do
+      lane.title = (#devices > 1 and ("device %d "):format(device.gpu) or "") .. TITLES[engine]
+    end
+  end
+  local streams = setmetatable({}, { __index = function(names, stream)
+    names[stream] = stream == 0 and "default stream" or "stream " .. stream
+    return names[stream]
+  end })
+  local function next_span()
+    for operation, engine in each do
+      local from, to = clipped(operation, by_gpu[operation.gpu])
+      if from then
+        local lane = by_gpu[operation.gpu].lanes[engine]
+        lane.count, lane.sum_ns = lane.count + 1, lane.sum_ns + to - from
+        lane.starts[lane.count], lane.ends[lane.count] = from, to
+        if engine ~= "kernel" then lane.bytes = lane.bytes + operation.bytes end
+        if (engine == "h2d" or engine == "d2h") and operation.pageable then
+          lane.pageable, lane.pageable_bytes = lane.pageable + 1, lane.pageable_bytes + operation.bytes
+        end
+        row.x, row.x_end, row.y, row.stream = from - origin, to - origin, lane.title, streams[operation.stream]
+        return row
+      end
+    end
+  end
+  run:plot("lanes", next_span, {
+    kind = "spans",
+    series = "stream",
+    labels = { x = "time in the window" },
+    units = { x = "ns" },
+    subtitle = "What each engine ran; time is " .. basis,
+  })
+  for _, device in ipairs(devices) do
+    for _, lane in pairs(device.lanes) do
+      lane.busy_ns = unite(lane.starts, lane.ends)
+    end
+  end
+end
+
+--- Sets how long no engine was busy, and gives the long stretches of that, longest first.
+---@param device table
+---@return { from: number, ns: number }[]
+local function find_gaps(device)
+  local starts, ends, gaps = {}, {}, {}
+  for _, lane in pairs(device.lanes) do
+    table.move(lane.starts, 1, #lane.starts, #starts + 1, starts)
+    table.move(lane.ends, 1, #lane.ends, #ends + 1, ends)
+    lane.starts, lane.ends = nil, nil
+  end
+  device.idle_ns = device.window_ns - unite(starts, ends)
+  for index = 2, #starts do
+    local ns = starts[index] - ends[index - 1]
+    if ns >= math.max(LONG_GAP_NS, LONG_GAP_SHARE * device.window_ns) then
+      gaps[#gaps + 1] = { from = ends[index - 1] - device.from, ns = ns }
+    end
+  end
+  table.sort(gaps, function(a, b) return a.ns > b.ns or a.ns == b.ns and a.from < b.from end)
+  return gaps
+end
+
+---@param ns number
+---@return string
+local function duration(ns)
+  local scale = ns >= 999.5e6 and 4 or ns >= 999.5e3 and 3 or ns >= 999.5 and 2 or 1
+  return ("%.3g %s"):format(ns / 1000 ^ (scale - 1), ({ "ns", "µs", "ms", "s" })[scale])
+end
+
+---@param part number
+---@param whole number
+---@return number
+local function share(part, whole) return whole > 0 and part / whole or 0 end
+
+--- Over several devices, counts and times add up, and the slowest sets the frame rate.
+---@param run nt.Run
+---@param prefix string
+---@param devices table[]
+local function set_metrics(run, prefix, devices)
+  local function set(name, value, unit) run:metric(prefix .. name, value, { unit = unit, basis = "measured" }) end
+  local window_ns, idle_ns, longest, busiest = 0, 0, 0, 0
+  for _, device in ipairs(devices) do
+    window_ns, idle_ns, longest = window_ns + device.window_ns, idle_ns + device.idle_ns, math.max(longest, device.window_ns)
+  end
+  set("window_ns", window_ns, "ns")
+  set("idle_ns", idle_ns, "ns")
+  for _, engine in ipairs(engines) do
+    local count, sum_ns, busy_ns = 0, 0, 0
+    for _, device in ipairs(devices) do
+      local lane = device.lanes[engine]
+      count, sum_ns, busy_ns = count + lane.count, sum_ns + lane.sum_ns, busy_ns + lane.busy_ns
+      busiest = math.max(busiest, lane.busy_ns)
+    end
+    run:metric(prefix .. engine .. ".count", count)
+    set(engine .. ".sum_ns", sum_ns, "ns")
+    set(engine .. ".busy_ns", busy_ns, "ns")
+    set(engine .. ".overlap", share(sum_ns, busy_ns), "x")
+    set(engine .. ".duty", share(busy_ns, window_ns), "ratio")
+    if frames > 0 then set(engine .. ".frame_ns", busy_ns / frames, "ns") end
+  end
+  if frames == 0 or busiest == 0 then return end
+  set("frame_ns", longest / frames, "ns")
+  set("bottleneck_frame_ns", busiest / frames, "ns")
+  set("max_frame_rate", 1e9 * frames / busiest, "frames/s")
+end
+
+---@param run nt.Run
+---@param device table
+---@param say fun(format: string, ...: any)
+local function explain(run, device, say)
+  local busiest = engines[1]
+  for _, engine in ipairs(engines) do
+    if device.lanes[engine].busy_ns > device.lanes[busiest].busy_ns then busiest = engine end
+  end
+  local busy_ns = device.lanes[busiest].busy_ns
+  local pace = frames > 0 and busy_ns > 0 and (": %s a frame, which allows %.1f frames a second where the window had %.1f"):format(
+    duration(busy_ns / frames), 1e9 * frames / busy_ns, 1e9 * frames / device.window_ns)
+  say("the bottleneck is the %s engine, busy for %.0f%% of the window%s", TITLES[busiest], 100 * share(busy_ns, device.window_ns), pace or "")
+  if not device.first.kernel and chosen.kernel then run:warn "engines: no kernel was timed, so the window is that of the copies" end
+  for index = 1, math.min(#device.gaps, MOST_GAPS) do
+    local gap = device.gaps[index]
+    say("these engines were all idle for %s, from %s into the window", duration(gap.ns), duration(gap.from))
+  end
+  for _, engine in ipairs(engines) do
+    local lane = device.lanes[engine]
+    if lane.pageable > 0 then
+      say(
+        "%d of %d %s copies, with %.0f%% of the bytes, used pageable memory, which the driver must stage; pin it with cudaMallocHost",
+        lane.pageable, lane.count, TITLES[engine], 100 * share(lane.pageable_bytes, lane.bytes))
+    end
+  end
+end
+
+nt.on("report", function(run)
+  local devices, by_gpu = find_windows(run)
+  if #devices == 0 then
+    run:warn("engines: nothing was timed" .. (kernel_text ~= "" and (", and no kernel matches '%s'"):format(kernel_text) or ""))
+    return set_metrics(run, "engine.", devices)
+  end
+  local is_modelled, rows = run.device.kind == "cpu", {}
+  local basis = is_modelled and "modelled on the CPU device" or "measured on " .. run.device.name
+  measure(run, devices, by_gpu, basis)
+  for _, device in ipairs(devices) do
+    device.gaps = find_gaps(device)
+    for _, engine in ipairs(engines) do
+      local lane = device.lanes[engine]
+      rows[#rows + 1] = {
+        gpu = device.gpu, engine = engine, count = lane.count, bytes = engine ~= "kernel" and lane.bytes or nil,
+        sum_ns = lane.sum_ns, busy_ns = lane.busy_ns, overlap = share(lane.sum_ns, lane.busy_ns),
+        duty = share(lane.busy_ns, device.window_ns), window_ns = device.window_ns,
+      }
+    end
+    local prefix = (#devices > 1 and ("device %d: "):format(device.gpu) or "") .. (is_modelled and "in modelled time, " or "")
+    explain(run, device, function(format, ...) run:finding(prefix .. format:format(...)) end)
+  end
+  set_metrics(run, "engine.", devices)
+  for _, device in ipairs(#devices > 1 and devices or {}) do
+    set_metrics(run, ("engine.gpu%d."):format(device.gpu), { device })
+  end
+  run:table("Engines", rows, {
+    columns = {
+      { key = "gpu", title = "Device" },
+      { key = "engine", title = "Engine" },
+      { key = "count", title = "Count" },
+      { key = "bytes", title = "Bytes", unit = "bytes" },
+      { key = "sum_ns", title = "Sum", unit = "ns" },
+      { key = "busy_ns", title = "Busy", unit = "ns" },
+      { key = "overlap", title = "Overlap", unit = "x" },
+      { key = "duty", title = "Duty", unit = "ratio" },
+      { key = "window_ns", title = "Window", unit = "ns" },
+    },
+  })
+  run:markdown(("Times are %s. Durations are upper bounds, as events bracket each operation."):format(basis))
+end)
