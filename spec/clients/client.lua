@@ -34,23 +34,24 @@ end
 --- Runs a command under dmat, which must probe every chosen launch and drop nothing.
 ---@param command (string|number)[]
 ---@param options? client.Options
----@param ... string more options of `neutrino run`
+---@param ... string|number more options of `neutrino run`
 ---@return neutrino.Outcome
 function client.probed(command, options, ...)
   options = options or {}
   local settings = { arch = options.arch, env = options.env, cwd = options.cwd, timeout = client.TIMEOUT }
-  return neutrino.check({ "dmat", "--strict", ... }, command, settings)
+  return neutrino.check({ "dmat", "--strict", "--max-wait", client.TIMEOUT, ... }, command, settings)
 end
 
 --- Runs both ways a command that checks itself against a host reference and prints digests of its results.
 --- They must be the same, bit for bit.
 ---@param command (string|number)[]
 ---@param options? client.Options
+---@param ... string|number more options of `neutrino run`
 ---@return neutrino.Outcome probed
-function client.both(command, options)
+function client.both(command, options, ...)
   local stdout, stderr = client.unprobed(command, options)
   assert.equal("", stderr)
-  local outcome = client.probed(command, options)
+  local outcome = client.probed(command, options, ...)
   assert.equal(stdout, outcome.stdout)
   for _, kernel in ipairs(outcome.summary.kernels) do
     assert.equal(kernel.launches, kernel.probed, kernel.label)

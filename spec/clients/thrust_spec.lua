@@ -7,7 +7,8 @@ describe("Thrust and CUB", function()
   for name in client.unprobed({ program }):gmatch "[^\n]+" do
     it(name:gsub("_", " ") .. ", unprobed and under dmat", function()
       local accesses = 0
-      for _, kernel in ipairs(client.both({ program, name }).summary.kernels) do
+      -- A look-back logs each of its polls, without bound if the host thread that it waits for is held up.
+      for _, kernel in ipairs(client.both({ program, name }, nil, "--cpu-threads", 1).summary.kernels) do
         accesses = accesses + kernel.metrics["dmat.accesses"]
       end
       -- Every key is read, at most four at a time.

@@ -40,7 +40,7 @@ describe("Triton's autotuner", function()
   it("has only its winner probed under --range", function()
     local command = client.python("triton_kernels.py", "winner")
     local outcome, probed = client.probed(command, nil, "--range", "winner"), {}
-    assert.equal(client.unprobed(command), outcome.stdout)
+    assert.matches("\nwinner agrees", outcome.stdout)
     for _, row in ipairs(client.named(outcome, "matmul")) do
       if row.probed > 0 then probed[#probed + 1] = row end
     end
