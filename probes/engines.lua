@@ -7,7 +7,8 @@
 --- The window runs from the first kernel's start to the latest end of a kernel or a download, and only what lies in it
 --- counts. Busy time is the union of an engine's intervals, overlap is their sum over that, and duty is busy time over
 --- the window. Engines run side by side, so the bottleneck is the busiest one and never their sum. Events bracket each
---- operation, launch latency included, so durations are upper bounds.
+--- operation, launch latency included, so durations are upper bounds. One that queues for a busy engine includes its
+--- wait, which raises sum and overlap but not busy time.
 local nt = require "neutrino"
 
 local frames = nt.param("frames", 0, "how many frames the window holds")

@@ -15,7 +15,7 @@ describe("a wrong call gets one line and status 2:", function()
     ["cannot run ./absent: there is no such file"] = { "run", "dmat", "--", "./absent" },
     ["cannot run absent: it is not on PATH"] = { "run", "dmat", "--", "absent" },
     ["cannot run /etc/passwd: it is not an executable file"] = { "run", "dmat", "--", "/etc/passwd" },
-    ["no script is called dmta.lua; the bundled probes are banks, block_sched"] = { "run", "dmta.lua", "--", "true" },
+    ["no script is called dmta.lua; did you mean 'dmat'?"] = { "run", "dmta.lua", "--", "true" },
     ["cannot create /proc/run: No such file or directory"] = { "run", "dmat", "-o", "/proc/run", "--", "true" },
     ["cannot create /etc/passwd: Not a directory"] = { "run", "dmat", "-o", "/etc/passwd", "--", "true" },
     ["expected -- and then the command"] = { "run", "dmat", "true" },

@@ -113,7 +113,7 @@ local PUBLIC = {
   log = { name = "log", fields = "name", methods = "records batches dropped" },
   array = { name = "array", fields = "name per", methods = "records batches dropped" },
   counter = { name = "counter", fields = "name per", methods = "total totals" },
-  density = { name = "density", fields = "", methods = "add bands bins" },
+  density = { name = "density", fields = "", methods = "add add_batch bands bins shrink" },
   other = { name = "value", fields = "", methods = "" },
 }
 

@@ -4,6 +4,7 @@ local fs = require "neutrino.fs"
 local json = require "neutrino.json"
 local maps = require "neutrino.maps"
 local scripts = require "neutrino.scripts"
+local suggest = require "neutrino.terminal.suggest"
 local textfile = require "neutrino.textfile"
 
 ---@class nt.Setup: nt.ScriptSet
@@ -43,7 +44,8 @@ function setup.find_scripts(names)
     local source = scripts.find(name)
     if not source then
       local bundled = name:find "/" and "" or "; the bundled probes are " .. table.concat(scripts.bundled(), ", ")
-      error(("no script is called %s%s"):format(name, bundled), 0)
+      local meant = not name:find "/" and suggest((name:gsub("%.lua$", "")), scripts.bundled()) or ""
+      error(("no script is called %s%s"):format(name, meant ~= "" and meant or bundled), 0)
     end
     set.scripts[index], set.sources[index] = source.path, source
   end

@@ -68,6 +68,15 @@ local SCALARS = {
   [core.C.PARAM_FLOAT] = { [4] = "float", [8] = "double" },
 }
 
+--- LuaJIT keeps its other values in the payloads of negative NaNs, and would take such a float for one of them.
+---@param bytes string A float or a double.
+---@return string
+local function without_nan_payload(bytes)
+  local high = ffi.cast("const uint32_t *", bytes)[#bytes / 4 - 1]
+  if #bytes == 4 then return high > 0xff800000 and "\0\0\192\127" or bytes end
+  return high > 0xfff00000 and "\0\0\0\0\0\0\248\127" or bytes
+end
+
 --- Scalars become numbers, or 64-bit cdata where a number would round; structs become strings of their bytes.
 ---@param packed string
 ---@return any[]
@@ -77,6 +86,7 @@ function Code:arguments(packed)
     local bytes = packed:sub(param.offset + 1, param.offset + param.size)
     if #bytes < param.size then break end
     local scalar = SCALARS[param.kind] and SCALARS[param.kind][param.size]
+    if scalar and param.kind == core.C.PARAM_FLOAT then bytes = without_nan_payload(bytes) end
     local argument = scalar and ffi.cast("const " .. scalar .. " *", bytes)[0] or bytes
     arguments[index] = type(argument) == "cdata"
         and math.abs(tonumber(argument) --[[@as number]]) < 2 ^ 53

@@ -28,6 +28,21 @@ local function launches_of(scope)
   return each(scope)
 end
 
+--- LuaJIT keeps its other values in the payloads of negative NaNs, and would take such a float for one of them.
+---@param map nt.Map
+---@param array any
+---@param count integer
+local function clear_nan_payloads(map, array, count)
+  for _, field in ipairs(map.fields) do
+    local single = field.type.bits == 32 and map.kind ~= "counter"
+    local words = ffi.cast("uint32_t *", ffi.cast("char *", array) + field.offset + (single and 0 or 4))
+    local negative_infinity, step = single and 0xff800000 or 0xfff00000, map.stride / 4
+    for at = 0, field.type.kind == "f" and (count - 1) * step or -1, step do
+      if words[at] > negative_infinity then words[at] = single and 0x7fc00000 or 0x7ff80000 end
+    end
+  end
+end
+
 --- Iterates the stored pieces of a map as (array, count, launch).
 ---@param map nt.Map
 ---@param scope nt.Scope
@@ -49,6 +64,7 @@ local function pieces(map, scope)
       array, capacity = array_type(part.count), part.count
     end
     launch.process.files.results:read(part.offset, array, part.count * map.stride)
+    if map.kind ~= "array" then clear_nan_payloads(map, array, part.count) end
     return array, part.count, launch
   end
 end
@@ -88,6 +104,7 @@ local function compact(map, array, count)
       kept = kept + 1
     end
   end
+  if map.kind == "array" then clear_nan_payloads(map, array, kept) end
   return kept
 end
 
