@@ -114,9 +114,27 @@ static void emit_plain(struct emitter *e, const struct ptx_statement *statement)
     buffer_add_string(e->out, is_label ? ":\n" : "\n");
 }
 
+/* PTX from a cubin has lost its .loc directives. They are put back, so that a fault names its source line. */
+static struct ptx_location recover_location(struct emitter *e, uint32_t ptx_line)
+{
+    const struct splice_options *options = e->plan->options;
+    struct ptx_location found = {0};
+    const char *path = NULL;
+    if (!options->find_line || e->plan->module->files.count ||
+        !options->find_line(options->find_line_context, ptx_line, &path, &found.line))
+        return (struct ptx_location){0};
+    while (found.file < BUFFER_COUNT(*e->files, char *))
+        if (strcmp(BUFFER_ITEMS(*e->files, const char *)[found.file++], path) == 0)
+            return found;
+    found.file++;
+    return buffer_append(e->files, (const void *)&path, sizeof path) ? found : (struct ptx_location){0};
+}
+
 static void emit_location(struct emitter *e, const struct ptx_statement *statement)
 {
     struct ptx_location source = statement->source;
+    if (!source.line && e->plan)
+        source = recover_location(e, statement->line);
     if (statement->kind == PTX_INSTRUCTION && source.line &&
         (source.line != e->location.line || source.file != e->location.file)) {
         emit(e, ".loc %u %u 0", source.file, source.line);

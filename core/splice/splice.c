@@ -11,6 +11,7 @@ struct output {
     struct table
         declared; /* what probed kernels use as it is: shared memory, literals, the driver's functions */
     struct buffer probed; /* their text */
+    struct buffer files;  /* see struct emitter */
     uint32_t version;
     bool out_of_memory;
 };
@@ -65,7 +66,7 @@ static void write_variable_table(struct buffer *out, const struct plan *plan)
 
 static void add_probed(struct output *output, const struct plan *plan)
 {
-    struct emitter e = {.out = &output->probed, .plan = plan};
+    struct emitter e = {.out = &output->probed, .plan = plan, .files = &output->files};
     if (plan->target.version > output->version)
         output->version = plan->target.version;
     for (size_t i = 0; i < BUFFER_COUNT(plan->reach.variables, struct ptx_variable *); i++) {
@@ -96,6 +97,14 @@ static bool is_wanted_alias(const struct output *output, const struct ptx_functi
     return function->alias_of && reach_has(&output->unchanged, function->alias_of);
 }
 
+static void write_file(struct buffer *out, size_t number, const char *path)
+{
+    buffer_printf(out, ".file %zu \"", number);
+    for (const unsigned char *at = (const unsigned char *)path; *at; at++)
+        buffer_printf(out, *at < ' ' || *at > '~' || *at == '"' || *at == '\\' ? "\\%03o" : "%c", *at);
+    buffer_add_string(out, "\"\n");
+}
+
 /* Debug sections describe code that is no longer there, so they go, and `debug` goes from the target. */
 static void write_module(const struct output *output, struct buffer *out)
 {
@@ -105,6 +114,8 @@ static void write_module(const struct output *output, struct buffer *out)
                   output->version % 10, module->target.sm, &module->target.suffix, module->address_size);
     for (uint32_t i = 0; i < module->directive_count; i++)
         buffer_printf(out, "%.*s\n", TEXT_ARGS(module->directives[i]));
+    for (size_t i = 0; i < BUFFER_COUNT(output->files, char *); i++)
+        write_file(out, i + 1, BUFFER_ITEMS(output->files, const char *)[i]);
     for (uint32_t i = 0; i < module->function_count; i++)
         if (is_wanted(output, module->functions[i]) || is_wanted_alias(output, module->functions[i]))
             emit_prototype(&e, module->functions[i]);
@@ -130,6 +141,7 @@ static void output_free(struct output *output)
     reach_free(&output->unchanged);
     table_free(&output->declared);
     buffer_free(&output->probed);
+    buffer_free(&output->files);
 }
 
 static struct spliced_array pack_array(struct buffer *block, const struct buffer *items, size_t item_size)

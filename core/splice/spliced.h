@@ -51,7 +51,8 @@ enum site_flag {
     SITE_SIZED_AT_RUN_TIME = 8,
     SITE_BRANCH = 16,
     SITE_CONDITIONAL = 32,
-    SITE_PREDICATED = 64, /* it has a guard, and is not a branch */
+    SITE_PREDICATED = 64,  /* it has a guard, and is not a branch */
+    SITE_HAS_TENSOR = 128, /* a basic block with a matrix instruction */
 };
 
 /* Names are offsets into the kernel's strings, where 0 is the empty string. */
