@@ -194,16 +194,16 @@ void instance_note_attribute_change(void)
     attribute_changes++;
 }
 
-void instance_unload(struct instance *instance)
+void instance_give_up_modules(struct instance *instance, struct buffer *modules)
 {
-    CUmodule modules[] = {instance->roomy.module, instance->tight.module};
-    struct context_scope scope;
-    if ((!modules[0] && !modules[1]) || !context_enter(instance->context->handle, &scope))
-        return;
-    for (size_t i = 0; i < COUNT_OF(modules); i++)
-        if (modules[i])
-            driver.cuModuleUnload(modules[i]);
-    context_leave(&scope);
+    struct replacement *replacements[] = {&instance->roomy, &instance->tight};
+    pthread_mutex_lock(&instance->lock);
+    for (size_t i = 0; i < COUNT_OF(replacements); i++) {
+        struct loaded_module loaded = {instance->context->handle, replacements[i]->module};
+        if (loaded.module && buffer_append(modules, &loaded, sizeof loaded))
+            *replacements[i] = (struct replacement){0};
+    }
+    pthread_mutex_unlock(&instance->lock);
 }
 
 void instance_free(struct instance *instance)

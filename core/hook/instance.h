@@ -68,7 +68,14 @@ CUfunction instance_probed(struct instance *instance, const struct launch_shape 
 /* The program has set an attribute of some function. */
 void instance_note_attribute_change(void);
 
-void instance_unload(struct instance *instance);
+struct loaded_module {
+    CUcontext context;
+    CUmodule module;
+};
+
+/* Appends a struct loaded_module for each of its replacements, which the caller unloads. */
+void instance_give_up_modules(struct instance *instance, struct buffer *modules);
+
 void instance_free(struct instance *instance);
 
 /* variables.c: finds a variable of the original's module or library. */

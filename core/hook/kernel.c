@@ -10,6 +10,14 @@
 
 static struct table kernels; /* by id, under the session's lock */
 
+/* With CUDA_FORCE_PTX_JIT, the driver passes over machine code, so PTX for an older target is what runs. */
+static const struct image_code *choose_code(struct image *image, uint32_t sm, struct error *err)
+{
+    const char *forced = getenv("CUDA_FORCE_PTX_JIT");
+    return forced && strcmp(forced, "1") == 0 ? image_runnable_for(image, sm, err)
+                                              : image_code_for(image, sm, err);
+}
+
 struct source *kernel_source(struct function *function, uint32_t sm, struct error *err)
 {
     struct code *code = function->code;
@@ -17,7 +25,7 @@ struct source *kernel_source(struct function *function, uint32_t sm, struct erro
         error_set(err, "%s", code->problem ? code->problem : "out of memory");
         return NULL;
     }
-    const struct image_code *chosen = image_code_for(code->image, sm, err);
+    const struct image_code *chosen = choose_code(code->image, sm, err);
     for (size_t i = 0; chosen && i < COUNT_OF(code->sources); i++) {
         struct code_source *slot = &code->sources[i];
         if (!slot->chosen) {

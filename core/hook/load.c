@@ -9,7 +9,7 @@
 #include <semaphore.h>
 #include <stdlib.h>
 
-enum { POLL_NS = 20000000 };
+enum { POLL_NS = 20000000, LOG_BYTES = 512 };
 
 struct load {
     _Atomic int owners;
@@ -40,14 +40,13 @@ static bool assemble(struct load *load)
               DRIVER_TRY(&load->failure, cuModuleLoadData, &module, cubin.data);
     buffer_free(&cubin);
     load->module = ok ? module : NULL;
-    return ok || error_prefix(&load->failure, "its PTX is newer than the driver");
+    return ok;
 }
 
-static bool compile(struct load *load)
+static CUresult compile_in_driver(struct load *load, char log[LOG_BYTES])
 {
-    char log[512] = "";
     CUjit_option names[5] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
-    void *values[5] = {log, option_value(sizeof log)};
+    void *values[5] = {log, option_value(LOG_BYTES - 1)};
     unsigned count = 2;
     if (load->assembler.optimization >= 0) {
         names[count] = CU_JIT_OPTIMIZATION_LEVEL;
@@ -61,12 +60,39 @@ static bool compile(struct load *load)
         names[count] = CU_JIT_CACHE_MODE;
         values[count++] = option_value(CU_JIT_CACHE_OPTION_CG);
     }
-    CUresult result = driver.cuModuleLoadDataEx(&load->module, load->ptx, count, names, values);
+    CUmodule module = NULL;
+    CUresult result = driver.cuModuleLoadDataEx(&module, load->ptx, count, names, values);
+    load->module = result == CUDA_SUCCESS ? module : NULL;
+    return result;
+}
+
+/* Compilers write their own version, whatever the code needs. A driver refuses an instruction that is newer
+ * than the version given, so claiming an older one is safe. No release has had a minor version of 9. */
+static bool compile_as_older(struct load *load, char log[LOG_BYTES])
+{
+    char *major = load->ptx + strlen(".version "), *minor = major + 2;
+    CUresult result = CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
+    while (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION && major[1] == '.' && *major >= '7') {
+        *major = (char)(*major - (*minor == '0'));
+        *minor = (char)(*minor == '0' ? '8' : *minor - 1);
+        result = compile_in_driver(load, log);
+    }
+    return result == CUDA_SUCCESS;
+}
+
+static bool compile(struct load *load)
+{
+    char log[LOG_BYTES] = "";
+    CUresult result = compile_in_driver(load, log);
     if (result == CUDA_SUCCESS)
         return true;
-    load->module = NULL;
     if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
-        return assemble(load);
+        return assemble(load) || compile_as_older(load, log) ||
+               error_prefix(&load->failure, "its PTX is newer than the driver");
+    if (result == CUDA_ERROR_JIT_COMPILER_NOT_FOUND || result == CUDA_ERROR_JIT_COMPILATION_DISABLED)
+        return assemble(load) ||
+               error_prefix(&load->failure,
+                            "the driver's compiler is missing, or CUDA_DISABLE_PTX_JIT is set");
     log[strcspn(log, "\n")] = '\0';
     if (result == CUDA_ERROR_INVALID_PTX)
         recorder_notice(

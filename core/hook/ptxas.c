@@ -85,7 +85,7 @@ bool ptxas_assemble(const char *ptx, uint32_t sm, struct assembler_options optio
     struct files files;
     char architecture[32];
     if (!find_program(files.program))
-        return error_set(err, "update the driver, or put the toolkit's ptxas on PATH");
+        return error_set(err, "put the toolkit's ptxas on PATH, or update the driver");
     snprintf(files.source, PATH_MAX, "%s-%d.ptx", recorder_path(), gettid());
     snprintf(files.cubin, PATH_MAX, "%s-%d.cubin", recorder_path(), gettid());
     snprintf(files.log, PATH_MAX, "%s-%d.log", recorder_path(), gettid());

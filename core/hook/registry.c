@@ -108,6 +108,27 @@ static struct function *function_named(struct code *code, const char *symbol)
     return code->functions = function;
 }
 
+static void free_code(struct code *code)
+{
+    while (code->functions) {
+        struct function *function = code->functions;
+        code->functions = function->next;
+        while (function->instances) {
+            struct instance *instance = function->instances;
+            function->instances = instance->next;
+            instance_free(instance);
+        }
+        free(function);
+    }
+    for (size_t i = 0; i < COUNT_OF(code->sources); i++) {
+        source_free(code->sources[i].source);
+        free(code->sources[i].recalled);
+    }
+    image_free(code->image);
+    free(code->problem);
+    free(code);
+}
+
 void registry_add_code(void *handle, struct code *code)
 {
     code->context = code->library ? NULL : current_context();
@@ -117,7 +138,7 @@ void registry_add_code(void *handle, struct code *code)
         remove_family(code);
     pthread_mutex_unlock(&lock);
     if (!kept)
-        registry_free_code(code);
+        free_code(code);
 }
 
 void registry_add_library_module(CUmodule module, CUlibrary library)
@@ -241,42 +262,41 @@ struct instance *registry_instance(CUfunction handle, struct context *context)
     return instance;
 }
 
-struct code *registry_remove_code(void *handle)
+struct code *registry_unload_replacements(void *handle)
 {
+    struct buffer modules = {0};
     pthread_mutex_lock(&lock);
     const struct entry *entry = find(handle);
     /* A library's module cannot be unloaded by itself. */
     struct code *code = entry && !entry->function && (!entry->code->library || entry->code->library == handle)
                             ? entry->code
                             : NULL;
-    if (code)
-        remove_family(code);
+    registry_epoch++;
+    for (struct function *function = code ? code->functions : NULL; function; function = function->next)
+        for (struct instance *instance = function->instances; instance; instance = instance->next)
+            instance_give_up_modules(instance, &modules);
     pthread_mutex_unlock(&lock);
+    for (size_t i = 0; i < BUFFER_COUNT(modules, struct loaded_module); i++) {
+        struct loaded_module loaded = BUFFER_ITEMS(modules, struct loaded_module)[i];
+        struct context_scope scope;
+        if (context_enter(loaded.context, &scope)) {
+            driver.cuModuleUnload(loaded.module);
+            context_leave(&scope);
+        }
+    }
+    buffer_free(&modules);
     return code;
 }
 
-void registry_free_code(struct code *code)
+void registry_remove_code(struct code *code)
 {
-    if (!code)
-        return;
-    while (code->functions) {
-        struct function *function = code->functions;
-        code->functions = function->next;
-        while (function->instances) {
-            struct instance *instance = function->instances;
-            function->instances = instance->next;
-            instance_unload(instance);
-            instance_free(instance);
-        }
-        free(function);
-    }
-    for (size_t i = 0; i < COUNT_OF(code->sources); i++) {
-        source_free(code->sources[i].source);
-        free(code->sources[i].recalled);
-    }
-    image_free(code->image);
-    free(code->problem);
-    free(code);
+    pthread_mutex_lock(&lock);
+    bool is_held = code && family_of(code);
+    if (is_held)
+        remove_family(code);
+    pthread_mutex_unlock(&lock);
+    if (is_held)
+        free_code(code);
 }
 
 static void forget_context_in(struct code *code, struct family *family, CUcontext context)
@@ -318,6 +338,6 @@ void registry_remove_context(CUcontext context)
         remove_family(BUFFER_ITEMS(modules, struct code *)[i]);
     pthread_mutex_unlock(&lock);
     for (size_t i = 0; i < BUFFER_COUNT(modules, struct code *); i++)
-        registry_free_code(BUFFER_ITEMS(modules, struct code *)[i]);
+        free_code(BUFFER_ITEMS(modules, struct code *)[i]);
     buffer_free(&modules);
 }

@@ -60,10 +60,12 @@ CUcontext registry_context_of(void *handle);
  * seen gets a function with no code. The result lives until its code is unloaded or its context destroyed. */
 struct instance *registry_instance(CUfunction handle, struct context *context);
 
-/* Forgets a module or library and its functions, before the driver can reuse their handles. The caller frees
- * the result, which may be NULL, with registry_free_code. */
-struct code *registry_remove_code(void *handle);
-void registry_free_code(struct code *code);
+/* Unloads the probed kernels of a module or library. Gives its code, or NULL if it is not known. */
+struct code *registry_unload_replacements(void *handle);
+
+/* Forgets and frees it, once the driver has unloaded it. Handles that have been reused meanwhile keep their
+ * new meaning. Takes NULL. */
+void registry_remove_code(struct code *code);
 
 /* Forgets all that the driver has destroyed with a context. */
 void registry_remove_context(CUcontext context);

@@ -129,20 +129,23 @@ CUresult cuLibraryLoadFromFile(CUlibrary *library, const char *fileName, CUjit_o
     return result;
 }
 
-/* Our modules are unloaded after the program's, which has then done any waiting that the driver asks for. */
+/* Ours go first, since their kernels may still be using the original's variables. If the program's unload is
+ * refused, they are loaded again when they are needed. */
 CUresult cuModuleUnload(CUmodule hmod)
 {
-    struct code *code = recorder_has_started() ? registry_remove_code(hmod) : NULL;
+    struct code *code = recorder_has_started() ? registry_unload_replacements(hmod) : NULL;
     CUresult result = FORWARD(cuModuleUnload, hmod);
-    registry_free_code(code);
+    if (result == CUDA_SUCCESS)
+        registry_remove_code(code);
     return result;
 }
 
 CUresult cuLibraryUnload(CUlibrary library)
 {
-    struct code *code = recorder_has_started() ? registry_remove_code(library) : NULL;
+    struct code *code = recorder_has_started() ? registry_unload_replacements(library) : NULL;
     CUresult result = FORWARD(cuLibraryUnload, library);
-    registry_free_code(code);
+    if (result == CUDA_SUCCESS)
+        registry_remove_code(code);
     return result;
 }
 

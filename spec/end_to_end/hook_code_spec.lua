@@ -43,24 +43,67 @@ describe("an NVRTC cubin with no PTX in it", function()
   end)
 end)
 
+local function cubin()
+  local arch = neutrino.device == "cpu" and "-arch=sm_80" or "-arch=native"
+  return cuda.compile(SOURCE, { "-cubin", "-lineinfo", arch }, "kernels.cubin")
+end
+
+describe("a probed kernel from a cubin", function()
+  it("gets its source lines back, for the messages of faults", function()
+    local status, ptx, stderr = neutrino.command { "splice", "gmem_bytes", cubin(), "-k", "add" }
+    assert.equal(0, status, stderr)
+    assert.matches('%.file 1 "[^"]*/kernels%.cu"', ptx)
+    assert.matches("%.loc 1 6 0", ptx) -- data[i] += amount
+    assert.is_true(cuda.assemble(ptx).ok)
+  end)
+end)
+
 describe("PTX that is newer than the driver", function()
   if neutrino.device ~= "cpu" then
     pending "needs the CPU device"
     return
   end
 
-  local function run(path)
-    local cubin = cuda.compile(SOURCE, { "-cubin", "-lineinfo", "-arch=sm_80" }, "kernels.cubin")
-    local env = { KERNELS = cubin, NEUTRINO_CPU_PTX_VERSION = 80, PATH = path .. ":" .. os.getenv "PATH" }
+  local function run(path, version)
+    local env = { KERNELS = cubin(), NEUTRINO_CPU_PTX_VERSION = version, PATH = path .. ":" .. os.getenv "PATH" }
     return cases.run("processes", "once", { env = env })
   end
 
-  it("is assembled by a ptxas", function() assert.same(cases.counting(1), cases.launches(run(cuda.home .. "/bin"))) end)
-
-  it("runs unprobed, with what ptxas said, if that is too old as well", function()
+  local function old_ptxas()
     local folder = shell.scratch "ptxas"
     shell.check { "chmod", "+x", shell.write(folder .. "/ptxas", "#!/bin/sh\necho Unsupported .version >&2\n") }
-    assert.matches("newer than the driver.*Unsupported .version", run(folder).kernels.add.unprobed_reason)
+    return folder
+  end
+
+  -- sm_80 needs version 7.0.
+  it(
+    "is assembled by a ptxas",
+    function() assert.same(cases.counting(1), cases.launches(run(cuda.home .. "/bin", 65))) end
+  )
+
+  it(
+    "is given the driver's version if ptxas fails, and it needs no newer one",
+    function() assert.same(cases.counting(1), cases.launches(run(old_ptxas(), 78))) end
+  )
+
+  it(
+    "else runs unprobed, with what ptxas said",
+    function()
+      assert.matches("newer than the driver.*Unsupported .version", run(old_ptxas(), 65).kernels.add.unprobed_reason)
+    end
+  )
+end)
+
+describe("the driver's variable", function()
+  it("CUDA_DISABLE_PTX_JIT leaves the probed kernel to ptxas", function()
+    local env = { KERNELS = cubin(), CUDA_DISABLE_PTX_JIT = 1, PATH = cuda.home .. "/bin:" .. os.getenv "PATH" }
+    assert.same(cases.counting(1), cases.launches(cases.run("processes", "once", { env = env })))
+  end)
+
+  it("CUDA_FORCE_PTX_JIT lets PTX for an older target be probed, since that is what runs", function()
+    local flags = { "-fatbin", "-gencode", "arch=compute_75,code=compute_75", "-gencode", "arch=compute_80,code=sm_80" }
+    local env = { KERNELS = cuda.compile(SOURCE, flags, "kernels.fatbin"), CUDA_FORCE_PTX_JIT = 1 }
+    assert.same(cases.counting(1), cases.launches(cases.run("processes", "once", { env = env })))
   end)
 end)
 

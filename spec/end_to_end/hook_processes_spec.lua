@@ -38,6 +38,11 @@ describe("every launch is probed", function()
     function() assert.same({ 4, 8, 12, 4, 8, 12 }, cases.column(run("unloads", STRICT), "bytes")) end
   )
 
+  it("after the driver has refused to unload its module", function()
+    if neutrino.device ~= "cpu" then return pending "needs the CPU device" end
+    assert.same(cases.counting(2), cases.launches(run("fails_to_unload", STRICT)))
+  end)
+
   it(
     "in a parent, and in a child that ends with _exit",
     function() assert.same(cases.counting(3), sorted(cases.launches(run("forks", STRICT)))) end

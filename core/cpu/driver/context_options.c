@@ -2,6 +2,8 @@
 #include "cpu/driver/context.h"
 #include "cpu/driver/stream.h"
 
+enum { LARGEST_STACK = 512 << 10 };
+
 CUresult cuCtxGetFlags(unsigned *flags)
 {
     ENTER_CONTEXT(context);
@@ -30,6 +32,7 @@ CUresult cuCtxSetLimit(CUlimit limit, size_t value)
 {
     ENTER_CONTEXT(context);
     REQUIRE(limit <= CU_LIMIT_PERSISTING_L2_CACHE_SIZE);
+    REQUIRE(limit != CU_LIMIT_STACK_SIZE || value <= LARGEST_STACK);
     context->limits[limit] = value;
     return CUDA_SUCCESS;
 }

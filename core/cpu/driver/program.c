@@ -198,6 +198,11 @@ static CUresult from_image(struct image *image, const struct error *err, const s
         jit_report(jit, err);
         return CUDA_ERROR_INVALID_IMAGE;
     }
+    const char *disabled = getenv("CUDA_DISABLE_PTX_JIT");
+    if (image_kind_of(image) == IMAGE_PTX && disabled && strcmp(disabled, "1") == 0) {
+        image_free(image);
+        return REFUSE(CUDA_ERROR_JIT_COMPILATION_DISABLED, "CUDA_DISABLE_PTX_JIT is set");
+    }
     struct program *program = malloc(sizeof *program);
     if (!program) {
         image_free(image);

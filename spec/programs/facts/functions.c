@@ -44,6 +44,20 @@ CASE(the_function_of_a_kernel_shows_the_attributes_that_are_set_on_the_kernel)
     EQUAL(60 << 10, attribute_of(function, shared));
 }
 
+/* The hook cannot tell which kind a handle is, if it came by a route that is not wrapped. */
+CASE(asking_about_a_kernel_as_if_it_were_a_function_does_no_harm)
+{
+    CUlibrary library = NULL;
+    const char *name = NULL;
+    start();
+    CUfunction kernel = (CUfunction)kernel_of(HEADER ADD, "add", &library);
+    puts(cuFuncGetName(&name, kernel) == CUDA_SUCCESS ? "it is answered" : "it is refused");
+    cuFuncGetModule(&(CUmodule){0}, kernel);
+    cuFuncGetAttribute(&(int){0}, CU_FUNC_ATTRIBUTE_NUM_REGS, kernel);
+    OK(LAUNCH(kernel, 1, NULL, &out, &(int){2}));
+    EQUAL(2, word_at(out));
+}
+
 CASE(a_kernel_outlives_a_reset_and_the_primary_context_keeps_its_handle)
 {
     CUlibrary library = NULL;

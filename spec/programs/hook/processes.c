@@ -147,8 +147,10 @@ static void add_late(void)
 
 CASE(launches_in_an_exit_handler)
 {
-    start();
+    /* Before the device is first used, so it runs after Neutrino's own. */
+    OK(cuInit(0));
     OK(atexit(add_late));
+    start();
     add(1, NULL);
 }
 
@@ -299,4 +301,17 @@ CASE(has_its_own_lua_and_sqlite)
     OWN(void, "lua_close", void *)(lua);
     OK(OWN(int, "sqlite3_close", void *)(database));
     expect_all(6);
+}
+
+/* Only the CPU device is known to refuse it. */
+CASE(fails_to_unload)
+{
+    start();
+    CUfunction function = kernel("add");
+    OK(apply(function, data, COUNT, 1, NULL));
+    OK(cuCtxSetCurrent(NULL));
+    EQUAL(CUDA_ERROR_INVALID_CONTEXT, cuModuleUnload(module));
+    OK(cuCtxSetCurrent(context));
+    OK(apply(function, data, COUNT, 2, NULL));
+    expect_all(3);
 }
