@@ -120,6 +120,15 @@ describe("neutrino doctor", function()
     assert.matches("^failed +no GPU: .*CUDA_VISIBLE_DEVICES", stdout)
   end)
 
+  it("knows the toolkit's stub for what it is", function()
+    local folder = shell.scratch "stub"
+    shell.check { "ln", "-s", cuda.lib .. "/stubs/libcuda.so", folder .. "/libcuda.so.1" }
+    local env = { LD_LIBRARY_PATH = folder .. ":" .. (os.getenv "LD_LIBRARY_PATH" or "") }
+    local status, stdout = neutrino.command({ "doctor", "--device", "gpu" }, { env = env })
+    assert.equal(1, status)
+    assert.matches("stubs folder out of LD_LIBRARY_PATH", stdout)
+  end)
+
   it("fails if the launch does", function()
     local status, stdout, stderr = neutrino.command(
       { "doctor", "--device", "cpu" },

@@ -5,6 +5,17 @@ local folder = require "neutrino.cli.folder"
 local fs = require "neutrino.fs"
 local summary = require "neutrino.report.summary"
 
+--- By the error of cuInit.
+local CURES = {
+  [34] = "the loader found the toolkit's stub; take its stubs folder out of LD_LIBRARY_PATH",
+  [100] = "check CUDA_VISIBLE_DEVICES and nvidia-smi, and start containers with --gpus",
+  [802] = "start nvidia-fabricmanager, in the same version as the driver",
+  [803] = "the driver's library and its kernel module differ; reboot after an upgrade, and look for another "
+    .. "libcuda.so.1 on LD_LIBRARY_PATH",
+  [804] = "this GPU cannot use the cuda-compat package; take it out of the library path, or update the driver",
+}
+local USUAL_CURE = "for a GPU, install NVIDIA's driver, check CUDA_VISIBLE_DEVICES, and start containers with --gpus"
+
 --- Where the hook looks for ptxas, in its order.
 ---@param name string
 ---@return string?
@@ -52,13 +63,13 @@ return function(console, options)
   local wanted = options.device or "auto"
   local device = environment.choose_device(console.host, wanted == "gpu" and "auto" or wanted)
   if device.why_no_gpu then
-    local cure = "for a GPU, install NVIDIA's driver, check CUDA_VISIBLE_DEVICES, and start containers with --gpus"
+    local cure = CURES[tonumber(device.why_no_gpu:match "%(error (%d+)%)$" or "")] or USUAL_CURE
     say(wanted == "gpu" and "failed" or "note", ("no GPU: %s; %s"):format(device.why_no_gpu, cure))
     if wanted == "gpu" then return 1 end
   end
   for _, tool in ipairs {
     { "nvcc", "it is needed only to build programs" },
-    { "ptxas", "it is needed only for PTX that is newer than the driver" },
+    { "ptxas", "it is needed only for PTX that the driver cannot compile" },
   } do
     local path = find_tool(tool[1])
     local cure = ("not found; %s: put the CUDA toolkit on PATH, or set CUDA_HOME"):format(tool[2])

@@ -3,11 +3,13 @@
 
 /* `read` copies to *out the word that the table points to, as a probed kernel reads a constant, and `write`
  * stores 9 there. */
+/* clang-format off */
 static const char through_table[] = HEADER
     ".global .align 4 .u32 copy$nt_copy = 3;\n"
-    ".visible .const .align 8 .u64 $nt_variables[1] = {generic(copy$nt_copy)};\n" KERNEL(
-        "read", "", "ld.const.u64 %a, [$nt_variables]; ld.global.nc.u32 %r, [%a]; st.global.u32 [%out], %r;")
-        KERNEL("write", "", "ld.const.u64 %a, [$nt_variables]; st.global.u32 [%a], 9;");
+    ".visible .const .align 8 .u64 $nt_variables[1] = {generic(copy$nt_copy)};\n"
+    KERNEL("read", "", "ld.const.u64 %a, [$nt_variables]; ld.global.nc.u32 %r, [%a]; st.global.u32 [%out], %r;")
+    KERNEL("write", "", "ld.const.u64 %a, [$nt_variables]; st.global.u32 [%a], 9;");
+/* clang-format on */
 
 #define READ_X(space) KERNEL("read", "", "ld." space ".u32 %r, [x]; st.global.u32 [%out], %r;")
 
