@@ -38,11 +38,13 @@ end)
 --- Counts a launch's records into the density, with a band for each allocation.
 ---@param density neutrino.Density
 ---@param launch nt.Launch
+---@param ids table<integer, integer> Gets the first allocation at each base.
 ---@return integer accesses
-local function count_launch(density, launch)
+local function count_launch(density, launch, ids)
   density:bands(function(address)
     local allocation = launch:allocation(address)
     if allocation then
+      ids[allocation.base] = ids[allocation.base] or allocation.id
       return allocation.base, allocation.bytes, allocation.name or allocation.arg and "arg " .. allocation.arg
     end
   end)
@@ -57,7 +59,8 @@ end
 ---@param run nt.Run
 ---@param kernel nt.Kernel
 ---@param density neutrino.Density
-local function save_bins(run, kernel, density)
+---@param ids table<integer, integer>
+local function save_bins(run, kernel, density, ids)
   density:shrink(bins)
   local next_bin, unit = density:bins(), global and "ns" or "cycles"
   local function rows()
@@ -65,11 +68,11 @@ local function save_bins(run, kernel, density)
     if not bin then return nil end
     local start = bin.y - (bin.base or 0)
     local offset, limit = math.max(start, 0), math.min(start + bin.height, bin.size or math.huge)
-    return { bin.label, bin.base, offset, limit - offset, bin.x_min, bin.x_max, bin.count }
+    return { ids[bin.base], bin.label, offset, limit - offset, bin.x_min, bin.x_max, bin.count }
   end
   local columns = {
     { title = "allocation" },
-    { title = "base" },
+    { title = "name" },
     { title = "offset", unit = "bytes" },
     { title = "bytes", unit = "bytes" },
     { title = "first_time", unit = unit },
@@ -83,9 +86,9 @@ nt.on("report", function(run)
   local basis = run.device.kind == "cpu" and "modelled on the CPU device" or "measured on " .. run.device.name
   for kernel in run:kernels() do
     if kernel.probed > kernel.lost then
-      local density, total, longest = nt.density { y_step = page }, 0, 0
+      local density, ids, total, longest = nt.density { y_step = page }, {}, 0, 0
       for launch in run:launches(kernel) do
-        total = total + count_launch(density, launch)
+        total = total + count_launch(density, launch, ids)
         longest = math.max(longest, launch.probed and launch.end_ns and launch.end_ns - launch.start_ns or 0)
       end
       if not global and longest > WRAPS_AFTER_NS then
@@ -109,7 +112,7 @@ nt.on("report", function(run)
         units = { x = global and "ns" or "cycles", y = "bytes" },
         dropped = accesses:dropped(kernel),
       })
-      save_bins(run, kernel, density)
+      save_bins(run, kernel, density, ids)
     end
   end
 end)

@@ -34,6 +34,7 @@ local STOPWATCH = [[
     local now = ffi.new "int64_t[2]"
     ffi.C.bench_clock(1, now)
     run:metric("bench.drawn", tonumber(now[0]) + tonumber(now[1]) * 1e-9)
+    run:metric("bench.cpu", os.clock())
   end)]]
 
 local function now()
@@ -130,6 +131,7 @@ local function measure(case, stopwatch)
     local summary = require("dkjson").decode(shell.read(folder .. "/summary.json"))
     assert(summary.kernels[1].metrics["dmat.accesses"] == case.records * (case.name == "scattered" and 1 or 32))
     row.drawn = math.min(row.drawn, (summary.metrics["bench.drawn"] - start) * 1e9)
+    row.cpu = math.min(row.cpu or math.huge, summary.metrics["bench.cpu"] * 1e9)
   end
   os.remove(journal)
   row.rate = case.records / row.drawn * 1e3
@@ -147,6 +149,7 @@ terminal.open(io.stdout):table({
   "Records",
   { title = "Just reading", key = "read", unit = "ns" },
   { title = "To picture", key = "drawn", unit = "ns" },
+  { title = "Its CPU time", key = "cpu", unit = "ns" },
   { title = "Rate", key = "rate", unit = "M/s" },
   { title = "Whole command", key = "all", unit = "ns" },
   { title = "Peak", key = "peak", unit = "bytes" },

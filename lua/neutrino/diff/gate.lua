@@ -27,7 +27,7 @@ local function doubt(run, who, add)
   if dropped > 0 then note("dropped", "dropped %s; raise --log-size", overview.counted(dropped, "record")) end
   if lost > 0 then note("lost", "lost the results of %s", overview.counted(lost, "launch", "launches")) end
   if not run.complete then note("complete", "is incomplete: a process died before it had saved its results") end
-  if run.exit_status ~= 0 then note("exit status", "is of a program that exited with %d", run.exit_status) end
+  if run.exit_status > 0 then note("exit status", "is of a program that exited with %d", run.exit_status) end
   for index, notice in ipairs(run.notices) do
     if notice.fails_run then note("error " .. index, "had an error: %s", notice.message:match "[^\n]*") end
   end

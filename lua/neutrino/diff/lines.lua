@@ -80,17 +80,20 @@ local function likeness(a, b)
   return shared / math.max(total, 1)
 end
 
---- Pairs the lines that lie between the same two unchanged ones: in order if they are as many, or else the most alike.
+--- Pairs the lines that lie between the same two unchanged ones: the most alike, or in order if none are alike.
 ---@param old table[]
 ---@param new table[]
 ---@param partner table<table, table> Of each line, on both sides.
 local function pair_edited(old, new, partner)
   local guesses = {}
-  for i = 1, (#old == #new or #old * #new <= MOST_GUESSES) and #old or 0 do
-    for j = #old == #new and i or 1, #old == #new and i or #new do
-      local score = #old == #new and 1 or likeness(old[i].text, new[j].text)
+  for i = 1, #old * #new <= MOST_GUESSES and #old or 0 do
+    for j = 1, #new do
+      local score = likeness(old[i].text, new[j].text)
       if score >= 0.5 then table.insert(guesses, { old = old[i], new = new[j], score = score, order = #guesses }) end
     end
+  end
+  for i = 1, #guesses == 0 and #old == #new and #old or 0 do
+    guesses[i] = { old = old[i], new = new[i], score = 0, order = i }
   end
   table.sort(guesses, function(a, b) return a.score > b.score or a.score == b.score and a.order < b.order end)
   for _, guess in ipairs(guesses) do

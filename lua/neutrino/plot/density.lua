@@ -321,6 +321,7 @@ end
 function Density:add_batch(records, count, fields)
   local points, x, y, weight, total = self.points, fields.x, fields.y, fields.weight, 0
   if not (x and y) then error("density: add_batch needs the names of the fields x and y", 2) end
+  if type(count) ~= "number" or count % 1 ~= 0 then error("density: add_batch needs a whole number of records", 2) end
   self:flush()
   for first = 0, count - 1, BLOCK do
     local size, sum, bulk = min(BLOCK, count - first), 0, 0

@@ -108,6 +108,7 @@ local kernel_fields = object {
   lost = zero,
   lost_reason = some_text,
   untimed = zero,
+  untimed_reason = some_text,
   time_ns = optional(number, 0),
   probed_time_ns = optional(number, 0),
   block = array(count),

@@ -140,9 +140,7 @@ local function coverage(summary, kernel)
   }
   local warnings = overview.kernel_warnings(kernel)
   if kernel.chosen == 0 and kernel.unprobed_reason then table.insert(warnings, 1, kernel.unprobed_reason) end
-  if kernel.untimed > 0 then
-    table.insert(warnings, overview.counted(kernel.untimed, "launch", "launches") .. " not timed")
-  end
+  if kernel.untimed > 0 then table.insert(warnings, overview.untimed({ kernel })[1]) end
   if kernel.probed > 0 and summary.sample_blocks > 1 then
     table.insert(warnings, ("one block in %d was probed, and counts are not scaled"):format(summary.sample_blocks))
   end
@@ -198,10 +196,10 @@ function outline.lead(summary)
   for index, name in ipairs(summary.scripts) do
     scripts[index] = escape.code(name)
   end
-  return ("Ran on %s%s, and exited with %d. %s"):format(
+  return ("Ran on %s%s%s. %s"):format(
     escape.markdown(summary.device.name),
     #scripts > 0 and " under " .. table.concat(scripts, ", ") or "",
-    summary.exit_status,
+    summary.exit_status >= 0 and (", and exited with %d"):format(summary.exit_status) or "",
     #summary.kernels > 0 and overview.about_times(summary) or "It launched no kernel."
   )
 end

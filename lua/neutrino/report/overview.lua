@@ -151,6 +151,26 @@ function overview.about_times(summary)
     or "Events bracket each launch, so times are upper bounds."
 end
 
+--- How many launches have no time, for each reason.
+---@param kernels table[]
+---@return string[]
+function overview.untimed(kernels)
+  local reasons, counts = {}, {}
+  for _, kernel in ipairs(kernels) do
+    local reason = kernel.untimed > 0 and (kernel.untimed_reason or "")
+    if reason then
+      reasons[#reasons + 1], counts[reason] =
+        not counts[reason] and reason or nil, (counts[reason] or 0) + kernel.untimed
+    end
+  end
+  for index, reason in ipairs(reasons) do
+    reasons[index] = counted(counts[reason], "launch", "launches")
+      .. " went untimed"
+      .. (reason ~= "" and ": " .. reason or "")
+  end
+  return reasons
+end
+
 --- The metrics of the whole run, as rows of a name and a value.
 ---@param summary table
 ---@return string[][]

@@ -162,6 +162,9 @@ local function print_kernels(out, summary, limits)
       overview.counted(#summary.kernels - #kernels, "kernel")
     )
   end
+  for _, note in ipairs(overview.untimed(summary.kernels)) do
+    aside(out, "%s.", note)
+  end
   if only_timed then aside(out, "%s", overview.about_times(summary)) end
   if #names <= MOST_METRIC_COLUMNS then return end
   local measured = {}
