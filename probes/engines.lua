@@ -17,8 +17,11 @@ local engine_list = nt.param("engines", "kernel,h2d,d2h", "the engines that are 
 assert(frames >= 0 and frames % 1 == 0, "frames must be a whole number")
 
 local TITLES = { kernel = "kernel", h2d = "H2D", d2h = "D2H", other = "other copies" }
+local LANE_ORDER = { "h2d", "kernel", "d2h", "other" }
 --- An idle gap is long if it is both.
 local LONG_GAP_SHARE, LONG_GAP_NS, MOST_GAPS = 0.05, 1e4, 3
+--- Overlap has something to win if the bottleneck does less than this share of the work.
+local SERIAL_SHARE = 0.9
 
 local engines, chosen = {}, { other = true }
 for name in engine_list:lower():gmatch "[^,%s]+" do
@@ -72,7 +75,7 @@ local function find_windows(run)
     device.to = math.max(last.kernel or last.h2d or -math.huge, last.d2h or -math.huge)
     device.window_ns, device.lanes = device.to - device.from, {}
     for engine in pairs(chosen) do
-      device.lanes[engine] = { starts = {}, ends = {}, count = 0, sum_ns = 0, bytes = 0, pageable = 0, pageable_bytes = 0 }
+      device.lanes[engine] = { starts = {}, ends = {}, streams = {}, count = 0, sum_ns = 0, bytes = 0, pageable = 0, pageable_bytes = 0 }
     end
   end
   table.sort(devices, function(a, b) return a.gpu < b.gpu end)
@@ -124,38 +127,48 @@ local function unite(starts, ends)
   return length
 end
 
---- Sets each lane's totals, and draws the lanes as it goes.
+--- Puts the part of each operation that lies in a window on its lane.
 ---@param run nt.Run
----@param devices table[]
 ---@param by_gpu table<integer, table>
----@param basis string
-local function measure(run, devices, by_gpu, basis)
-  local origin, each, row = math.huge, operations(run, { count = 0 }), {}
-  for _, device in ipairs(devices) do
-    origin = math.min(origin, device.from)
-    for engine, lane in pairs(device.lanes) do
-      lane.title = (#devices > 1 and ("device %d "):format(device.gpu) or "") .. TITLES[engine]
-    end
-  end
-  local streams = setmetatable({}, { __index = function(names, stream)
-    names[stream] = stream == 0 and "default stream" or "stream " .. stream
-    return names[stream]
-  end })
-  local function next_span()
-    for operation, engine in each do
-      local from, to = clipped(operation, by_gpu[operation.gpu])
-      if from then
-        local lane = by_gpu[operation.gpu].lanes[engine]
-        lane.count, lane.sum_ns = lane.count + 1, lane.sum_ns + to - from
-        lane.starts[lane.count], lane.ends[lane.count] = from, to
-        if engine ~= "kernel" then lane.bytes = lane.bytes + operation.bytes end
-        if (engine == "h2d" or engine == "d2h") and operation.pageable then
-          lane.pageable, lane.pageable_bytes = lane.pageable + 1, lane.pageable_bytes + operation.bytes
-        end
-        row.x, row.x_end, row.y, row.stream = from - origin, to - origin, lane.title, streams[operation.stream]
-        return row
+local function fill_lanes(run, by_gpu)
+  for operation, engine in operations(run, { count = 0 }) do
+    local from, to = clipped(operation, by_gpu[operation.gpu])
+    if from then
+      local lane = by_gpu[operation.gpu].lanes[engine]
+      lane.count, lane.sum_ns = lane.count + 1, lane.sum_ns + to - from
+      lane.starts[lane.count], lane.ends[lane.count], lane.streams[lane.count] = from, to, operation.stream
+      if engine ~= "kernel" then lane.bytes = lane.bytes + operation.bytes end
+      if (engine == "h2d" or engine == "d2h") and operation.pageable then
+        lane.pageable, lane.pageable_bytes = lane.pageable + 1, lane.pageable_bytes + operation.bytes
       end
     end
+  end
+end
+
+---@param run nt.Run
+---@param devices table[]
+---@param basis string
+local function draw(run, devices, basis)
+  local origin, lanes, streams = math.huge, {}, { [0] = "default stream" }
+  for _, device in ipairs(devices) do
+    origin = math.min(origin, device.from)
+    for _, engine in ipairs(LANE_ORDER) do
+      local title = (#devices > 1 and ("device %d "):format(device.gpu) or "") .. TITLES[engine]
+      lanes[#lanes + 1] = chosen[engine] and setmetatable({ title = title }, { __index = device.lanes[engine] }) or nil
+    end
+  end
+  local position, index, row = 1, 0, {}
+  local function next_span()
+    while lanes[position] and index == lanes[position].count do
+      position, index = position + 1, 0
+    end
+    local lane = lanes[position]
+    if not lane then return nil end
+    index = index + 1
+    local stream = lane.streams[index]
+    streams[stream] = streams[stream] or "stream " .. stream
+    row.x, row.x_end, row.y, row.stream = lane.starts[index] - origin, lane.ends[index] - origin, lane.title, streams[stream]
+    return row
   end
   run:plot("lanes", next_span, {
     kind = "spans",
@@ -164,32 +177,34 @@ local function measure(run, devices, by_gpu, basis)
     units = { x = "ns" },
     subtitle = "What each engine ran; time is " .. basis,
   })
-  for _, device in ipairs(devices) do
-    for _, lane in pairs(device.lanes) do
-      lane.busy_ns = unite(lane.starts, lane.ends)
-    end
-  end
 end
 
---- Sets how long no engine was busy, and gives the long stretches of that, longest first.
+--- Sets each lane's busy time, how long none was busy, and the long stretches of that, longest first.
 ---@param device table
----@return { from: number, ns: number }[]
-local function find_gaps(device)
-  local starts, ends, gaps = {}, {}, {}
+local function find_busy_and_idle(device)
+  local lanes, gaps, now, idle_ns = {}, {}, device.from, 0
   for _, lane in pairs(device.lanes) do
-    table.move(lane.starts, 1, #lane.starts, #starts + 1, starts)
-    table.move(lane.ends, 1, #lane.ends, #ends + 1, ends)
-    lane.starts, lane.ends = nil, nil
+    lanes[#lanes + 1], lane.busy_ns, lane.next = lane, unite(lane.starts, lane.ends), 1
   end
-  device.idle_ns = device.window_ns - unite(starts, ends)
-  for index = 2, #starts do
-    local ns = starts[index] - ends[index - 1]
-    if ns >= math.max(LONG_GAP_NS, LONG_GAP_SHARE * device.window_ns) then
-      gaps[#gaps + 1] = { from = ends[index - 1] - device.from, ns = ns }
+  while now < device.to do
+    local earliest, start = nil, device.to
+    for _, lane in ipairs(lanes) do
+      if (lane.starts[lane.next] or start) < start then
+        earliest, start = lane, lane.starts[lane.next]
+      end
     end
+    idle_ns = idle_ns + math.max(start - now, 0)
+    if start - now >= math.max(LONG_GAP_NS, LONG_GAP_SHARE * device.window_ns) then
+      gaps[#gaps + 1] = { from = now - device.from, ns = start - now }
+    end
+    if not earliest then break end
+    now, earliest.next = math.max(now, earliest.ends[earliest.next]), earliest.next + 1
   end
   table.sort(gaps, function(a, b) return a.ns > b.ns or a.ns == b.ns and a.from < b.from end)
-  return gaps
+  device.gaps, device.idle_ns, device.busy_ns = gaps, idle_ns, 0
+  for _, lane in ipairs(lanes) do
+    device.busy_ns = device.busy_ns + lane.busy_ns
+  end
 end
 
 ---@param ns number
@@ -198,6 +213,10 @@ local function duration(ns)
   local scale = ns >= 999.5e6 and 4 or ns >= 999.5e3 and 3 or ns >= 999.5 and 2 or 1
   return ("%.3g %s"):format(ns / 1000 ^ (scale - 1), ({ "ns", "µs", "ms", "s" })[scale])
 end
+
+---@param ns number For all the frames.
+---@return string
+local function rate(ns) return (1e9 * frames / ns < 100 and "%.3g" or "%.0f"):format(1e9 * frames / ns) end
 
 ---@param part number
 ---@param whole number
@@ -210,12 +229,14 @@ local function share(part, whole) return whole > 0 and part / whole or 0 end
 ---@param devices table[]
 local function set_metrics(run, prefix, devices)
   local function set(name, value, unit) run:metric(prefix .. name, value, { unit = unit, basis = "measured" }) end
-  local window_ns, idle_ns, longest, busiest = 0, 0, 0, 0
+  local window_ns, idle_ns, all_busy_ns, longest, busiest = 0, 0, 0, 0, 0
   for _, device in ipairs(devices) do
     window_ns, idle_ns, longest = window_ns + device.window_ns, idle_ns + device.idle_ns, math.max(longest, device.window_ns)
+    all_busy_ns = all_busy_ns + device.busy_ns
   end
   set("window_ns", window_ns, "ns")
   set("idle_ns", idle_ns, "ns")
+  set("overlap", share(all_busy_ns, window_ns - idle_ns), "x")
   for _, engine in ipairs(engines) do
     local count, sum_ns, busy_ns = 0, 0, 0
     for _, device in ipairs(devices) do
@@ -245,9 +266,12 @@ local function explain(run, device, say)
     if device.lanes[engine].busy_ns > device.lanes[busiest].busy_ns then busiest = engine end
   end
   local busy_ns = device.lanes[busiest].busy_ns
-  local pace = frames > 0 and busy_ns > 0 and (": %s a frame, which allows %.1f frames a second where the window had %.1f"):format(
-    duration(busy_ns / frames), 1e9 * frames / busy_ns, 1e9 * frames / device.window_ns)
+  local pace = frames > 0 and busy_ns > 0 and (": %s a frame, which allows %s frames a second where the window had %s"):format(
+    duration(busy_ns / frames), rate(busy_ns), rate(device.window_ns))
   say("the bottleneck is the %s engine, busy for %.0f%% of the window%s", TITLES[busiest], 100 * share(busy_ns, device.window_ns), pace or "")
+  if device.busy_ns == device.window_ns - device.idle_ns and busy_ns < SERIAL_SHARE * device.busy_ns then
+    say "no two engines ever ran at once; with more streams and pinned memory, copies can overlap kernels"
+  end
   if not device.first.kernel and chosen.kernel then run:warn "engines: no kernel was timed, so the window is that of the copies" end
   for index = 1, math.min(#device.gaps, MOST_GAPS) do
     local gap = device.gaps[index]
@@ -271,9 +295,10 @@ nt.on("report", function(run)
   end
   local is_modelled, rows = run.device.kind == "cpu", {}
   local basis = is_modelled and "modelled on the CPU device" or "measured on " .. run.device.name
-  measure(run, devices, by_gpu, basis)
+  fill_lanes(run, by_gpu)
+  draw(run, devices, basis)
   for _, device in ipairs(devices) do
-    device.gaps = find_gaps(device)
+    find_busy_and_idle(device)
     for _, engine in ipairs(engines) do
       local lane = device.lanes[engine]
       rows[#rows + 1] = {
