@@ -55,10 +55,10 @@ void caller_name_thread(uint32_t id, struct text name, bool is_given);
 void caller_flush_names(void);
 
 /* In a wrapper: its name, for host_call_begin. */
-#define CALL_NAME                                         \
-    __extension__({                                       \
+#define CALL_NAME                                          \
+    __extension__({                                        \
         static struct constant_text name_ = {__func__, 0}; \
-        &name_;                                           \
+        &name_;                                            \
     })
 
 uint32_t caller_call_name(struct constant_text *name);

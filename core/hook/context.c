@@ -37,7 +37,10 @@ void context_leave(struct context_scope *scope)
 
 static void add_properties(struct frame_device *frame, CUdevice device)
 {
-#define PROPERTY(field, name) {&frame->field, CU_DEVICE_ATTRIBUTE_##name}
+#define PROPERTY(field, name)                     \
+    {                                             \
+        &frame->field, CU_DEVICE_ATTRIBUTE_##name \
+    }
     const struct {
         uint32_t *field;
         CUdevice_attribute attribute;

@@ -20,11 +20,11 @@ struct context {
     /* Both are non-blocking, so they neither wait for the program's streams nor disturb a capture. */
     CUstream setup_stream;
     CUstream drain_stream;
-    CUevent unread;  /* for the nodes of graphs to record when no one wants their time */
+    CUevent unread; /* for the nodes of graphs to record when no one wants their time */
     void *staging;  /* pinned; the drain's */
     bool abandoned; /* its unfinished launches are to be given up; under the drain's lock */
 
-    pthread_mutex_t lock; /* covers the rest, and is never held across a call that can block */
+    pthread_mutex_t lock;      /* covers the rest, and is never held across a call that can block */
     struct table streams;      /* see streams.h */
     struct job *idle_jobs;     /* with their events */
     struct buffer idle_blocks; /* see pool.h */
@@ -57,11 +57,12 @@ void context_forget(CUcontext handle);
 /* stack.c: before each probed launch of a recursive kernel. */
 bool stack_make_room(struct context *context, struct error *err);
 
-/* timebase.c */
-
-/* When a completed event happened, since the run began. It may keep `*event` and give another in its place.
+/* timebase.c: when a completed event happened, since the run began. It may keep `*event` and give another in
+ * its place.
  */
 bool timebase_read(struct context *context, CUevent *event, int64_t *ns);
+
+/* device_timer.c */
 bool timebase_timer_at_start(struct context *context, uint64_t *timer, struct error *err);
 
 #endif

@@ -1,6 +1,6 @@
-/* A programmatically dependent launch may start while the kernel before it runs, unless an event stands between
- * them. By the time that it comes, that kernel's closing event is in the stream, so the hook must foresee it:
- * from the kernel's PTX, and from what followed the kernel before. */
+/* A programmatically dependent launch may start while the kernel before it runs, unless an event stands
+ * between them. By the time that it comes, that kernel's closing event is in the stream, so the hook must
+ * foresee it: from the kernel's PTX, and from what followed the kernel before. */
 #ifndef NEUTRINO_HOOK_DEPENDENTS_H
 #define NEUTRINO_HOOK_DEPENDENTS_H
 

@@ -10,10 +10,12 @@
 
 enum { MOST_JOBS = 4096, MOST_QUEUES = 64, ROUNDING_NS = 125 };
 
-/* Waking the drain would cost a launch a system call, so it naps, and sleeps only after a time with no work. */
+/* Waking the drain would cost a launch a system call, so it naps, and sleeps only after a time with no work.
+ */
 enum { SHORTEST_NAP_NS = 20000, LONGEST_NAP_NS = 1000000, WAKEFUL_NS = 50000000 };
 
-struct constant_text drain_is_full = {"too many earlier operations were in flight, and none was finishing", 0};
+struct constant_text drain_is_full = {"too many earlier operations were in flight, and none was finishing",
+                                      0};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t submitted = PTHREAD_COND_INITIALIZER;
@@ -51,7 +53,8 @@ static void time_job(struct job *job, CUresult outcome, struct device_span *span
         uint64_t queue;
         int64_t end_ns;
     } latest[MOST_QUEUES];
-    if (outcome != CUDA_SUCCESS || !job->timed || !timebase_read(job->context, &job->start, &span->start_ns) ||
+    if (outcome != CUDA_SUCCESS || !job->timed ||
+        !timebase_read(job->context, &job->start, &span->start_ns) ||
         !timebase_read(job->context, &job->end, &span->end_ns)) {
         *span = (struct device_span){.untimed = outcome != CUDA_SUCCESS ? recorder_constant(&unfinished)
                                                 : job->timed            ? recorder_constant(&unreadable)
@@ -60,7 +63,8 @@ static void time_job(struct job *job, CUresult outcome, struct device_span *span
     }
     span->timed = true;
     __typeof__(*latest) *last = &latest[job->queue % MOST_QUEUES];
-    if (last->queue == job->queue && span->start_ns < last->end_ns && last->end_ns - span->start_ns <= ROUNDING_NS)
+    if (last->queue == job->queue && span->start_ns < last->end_ns &&
+        last->end_ns - span->start_ns <= ROUNDING_NS)
         span->start_ns = last->end_ns;
     span->end_ns = span->end_ns > span->start_ns ? span->end_ns : span->start_ns;
     last->queue = job->queue;
@@ -71,9 +75,9 @@ static void save_operation(struct job *job, CUresult outcome)
 {
     struct device_span span = {0};
     time_job(job, outcome, &span);
-    for (size_t at = 0; at < job->frames.length; at += job->frame_size) {
-        ((struct frame_operation *)(void *)(job->frames.data + at))->span = span;
-        recorder_append(job->type, job->frames.data + at, job->frame_size, NULL, 0);
+    for (size_t at = 0; at < job->room.length; at += job->frame_size) {
+        ((struct frame_operation *)(void *)(job->room.data + at))->span = span;
+        recorder_append(job->type, job->room.data + at, job->frame_size, NULL, 0);
     }
 }
 
@@ -113,14 +117,12 @@ static bool try_to_finish(struct job *job)
         is_saving = true;
         pthread_mutex_unlock(&lock);
         save_launch(job, outcome);
-    } else if (ended && job->frames.length) {
+    } else if (ended && job->frame_size) {
         save_operation(job, outcome);
     }
     /* A kernel that is not known to have ended may go on writing its maps, so they are not reused. */
-    if (ended && outcome != CUDA_SUCCESS) {
-        free(job->maps);
+    if (ended && outcome != CUDA_SUCCESS)
         job->maps = NULL;
-    }
     if (entered)
         context_leave(&scope);
     pthread_mutex_lock(&lock);
@@ -162,7 +164,8 @@ static bool sweep(void)
 
 static void *run(void *unused)
 {
-    /* Maps are worth getting back soon. Times can wait, and asking for them contends for the driver's locks. */
+    /* Maps are worth getting back soon. Times can wait, and asking for them contends for the driver's locks.
+     */
     const uint64_t first_nap = session.map_count ? SHORTEST_NAP_NS : LONGEST_NAP_NS;
     uint64_t nap = first_nap;
     pthread_mutex_lock(&lock);
@@ -306,10 +309,10 @@ void drain_discard(struct job *job)
 {
     struct context *context = job->context;
     maps_release(context, job->maps);
-    if (job->frames.failed)
-        buffer_free(&job->frames);
-    buffer_truncate(&job->frames, 0);
-    *job = (struct job){.context = context, .start = job->start, .end = job->end, .frames = job->frames};
+    if (job->room.failed)
+        buffer_free(&job->room);
+    buffer_truncate(&job->room, 0);
+    *job = (struct job){.context = context, .start = job->start, .end = job->end, .room = job->room};
     pthread_mutex_lock(&context->lock);
     job->next = context->idle_jobs;
     context->idle_jobs = job;
@@ -321,7 +324,7 @@ void drain_free_jobs(struct context *context)
     while (context->idle_jobs) {
         struct job *job = context->idle_jobs;
         context->idle_jobs = job->next;
-        buffer_free(&job->frames);
+        buffer_free(&job->room);
         free(job);
     }
 }

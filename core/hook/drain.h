@@ -23,10 +23,11 @@ struct job {
     bool probed;
     struct launch_maps *maps;
 
-    /* Of anything else: frames that each begin with a struct frame_operation. */
+    /* Of anything else: `room` holds frames that each begin with a struct frame_operation. */
     enum frame_type type;
     size_t frame_size;
-    struct buffer frames;
+
+    struct buffer room; /* for `maps` or the frames; it stays with the job */
 };
 
 bool drain_start(struct error *err);

@@ -53,8 +53,9 @@ struct graph {
     struct buffer scratch; /* for one launch at a time */
 };
 
-#define GRAPH_EACH(type, name, list)                                                                        \
-    for (struct type *name = BUFFER_ITEMS(list, struct type), *name##_end = name + BUFFER_COUNT(list, struct type); \
+#define GRAPH_EACH(type, name, list)                                       \
+    for (struct type *name = BUFFER_ITEMS(list, struct type),              \
+                     *name##_end = name + BUFFER_COUNT(list, struct type); \
          name != name##_end; name++)
 
 /* graph_read.c. After a failure there is nothing to free. */

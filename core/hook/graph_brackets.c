@@ -37,7 +37,8 @@ static bool choose(struct work *work, CUgraphNode node)
         return false;
     if (type == CU_GRAPH_NODE_TYPE_GRAPH)
         return DRIVER_TRY(work->err, cuGraphChildGraphNodeGetGraph, node, &child) && bracket_all(work, child);
-    if (type != CU_GRAPH_NODE_TYPE_KERNEL && type != CU_GRAPH_NODE_TYPE_MEMCPY && type != CU_GRAPH_NODE_TYPE_MEMSET)
+    if (type != CU_GRAPH_NODE_TYPE_KERNEL && type != CU_GRAPH_NODE_TYPE_MEMCPY &&
+        type != CU_GRAPH_NODE_TYPE_MEMSET)
         return true;
     struct graph_bracket *bracket = arena_alloc(&work->arena, sizeof *bracket);
     return (bracket && table_put_id(&work->brackets, (uintptr_t)node, bracket)) ||
@@ -60,8 +61,9 @@ static bool spare_dependents(struct work *work, CUgraphNode node)
 static bool add_pair(struct work *work, CUgraph graph, CUgraphNode node)
 {
     struct graph_bracket *bracket = bracket_of(work, node);
-    return !bracket || (DRIVER_TRY(work->err, cuGraphAddEventRecordNode, &bracket->start, graph, NULL, 0, work->event) &&
-                        DRIVER_TRY(work->err, cuGraphAddEventRecordNode, &bracket->end, graph, &node, 1, work->event));
+    return !bracket ||
+           (DRIVER_TRY(work->err, cuGraphAddEventRecordNode, &bracket->start, graph, NULL, 0, work->event) &&
+            DRIVER_TRY(work->err, cuGraphAddEventRecordNode, &bracket->end, graph, &node, 1, work->event));
 }
 
 static bool move_edges(struct work *work, CUgraph graph, CUgraphNode node)
@@ -112,10 +114,10 @@ static bool finish_part(struct work *work, struct graph_part *part)
 {
     if (part->child && !bracket_all(work, part->child))
         return false;
-    GRAPH_EACH (graph_kernel, kernel, part->kernels)
-        note(work, kernel->node ? kernel->node : part->node, &kernel->bracket);
-    GRAPH_EACH (graph_transfer, transfer, part->transfers)
-        note(work, transfer->node ? transfer->node : part->node, &transfer->bracket);
+    GRAPH_EACH(graph_kernel, kernel, part->kernels)
+    note(work, kernel->node ? kernel->node : part->node, &kernel->bracket);
+    GRAPH_EACH(graph_transfer, transfer, part->transfers)
+    note(work, transfer->node ? transfer->node : part->node, &transfer->bracket);
     return true;
 }
 

@@ -1,4 +1,5 @@
-/* Each enabled kernel node of each launch of a graph is a launch of its own, and likewise for copies and memsets. */
+/* Each enabled kernel node of each launch of a graph is a launch of its own, and likewise for copies and
+ * memsets. */
 #include "hook/capture.h"
 #include "hook/dependents.h"
 #include "hook/operation.h"
@@ -141,13 +142,14 @@ static CUresult set_events(const struct part_launch *part, struct graph_bracket 
         job->timed = true;
     CUresult result = CUDA_SUCCESS;
     for (size_t i = 0; i < COUNT_OF(pair) && result == CUDA_SUCCESS; i++)
-        result = part->part->child
-                     ? driver.cuGraphEventRecordNodeSetEvent(pair[i].node, pair[i].event)
-                     : driver.cuGraphExecEventRecordNodeSetEvent(part->call->executable, pair[i].node, pair[i].event);
+        result = part->part->child ? driver.cuGraphEventRecordNodeSetEvent(pair[i].node, pair[i].event)
+                                   : driver.cuGraphExecEventRecordNodeSetEvent(part->call->executable,
+                                                                               pair[i].node, pair[i].event);
     return result;
 }
 
-static void prepare_transfer(const struct part_launch *part, size_t index, const struct graph_transfer *transfer)
+static void prepare_transfer(const struct part_launch *part, size_t index,
+                             const struct graph_transfer *transfer)
 {
     const struct graph_call *call = part->call;
     part->operations[index] =
@@ -172,12 +174,14 @@ static CUresult prepare_part(const struct part_launch *part, bool *any_probed)
         probed |= part->launches[i].probed != NULL;
     }
     size_t at = 0;
-    GRAPH_EACH (graph_kernel, kernel, part->part->kernels) {
+    GRAPH_EACH(graph_kernel, kernel, part->part->kernels)
+    {
         struct job *job = at < part->count ? part->launches[at++].job : NULL;
         failure = failure ? failure : set_events(part, &kernel->bracket, job, &has_events);
     }
     at = 0;
-    GRAPH_EACH (graph_transfer, transfer, part->part->transfers) {
+    GRAPH_EACH(graph_transfer, transfer, part->part->transfers)
+    {
         if (at < part->operation_count)
             prepare_transfer(part, at, transfer);
         struct job *job = at < part->operation_count ? part->operations[at++].job : NULL;
@@ -193,8 +197,8 @@ static CUresult prepare_part(const struct part_launch *part, bool *any_probed)
     return failure ? failure : result;
 }
 
-static CUresult issue(const struct graph *graph, const struct graph_call *call, const struct part_launch *parts,
-                      size_t count)
+static CUresult issue(const struct graph *graph, const struct graph_call *call,
+                      const struct part_launch *parts, size_t count)
 {
     for (size_t i = 0; capture_is_wanted && i < count; i++)
         for (size_t j = 0; j < parts[i].count; j++)
@@ -245,7 +249,8 @@ static void finish_part(const struct part_launch *part, const struct host_call *
     }
     for (size_t i = 0; i < part->operation_count; i++) {
         struct graph_transfer *transfer = &BUFFER_ITEMS(part->part->transfers, struct graph_transfer)[i];
-        size_t size = transfer->type == FRAME_COPY ? sizeof transfer->frame.copy : sizeof transfer->frame.memset;
+        size_t size =
+            transfer->type == FRAME_COPY ? sizeof transfer->frame.copy : sizeof transfer->frame.memset;
         part->operations[i].frame.call = *host;
         operation_close(&part->operations[i], &transfer->frame, size, launched);
     }
@@ -283,8 +288,9 @@ static struct part_launch *lay_out(struct graph *graph, const struct graph_call 
         operations += transfers;
         node += kernels + transfers;
         if (part->has_conditional)
-            recorder_notice(false, "the kernels in a graph's conditional nodes are neither probed nor listed, "
-                                   "as only the device knows how often they run");
+            recorder_notice(false,
+                            "the kernels in a graph's conditional nodes are neither probed nor listed, "
+                            "as only the device knows how often they run");
     }
     return parts;
 }

@@ -115,18 +115,19 @@ static struct frame_copy copy_of(const CUDA_MEMCPY3D *params)
 
 void graph_read_copy(struct graph_part *part, const CUDA_MEMCPY3D *params)
 {
-    GRAPH_EACH (graph_transfer, transfer, part->transfers)
-        transfer->frame.copy = copy_of(params);
+    GRAPH_EACH(graph_transfer, transfer, part->transfers)
+    transfer->frame.copy = copy_of(params);
 }
 
 void graph_read_memset(struct graph_part *part, const CUDA_MEMSET_NODE_PARAMS *params)
 {
-    GRAPH_EACH (graph_transfer, transfer, part->transfers)
-        transfer->frame.memset = transfer_memset(params);
+    GRAPH_EACH(graph_transfer, transfer, part->transfers)
+    transfer->frame.memset = transfer_memset(params);
 }
 
 /* One that the driver will not describe is still timed, as of no bytes. */
-static bool add_transfer(struct graph_part *part, CUgraphNode node, bool is_copy, bool is_nested, struct error *err)
+static bool add_transfer(struct graph_part *part, CUgraphNode node, bool is_copy, bool is_nested,
+                         struct error *err)
 {
     struct graph_transfer transfer = {is_nested ? node : NULL, .type = is_copy ? FRAME_COPY : FRAME_MEMSET};
     CUDA_MEMCPY3D copy = {0};
@@ -205,10 +206,12 @@ bool graph_dependencies_of(CUgraphNode node, struct buffer *nodes, struct buffer
     buffer_truncate(edges, 0);
     CUresult result = dependencies_of(node, NULL, NULL, &count);
     if (result == CUDA_SUCCESS && count) {
-        if (!buffer_extend(nodes, count * sizeof(CUgraphNode)) || !buffer_extend(edges, count * sizeof(CUgraphEdgeData)))
+        if (!buffer_extend(nodes, count * sizeof(CUgraphNode)) ||
+            !buffer_extend(edges, count * sizeof(CUgraphEdgeData)))
             return error_set(err, "out of memory");
         memset(edges->data, 0, edges->length);
-        result = dependencies_of(node, BUFFER_ITEMS(*nodes, CUgraphNode), BUFFER_ITEMS(*edges, CUgraphEdgeData), &count);
+        result = dependencies_of(node, BUFFER_ITEMS(*nodes, CUgraphNode),
+                                 BUFFER_ITEMS(*edges, CUgraphEdgeData), &count);
     }
     return driver_check(result, "cuGraphNodeGetDependencies", err);
 }
@@ -226,7 +229,8 @@ static bool hash_topology(struct graph *graph, struct error *err)
     for (size_t i = 0; ok && i < graph->part_count; i++) {
         ok = graph_dependencies_of(graph->parts[i].node, &before, &edges, err);
         for (size_t j = 0; ok && j < BUFFER_COUNT(before, CUgraphNode); j++) {
-            const struct graph_part *from = table_get_id(&parts, (uintptr_t)BUFFER_ITEMS(before, CUgraphNode)[j]);
+            const struct graph_part *from =
+                table_get_id(&parts, (uintptr_t)BUFFER_ITEMS(before, CUgraphNode)[j]);
             uint64_t edge[] = {graph->topology, i, from ? (uint64_t)(from - graph->parts) : UINT64_MAX};
             graph->topology = hash_bytes(edge, sizeof edge);
         }

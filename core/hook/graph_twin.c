@@ -42,9 +42,11 @@ void twin_free(struct twin *twin)
 static bool check_nodes(const struct graph *graph, CUcontext context, struct error *err)
 {
     for (size_t i = 0; i < graph->part_count; i++) {
-        GRAPH_EACH (graph_kernel, kernel, graph->parts[i].kernels) {
+        GRAPH_EACH(graph_kernel, kernel, graph->parts[i].kernels)
+        {
             if (kernel->obstacle)
-                return error_set(err, "it has a node that the device updates, or a child that cannot be cloned");
+                return error_set(err,
+                                 "it has a node that the device updates, or a child that cannot be cloned");
             if (kernel->context != context)
                 return error_set(err, "it has kernels of another context");
         }
@@ -63,13 +65,15 @@ static bool clone_with_brackets(struct twin *made, const struct graph *graph, CU
         return false;
     if (driver.cuGraphClone(&made->source, source) != CUDA_SUCCESS) {
         made->source = NULL;
-        return error_set(err, "it cannot be cloned, as one that allocates memory or has conditional nodes cannot");
+        return error_set(err,
+                         "it cannot be cloned, as one that allocates memory or has conditional nodes cannot");
     }
     CUgraphNode *nodes = calloc(count + 1, sizeof(CUgraphNode));
     bool ok = nodes || error_set(err, "out of memory");
     for (size_t i = 0; ok && i < count; i++)
         ok = DRIVER_TRY(err, cuGraphNodeFindInClone, &nodes[i], graph->parts[i].node, made->source);
-    ok = ok && graph_read_nodes(&made->graph, nodes, count, err) && check_nodes(&made->graph, context->handle, err) &&
+    ok = ok && graph_read_nodes(&made->graph, nodes, count, err) &&
+         check_nodes(&made->graph, context->handle, err) &&
          graph_add_brackets(made->source, nodes, count, context->unread, made->graph.parts, count, err);
     free(nodes);
     return ok;
@@ -86,7 +90,8 @@ void twin_make(struct twin *twin, const struct graph *graph, CUgraph source, uin
         twin_give_up(twin, "a launch is being captured");
     } else if (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) {
         twin_give_up(twin, "it can be launched from the device");
-    } else if (driver.cuCtxGetCurrent(&twin->context) || !twin->context || !context_enter(twin->context, &scope)) {
+    } else if (driver.cuCtxGetCurrent(&twin->context) || !twin->context ||
+               !context_enter(twin->context, &scope)) {
         twin_give_up(twin, err.message);
     } else {
         const struct context *context = context_get(twin->context, &err);
@@ -109,12 +114,12 @@ static void keep_names(struct graph_part *fresh, const struct graph_part *old)
     fresh->disabled = old->disabled;
     if (fresh->child)
         return;
-    GRAPH_EACH (graph_kernel, kernel, old->kernels)
-        GRAPH_EACH (graph_kernel, same, fresh->kernels)
-            same->bracket = (struct graph_bracket){kernel->bracket.start, kernel->bracket.end, false};
-    GRAPH_EACH (graph_transfer, transfer, old->transfers)
-        GRAPH_EACH (graph_transfer, same, fresh->transfers)
-            same->bracket = (struct graph_bracket){transfer->bracket.start, transfer->bracket.end, false};
+    GRAPH_EACH(graph_kernel, kernel, old->kernels)
+    GRAPH_EACH(graph_kernel, same, fresh->kernels)
+    same->bracket = (struct graph_bracket){kernel->bracket.start, kernel->bracket.end, false};
+    GRAPH_EACH(graph_transfer, transfer, old->transfers)
+    GRAPH_EACH(graph_transfer, same, fresh->transfers)
+    same->bracket = (struct graph_bracket){transfer->bracket.start, transfer->bracket.end, false};
 }
 
 void twin_update(struct twin *twin, const struct graph *graph, CUgraph source)
@@ -124,9 +129,10 @@ void twin_update(struct twin *twin, const struct graph *graph, CUgraph source)
     CUgraphExecUpdateResultInfo info = {0};
     if (!twin->executable)
         return;
-    bool ok = clone_with_brackets(&fresh, graph, source, context_of(twin), &err) &&
-              (fresh.graph.topology == twin->graph.topology || error_set(&err, "an update changed its shape")) &&
-              DRIVER_TRY(&err, cuGraphExecUpdate_v2, twin->executable, fresh.source, &info);
+    bool ok =
+        clone_with_brackets(&fresh, graph, source, context_of(twin), &err) &&
+        (fresh.graph.topology == twin->graph.topology || error_set(&err, "an update changed its shape")) &&
+        DRIVER_TRY(&err, cuGraphExecUpdate_v2, twin->executable, fresh.source, &info);
     if (ok) {
         struct graph old = twin->graph;
         for (size_t i = 0; i < old.part_count; i++)

@@ -1,8 +1,9 @@
-/* Nodes are timed on a twin: an executable of our own, made from a clone in which each kernel, copy and memset
- * stands between two nodes that record events. It is launched in the place of the program's.
+/* Nodes are timed on a twin: an executable of our own, made from a clone in which each kernel, copy and
+ * memset stands between two nodes that record events. It is launched in the place of the program's.
  *
  * The program's executable gets every update first, so the driver judges each as it would without us, and is
- * always ready to take over. Whenever the twin cannot follow, it is given up, and graphs are timed as a whole. */
+ * always ready to take over. Whenever the twin cannot follow, it is given up, and graphs are timed as a
+ * whole. */
 #ifndef NEUTRINO_HOOK_GRAPH_TWIN_H
 #define NEUTRINO_HOOK_GRAPH_TWIN_H
 
@@ -33,9 +34,9 @@ CUresult twin_launch(struct twin *twin, struct graph *graph, struct graph_call *
 void twin_give_up(struct twin *twin, const char *why);
 void twin_free(struct twin *twin);
 
-/* graph_brackets.c: puts a bracket that records `event` round each kernel, copy and memset among `nodes`, which are
- * all those of `graph`, and in their children. It leaves out the ends of programmatic edges. The brackets are
- * noted in `parts`, which were read from those nodes. */
+/* graph_brackets.c: puts a bracket that records `event` round each kernel, copy and memset among `nodes`,
+ * which are all those of `graph`, and in their children. It leaves out the ends of programmatic edges. The
+ * brackets are noted in `parts`, which were read from those nodes. */
 bool graph_add_brackets(CUgraph graph, const CUgraphNode *nodes, size_t count, CUevent event,
                         struct graph_part *parts, size_t part_count, struct error *err);
 

@@ -14,15 +14,11 @@ const char launch_in_other_context[] =
     "its function belongs to another context than its stream, or than the calling thread";
 
 struct constant_text launch_is_dependent = {
-    "it may overlap a neighbour by programmatic dependent launch, which an event between them would prevent", 0};
+    "it may overlap a neighbour by programmatic dependent launch, which an event between them would prevent",
+    0};
 struct constant_text launch_timing_is_off = {"--no-timing was given", 0};
 
 enum { ROOM_ON_STACK = 1024 };
-
-static CUresult issue_original(const struct launch_call *call)
-{
-    return call->issue(call, call->function, call->params, call->extra);
-}
 
 static void leave_unprobed(struct launch *launch, const char *reason)
 {
@@ -43,17 +39,6 @@ static const char *find_packed_arguments(void **extra, size_t *size)
     return packed;
 }
 
-/* Nearly all are 4 or 8 bytes, and a call to copy those would cost more than the copy. */
-static void copy_argument(char *to, const void *from, uint32_t size)
-{
-    if (size == sizeof(uint64_t))
-        memcpy(to, from, sizeof(uint64_t));
-    else if (size == sizeof(uint32_t))
-        memcpy(to, from, sizeof(uint32_t));
-    else
-        memcpy(to, from, size);
-}
-
 void launch_copy_arguments(struct launch *launch, void *room)
 {
     const struct kernel *kernel = launch->kernel;
@@ -69,7 +54,7 @@ void launch_copy_arguments(struct launch *launch, void *room)
         const void *from = given ? given[i] : packed + param->offset;
         if (!from)
             return;
-        copy_argument(params[i] = arguments + param->offset, from, param->size);
+        launch_copy_argument(params[i] = arguments + param->offset, from, param->size);
     }
     launch->params = params;
     launch->arguments = arguments;
@@ -118,19 +103,10 @@ bool launch_identify(struct launch *launch, CUcontext context, struct error *err
     return true;
 }
 
-static struct known_function *slot_for(const struct launch_call *call, const struct place *place)
-{
-    uintptr_t key = (uintptr_t)call->function + (uintptr_t)place->context + shape_threads(&call->shape);
-    return &place->caller->functions[caller_slot(key, KNOWN_FUNCTION_BITS)];
-}
-
 bool launch_recall(struct launch *launch, const struct place *place)
 {
-    const struct launch_call *call = launch->call;
-    const struct known_function *known = slot_for(call, place);
-    if (known->epoch != registry_epoch || known->handle != call->function ||
-        known->instance->context != place->ours->context || known->threads != shape_threads(&call->shape) ||
-        known->shared != call->shape.shared || (launch->expected && launch->expected != known->instance->kernel))
+    const struct known_function *known = launch_known(launch->call, place);
+    if (!known || (launch->expected && launch->expected != known->instance->kernel))
         return false;
     launch->instance = known->instance;
     launch->kernel = known->instance->kernel;
@@ -141,9 +117,12 @@ bool launch_recall(struct launch *launch, const struct place *place)
 void launch_remember(const struct launch *launch, const struct place *place, uint64_t epoch)
 {
     const struct launch_call *call = launch->call;
-    *slot_for(call, place) = (struct known_function){
-        epoch, call->function, launch->instance, shape_threads(&call->shape), call->shape.shared,
-        launch->frame.blocks_per_sm};
+    *launch_slot(call, place) = (struct known_function){epoch,
+                                                        call->function,
+                                                        launch->instance,
+                                                        shape_threads(&call->shape),
+                                                        call->shape.shared,
+                                                        launch->frame.blocks_per_sm};
 }
 
 static void describe(struct launch *launch, const char *obstacle)
@@ -167,7 +146,8 @@ static void describe(struct launch *launch, const char *obstacle)
     bool in_range = position >= session.first_launch && position <= session.last_launch;
     bool chosen = ask_scripts(launch, in_range);
     frame->chosen = chosen && session.probe_count > 0;
-    launch->captured = capture_is_wanted && obstacle != launch_in_other_context && capture_claim(launch, chosen);
+    launch->captured =
+        capture_is_wanted && obstacle != launch_in_other_context && capture_claim(launch, chosen);
 }
 
 static bool prepare_maps(struct launch *launch)
@@ -177,7 +157,7 @@ static bool prepare_maps(struct launch *launch)
     if (!job)
         launch->frame.reason = recorder_constant(&drain_is_full);
     else if (!(job->maps = maps_prepare(job->context, launch->kernel, &launch->call->shape, launch->arguments,
-                                        launch->stream, &err)))
+                                        launch->stream, &job->room, &err)))
         leave_unprobed(launch, err.message);
     else
         launch->params[launch->kernel->param_count] = job->maps->regions;
@@ -185,7 +165,7 @@ static bool prepare_maps(struct launch *launch)
 }
 
 /* This may load code and allocate. */
-__attribute__((noinline)) static void try_to_probe(struct launch *launch, const char *obstacle)
+static void try_to_probe(struct launch *launch, const char *obstacle)
 {
     struct context *context = launch->instance->context;
     struct context_scope scope;
@@ -266,7 +246,7 @@ static CUresult issue(struct launch *launch)
             return result;
         launch_fall_back(launch, result);
     }
-    return launch->captured ? capture_launch(launch) : issue_original(launch->call);
+    return launch->captured ? capture_launch(launch) : launch_issue_original(launch->call);
 }
 
 /* `made` is for a call that the driver has taken already. */
@@ -295,7 +275,7 @@ static CUresult launch_across_contexts(struct launch *launch, const struct place
 {
     struct error err;
     struct context_scope scope;
-    CUresult result = issue_original(launch->call);
+    CUresult result = launch_issue_original(launch->call);
     if (result != CUDA_SUCCESS || !context_enter(home, &scope))
         return result;
     launch->frame.untimed = recorder_text(text_of(launch_in_other_context));
@@ -307,7 +287,7 @@ static CUresult launch_across_contexts(struct launch *launch, const struct place
     return result;
 }
 
-__attribute__((noinline)) static CUresult launch_unknown(struct launch *launch, const struct place *place)
+static CUresult launch_unknown(struct launch *launch, const struct place *place)
 {
     struct error err;
     struct context_scope scope;
@@ -317,12 +297,12 @@ __attribute__((noinline)) static CUresult launch_unknown(struct launch *launch, 
     if (home && (!place->is_current || home != place->context))
         return launch_across_contexts(launch, place, home);
     if (!context_enter(place->context, &scope))
-        return issue_original(launch->call);
+        return launch_issue_original(launch->call);
     CUresult result;
     if (launch_identify(launch, place->context, &err)) {
         launch_remember(launch, place, epoch);
         result = launch_identified(launch, place, false);
-    } else if ((result = issue_original(launch->call)) == CUDA_SUCCESS) {
+    } else if ((result = launch_issue_original(launch->call)) == CUDA_SUCCESS) {
         launch_note_unlisted(&err);
     }
     context_leave(&scope);
@@ -337,20 +317,13 @@ CUresult launch_forwarded(CUresult result)
     return result;
 }
 
-/* Flattened, since this is all that most launches go through. */
-__attribute__((flatten)) CUresult launch_intercept(const struct launch_call *call)
+CUresult launch_in_full(const struct launch_call *call, const struct place *place)
 {
-    struct place place;
-    if (!call->function || !place_find(call->stream, call->per_thread, &place))
-        return launch_forwarded(issue_original(call));
     struct launch launch = {
         .call = call,
-        .stream = place.stream,
-        .frame = {.call = host_call_begin(place.caller, call->name), .place = place.ours->place}};
-    thread_hook_depth++;
-    CUresult result = place.is_current && !capture_is_wanted && launch_recall(&launch, &place)
-                          ? launch_identified(&launch, &place, false)
-                          : launch_unknown(&launch, &place);
-    thread_hook_depth--;
-    return result;
+        .stream = place->stream,
+        .frame = {.call = host_call_begin(place->caller, call->name), .place = place->ours->place}};
+    return place->is_current && !capture_is_wanted && launch_recall(&launch, place)
+               ? launch_identified(&launch, place, false)
+               : launch_unknown(&launch, place);
 }

@@ -20,7 +20,42 @@ struct launch_call {
     bool programmatic;
 };
 
+/* launch_quick.c: takes a short way where it can, and else the second. */
 CUresult launch_intercept(const struct launch_call *call);
+CUresult launch_in_full(const struct launch_call *call, const struct place *place);
+
+static inline CUresult launch_issue_original(const struct launch_call *call)
+{
+    return call->issue(call, call->function, call->params, call->extra);
+}
+
+static inline struct known_function *launch_slot(const struct launch_call *call, const struct place *place)
+{
+    uintptr_t key = (uintptr_t)call->function + (uintptr_t)place->context + shape_threads(&call->shape);
+    return &place->caller->functions[caller_slot(key, KNOWN_FUNCTION_BITS)];
+}
+
+/* NULL unless this thread has launched the function in this context before, with blocks of this size. */
+static inline const struct known_function *launch_known(const struct launch_call *call,
+                                                        const struct place *place)
+{
+    const struct known_function *known = launch_slot(call, place);
+    bool holds = known->epoch == registry_epoch && known->handle == call->function &&
+                 known->instance->context == place->ours->context &&
+                 known->threads == shape_threads(&call->shape) && known->shared == call->shape.shared;
+    return holds ? known : NULL;
+}
+
+/* Nearly all are 4 or 8 bytes, and a call to copy those would cost more than the copy. */
+static inline void launch_copy_argument(char *to, const void *from, uint32_t size)
+{
+    if (size == sizeof(uint64_t))
+        memcpy(to, from, sizeof(uint64_t));
+    else if (size == sizeof(uint32_t))
+        memcpy(to, from, sizeof(uint32_t));
+    else
+        memcpy(to, from, size);
+}
 
 /* Takes the result of a call that was only forwarded, and returns it. */
 CUresult launch_forwarded(CUresult result);
@@ -46,12 +81,13 @@ extern const char launch_in_other_context[];
 extern struct constant_text launch_is_dependent;
 extern struct constant_text launch_timing_is_off;
 
-/* The steps. These two find the kernel: the first only if this thread has launched it so in this context before,
+/* The steps. These two find the kernel: the first only if launch_known does,
  * and the second, which needs `context` to be current, in any case. */
 bool launch_recall(struct launch *launch, const struct place *place);
 bool launch_identify(struct launch *launch, CUcontext context, struct error *err);
 
-/* For launch_recall. `epoch` is the registry's from before the kernel was identified in the place's context. */
+/* For launch_recall. `epoch` is the registry's from before the kernel was identified in the place's context.
+ */
 void launch_remember(const struct launch *launch, const struct place *place, uint64_t epoch);
 
 /* Copies the arguments to `room`, which has this size and is aligned for pointers. A call that the driver is
@@ -62,8 +98,8 @@ static inline size_t launch_room(const struct kernel *kernel)
 }
 void launch_copy_arguments(struct launch *launch, void *room);
 
-/* Counts the launch, asks whether it is to be probed, and puts what prepares its maps on the stream. The frame
- * must have its call, place and `untimed`. `obstacle` says why it cannot be probed, or is NULL. */
+/* Counts the launch, asks whether it is to be probed, and puts what prepares its maps on the stream. The
+ * frame must have its call, place and `untimed`. `obstacle` says why it cannot be probed, or is NULL. */
 void launch_choose(struct launch *launch, const char *obstacle);
 
 /* The driver would not take the probed function. */

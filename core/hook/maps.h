@@ -16,10 +16,10 @@ struct launch_maps {
 };
 
 /* Takes memory, and puts what clears and fills it on `stream`. The caller gives the result to maps_release.
- * NULL sets `err`. */
+ * It lives in `room`. NULL sets `err`. */
 struct launch_maps *maps_prepare(struct context *context, struct kernel *kernel,
                                  const struct launch_shape *shape, const void *arguments, CUstream stream,
-                                 struct error *err);
+                                 struct buffer *room, struct error *err);
 
 /* Journals the maps of a launch that has ended. After a fault, only durable logs can still be read. */
 bool maps_save(struct context *context, struct kernel *kernel, const struct launch_maps *maps, bool faulted,

@@ -6,8 +6,6 @@
 #include "hook/session.h"
 #include "hook/tensor_maps.h"
 
-#include <stdlib.h>
-
 enum {
     MOST_SHARDS = 32,
     BLOCKS_PER_LOG_SHARD = 64, /* with fewer blocks or SMs to each, shards would fill unequally */
@@ -38,8 +36,8 @@ struct layout {
     uint64_t log_limit;
     struct buffer allocations;
     struct buffer tensor_maps;
-    enum part parts[REGION_COUNT];
-    uint64_t bytes[REGION_COUNT];
+    enum part *parts; /* both by region */
+    uint64_t *bytes;
 };
 
 static uint64_t smaller(uint64_t a, uint64_t b)
@@ -197,18 +195,22 @@ static bool lay_out(struct layout *layout, struct context *context, const void *
 
 struct launch_maps *maps_prepare(struct context *context, struct kernel *kernel,
                                  const struct launch_shape *shape, const void *arguments, CUstream stream,
-                                 struct error *err)
+                                 struct buffer *room, struct error *err)
 {
     const struct spliced *spliced = kernel->spliced;
-    struct launch_maps *maps = calloc(1, sizeof *maps + spliced->regions.count * sizeof(struct region));
+    size_t size = sizeof(struct launch_maps) + spliced->regions.count * sizeof(struct region);
+    struct launch_maps *maps = buffer_extend(room, size);
     if (!maps) {
         error_set(err, "out of memory");
         return NULL;
     }
+    memset(maps, 0, size);
     maps->count = spliced->regions.count;
     maps->ids = SPLICED_ITEMS(spliced, regions, uint32_t);
-    struct layout layout = {
-        .maps = maps, .kernel = kernel, .shape = shape, .multiprocessors = context->multiprocessors};
+    enum part parts[REGION_COUNT];
+    uint64_t bytes[REGION_COUNT];
+    memset(bytes, 0, maps->count * sizeof *bytes);
+    struct layout layout = {maps, kernel, shape, context->multiprocessors, .parts = parts, .bytes = bytes};
     bool ok = (shape_blocks(shape) <= UINT32_MAX || error_set(err, "it has 2^32 blocks or more")) &&
               lay_out(&layout, context, arguments, stream, err);
     buffer_free(&layout.allocations);
@@ -225,5 +227,4 @@ void maps_release(struct context *context, struct launch_maps *maps)
         return;
     pool_return(context, maps->device);
     pool_return(context, maps->host);
-    free(maps);
 }

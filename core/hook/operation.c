@@ -11,12 +11,12 @@ void operation_prepare(struct operation *operation)
         span->untimed = recorder_constant(&drain_is_full);
 }
 
-bool operation_open(struct operation *operation, enum frame_type type, struct constant_text *name, CUstream stream,
-                    bool per_thread)
+bool operation_open(struct operation *operation, enum frame_type type, struct constant_text *name,
+                    CUstream stream, bool per_thread)
 {
     struct place place;
-    if ((session_is_running && !session.times) || thread_hook_depth || !place_find(stream, per_thread, &place) ||
-        !session.times)
+    if ((session_is_running && !session.times) || thread_hook_depth ||
+        !place_find(stream, per_thread, &place) || !session.times)
         return false;
     thread_hook_depth++;
     *operation = (struct operation){
@@ -56,7 +56,7 @@ void operation_close(struct operation *operation, void *frames, size_t size, siz
     thread_hook_depth++;
     for (size_t i = 0; i < count; i++) {
         char *frame = memcpy((char *)frames + i * size, &operation->frame, sizeof operation->frame);
-        if (!job || !buffer_append(&job->frames, frame, size))
+        if (!job || !buffer_append(&job->room, frame, size))
             recorder_append(operation->type, frame, size, NULL, 0);
     }
     if (job) {

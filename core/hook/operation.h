@@ -14,8 +14,8 @@ struct operation {
 };
 
 /* False if the call is only to be forwarded. */
-bool operation_open(struct operation *operation, enum frame_type type, struct constant_text *name, CUstream stream,
-                    bool per_thread);
+bool operation_open(struct operation *operation, enum frame_type type, struct constant_text *name,
+                    CUstream stream, bool per_thread);
 
 /* For one whose `place`, `type`, and `frame` but for its span are filled in already. */
 void operation_prepare(struct operation *operation);
@@ -24,8 +24,8 @@ void operation_prepare(struct operation *operation);
 void operation_start(struct operation *operation);
 void operation_stop(struct operation *operation);
 
-/* Journals `count` frames of its type, each of which begins with a struct frame_operation that is filled in here,
- * once their times are known. There are none if the call failed. */
+/* Journals `count` frames of its type, each of which begins with a struct frame_operation that is filled in
+ * here, once their times are known. There are none if the call failed. */
 void operation_close(struct operation *operation, void *frames, size_t size, size_t count);
 
 #endif

@@ -90,6 +90,8 @@ bool pool_take(struct context *context, uint64_t bytes, bool in_host_memory, str
                struct error *err)
 {
     bytes = size_class(bytes);
+    if (take_idle(context, bytes, in_host_memory, block))
+        return true;
     for (;;) {
         uint64_t finished = drain_finished();
         if (take_idle(context, bytes, in_host_memory, block) ||
@@ -102,9 +104,10 @@ bool pool_take(struct context *context, uint64_t bytes, bool in_host_memory, str
 
 void pool_return(struct context *context, struct block block)
 {
+    if (!block.bytes)
+        return;
     pthread_mutex_lock(&context->lock);
-    if (block.bytes)
-        buffer_append(&context->idle_blocks, &block, sizeof block);
+    buffer_append(&context->idle_blocks, &block, sizeof block);
     pthread_mutex_unlock(&context->lock);
 }
 

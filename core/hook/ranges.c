@@ -68,7 +68,8 @@ struct range *range_new(struct text name, const char *domain, uint32_t category,
     struct range *range = malloc(sizeof *range + name.length + 1);
     if (!range)
         return NULL;
-    *range = (struct range){.domain = domain, .frame = {.thread = thread_id(), .category = category, .color = color}};
+    *range = (struct range){.domain = domain,
+                            .frame = {.thread = thread_id(), .category = category, .color = color}};
     memcpy(range->name, name.at, name.length);
     range->name[name.length] = 0;
     range->frame.start_ns = thread_real_time_ns();
@@ -206,8 +207,10 @@ void ranges_begin(void)
         free(range);
     }
     if (phase == RECORDING && early_count > MOST_EARLY_RANGES)
-        recorder_notice(false, "of the NVTX ranges that ended before the device was first used, only the first %d "
-                               "are listed", MOST_EARLY_RANGES);
+        recorder_notice(false,
+                        "of the NVTX ranges that ended before the device was first used, only the first %d "
+                        "are listed",
+                        MOST_EARLY_RANGES);
     release();
 }
 

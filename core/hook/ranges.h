@@ -1,4 +1,5 @@
-/* The program's NVTX ranges and marks. They may come before CUDA starts, or in a process that never uses it. */
+/* The program's NVTX ranges and marks. They may come before CUDA starts, or in a process that never uses it.
+ */
 #ifndef NEUTRINO_HOOK_RANGES_H
 #define NEUTRINO_HOOK_RANGES_H
 

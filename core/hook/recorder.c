@@ -16,19 +16,19 @@
 /* Results are large, so they have a file and a lock of their own, and a launch never waits behind them. */
 struct file {
     const char *extension;
-    pthread_mutex_t lock;
+    struct quick_lock lock;
     struct journal journal;
 };
 
-static struct file launches = {"launches", PTHREAD_MUTEX_INITIALIZER, {.descriptor = -1, .failed = true}};
-static struct file results = {"results", PTHREAD_MUTEX_INITIALIZER, {.descriptor = -1, .failed = true}};
+static struct file launches = {"launches", {LOCK_FREE}, {.descriptor = -1, .failed = true}};
+static struct file results = {"results", {LOCK_FREE}, {.descriptor = -1, .failed = true}};
 static uint64_t counts[2 * FRAME_IN_RESULTS]; /* each under its file's lock */
 
 _Atomic bool recorder_records;
 static char run[PATH_MAX - 256];
 static char base_path[PATH_MAX - 32];
 
-enum { MOST_TEXTS = 1 << 15 };
+enum { MOST_TEXTS = 1 << 15, MOST_LOCK_TRIES = 500 };
 
 static pthread_mutex_t texts_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct table texts;
@@ -119,21 +119,40 @@ const char *recorder_run(void)
     return run;
 }
 
-void recorder_trim(void)
+/* A signal handler may have interrupted the lock's holder. */
+static bool lock_soon(struct file *file)
 {
-    struct file *files[] = {&launches, &results};
-    for (size_t i = 0; i < COUNT_OF(files); i++) {
-        pthread_mutex_lock(&files[i]->lock);
-        journal_trim(&files[i]->journal);
-        pthread_mutex_unlock(&files[i]->lock);
+    if (!thread_hook_depth) {
+        quick_lock(&file->lock);
+        return true;
+    }
+    for (int tries = 0; tries < MOST_LOCK_TRIES; tries++) {
+        if (quick_try_lock(&file->lock))
+            return true;
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    }
+    return false;
+}
+
+void recorder_finish(void)
+{
+    recorder_stop();
+    if (lock_soon(&results)) {
+        journal_append(&results.journal, FRAME_END, NULL, 0, NULL, 0);
+        journal_trim(&results.journal);
+        quick_unlock(&results.lock);
+    }
+    if (lock_soon(&launches)) {
+        journal_trim(&launches.journal);
+        quick_unlock(&launches.lock);
     }
 }
 
 __attribute__((cold)) static void give_up(struct file *file)
 {
     if (atomic_exchange(&recorder_records, false))
-        warn_user("cannot write %s.%s: %s; the rest of this process runs unprobed", base_path, file->extension,
-                  strerror(errno));
+        warn_user("cannot write %s.%s: %s; the rest of this process runs unprobed", base_path,
+                  file->extension, strerror(errno));
 }
 
 uint64_t recorder_append(enum frame_type type, const void *head, size_t head_size, const void *tail,
@@ -141,12 +160,30 @@ uint64_t recorder_append(enum frame_type type, const void *head, size_t head_siz
 {
     struct file *file = type & FRAME_IN_RESULTS ? &results : &launches;
     thread_hook_depth++;
-    pthread_mutex_lock(&file->lock);
+    quick_lock(&file->lock);
     if (!journal_append(&file->journal, type, head, head_size, tail, tail_size))
         give_up(file);
     uint64_t count = ++counts[type];
-    pthread_mutex_unlock(&file->lock);
+    quick_unlock(&file->lock);
     thread_hook_depth--;
+    return count;
+}
+
+struct frame_launch *recorder_reserve_launch(uint32_t argument_bytes)
+{
+    quick_lock(&launches.lock);
+    void *room = journal_reserve(&launches.journal, sizeof(struct frame_launch) + argument_bytes);
+    if (!room)
+        quick_unlock(&launches.lock);
+    return room;
+}
+
+uint64_t recorder_commit_launch(uint32_t argument_bytes)
+{
+    const uint16_t size = sizeof(struct frame_launch);
+    journal_commit(&launches.journal, (struct frame_header){FRAME_LAUNCH, size, size + argument_bytes});
+    uint64_t count = ++counts[FRAME_LAUNCH];
+    quick_unlock(&launches.lock);
     return count;
 }
 

@@ -20,8 +20,9 @@ static inline bool recorder_has_started(void)
 /* After this the hook only forwards. */
 void recorder_stop(void);
 
-/* Gives back the room that the files had set aside. */
-void recorder_trim(void);
+/* Stops, marks the journal as complete, and gives back the room that was set aside. A signal handler may call
+ * it. */
+void recorder_finish(void);
 
 /* The files' path, less their extension. */
 const char *recorder_path(void);
@@ -33,7 +34,13 @@ const char *recorder_run(void);
 uint64_t recorder_append(enum frame_type type, const void *head, size_t head_size, const void *tail,
                          size_t tail_size);
 
-/* The number of a text, which is written the first time that it is seen. Equal texts need not have one number. */
+/* A launch's frame in two steps, as in journal.h, under a raised thread_hook_depth. Unless the first gives
+ * NULL, it holds the file's lock until the second. */
+struct frame_launch *recorder_reserve_launch(uint32_t argument_bytes);
+uint64_t recorder_commit_launch(uint32_t argument_bytes);
+
+/* The number of a text, which is written the first time that it is seen. Equal texts need not have one
+ * number. */
 uint32_t recorder_text(struct text text);
 
 /* A text whose number is looked up only once. */

@@ -43,10 +43,8 @@ static bool begin_to_finish(void)
 
 static void end_journal(void)
 {
-    recorder_append(FRAME_END, NULL, 0, NULL, 0);
     has_finished = true;
-    recorder_stop();
-    recorder_trim();
+    recorder_finish();
 }
 
 void session_finish_hastily(void)

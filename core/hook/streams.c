@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-static _Atomic uint64_t epoch = 1;
+_Atomic uint64_t streams_epoch = 1;
 
 /* Handles are addresses, and so aligned. */
 static uint64_t key_of(CUstream handle, const struct caller *caller)
@@ -29,13 +29,13 @@ static struct stream *stream_in(struct context *context, uint64_t key)
     return stream;
 }
 
-__attribute__((noinline)) static bool look_up(CUstream handle, CUcontext current, const struct caller *caller,
-                                              struct known_stream *known)
+bool streams_look_up(CUstream handle, CUcontext current, const struct caller *caller,
+                     struct known_stream *known)
 {
     struct error err = {"out of memory"};
     struct context_scope scope;
     CUcontext owner = NULL;
-    uint64_t seen = epoch;
+    uint64_t seen = streams_epoch;
     if (driver.cuStreamGetCtx(handle, &owner) != CUDA_SUCCESS || !context_enter(owner, &scope))
         return false;
     struct context *context = context_get(owner, &err);
@@ -46,27 +46,6 @@ __attribute__((noinline)) static bool look_up(CUstream handle, CUcontext current
     else
         recorder_notice(false, "work on a stream was neither probed nor listed: %s", err.message);
     return stream != NULL;
-}
-
-bool place_find(CUstream stream, bool per_thread, struct place *place)
-{
-    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-    CUcontext current = NULL;
-    stream = stream ? stream : per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
-    struct caller *caller = NULL;
-    /* The session must not begin unless CUDA works. */
-    if (FORWARD(cuStreamIsCapturing, stream, &capture) != CUDA_SUCCESS ||
-        capture != CU_STREAM_CAPTURE_STATUS_NONE || !session_is_on() ||
-        driver.cuCtxGetCurrent(&current) != CUDA_SUCCESS || !(caller = caller_get()))
-        return false;
-    struct known_stream *known =
-        &caller->streams[caller_slot((uintptr_t)stream + (uintptr_t)current, KNOWN_STREAM_BITS)];
-    if ((known->epoch != epoch || known->handle != stream || known->current != current) &&
-        !look_up(stream, current, caller, known))
-        return false;
-    CUcontext owner = known->stream->context->handle;
-    *place = (struct place){stream, owner, owner == current, known->stream, caller};
-    return true;
 }
 
 void streams_remove(CUstream handle)
@@ -81,13 +60,13 @@ void streams_remove(CUstream handle)
     pthread_mutex_lock(&context->lock);
     struct stream *stream = table_remove_id(&context->streams, (uintptr_t)handle);
     pthread_mutex_unlock(&context->lock);
-    epoch += stream != NULL;
+    streams_epoch += stream != NULL;
     free(stream);
 }
 
 void streams_remove_context(struct context *context)
 {
-    epoch++;
+    streams_epoch++;
     TABLE_EACH (slot, &context->streams)
         free(slot->value);
     table_free(&context->streams);

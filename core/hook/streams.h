@@ -21,8 +21,32 @@ struct place {
     struct caller *caller;
 };
 
+/* For place_find. */
+extern _Atomic uint64_t streams_epoch;
+bool streams_look_up(CUstream handle, CUcontext current, const struct caller *caller,
+                     struct known_stream *known);
+
 /* False for a call that is only to be forwarded: it is captured, is going to fail, or is not recorded. */
-bool place_find(CUstream stream, bool per_thread, struct place *place);
+static inline bool place_find(CUstream stream, bool per_thread, struct place *place)
+{
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    CUcontext current = NULL;
+    struct caller *caller = NULL;
+    stream = stream ? stream : per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+    /* The session must not begin unless CUDA works. */
+    if (FORWARD(cuStreamIsCapturing, stream, &capture) != CUDA_SUCCESS ||
+        capture != CU_STREAM_CAPTURE_STATUS_NONE || !session_is_on() ||
+        driver.cuCtxGetCurrent(&current) != CUDA_SUCCESS || !(caller = caller_get()))
+        return false;
+    struct known_stream *known =
+        &caller->streams[caller_slot((uintptr_t)stream + (uintptr_t)current, KNOWN_STREAM_BITS)];
+    if ((known->epoch != streams_epoch || known->handle != stream || known->current != current) &&
+        !streams_look_up(stream, current, caller, known))
+        return false;
+    CUcontext owner = known->stream->context->handle;
+    *place = (struct place){stream, owner, owner == current, known->stream, caller};
+    return true;
+}
 
 /* Before the driver destroys a stream. */
 void streams_remove(CUstream handle);

@@ -1,7 +1,11 @@
 #include "hook/thread.h"
 
+#include <errno.h>
+#include <linux/futex.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum { STACK_BYTES = 64 << 20, NS_PER_SECOND = 1000000000 };
 
@@ -23,6 +27,19 @@ bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), voi
         return error_set(err, "cannot start a thread: %s", strerror(failure));
     pthread_setname_np(*thread, name);
     return true;
+}
+
+void quick_lock_wait(struct quick_lock *lock)
+{
+    int saved_errno = errno;
+    while (atomic_exchange(&lock->state, LOCK_CONTENDED) != LOCK_FREE)
+        syscall(SYS_futex, &lock->state, FUTEX_WAIT_PRIVATE, LOCK_CONTENDED, NULL);
+    errno = saved_errno;
+}
+
+void quick_lock_wake(struct quick_lock *lock)
+{
+    syscall(SYS_futex, &lock->state, FUTEX_WAKE_PRIVATE, 1);
 }
 
 int64_t thread_clock_ns(void)

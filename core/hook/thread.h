@@ -5,6 +5,7 @@
 #include "base/error.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -18,6 +19,34 @@ bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), voi
 
 /* Above 0 while the thread is doing work of the hook's. */
 extern THREAD_LOCAL int thread_hook_depth;
+
+/* A mutex that costs one instruction each way unless it is contended; pthread's costs 55 in all. Zero is
+ * free. */
+struct quick_lock {
+    _Atomic uint32_t state;
+};
+
+enum { LOCK_FREE, LOCK_HELD, LOCK_CONTENDED };
+
+void quick_lock_wait(struct quick_lock *lock);
+void quick_lock_wake(struct quick_lock *lock);
+
+static inline bool quick_try_lock(struct quick_lock *lock)
+{
+    return atomic_compare_exchange_strong(&lock->state, &(uint32_t){LOCK_FREE}, LOCK_HELD);
+}
+
+static inline void quick_lock(struct quick_lock *lock)
+{
+    if (!quick_try_lock(lock))
+        quick_lock_wait(lock);
+}
+
+static inline void quick_unlock(struct quick_lock *lock)
+{
+    if (atomic_exchange(&lock->state, LOCK_FREE) == LOCK_CONTENDED)
+        quick_lock_wake(lock);
+}
 
 /* Since 1970. Processes on different hosts have no other clock in common. */
 static inline int64_t thread_real_time_ns(void)

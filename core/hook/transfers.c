@@ -32,7 +32,8 @@ struct frame_copy transfer_copy(struct copy_end to, struct copy_end from, uint64
     };
     struct memory_home source = home_of(from, device), target = home_of(to, device);
     enum copy_kind kind = kinds[side_of(from, source)][side_of(to, target)];
-    if (source.kind == MEMORY_KIND_DEVICE && target.kind == MEMORY_KIND_DEVICE && source.device != target.device)
+    if (source.kind == MEMORY_KIND_DEVICE && target.kind == MEMORY_KIND_DEVICE &&
+        source.device != target.device)
         kind = COPY_PEER_TO_PEER;
     return (struct frame_copy){.bytes = bytes,
                                .count = 1,
@@ -75,7 +76,8 @@ struct frame_copy transfer_batched_box(const CUDA_MEMCPY3D_BATCH_OP *box, uint32
 {
     uint64_t element = 1;
     struct copy_end to = end_of(&box->dst, &element), from = end_of(&box->src, &element);
-    return transfer_copy(to, from, box->extent.width * box->extent.height * box->extent.depth * element, device);
+    return transfer_copy(to, from, box->extent.width * box->extent.height * box->extent.depth * element,
+                         device);
 }
 
 struct frame_memset transfer_memset(const CUDA_MEMSET_NODE_PARAMS *params)

@@ -1,4 +1,5 @@
-/* Describes copies and memsets, from a call's arguments or a graph's node. `operation` is left for the caller. */
+/* Describes copies and memsets, from a call's arguments or a graph's node. `operation` is left for the
+ * caller. */
 #ifndef NEUTRINO_HOOK_TRANSFERS_H
 #define NEUTRINO_HOOK_TRANSFERS_H
 
@@ -12,9 +13,9 @@ struct copy_end {
 };
 
 /* Of any of the driver's structs for copies; `side` is src or dst. */
-#define COPY_END(params, side)                                                                        \
-    ((struct copy_end){(params)->side##MemoryType, (params)->side##MemoryType == CU_MEMORYTYPE_HOST   \
-                                                       ? (uintptr_t)(params)->side##Host              \
+#define COPY_END(params, side)                                                                      \
+    ((struct copy_end){(params)->side##MemoryType, (params)->side##MemoryType == CU_MEMORYTYPE_HOST \
+                                                       ? (uintptr_t)(params)->side##Host            \
                                                        : (params)->side##Device})
 
 /* `device` is the stream's. */

@@ -1,5 +1,5 @@
-/* The end of a context or a stream. A context's results are saved first, and its handles forgotten after, since they will be
- * reused. */
+/* The end of a context or a stream. A context's results are saved first, and its handles forgotten after,
+ * since they will be reused. */
 #include "hook/allocations.h"
 #include "hook/context.h"
 #include "hook/drain.h"

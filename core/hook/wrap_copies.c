@@ -33,20 +33,20 @@ static void end(struct operation *operation, CUresult result, const struct copy 
 
 #define LIST(...) __VA_ARGS__
 #define END(type, address) ((struct copy_end){CU_MEMORYTYPE_##type, (uintptr_t)(address)})
-#define BOX(box, depth)                                                                    \
+#define BOX(box, depth)                                                                   \
     (box) ? COPY_END(box, dst) : END(HOST, 0), (box) ? COPY_END(box, src) : END(HOST, 0), \
-        (box) ? (box)->WidthInBytes * (box)->Height * (depth) : 0
+        (box) ? (box)->WidthInBytes *(box)->Height *(depth) : 0
 
-#define COPY(name, stream, per_thread, blocking, parameters, arguments, ...)            \
-    CUresult name parameters                                                            \
-    {                                                                                   \
-        struct operation operation;                                                     \
-        const struct copy copy = {__VA_ARGS__};                                         \
-        bool recorded = begin(&operation, CALL_NAME, stream, per_thread, copy.bytes);   \
-        CUresult result = FORWARD(name, LIST arguments);                                \
-        if (recorded)                                                                   \
-            end(&operation, result, &copy, blocking);                                   \
-        return calls_save_ended(result);                                                \
+#define COPY(name, stream, per_thread, blocking, parameters, arguments, ...)          \
+    CUresult name parameters                                                          \
+    {                                                                                 \
+        struct operation operation;                                                   \
+        const struct copy copy = {__VA_ARGS__};                                       \
+        bool recorded = begin(&operation, CALL_NAME, stream, per_thread, copy.bytes); \
+        CUresult result = FORWARD(name, LIST arguments);                              \
+        if (recorded)                                                                 \
+            end(&operation, result, &copy, blocking);                                 \
+        return calls_save_ended(result);                                              \
     }
 
 /* Each with its twin for the per-thread default stream. */
@@ -134,10 +134,10 @@ static void end_batch(struct operation *operation, CUresult result, const struct
     uint32_t device = operation->frame.place.device;
     operation_stop(operation);
     for (size_t i = 0; result == CUDA_SUCCESS && i < batch->count; i++) {
-        struct frame_copy copy = batch->boxes
-                                     ? transfer_batched_box(&batch->boxes[i], device)
-                                     : transfer_copy(END(UNIFIED, batch->targets[i]), END(UNIFIED, batch->sources[i]),
-                                                     batch->sizes[i], device);
+        struct frame_copy copy =
+            batch->boxes ? transfer_batched_box(&batch->boxes[i], device)
+                         : transfer_copy(END(UNIFIED, batch->targets[i]), END(UNIFIED, batch->sources[i]),
+                                         batch->sizes[i], device);
         size_t at = 0;
         while (at < kinds && !are_alike(&frames[at], &copy))
             at++;
@@ -151,16 +151,16 @@ static void end_batch(struct operation *operation, CUresult result, const struct
     operation_close(operation, frames, sizeof *frames, kinds + (frames[MOST_KINDS].count > 0));
 }
 
-#define BATCH(name, per_thread, parameters, arguments, ...)                              \
-    CUresult name parameters                                                             \
-    {                                                                                    \
-        struct operation operation;                                                      \
-        const struct batch batch = {__VA_ARGS__};                                        \
-        bool recorded = begin(&operation, CALL_NAME, hStream, per_thread, batch.count);  \
-        CUresult result = FORWARD(name, LIST arguments);                                 \
-        if (recorded)                                                                    \
-            end_batch(&operation, result, &batch);                                       \
-        return calls_save_ended(result);                                                 \
+#define BATCH(name, per_thread, parameters, arguments, ...)                             \
+    CUresult name parameters                                                            \
+    {                                                                                   \
+        struct operation operation;                                                     \
+        const struct batch batch = {__VA_ARGS__};                                       \
+        bool recorded = begin(&operation, CALL_NAME, hStream, per_thread, batch.count); \
+        CUresult result = FORWARD(name, LIST arguments);                                \
+        if (recorded)                                                                   \
+            end_batch(&operation, result, &batch);                                      \
+        return calls_save_ended(result);                                                \
     }
 #define ASYNC_BATCH(name, ...) BATCH(name, false, __VA_ARGS__) BATCH(name##_ptsz, true, __VA_ARGS__)
 

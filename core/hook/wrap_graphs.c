@@ -270,16 +270,17 @@ static void end_setting(const struct setting *setting, CUresult on_twin, struct 
 }
 
 /* `what` is read only if the driver has taken `argument`. */
-#define SETTER(name, parameter, argument, what)                                                          \
-    CUresult name(CUgraphExec hGraphExec, CUgraphNode hNode, parameter)                                  \
-    {                                                                                                    \
-        struct setting setting;                                                                          \
-        CUresult result = FORWARD(name, hGraphExec, hNode, argument);                                    \
-        const struct change change = result == CUDA_SUCCESS ? what : (struct change){0};                 \
-        if (result == CUDA_SUCCESS && begin_setting(&setting, hGraphExec, hNode, change))                \
-            end_setting(&setting, setting.twin ? driver.name(setting.twin, setting.twin_node, argument) : result, \
-                        change);                                                                         \
-        return result;                                                                                   \
+#define SETTER(name, parameter, argument, what)                                                         \
+    CUresult name(CUgraphExec hGraphExec, CUgraphNode hNode, parameter)                                 \
+    {                                                                                                   \
+        struct setting setting;                                                                         \
+        CUresult result = FORWARD(name, hGraphExec, hNode, argument);                                   \
+        const struct change change = result == CUDA_SUCCESS ? what : (struct change){0};                \
+        if (result == CUDA_SUCCESS && begin_setting(&setting, hGraphExec, hNode, change))               \
+            end_setting(&setting,                                                                       \
+                        setting.twin ? driver.name(setting.twin, setting.twin_node, argument) : result, \
+                        change);                                                                        \
+        return result;                                                                                  \
     }
 
 /* Each version of the parameters begins with the one before. */

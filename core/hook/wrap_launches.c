@@ -5,9 +5,7 @@
 static CUresult issue_plain(const struct launch_call *call, CUfunction function, void **params, void **extra)
 {
     const struct launch_shape *s = &call->shape;
-    __typeof__(cuLaunchKernel) *real = !driver_find()     ? NULL
-                                       : call->per_thread ? driver.cuLaunchKernel_ptsz
-                                                          : driver.cuLaunchKernel;
+    __typeof__(cuLaunchKernel) *real = call->per_thread ? driver.cuLaunchKernel_ptsz : driver.cuLaunchKernel;
     return real ? real(function, s->grid[0], s->grid[1], s->grid[2], s->block[0], s->block[1], s->block[2],
                        s->shared, call->stream, params, extra)
                 : CUDA_ERROR_NOT_SUPPORTED;
@@ -18,9 +16,8 @@ static CUresult issue_cooperative(const struct launch_call *call, CUfunction fun
 {
     (void)extra;
     const struct launch_shape *s = &call->shape;
-    __typeof__(cuLaunchCooperativeKernel) *real = !driver_find()     ? NULL
-                                                  : call->per_thread ? driver.cuLaunchCooperativeKernel_ptsz
-                                                                     : driver.cuLaunchCooperativeKernel;
+    __typeof__(cuLaunchCooperativeKernel) *real =
+        call->per_thread ? driver.cuLaunchCooperativeKernel_ptsz : driver.cuLaunchCooperativeKernel;
     return real ? real(function, s->grid[0], s->grid[1], s->grid[2], s->block[0], s->block[1], s->block[2],
                        s->shared, call->stream, params)
                 : CUDA_ERROR_NOT_SUPPORTED;
@@ -44,27 +41,27 @@ static CUresult issue_configured(const struct launch_call *call, CUfunction func
 
 CUresult cuLaunchKernel(CUfunction f, SHAPE_PARAMETERS, CUstream hStream, void **kernelParams, void **extra)
 {
-    return launch_intercept(
-        &(struct launch_call){f, SHAPE(false), hStream, false, kernelParams, extra, NULL, issue_plain, .name = CALL_NAME});
+    return launch_intercept(&(struct launch_call){f, SHAPE(false), hStream, false, kernelParams, extra, NULL,
+                                                  issue_plain, .name = CALL_NAME});
 }
 
 CUresult cuLaunchKernel_ptsz(CUfunction f, SHAPE_PARAMETERS, CUstream hStream, void **kernelParams,
                              void **extra)
 {
-    return launch_intercept(
-        &(struct launch_call){f, SHAPE(false), hStream, true, kernelParams, extra, NULL, issue_plain, .name = CALL_NAME});
+    return launch_intercept(&(struct launch_call){f, SHAPE(false), hStream, true, kernelParams, extra, NULL,
+                                                  issue_plain, .name = CALL_NAME});
 }
 
 CUresult cuLaunchCooperativeKernel(CUfunction f, SHAPE_PARAMETERS, CUstream hStream, void **kernelParams)
 {
-    return launch_intercept(
-        &(struct launch_call){f, SHAPE(true), hStream, false, kernelParams, NULL, NULL, issue_cooperative, .name = CALL_NAME});
+    return launch_intercept(&(struct launch_call){f, SHAPE(true), hStream, false, kernelParams, NULL, NULL,
+                                                  issue_cooperative, .name = CALL_NAME});
 }
 
 CUresult cuLaunchCooperativeKernel_ptsz(CUfunction f, SHAPE_PARAMETERS, CUstream hStream, void **kernelParams)
 {
-    return launch_intercept(
-        &(struct launch_call){f, SHAPE(true), hStream, true, kernelParams, NULL, NULL, issue_cooperative, .name = CALL_NAME});
+    return launch_intercept(&(struct launch_call){f, SHAPE(true), hStream, true, kernelParams, NULL, NULL,
+                                                  issue_cooperative, .name = CALL_NAME});
 }
 
 static CUresult launch_configured(const CUlaunchConfig *config, CUfunction function, void **params,
@@ -75,7 +72,8 @@ static CUresult launch_configured(const CUlaunchConfig *config, CUfunction funct
                                .params = params,
                                .extra = extra,
                                .config = config,
-                               .issue = issue_configured, .name = name};
+                               .issue = issue_configured,
+                               .name = name};
     if (!config)
         return issue_configured(&call, function, params, extra);
     call.stream = config->hStream;

@@ -5,11 +5,12 @@
 #include "hook/recorder.h"
 
 /* The program's memory comes before ours: where there is none left, we give ours back and it asks again. */
-#define ALLOCATE(name, ...)                                                                          \
-    RECORDED(CALL_ALLOCATES, NULL, __extension__({                                                   \
-        CUresult attempt = FORWARD(name, __VA_ARGS__);                                               \
-        attempt == CUDA_ERROR_OUT_OF_MEMORY &&pool_give_back() ? driver.name(__VA_ARGS__) : attempt; \
-    }))
+#define ALLOCATE(name, ...)                                                                        \
+    RECORDED(CALL_ALLOCATES, NULL, __extension__({                                                 \
+                 CUresult attempt = FORWARD(name, __VA_ARGS__);                                    \
+                 attempt == CUDA_ERROR_OUT_OF_MEMORY &&pool_give_back() ? driver.name(__VA_ARGS__) \
+                                                                        : attempt;                 \
+             }))
 #define PROVIDE(...) RECORDED(CALL_ALLOCATES, NULL, FORWARD(__VA_ARGS__))
 #define FREE(...) RECORDED(CALL_FREES, NULL, FORWARD(__VA_ARGS__))
 

@@ -22,16 +22,16 @@ static void end(struct operation *operation, CUresult result, const CUDA_MEMSET_
 }
 
 #define LIST(...) __VA_ARGS__
-#define MEMSET(name, stream, per_thread, parameters, arguments, ...)                \
-    CUresult name parameters                                                        \
-    {                                                                               \
-        struct operation operation;                                                 \
-        const CUDA_MEMSET_NODE_PARAMS params = {__VA_ARGS__};                       \
-        bool recorded = begin(&operation, CALL_NAME, stream, per_thread, &params);  \
-        CUresult result = FORWARD(name, LIST arguments);                            \
-        if (recorded)                                                               \
-            end(&operation, result, &params);                                       \
-        return result;                                                              \
+#define MEMSET(name, stream, per_thread, parameters, arguments, ...)               \
+    CUresult name parameters                                                       \
+    {                                                                              \
+        struct operation operation;                                                \
+        const CUDA_MEMSET_NODE_PARAMS params = {__VA_ARGS__};                      \
+        bool recorded = begin(&operation, CALL_NAME, stream, per_thread, &params); \
+        CUresult result = FORWARD(name, LIST arguments);                           \
+        if (recorded)                                                              \
+            end(&operation, result, &params);                                      \
+        return result;                                                             \
     }
 
 /* Each with its twin for the per-thread default stream. */

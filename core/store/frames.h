@@ -234,7 +234,13 @@ struct frame_range {
     uint32_t unused;
 };
 
-enum call_purpose { CALL_WAITS_FOR_CONTEXT, CALL_WAITS_FOR_STREAM, CALL_WAITS_FOR_EVENT, CALL_ALLOCATES, CALL_FREES };
+enum call_purpose {
+    CALL_WAITS_FOR_CONTEXT,
+    CALL_WAITS_FOR_STREAM,
+    CALL_WAITS_FOR_EVENT,
+    CALL_ALLOCATES,
+    CALL_FREES
+};
 
 /* A call that succeeded and gave the device no kernel, copy or memset. */
 struct frame_call {

@@ -14,7 +14,8 @@
 enum { SMALLEST_WINDOW = 64 << 10, LARGEST_WINDOW = 1 << 20 };
 
 /* A store to a mapping that finds the disk full raises SIGBUS. On these, space that was set aside is certain;
- * it is not where blocks are copied on write, nor over a network, where other hosts would not see the pages. */
+ * it is not where blocks are copied on write, nor over a network, where other hosts would not see the pages.
+ */
 static bool is_safe_to_map(int descriptor)
 {
     struct statfs system;
@@ -52,9 +53,10 @@ static bool move_window(struct journal *journal)
                                        : start < LARGEST_WINDOW ? start
                                                                 : LARGEST_WINDOW);
     unmap(journal);
-    void *window = fallocate(journal->descriptor, 0, (off_t)start, (off_t)size) == 0
-                       ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, journal->descriptor, (off_t)start)
-                       : MAP_FAILED;
+    void *window =
+        fallocate(journal->descriptor, 0, (off_t)start, (off_t)size) == 0
+            ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, journal->descriptor, (off_t)start)
+            : MAP_FAILED;
     if (window == MAP_FAILED)
         return journal->may_map = false;
     journal->window = window;
@@ -64,17 +66,15 @@ static bool move_window(struct journal *journal)
 }
 
 /* The window is zeros until it is written, so padding is there already. */
-static inline void store(struct journal *journal, struct frame_header header, const void *head, const void *tail)
+static inline void store(struct journal *journal, struct frame_header header, const void *head,
+                         const void *tail)
 {
-    char *at = journal->window + (journal->length - journal->window_start);
-    uint64_t word;
+    char *room = journal_reserve(journal, header.size);
     if (header.head_size)
-        memcpy(at + sizeof header, head, header.head_size);
+        memcpy(room, head, header.head_size);
     if (header.size > header.head_size)
-        memcpy(at + sizeof header + header.head_size, tail, header.size - header.head_size);
-    memcpy(&word, &header, sizeof word);
-    __atomic_store_n((uint64_t *)(void *)at, word, __ATOMIC_RELEASE);
-    journal->length += sizeof header + frame_padded(header.size);
+        memcpy(room + header.head_size, tail, header.size - header.head_size);
+    journal_commit(journal, header);
 }
 
 static bool write_parts(int descriptor, uint64_t offset, struct iovec *parts, int count)
@@ -96,7 +96,8 @@ static bool write_parts(int descriptor, uint64_t offset, struct iovec *parts, in
 
 /* In a file that has been longer than its frames, the length does not tell that a frame was cut short, so the
  * header goes last here too. */
-static bool write_frame(struct journal *journal, struct frame_header header, const void *head, const void *tail)
+static bool write_frame(struct journal *journal, struct frame_header header, const void *head,
+                        const void *tail)
 {
     static const char zeros[8];
     struct iovec parts[] = {{&header, sizeof header},
@@ -104,9 +105,10 @@ static bool write_frame(struct journal *journal, struct frame_header header, con
                             {(void *)tail, header.size - header.head_size},
                             {(void *)zeros, frame_padded(header.size) - header.size}};
     uint64_t offset = journal->length;
-    bool ok = journal->has_spare_room ? write_parts(journal->descriptor, offset + sizeof header, parts + 1, 3) &&
-                                            write_parts(journal->descriptor, offset, parts, 1)
-                                      : write_parts(journal->descriptor, offset, parts, COUNT_OF(parts));
+    bool ok = journal->has_spare_room
+                  ? write_parts(journal->descriptor, offset + sizeof header, parts + 1, 3) &&
+                        write_parts(journal->descriptor, offset, parts, 1)
+                  : write_parts(journal->descriptor, offset, parts, COUNT_OF(parts));
     journal->length += ok ? sizeof header + frame_padded(header.size) : 0;
     return ok;
 }
@@ -135,7 +137,7 @@ bool journal_append(struct journal *journal, enum frame_type type, const void *h
 {
     size_t size = head_size + tail_size;
     struct frame_header header = {(uint16_t)type, (uint16_t)head_size, (uint32_t)size};
-    if (journal->length + sizeof header + size > journal->window_end || size > SMALLEST_WINDOW)
+    if (size > SMALLEST_WINDOW || !journal_reserve(journal, size))
         return append_past_window(journal, header, head, tail, size);
     store(journal, header, head, tail);
     return true;

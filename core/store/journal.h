@@ -6,14 +6,15 @@
 #include "store/frames.h"
 
 #include <stddef.h>
+#include <string.h>
 
 /* The caller keeps threads from appending at once. */
 struct journal {
     int descriptor;
-    bool failed;     /* after a failed write nothing more is appended, so the file ends there */
-    bool may_map;    /* else each frame is a system call */
+    bool failed;         /* after a failed write nothing more is appended, so the file ends there */
+    bool may_map;        /* else each frame is a system call */
     bool has_spare_room; /* the file may go on past its frames, with zeros */
-    uint64_t length; /* of its frames */
+    uint64_t length;     /* of its frames */
 
     /* A shared mapping of the file's end, whose pages outlive the process as written ones do. */
     char *window;
@@ -33,6 +34,23 @@ bool journal_create(struct journal *journal, const char *path, struct error *err
  * and true leaves errno alone. */
 bool journal_append(struct journal *journal, enum frame_type type, const void *head, size_t head_size,
                     const void *tail, size_t tail_size);
+
+/* The same in two steps, for a caller that writes the frame in place. The first gives zeroed room for `size`
+ * bytes, or NULL if journal_append is needed. */
+static inline void *journal_reserve(const struct journal *journal, size_t size)
+{
+    uint64_t start = journal->length + sizeof(struct frame_header);
+    return start + size <= journal->window_end ? journal->window + (start - journal->window_start) : NULL;
+}
+
+/* The header goes last and at once, so that neither a reader nor a crash can find half a frame. */
+static inline void journal_commit(struct journal *journal, struct frame_header header)
+{
+    uint64_t word, *at = (uint64_t *)(void *)(journal->window + (journal->length - journal->window_start));
+    memcpy(&word, &header, sizeof word);
+    __atomic_store_n(at, word, __ATOMIC_RELEASE);
+    journal->length += sizeof header + frame_padded(header.size);
+}
 
 /* Gives back the room that was set aside beyond the last frame. More may still be appended. */
 void journal_trim(struct journal *journal);

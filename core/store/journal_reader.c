@@ -75,7 +75,8 @@ static bool find_whole_frames(struct journal_reader *reader)
     struct frame_header header;
     uint64_t start = reader->whole_end;
     if (!reaches(reader, start + sizeof header) ||
-        !fill_window(reader, start, at_most(reader->file_size - start, LEAST_READ_AHEAD + reader->read_ahead)))
+        !fill_window(reader, start,
+                     at_most(reader->file_size - start, LEAST_READ_AHEAD + reader->read_ahead)))
         return false;
     while (reader->whole_end - start + sizeof header <= reader->window.length) {
         memcpy(&header, reader->window.data + (reader->whole_end - start), sizeof header);
@@ -110,7 +111,8 @@ bool journal_next(struct journal_reader *reader, struct frame *frame)
         return false;
     memcpy(&header, bytes, sizeof header);
     uint64_t offset = reader->next + sizeof header, end = offset + frame_padded(header.size);
-    /* Whoever made the file may have lied about a struct's size, so at least all that we know of it is read. */
+    /* Whoever made the file may have lied about a struct's size, so at least all that we know of it is read.
+     */
     bool is_bulk = header.type == FRAME_RECORDS && header.size > sizeof(struct frame_records);
     if (end > reader->whole_end ||
         !(bytes = view(reader, offset, is_bulk ? sizeof(struct frame_records) : header.size)))

@@ -54,6 +54,7 @@ local function show_cost(title, words)
 end
 
 if shell.run { "valgrind", "--version" } == 0 then
+  show_cost("listed", { "--no-timing" })
   show_cost("timed", {})
   show_cost("probed", { "gmem_bytes" })
 else

@@ -126,7 +126,8 @@ CUresult capture_node(CUstream stream, struct node_content content)
                   list_count(&stream->frontier), content, &node));
     const CUgraphEdgeData programmatic = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
                                           .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
-    if (content.type == CU_GRAPH_NODE_TYPE_KERNEL && ((struct kernel_work *)content.work)->shape.options.programmatic)
+    if (content.type == CU_GRAPH_NODE_TYPE_KERNEL &&
+        ((struct kernel_work *)content.work)->shape.options.programmatic)
         EACH_POINTER (CUgraphNode, before, stream->frontier)
             if (before->content.type == CU_GRAPH_NODE_TYPE_KERNEL)
                 TRY(graph_set_edge(before, node, &programmatic));

@@ -1,5 +1,5 @@
-/* Conditional nodes. A handle is the device address of its value, which cudaGraphSetConditional stores to. A node
- * holds a worker while its bodies run, since only then is it known what comes next. */
+/* Conditional nodes. A handle is the device address of its value, which cudaGraphSetConditional stores to. A
+ * node holds a worker while its bodies run, since only then is it known what comes next. */
 #include "cpu/driver/graph.h"
 #include "cpu/driver/memory.h"
 
@@ -30,7 +30,8 @@ CUresult cuGraphConditionalHandleCreate(CUgraphConditionalHandle *handle, CUgrap
     REQUIRE(handle && flags <= CU_GRAPH_COND_ASSIGN_DEFAULT);
     TRY(handle_check(HANDLE_GRAPH, graph));
     TRY(handle_check(HANDLE_CONTEXT, context));
-    TRY(memory_allocate(ENGINE_MEMORY_DEVICE, sizeof(uint32_t), context_owner(context, 0), &condition.address));
+    TRY(memory_allocate(ENGINE_MEMORY_DEVICE, sizeof(uint32_t), context_owner(context, 0),
+                        &condition.address));
     if (flags && !buffer_append(&graph->conditions, &condition, sizeof condition))
         return CUDA_ERROR_OUT_OF_MEMORY;
     *handle = condition.address;
@@ -53,7 +54,8 @@ CUresult conditional_reset_new(CUgraph graph, CUcontext context, struct work **w
 {
     if (graph->conditions.length == 0)
         return CUDA_SUCCESS;
-    struct work header = {.type = CU_GRAPH_NODE_TYPE_EMPTY, .context = context, .unit = UNIT_HOST, .run = run_reset};
+    struct work header = {
+        .type = CU_GRAPH_NODE_TYPE_EMPTY, .context = context, .unit = UNIT_HOST, .run = run_reset};
     struct reset_work *reset = work_new(header, sizeof *reset + graph->conditions.length);
     if (!reset)
         return CUDA_ERROR_OUT_OF_MEMORY;
@@ -139,7 +141,8 @@ struct work *conditional_work_clone(const struct work *work)
 CUresult conditional_work_new(CUDA_CONDITIONAL_NODE_PARAMS *params, struct work **work)
 {
     REQUIRE(params->type <= CU_GRAPH_COND_TYPE_SWITCH && params->size > 0);
-    REQUIRE(params->type == CU_GRAPH_COND_TYPE_SWITCH || params->size <= (params->type == CU_GRAPH_COND_TYPE_IF ? 2 : 1));
+    REQUIRE(params->type == CU_GRAPH_COND_TYPE_SWITCH ||
+            params->size <= (params->type == CU_GRAPH_COND_TYPE_IF ? 2 : 1));
     REQUIRE(engine_host_view(params->handle, sizeof(uint32_t)));
     TRY(handle_check(HANDLE_CONTEXT, params->ctx));
     const struct conditional_work model = {{.type = CU_GRAPH_NODE_TYPE_CONDITIONAL,

@@ -307,7 +307,8 @@ CUresult cuMemcpy2DUnaligned_v2(const CUDA_MEMCPY2D *params)
 
 static CUresult copy_peer_box(const CUDA_MEMCPY3D_PEER *params, CUstream stream, enum timing timing)
 {
-    _Static_assert(sizeof(CUDA_MEMCPY3D_PEER) == sizeof(CUDA_MEMCPY3D), "the contexts are in reserved fields");
+    _Static_assert(sizeof(CUDA_MEMCPY3D_PEER) == sizeof(CUDA_MEMCPY3D),
+                   "the contexts are in reserved fields");
     CUDA_MEMCPY3D box;
     REQUIRE(params);
     memcpy(&box, params, sizeof box);
@@ -333,7 +334,8 @@ CUresult cuMemcpyBatchAsync_v2(CUdeviceptr *to, CUdeviceptr *from, size_t *sizes
                                CUstream stream)
 {
     ENTER_STREAM(stream);
-    REQUIRE(to && from && sizes && count > 0 && attributes && firsts && attribute_count > 0 && firsts[0] == 0);
+    REQUIRE(to && from && sizes && count > 0 && attributes && firsts && attribute_count > 0 &&
+            firsts[0] == 0);
     REQUIRE(stream != stream->context->legacy);
     TRY(capture_forbid_stream(stream));
     for (size_t i = 0; i < count; i++)

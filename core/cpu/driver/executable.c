@@ -51,7 +51,8 @@ static CUresult instantiate(CUgraphExec *result, CUgraph graph, uint64_t flags)
     if (!is_acyclic(graph))
         return REFUSE(CUDA_ERROR_INVALID_VALUE, "the graph has a cycle");
     if (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH && !suits_the_device(graph))
-        return REFUSE(CUDA_ERROR_INVALID_VALUE, "the device launches only kernels, copies, memsets and child graphs");
+        return REFUSE(CUDA_ERROR_INVALID_VALUE,
+                      "the device launches only kernels, copies, memsets and child graphs");
     CUgraph clone = graph_clone(graph);
     CUgraphExec executable = clone ? handle_new(HANDLE_EXECUTABLE, sizeof *executable) : NULL;
     if (!executable) {
@@ -201,7 +202,8 @@ static CUgraphExecUpdateResult compare_contents(const struct node_content *old,
     if (old->type != fresh->type)
         return CU_GRAPH_EXEC_UPDATE_ERROR_NODE_TYPE_CHANGED;
     if (old->type == CU_GRAPH_NODE_TYPE_CONDITIONAL)
-        return FAIL(CU_GRAPH_EXEC_UPDATE_ERROR_NOT_SUPPORTED, "the CPU device does not update conditional nodes");
+        return FAIL(CU_GRAPH_EXEC_UPDATE_ERROR_NOT_SUPPORTED,
+                    "the CPU device does not update conditional nodes");
     if (old->child)
         return compare_graphs(old->child, fresh->child).result;
     if (!old->work || old->type == CU_GRAPH_NODE_TYPE_HOST)

@@ -77,7 +77,8 @@ CUresult graph_set_edge(CUgraphNode from, CUgraphNode to, const CUgraphEdgeData 
     if (!data || same_data(*data, NULL))
         return CUDA_SUCCESS;
     if (from->content.type != CU_GRAPH_NODE_TYPE_KERNEL ||
-        (data->type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC && to->content.type != CU_GRAPH_NODE_TYPE_KERNEL))
+        (data->type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC &&
+         to->content.type != CU_GRAPH_NODE_TYPE_KERNEL))
         return REFUSE(CUDA_ERROR_INVALID_VALUE, "only kernels have ports and programmatic edges");
     struct special_edge edge = {from, *data};
     return buffer_append(&to->special_edges, &edge, sizeof edge) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
@@ -129,14 +130,14 @@ static bool copy_into(CUgraph clone, CUgraph original)
     }
     CUgraphNode *copies = BUFFER_ITEMS(clone->nodes, CUgraphNode);
     EACH_POINTER (CUgraphNode, node, original->nodes)
-        EACH_POINTER (CUgraphNode, dependency, node->dependencies)
-        {
+        EACH_POINTER (CUgraphNode, dependency, node->dependencies) {
             CUgraphEdgeData data = edge_data(dependency, node);
             if (!list_add(&copies[node->index]->dependencies, copies[dependency->index]) ||
                 graph_set_edge(copies[dependency->index], copies[node->index], &data))
                 return false;
         }
-    return original->conditions.length == 0 || buffer_add_text(&clone->conditions, buffer_text(&original->conditions));
+    return original->conditions.length == 0 ||
+           buffer_add_text(&clone->conditions, buffer_text(&original->conditions));
 }
 
 CUgraph graph_clone(CUgraph original)
@@ -190,8 +191,9 @@ CUresult graph_check_clonable(CUgraph graph)
 {
     EACH_POINTER (CUgraphNode, node, graph->nodes)
         if (node->content.address || node->content.type == CU_GRAPH_NODE_TYPE_CONDITIONAL)
-            return REFUSE(CUDA_ERROR_NOT_SUPPORTED,
-                          "a graph that allocates or frees memory, or has conditional nodes, cannot be cloned");
+            return REFUSE(
+                CUDA_ERROR_NOT_SUPPORTED,
+                "a graph that allocates or frees memory, or has conditional nodes, cannot be cloned");
     return CUDA_SUCCESS;
 }
 
@@ -303,7 +305,8 @@ static void list_node(struct listing *listing, CUgraphNode node, CUgraphEdgeData
 static CUresult end_listing(const struct listing *listing, size_t *count)
 {
     *count = listing->count;
-    return listing->is_lossy ? REFUSE(CUDA_ERROR_LOSSY_QUERY, "an edge has data that was not asked for") : CUDA_SUCCESS;
+    return listing->is_lossy ? REFUSE(CUDA_ERROR_LOSSY_QUERY, "an edge has data that was not asked for")
+                             : CUDA_SUCCESS;
 }
 
 static CUresult list_nodes(CUgraph graph, bool roots_only, CUgraphNode *nodes, size_t *count)

@@ -35,9 +35,9 @@ struct CUgraphNode_st {
 
 struct CUgraph_st {
     struct buffer nodes;
-    struct table clones; /* its nodes, by the id of those that they were cloned from */
+    struct table clones;      /* its nodes, by the id of those that they were cloned from */
     struct buffer conditions; /* those of its conditional handles that have a default */
-    bool is_child;       /* or an executable's */
+    bool is_child;            /* or an executable's */
     bool capturing;
 };
 

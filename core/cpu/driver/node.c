@@ -81,7 +81,8 @@ CUresult content_from_params(CUgraphNodeParams *params, const struct node_conten
                              struct node_content *content)
 {
     REQUIRE(params);
-    if (previous && (previous->type != params->type || previous->address || params->type == CU_GRAPH_NODE_TYPE_CONDITIONAL))
+    if (previous && (previous->type != params->type || previous->address ||
+                     params->type == CU_GRAPH_NODE_TYPE_CONDITIONAL))
         return REFUSE(CUDA_ERROR_INVALID_VALUE, "these parameters cannot be set on a node of type %u",
                       previous->type);
     *content = (struct node_content){.type = params->type};
