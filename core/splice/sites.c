@@ -27,6 +27,7 @@ struct matcher {
     uint32_t block_flops; /* of those with no guard */
     uint32_t position;    /* in the basic block */
     uint32_t block_site;  /* 0 unless a probe asks for blocks */
+    bool block_has_tensor;
     struct buffer body;
     struct ptx_access accesses[PTX_MAX_ACCESSES];
     unsigned access_count;
@@ -109,6 +110,9 @@ static void describe_instruction(struct matcher *m, struct place place, struct s
     site->opcode = plan_intern(m->plan, opcode->text);
     site->class_name = intern(m, class_name(opcode));
     site->type = intern(m, ptx_types[opcode->types[0]].name);
+    const struct ptx_operand *callee = opcode->op == PTX_OP_CALL ? ptx_callee(statement) : NULL;
+    if (callee && callee->kind == PTX_OPERAND_FUNCTION)
+        site->callee = plan_intern(m->plan, callee->function->name);
     site->flops = ptx_flops(opcode);
     site->inputs = intern_letters(m, values, ptx_inputs(statement, values));
     site->outputs = intern_letters(m, values, ptx_outputs(statement, values));
@@ -144,6 +148,7 @@ static struct site *site_at(struct matcher *m, struct place place)
         .file = intern(m, m->file),
         .line = m->line,
         .ptx_line = m->statement->line,
+        .flags = place.kind == AT_BASIC_BLOCK && m->block_has_tensor ? SITE_HAS_TENSOR : 0,
         .flops = place.kind == AT_BASIC_BLOCK ? m->block_flops : 0,
         .instructions = m->block_instructions,
         .position = m->position,
@@ -410,10 +415,12 @@ static const struct ptx_statement *statement_at(const struct routine *routine, u
 static void measure_block(struct matcher *m, uint32_t first)
 {
     m->block_instructions = m->block_flops = 0;
+    m->block_has_tensor = false;
     for (const struct ptx_statement *statement; (statement = statement_at(m->routine, first++));) {
         m->block_instructions += statement->kind == PTX_INSTRUCTION;
         if (statement->kind == PTX_INSTRUCTION && !statement->guard)
             m->block_flops += ptx_flops(statement->opcode);
+        m->block_has_tensor |= statement->opcode && ptx_class_of(statement->opcode) == PTX_CLASS_TENSOR;
         if (ends_block(statement))
             break;
     }

@@ -17,11 +17,13 @@ local site = {}
 ---@field file string? The outermost, where code was inlined.
 ---@field line integer?
 ---@field ptx_line integer
+---@field callee string? At a call, the symbol of the function that it calls.
 ---@field routine string The symbol of the kernel or device function that holds it.
 ---@field instructions integer In its basic block.
 ---@field merged integer? Where ptxas should join shared-memory accesses: the joined bytes on the first, 0 on the rest.
 ---@field tiled boolean Whether it fires once for each row of a tile.
 ---@field predicated boolean Whether it has a guard and is not a branch.
+---@field has_tensor true? Of a basic block that holds a matrix instruction.
 ---@field position integer In its basic block, from 1.
 ---@field body nt.BodyInstruction[]? Of a basic block, on the host.
 
@@ -74,10 +76,12 @@ local PUBLIC = {
   line = function(record) return record.line ~= 0 and record.line or nil end,
   ptx_line = number "ptx_line",
   routine = text "function_name",
+  callee = text "callee",
   instructions = number "instructions",
   merged = function(record) return has(record, "SITE_MERGED") and record.merged_bytes or nil end,
   tiled = function(record) return has(record, "SITE_TILED") end,
   predicated = function(record) return has(record, "SITE_PREDICATED") end,
+  has_tensor = function(record) return has(record, "SITE_HAS_TENSOR") or nil end,
   position = number "position",
 }
 

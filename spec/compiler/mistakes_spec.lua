@@ -117,9 +117,12 @@ describe("a script as people save it", function()
     assert.same({ ["é"] = 1 }, neutrino.check({ path }, { "true" }).summary.metrics)
   end)
 
-  it("is refused as UTF-16, with the cure", function()
+  it("may be saved as UTF-16", function()
     local path = shell.scratch "script" .. "/wide.lua"
-    shell.write(path, "\255\254-\0-\0")
-    assert.matches("saved as UTF-16; save it as UTF-8", neutrino.run({ path }, { "true" }).stderr, 1, true)
+    shell.write(
+      path,
+      "\255\254" .. ('require("neutrino").on("report", function(run) run:metric("a", 1) end)'):gsub(".", "%0\0")
+    )
+    assert.same({ a = 1 }, neutrino.check({ path }, { "true" }).summary.metrics)
   end)
 end)

@@ -4,6 +4,7 @@ local neutrino = require "spec.support.neutrino"
 local PRELUDE = ".reg .b32 i, j, all; .reg .b64 at; .reg .pred ok, other; mov.u32 i, %tid.x; mov.u32 j, %tid.y; "
 local TEST, ADDRESS, WRITE =
   "setp.lt.u32 ok, i, %nt_limit0; ", "mad.wide.u32 at, i, 24, %nt_base0; ", "@ok st.global.b64 [at+16], 0; "
+local PICK = ".reg .b32 word; .reg .b64 own; min.u32 word, j, 1; mad.wide.u32 own, word, 8, at; "
 
 --- The verifier's complaint about each fragment, or "". Region 0 has slots of 24 bytes.
 local function verdicts(fragments)
@@ -37,6 +38,7 @@ describe("the verifier", function()
     function()
       all_get("", {
         TEST .. ADDRESS .. WRITE,
+        TEST .. ADDRESS .. PICK .. "@ok red.global.add.u64 [own+8], 1;",
         "@%nt_fire bra PAST; " .. TEST .. ADDRESS .. WRITE .. "PAST:",
         "add.u64 %nt_state64_3, %nt_state64_3, %nt_addr;",
         "activemask.b32 all; @%nt_fire bra PAST; PAST: bar.warp.sync all;",
@@ -64,6 +66,12 @@ describe("the verifier", function()
         "setp.lt.u32 other|ok, i, %nt_limit0; " .. ADDRESS .. WRITE,
         "@%nt_fire bra PAST; " .. TEST .. "PAST: " .. ADDRESS .. WRITE,
         TEST .. "@%nt_fire " .. ADDRESS .. WRITE,
+        TEST .. ADDRESS .. PICK .. "@ok red.global.add.u64 [own+16], 1;",
+        TEST .. PICK .. ADDRESS .. "@ok red.global.add.u64 [own], 1;",
+        TEST .. ADDRESS .. PICK:gsub("j, 1", "j, -1") .. "@ok red.global.add.u64 [own], 1;",
+        TEST .. ADDRESS .. PICK:gsub("j, 1", "j, i") .. "@ok red.global.add.u64 [own], 1;",
+        TEST .. ADDRESS .. PICK:gsub("min.u32", "min.s32") .. "@ok red.global.add.u64 [own], 1;",
+        TEST .. ADDRESS .. PICK:gsub("word, 8", "word, 24") .. "@ok red.global.add.u64 [own], 1;",
       })
     end
   )

@@ -35,13 +35,30 @@ describe("a loop whose lanes leave one by one", function()
     assert.near((lanes - 3 * (64 - 5)) / (32 * warps), metrics["warp.predicated_efficiency"], 1e-12)
   end)
 
-  it("counts FLOPs only in the lanes that run, and whose guard holds", function()
-    assert.same({ { 0, 0 }, { 2 * 2.5 * THREADS, 0 }, { 0, 0 }, { 0, 3 * 5 } }, by_line.values(outcome.kernel, 4, "flops.fp32", "flops.fp64"))
-  end)
+  it(
+    "counts FLOPs only in the lanes that run, and whose guard holds",
+    function()
+      assert.same(
+        { { 0, 0 }, { 2 * 2.5 * THREADS, 0 }, { 0, 0 }, { 0, 3 * 5 } },
+        by_line.values(outcome.kernel, 4, "flops.fp32", "flops.fp64")
+      )
+    end
+  )
 
   it("has the mix of its blocks", function()
     assert.same({ warps, lanes }, { metrics["mix.warp_instructions"], metrics["mix.thread_instructions"] })
-    local per_warp = { float = 5, compare = 5, branch = 4, barrier = 1, exit = 1, logic = 1, memory = 3, move = 4, integer = 7, tensor = 0 }
+    local per_warp = {
+      float = 5,
+      compare = 5,
+      branch = 4,
+      barrier = 1,
+      exit = 1,
+      logic = 1,
+      memory = 3,
+      move = 4,
+      integer = 7,
+      tensor = 0,
+    }
     for class, count in pairs(per_warp) do
       assert.equal(count * WARPS, metrics["mix." .. class], class)
     end
@@ -61,13 +78,24 @@ describe("divergence", function()
     local file = by_line.write { "setp.lt.u32 %p0, %t, 32; @%p0 bra PAST; st.global.u32 [%pa], 1; PAST:" }
     local outcome = kernels.probe("divergence", file, { block = 96 })
     local metrics = outcome.kernel.metrics
-    assert.same({ 3, 0, 1, 1 }, { metrics["branch.executed"], metrics["branch.divergent"], metrics["branch.efficiency"], metrics["warp.efficiency"] })
+    assert.same({ 3, 0, 1, 1 }, {
+      metrics["branch.executed"],
+      metrics["branch.divergent"],
+      metrics["branch.efficiency"],
+      metrics["warp.efficiency"],
+    })
     assert.equal("", by_line.findings(outcome))
   end)
 
   it("sees through a jump table, and names the branch that idles lanes", function()
     local function switch(index, labels)
-      return ("T@: .branchtargets A@, B@; " .. index .. " brx.idx %r2, T@; A@: " .. ("add.u32 %r3, %r3, 1; "):rep(30) .. "B@: bar.sync 0;"):gsub("@", labels)
+      return (
+        "T@: .branchtargets A@, B@; "
+        .. index
+        .. " brx.idx %r2, T@; A@: "
+        .. ("add.u32 %r3, %r3, 1; "):rep(30)
+        .. "B@: bar.sync 0;"
+      ):gsub("@", labels)
     end
     local cases = { switch("shr.u32 %r2, %t, 5;", "1"), (switch("min.u32 %r2, %t, 1;", "2")) }
     local outcome = kernels.probe("divergence", by_line.write(cases), { block = 64 })
@@ -86,7 +114,14 @@ describe("flops", function()
     }
     assert.same(
       { { 7 * 64, 0, 0, 0 }, { 0, 2 * 64, 2 * 64, 0 }, { 0, 0, 0, 0 }, { 0, 0, 0, 2 * 2 * 16 * 8 * 8 } },
-      by_line.values(kernels.probe("flops", file, { block = 64 }).kernel, 4, "flops.fp16", "flops.fp32", "flops.fp64", "flops.tensor")
+      by_line.values(
+        kernels.probe("flops", file, { block = 64 }).kernel,
+        4,
+        "flops.fp16",
+        "flops.fp32",
+        "flops.fp64",
+        "flops.tensor"
+      )
     )
   end)
 
@@ -95,15 +130,21 @@ describe("flops", function()
       local arch = "sm_" .. file:match "%d+"
       if not kernels.can_run(arch) then return pending("needs " .. arch) end
       local M, N, K = 256, 128, 96
-      local command = { cuda.compile "spec/programs/launch.c", "spec/corpus/triton_matmul_" .. file, "matmul", "2x1", 128 }
-      for word in ("iota:%d iota:%d iota:%d u32:%d u32:%d u32:%d u32:%d u32:%d u32:%d u64:0 u64:0 shared=49152"):format(M * K, K * N, M * N, M, N, K, K, N, N):gmatch "%S+" do
+      local command =
+        { cuda.compile "spec/programs/launch.c", "spec/corpus/triton_matmul_" .. file, "matmul", "2x1", 128 }
+      for word in
+        ("iota:%d iota:%d iota:%d u32:%d u32:%d u32:%d u32:%d u32:%d u32:%d u64:0 u64:0 shared=49152")
+          :format(M * K, K * N, M * N, M, N, K, K, N, N)
+          :gmatch "%S+"
+      do
         command[#command + 1] = word
       end
       local kernel, lines = neutrino.check({ "flops", "lines" }, command, { arch = arch }).kernels.matmul, {}
       assert.equal(2 * M * N * K, kernel.metrics["flops.tensor"])
       for _, line in ipairs(kernel.lines) do
         assert.matches("triton_kernels%.py$", line.file)
-        lines[#lines + 1] = line.metrics["flops.tensor"] and { line.line, line.metrics["flops.tensor"], line.metrics["lines.cycles"] > 0 }
+        lines[#lines + 1] = line.metrics["flops.tensor"]
+          and { line.line, line.metrics["flops.tensor"], line.metrics["lines.cycles"] > 0 }
       end
       assert.same({ { 63, 2 * M * N * K, true } }, lines)
     end)
@@ -113,11 +154,20 @@ end)
 describe("lines", function()
   local SPIN = 20000
   local function spin(label)
-    return ("mov.u32 %r2, %clock; L: mov.u32 %r3, %clock; sub.u32 %r3, %r3, %r2; setp.lt.u32 %p0, %r3, %n; @%p0 bra L;"):gsub("L", label)
+    return ("mov.u32 %r2, %clock; L: mov.u32 %r3, %clock; sub.u32 %r3, %r3, %r2; setp.lt.u32 %p0, %r3, %n; @%p0 bra L;"):gsub(
+      "L",
+      label
+    )
   end
 
   it("puts the cycles of a slow warp on its line, and those of the warps that wait on their barrier", function()
-    local cases = { "setp.ge.u32 %p1, %t, 32; @%p1 bra PAST;", spin "SPIN", "PAST: add.u32 %r4, %t, 1;", "bar.sync 0;", "add.u32 %r4, %t, 2;" }
+    local cases = {
+      "setp.ge.u32 %p1, %t, 32; @%p1 bra PAST;",
+      spin "SPIN",
+      "PAST: add.u32 %r4, %t, 1;",
+      "bar.sync 0;",
+      "add.u32 %r4, %t, 2;",
+    }
     local outcome = kernels.probe("lines", by_line.write(cases), { block = 128, n = SPIN })
     local lines = by_line.values(outcome.kernel, 5, "lines.cycles", "lines.barrier_cycles")
     -- Most of a spin's time is the probe's own, which is left out.
@@ -132,13 +182,20 @@ describe("lines", function()
 
   it("counts a function's lines at each call, and finds no wait without a barrier", function()
     local before = ".func twice() { .reg .b32 x;\n.loc 1 3 0\nmov.u32 x, %clock; ret; }"
-    local outcome = kernels.probe("lines", by_line.write({ "call twice;", "call twice;" }, { before = before }), { block = 40 })
-    assert.same({ { 2, 40 }, { 2, 40 }, { 8, 160 } }, by_line.values(outcome.kernel, 3, "lines.warp_instructions", "lines.thread_instructions"))
+    local outcome =
+      kernels.probe("lines", by_line.write({ "call twice;", "call twice;" }, { before = before }), { block = 40 })
+    assert.same(
+      { { 2, 40 }, { 2, 40 }, { 8, 160 } },
+      by_line.values(outcome.kernel, 3, "lines.warp_instructions", "lines.thread_instructions")
+    )
     assert.same({ 0, "" }, { outcome.kernel.metrics["lines.barrier_share"], by_line.findings(outcome) })
   end)
 
   it("does not touch what a load returns, so loads stay in flight", function()
-    local _, ptx = kernels.assemble({ "lines" }, kernels.write "ld.global.f32 %f7, [%pa]; bra NEXT; NEXT: st.global.f32 [%pb], %f7; ret;")
+    local _, ptx = kernels.assemble(
+      { "lines" },
+      kernels.write "ld.global.f32 %f7, [%pa]; bra NEXT; NEXT: st.global.f32 [%pb], %f7; ret;"
+    )
     assert.equal(2, select(2, ptx:gsub("%%f7", "")))
   end)
 end)

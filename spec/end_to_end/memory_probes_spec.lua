@@ -44,9 +44,14 @@ end
 local function run_random(scripts, list, before, space, target)
   local cases = {}
   for index, case in ipairs(list) do
-    cases[index] = ("mov.u64 %%d0, offsets; mad.wide.u32 %%d0, %%t, 4, %%d0; ld.const.s32 %%r2, [%%d0+%d]; "):format(128 * (index - 1))
-      .. "setp.ge.s32 %p0, %r2, 0; mad.wide.s32 %d1, %r2, 1, %a; add.u32 %r2, %r2, %r15; @%p0 "
-      .. access(case.kind, space, case.bytes, space == "global" and "%d1" or "%r2")
+    cases[index] = ("mov.u64 %%d0, offsets; mad.wide.u32 %%d0, %%t, 4, %%d0; ld.const.s32 %%r2, [%%d0+%d]; "):format(
+      128 * (index - 1)
+    ) .. "setp.ge.s32 %p0, %r2, 0; mad.wide.s32 %d1, %r2, 1, %a; add.u32 %r2, %r2, %r15; @%p0 " .. access(
+      case.kind,
+      space,
+      case.bytes,
+      space == "global" and "%d1" or "%r2"
+    )
   end
   return kernels.probe(scripts, by_line.write(cases, { before = before, target = target })).kernel
 end
@@ -61,7 +66,9 @@ end
 
 describe("coalescing", function()
   local function strided(stride, offset)
-    return by_line.write { ("mad.wide.u32 %%d0, %%t, %d, %%a; ld.global.f32 %%f0, [%%d0+%d];"):format(4 * stride, 4 * offset) }
+    return by_line.write {
+      ("mad.wide.u32 %%d0, %%t, %d, %%a; ld.global.f32 %%f0, [%%d0+%d];"):format(4 * stride, 4 * offset),
+    }
   end
 
   it("gives the sectors and efficiency of each stride and offset", function()
@@ -77,7 +84,10 @@ describe("coalescing", function()
     } do
       local outcome = kernels.probe("coalescing", strided(row[1], row[2]))
       local metrics = outcome.kernel.metrics
-      assert.same({ 1, row[3], row[4] }, { metrics["gmem.load_requests"], metrics["gmem.load_sectors"], metrics["gmem.efficiency"] })
+      assert.same(
+        { 1, row[3], row[4] },
+        { metrics["gmem.load_requests"], metrics["gmem.load_sectors"], metrics["gmem.efficiency"] }
+      )
       local finding = row[3] > 4 and ("^1: uncoalesced loads take %d sectors a request where 4 would do"):format(row[3])
       assert.matches(finding or "^$", by_line.findings(outcome))
     end
@@ -87,7 +97,8 @@ describe("coalescing", function()
     local file = cuda.compile("spec/programs/add_constant.cu", { "-ptx", "-arch=sm_75" }, "add_constant.ptx")
     local buffer = "iota:" .. 6 * 2 ^ 20
     for name, row in pairs { add_to_structs = { 2 ^ 20, 2359296 }, add_to_doubles = { 3 * 2 ^ 20, 786432 } } do
-      local command = { cuda.compile "spec/programs/launch.c", file, name, row[1] / 256, 256, buffer, buffer, "u32:" .. row[1] }
+      local command =
+        { cuda.compile "spec/programs/launch.c", file, name, row[1] / 256, 256, buffer, buffer, "u32:" .. row[1] }
       local metrics = neutrino.check({ "coalescing", "banks" }, command).kernels[name].metrics
       assert.same({ 98304, row[2] }, { metrics["gmem.load_requests"], metrics["gmem.load_sectors"] })
       assert.same({ 98304, row[2] }, { metrics["gmem.store_requests"], metrics["gmem.store_sectors"] })
@@ -96,11 +107,24 @@ describe("coalescing", function()
   end)
 
   it("follows branches, atomics, generic addresses and the source size of cp.async", function()
-    local COPY = "mad.wide.u32 %d0, %t, 16, %a; mad.lo.u32 %r2, %t, 16, %r15; cp.async.cg.shared.global [%r2], [%d0], 16, %r3;"
+    local COPY =
+      "mad.wide.u32 %d0, %t, 16, %a; mad.lo.u32 %r2, %t, 16, %r15; cp.async.cg.shared.global [%r2], [%d0], 16, %r3;"
     local cases = {
-      { "setp.lt.u32 %p0, %t, 8; @%p0 bra LOW; ld.global.u32 %r2, [%pa]; bra JOIN; LOW: ld.global.u32 %r2, [%pb]; JOIN:", 2, 4, 0, 0 },
+      {
+        "setp.lt.u32 %p0, %t, 8; @%p0 bra LOW; ld.global.u32 %r2, [%pa]; bra JOIN; LOW: ld.global.u32 %r2, [%pb]; JOIN:",
+        2,
+        4,
+        0,
+        0,
+      },
       { "bar.sync 0; red.global.add.u32 [%pb], 1; atom.global.add.u32 %r2, [%b], 1;", 0, 0, 2, 5 },
-      { "cvta.shared.u64 %d0, tile; setp.lt.u32 %p0, %t, 16; selp.b64 %d0, %d0, %pa, %p0; ld.u32 %r2, [%d0];", 1, 2, 0, 0 },
+      {
+        "cvta.shared.u64 %d0, tile; setp.lt.u32 %p0, %t, 16; selp.b64 %d0, %d0, %pa, %p0; ld.u32 %r2, [%d0];",
+        1,
+        2,
+        0,
+        0,
+      },
       { "setp.lt.u32 %p0, %t, 5; selp.u32 %r3, 16, 0, %p0; " .. COPY, 1, 3, 0, 0 },
       { "mov.u32 %r3, %n; " .. COPY .. " cp.async.wait_all;", 0, 0, 0, 0 },
     }
@@ -122,10 +146,14 @@ describe("coalescing", function()
           end
         end
         local count = size_of(sectors)
-        expected[index] = { case.kind == "ld" and count or 0, case.kind == "st" and count or 0, count - math.ceil(size_of(bytes) / 32) }
+        expected[index] =
+          { case.kind == "ld" and count or 0, case.kind == "st" and count or 0, count - math.ceil(size_of(bytes) / 32) }
       end
       local kernel = run_random({ "coalescing", "footprint" }, list, before, "global", target)
-      assert.same(expected, by_line.values(kernel, #list, "gmem.load_sectors", "gmem.store_sectors", "gmem.excess_sectors"))
+      assert.same(
+        expected,
+        by_line.values(kernel, #list, "gmem.load_sectors", "gmem.store_sectors", "gmem.excess_sectors")
+      )
       assert.equal(size_of(touched), kernel.metrics["gmem.distinct_bytes"])
     end)
   end
@@ -133,8 +161,12 @@ end)
 
 describe("banks", function()
   local function check(cases, options)
-    local outcome = kernels.probe("banks", by_line.write(column(cases, 1), options), { arch = options and options.target })
-    assert.same(column(cases), by_line.values(outcome.kernel, #cases, "smem.requests", "smem.wavefronts", "smem.bank_conflicts"))
+    local outcome =
+      kernels.probe("banks", by_line.write(column(cases, 1), options), { arch = options and options.target })
+    assert.same(
+      column(cases),
+      by_line.values(outcome.kernel, #cases, "smem.requests", "smem.wavefronts", "smem.bank_conflicts")
+    )
     return outcome
   end
   local function at(stride, text) return ("mad.lo.u32 %%r2, %%t, %d, %%r15; %s"):format(stride, text) end
@@ -157,7 +189,15 @@ describe("banks", function()
       { at(16, "ld.shared.v2.u64 {%d0, %d1}, [%r2];"), 1, 4, 0 },
       { PAIRS .. "ld.shared.v2.u64 {%d0, %d1}, [%r2];", 1, 2, 0 },
       { PAIRS .. "st.shared.v2.u64 [%r2], {%d0, %d1};", 1, 4, 0 },
-      { at(16, "ld.shared.f32 %f0, [%r2]; ld.shared.f32 %f1, [%r2+4]; ld.shared.f32 %f2, [%r2+8]; ld.shared.f32 %f3, [%r2+12];"), 1, 4, 0 },
+      {
+        at(
+          16,
+          "ld.shared.f32 %f0, [%r2]; ld.shared.f32 %f1, [%r2+4]; ld.shared.f32 %f2, [%r2+8]; ld.shared.f32 %f3, [%r2+12];"
+        ),
+        1,
+        4,
+        0,
+      },
       { at(16, "ld.shared.f32 %f1, [%r2+4]; ld.shared.f32 %f2, [%r2+8]; ld.shared.f32 %f3, [%r2+12];"), 1, 4, 0 },
     }
     assert.equal("", by_line.findings(outcome))
@@ -222,7 +262,10 @@ describe("banks", function()
     assert.equal(253952, unpadded.summary.kernels[1].metrics["smem.bank_conflicts"])
     assert.matches("^%d+: 32%-way bank conflicts on every load[^\n]*$", by_line.findings(unpadded))
     local metrics = padded.summary.kernels[1].metrics
-    assert.same({ 16384, 0, 32768 }, { metrics["smem.wavefronts"], metrics["smem.bank_conflicts"], metrics["gmem.store_sectors"] })
+    assert.same(
+      { 16384, 0, 32768 },
+      { metrics["smem.wavefronts"], metrics["smem.bank_conflicts"], metrics["gmem.store_sectors"] }
+    )
     assert.equal("", by_line.findings(padded))
   end)
 end)
@@ -240,7 +283,10 @@ describe("tiled and bulk accesses", function()
       { arch = "sm_90" }
     )
     local metrics, report = outcome.kernel.metrics, shell.read(outcome.folder .. "/report.md")
-    assert.same({ 0, 0, 0 }, { metrics["gmem.load_requests"], metrics["gmem.store_requests"], metrics["smem.requests"] })
+    assert.same(
+      { 0, 0, 0 },
+      { metrics["gmem.load_requests"], metrics["gmem.store_requests"], metrics["smem.requests"] }
+    )
     assert.equal(16 * 16 * 2 + 1024, metrics["gmem.distinct_bytes"])
     assert.matches("outside the counts of sectors.-cases.cu:1.-wmma.load.-cases.cu:2.-cp.async.bulk", report)
     assert.matches("outside the counts of wavefronts.-cases.cu:2.-cp.async.bulk", report)

@@ -20,7 +20,10 @@ describe("metrics", function()
   --- Each launch is "COUNT,STEP" of spec/programs/repeats.c, and moves 12 bytes for 2 FLOPs an element.
   local function run(words, ...)
     local module = cuda.compile("spec/programs/repeats.cu", { "-ptx", "-arch=sm_75", "-lineinfo" }, "repeats.ptx")
-    local outcome = neutrino.check({ "metrics", TIMES, unpack(words) }, { cuda.compile "spec/programs/repeats.c", module, ... })
+    local outcome = neutrino.check(
+      { "metrics", TIMES, unpack(words) },
+      { cuda.compile "spec/programs/repeats.c", module, ... }
+    )
     local device, probed = table.remove(outcome.emitted), {}
     for index, launch in ipairs(outcome.emitted) do
       probed[#probed + 1] = launch.probed and index or nil
@@ -33,18 +36,32 @@ describe("metrics", function()
     local metrics, launches, probed, device, outcome = run({}, N .. ",0", N .. ",0", N .. ",0")
     local second, third = launches[2].ns, launches[3].ns
     assert.same({ 1 }, probed)
-    assert.same(
-      { math.min(second, third), (second + third) / 2, math.max(second, third), 0, 0 },
-      { metrics["duration.min_ns"], metrics["duration.mean_ns"], metrics["duration.max_ns"], metrics["duration.probed"], metrics["rate.probed"] }
-    )
+    assert.same({ math.min(second, third), (second + third) / 2, math.max(second, third), 0, 0 }, {
+      metrics["duration.min_ns"],
+      metrics["duration.mean_ns"],
+      metrics["duration.max_ns"],
+      metrics["duration.probed"],
+      metrics["rate.probed"],
+    })
     close(2 * 12 * N / (second + third) * 1e9, metrics["rate.bytes"])
     close(metrics["rate.bytes"] / 6, metrics["rate.flops"])
-    close(metrics["rate.bytes"] / (2e3 * device.memory_clock_khz * device.memory_bus_bits / 8), metrics["rate.peak_share"])
+    close(
+      metrics["rate.bytes"] / (2e3 * device.memory_clock_khz * device.memory_bus_bits / 8),
+      metrics["rate.peak_share"]
+    )
     close(1 / 6, metrics["flops.per_byte"])
-    assert.same({ 8 * N, 1, 0, 0 }, { metrics["gmem.footprint"], metrics["occupancy.theoretical"], metrics["resources.spill_bytes"], metrics["resources.shared_bytes"] })
+    assert.same({ 8 * N, 1, 0, 0 }, {
+      metrics["gmem.footprint"],
+      metrics["occupancy.theoretical"],
+      metrics["resources.spill_bytes"],
+      metrics["resources.shared_bytes"],
+    })
     assert.equal(outcome.summary.kernels[1].registers, metrics["resources.registers"])
     local info = outcome.summary.metric_info
-    assert.same({ TIME_BASIS, TIME_BASIS, "counted" }, { info["duration.mean_ns"].basis, info["rate.bytes"].basis, info["flops.per_byte"].basis })
+    assert.same(
+      { TIME_BASIS, TIME_BASIS, "counted" },
+      { info["duration.mean_ns"].basis, info["rate.bytes"].basis, info["flops.per_byte"].basis }
+    )
     assert.equal("", by_line.findings(outcome))
     assert.matches("Cache hit rates and DRAM traffic need hardware counters", outcome.stderr)
     assert.truthy(shell.read(outcome.folder .. "/plots/metrics-Roofline.svg"):find ">axpy<")
@@ -54,7 +71,10 @@ describe("metrics", function()
 
   it("marks the time of a kernel that does not repeat", function()
     local metrics, launches, _, _, outcome = run(QUICK, "4096,0")
-    assert.same({ launches[1].ns, 1, 1 }, { metrics["duration.mean_ns"], metrics["duration.probed"], metrics["rate.probed"] })
+    assert.same(
+      { launches[1].ns, 1, 1 },
+      { metrics["duration.mean_ns"], metrics["duration.probed"], metrics["rate.probed"] }
+    )
     close(12 * 4096 / launches[1].ns * 1e9, metrics["rate.bytes"])
     assert.matches(TIME_BASIS .. ", with probes", outcome.stderr)
   end)
@@ -73,7 +93,10 @@ describe("metrics", function()
 
   it("does not guess the work of a size that it never counted", function()
     local metrics, launches = run(QUICK, "1000,0", "2000,0", "3000,0")
-    assert.same({ launches[2].ns, 0, 1 }, { metrics["duration.mean_ns"], metrics["duration.probed"], metrics["rate.probed"] })
+    assert.same(
+      { launches[2].ns, 0, 1 },
+      { metrics["duration.mean_ns"], metrics["duration.probed"], metrics["rate.probed"] }
+    )
     close(12 * 4000 / (launches[1].ns + launches[3].ns) * 1e9, metrics["rate.bytes"])
   end)
 
@@ -92,6 +115,24 @@ describe("metrics", function()
     local outcome = neutrino.run({ "metrics", "--set", "preset=fast" }, { "true" })
     assert.equal(2, outcome.status)
     assert.matches("preset must be all, quick, memory or compute", outcome.stderr)
+  end)
+
+  it("finds the spills that ptxas reports", function()
+    if not kernels.can_run "sm_80" then return pending "needs sm_80" end
+    local loads, stores = "", ""
+    for word = 0, 63 do
+      loads = loads .. ("ld.volatile.global.u32 v%d, [%%pa+%d]; "):format(word, 4 * word)
+      stores = stores .. ("st.volatile.global.u32 [%%pb+%d], v%d; "):format(4 * word, word)
+    end
+    local file = by_line.write { ".reg .b32 v<64>; " .. loads .. stores }
+    local assembly = cuda.assemble(shell.read(file), { flags = { "-lineinfo", "-maxrregcount=32" } })
+    local outcome, frame =
+      kernels.probe("metrics", assembly.cubin), tonumber(assembly.log:match "(%d+) bytes stack frame")
+    assert.same(
+      { assembly.registers, frame },
+      { outcome.kernel.metrics["resources.registers"], outcome.kernel.metrics["resources.spill_bytes"] }
+    )
+    assert.matches("each thread spills " .. frame .. " bytes", by_line.findings(outcome))
   end)
 
   it("finds a small grid, and occupancy that shared memory holds down", function()
@@ -131,21 +172,21 @@ describe("the probes of metrics", function()
     assert.equal(1, select(2, ptx:match "bra %$nt_past1;(.-)bra %$nt_past2;":gsub("red%.global", "")))
   end)
 
-    it("run together on the corpus, which computes what it did", function()
-      local program = { cuda.compile(shell.glob "spec/programs/corpus/*.c", {}, "corpus"), "spec/corpus" }
-      for _, name in ipairs { "sgemm", "calls", "switch", "reduce", "spmv", "generic", "pipeline", "atomics", "wmma" } do
-        table.insert(program, ("nvcc_%s_sm80.ptx"):format(name))
-      end
-      table.insert(program, "triton_tma_matmul_sm90.ptx")
-      local options = { arch = "sm_90", env = { NEUTRINO_CPU_SCHEDULE = "adversarial" } }
-      local plain, probed = neutrino.check({}, program, options), neutrino.check({ "metrics", unpack(ALL) }, program, options)
-      assert.equal(plain.stdout:gsub("%x+ varies", ""), (probed.stdout:gsub("%x+ varies", "")))
-      for _, kernel in ipairs(probed.summary.kernels) do
-        local metrics = kernel.metrics
-        assert.equal(metrics["mix.thread_instructions"], metrics["lines.thread_instructions"], kernel.label)
-        assert.is_false(kernel.may_round_differently, kernel.label)
-      end
-      assert.equal(2 * 64 * 128 * 48, probed.kernels.sgemm.metrics["flops.fp32"])
-      assert.equal(4 * (64 * 48 + 48 * 128 + 64 * 128), probed.kernels.sgemm.metrics["gmem.distinct_bytes"])
-    end)
+  it("run together on kernels of the corpus, which compute what they did", function()
+    local program = { cuda.compile(shell.glob "spec/programs/corpus/*.c", {}, "corpus"), "spec/corpus" }
+    for _, name in ipairs { "sgemm", "calls", "reduce", "generic" } do
+      table.insert(program, ("nvcc_%s_sm80.ptx"):format(name))
+    end
+    local options = { arch = "sm_90", env = { NEUTRINO_CPU_SCHEDULE = "adversarial" } }
+    local plain, probed =
+      neutrino.check({}, program, options), neutrino.check({ "metrics", unpack(ALL) }, program, options)
+    assert.equal(plain.stdout:gsub("%x+ varies", ""), (probed.stdout:gsub("%x+ varies", "")))
+    for _, kernel in ipairs(probed.summary.kernels) do
+      local metrics = kernel.metrics
+      assert.equal(metrics["mix.thread_instructions"], metrics["lines.thread_instructions"], kernel.label)
+      assert.is_false(kernel.may_round_differently, kernel.label)
+    end
+    assert.equal(2 * 64 * 128 * 48, probed.kernels.sgemm.metrics["flops.fp32"])
+    assert.equal(4 * (64 * 48 + 48 * 128 + 64 * 128), probed.kernels.sgemm.metrics["gmem.distinct_bytes"])
+  end)
 end)

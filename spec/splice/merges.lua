@@ -35,7 +35,8 @@ local function disassemble(ptx)
   assert(assembly.ok, assembly.log)
   local functions, widths = {}, {}
   for line in shell.check({ cuda.nvdisasm(), "-c", assembly.cubin }):gmatch "[^\n]+" do
-    local name, modifiers = line:match "^%.text%.(.*):", line:match " LDS%f[. ]([.%w]*) " or line:match " STS%f[. ]([.%w]*) "
+    local name, modifiers =
+      line:match "^%.text%.(.*):", line:match " LDS%f[. ]([.%w]*) " or line:match " STS%f[. ]([.%w]*) "
     if name then
       widths = {}
       functions[name] = widths

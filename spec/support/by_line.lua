@@ -56,7 +56,11 @@ end
 function by_line.transpose(name, size)
   local buffer, side, tiles = "iota:" .. size * size, "u32:" .. size, ("%dx%d"):format(size / 32, size / 32)
   local program, file = cuda.compile "spec/programs/launch.c", "spec/corpus/nvcc_transpose_sm80.ptx"
-  return neutrino.check({ "coalescing", "banks" }, { program, file, name, tiles, "32x8", buffer, buffer, side, side }, { timeout = 1800 })
+  return neutrino.check(
+    { "coalescing", "banks" },
+    { program, file, name, tiles, "32x8", buffer, buffer, side, side },
+    { timeout = 1800 }
+  )
 end
 
 return by_line
