@@ -38,6 +38,13 @@ describe("every launch is probed", function()
     function() assert.same({ 4, 8, 12, 4, 8, 12 }, cases.column(run("unloads", STRICT), "bytes")) end
   )
 
+  it("on a green context's stream, unless its function is another context's, and after that context ends", function()
+    local outcome = run "uses_a_green_context"
+    if outcome.stdout == "missing\n" then return pending "needs a driver with green contexts" end
+    local launches = cases.launches(outcome)
+    assert.same({ "add 1 400", "add 3 400", 3 }, { launches[1], launches[3], #launches })
+  end)
+
   it("after the driver has refused to unload its module", function()
     if neutrino.device ~= "cpu" then return pending "needs the CPU device" end
     assert.same(cases.counting(2), cases.launches(run("fails_to_unload", STRICT)))

@@ -21,7 +21,10 @@ local ALTERNATING = [[
         local kind = launch.nth % 2 == 0 and "probed" or "plain"
         fastest[kind] = math.min(fastest[kind] or math.huge, launch.end_ns - launch.start_ns)
       end
-      emit { name = kernel.name, plain = fastest.plain, probed = fastest.probed, count = kernel.probed }
+      emit {
+        name = kernel.name, plain = fastest.plain, probed = fastest.probed, count = kernel.probed,
+        gaps = { kernel.dropped, kernel.lost, kernel.unprobed_reason },
+      }
     end
   end)]]
 
@@ -37,11 +40,10 @@ local function probes()
   return names
 end
 
---- --strict, since a probe that drops records, or a launch that goes unprobed, would seem cheap.
 local function measure(probe, seconds)
   local folder = shell.scratch "slowdown"
   local words = { "run", probe, neutrino.script(ALTERNATING), "--device", neutrino.device, "-o", folder, "--quiet" }
-  for _, word in ipairs { "--strict", "--sync", "--log-size", ON_GPU and "1G" or "16M", "--" } do
+  for _, word in ipairs { "--sync", "--log-size", ON_GPU and "1G" or "16M", "--" } do
     words[#words + 1] = word
   end
   table.move(
@@ -81,6 +83,8 @@ describe("the slowdown", function()
       assert.equal(#KERNELS, #times)
       for index, kernel in ipairs(times) do
         assert.same({ KERNELS[index], times[1].count }, { kernel.name, kernel.count })
+        -- A probe that drops records would seem cheap.
+        assert.same({ 0, 0 }, kernel.gaps)
         assert.is_true(kernel.plain > 0 and kernel.probed > 0)
       end
       if times[1].count == 0 then return print(("  %s: it puts nothing into kernels"):format(probe)) end

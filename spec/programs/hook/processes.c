@@ -315,3 +315,31 @@ CASE(fails_to_unload)
     OK(apply(function, data, COUNT, 2, NULL));
     expect_all(3);
 }
+
+/* A CUkernel and a CUfunction of the primary context, on a green context's stream. */
+CASE(uses_a_green_context)
+{
+    CUdevResource all;
+    CUdevResourceDesc description = NULL;
+    CUgreenCtx green = NULL;
+    CUstream stream = NULL;
+    CUlibrary library = NULL;
+    CUkernel portable = NULL;
+    start();
+    if (cuDeviceGetDevResource(0, &all, CU_DEV_RESOURCE_TYPE_SM) == CUDA_ERROR_NOT_SUPPORTED) {
+        puts("missing");
+        return;
+    }
+    OK(cuDevResourceGenerateDesc(&description, &all, 1));
+    OK(cuGreenCtxCreate(&green, description, 0, CU_GREEN_CTX_DEFAULT_STREAM));
+    OK(cuGreenCtxStreamCreate(&stream, green, CU_STREAM_NON_BLOCKING, 0));
+    OK(cuLibraryLoadFromFile(&library, getenv("KERNELS"), NULL, NULL, 0, NULL, NULL, 0));
+    OK(cuLibraryGetKernel(&portable, library, "add"));
+    OK(apply((CUfunction)portable, data, COUNT, 1, stream));
+    add(2, stream);
+    OK(cuStreamSynchronize(stream));
+    OK(cuStreamDestroy(stream));
+    OK(cuGreenCtxDestroy(green));
+    add(3, NULL);
+    expect_all(6);
+}
