@@ -233,3 +233,39 @@ describe("a density's picture", function()
     function() assert.same({ 10, 30, 60 }, mosaic.share(100, { 0.001, 1, 2 }, { 10, 10, 10 })) end
   )
 end)
+
+describe("a batch", function()
+  local function bins_of(density)
+    local bins = {}
+    for bin in density:bins() do
+      bins[#bins + 1] = bin
+    end
+    return bins
+  end
+
+  it("is counted as its points would be one by one, even with some that are not finite", function()
+    local count = 2500
+    local records = require("ffi").new("struct { double t; uint64_t a; uint32_t n; }[?]", count)
+    local batched, single = plot.density { y_step = 64 }, plot.density { y_step = 64 }
+    for i = 0, count - 1 do
+      records[i].t, records[i].a, records[i].n = i == 1500 and 0 / 0 or i, 2 ^ 46 + i * 7919 % 30000, 3
+      single:add(records[i].t, records[i].a, records[i].n)
+    end
+    assert.equal(3 * count, batched:add_batch(records, count, { x = "t", y = "a", weight = "n" }))
+    assert.same(bins_of(single), bins_of(batched))
+    assert.equal(1, batched.skipped)
+  end)
+
+  it("keeps every count when its density shrinks", function()
+    local density = plot.density { y_step = 1 }
+    for i = 0, 256 * 256 - 1 do
+      density:add(i % 256, math.floor(i / 256))
+    end
+    density:shrink(16)
+    local bins = bins_of(density)
+    assert.equal(16 * 16, #bins)
+    for _, bin in ipairs(bins) do
+      assert.same({ 16 * 16, 16, 15 }, { bin.count, bin.height, bin.x_max - bin.x_min })
+    end
+  end)
+end)

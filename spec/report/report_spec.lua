@@ -177,3 +177,17 @@ describe("with no script, the terminal", function()
     assert.matches("\nhot +4 +1 +3 µs +75%% +1 µs\ncold +1 +%- +1 µs +25%% +1 µs\n.*upper bounds", stdout)
   end)
 end)
+
+describe("dmat's matrix", function()
+  it("is a table, by allocation and offset", function()
+    local file = kernels.write "ld.global.u32 %r2, [%pb]; ret;"
+    local outcome = kernels.probe("dmat", file, { block = 96, options = { "--set", "page=128" } })
+    local query = [[SELECT b.name, a.bytes, offset, b.bytes, SUM(accesses) FROM dmat_bins b
+      JOIN allocations a USING (allocation) GROUP BY offset ORDER BY offset]]
+    local script = "import sqlite3, sys; print(*sqlite3.connect(sys.argv[1]).execute(sys.argv[2]))"
+    assert.equal(
+      "('arg 2', 4096, 0, 128, 32) ('arg 2', 4096, 128, 128, 32) ('arg 2', 4096, 256, 128, 32)\n",
+      (shell.check { "python3", "-c", script, outcome.folder .. "/run.sqlite", query })
+    )
+  end)
+end)

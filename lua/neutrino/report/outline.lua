@@ -179,11 +179,11 @@ function outline.kernel(summary, chapter, sources)
   end
   blocks[#blocks + 1] = #remarks > 0 and { kind = "remarks", remarks = remarks } or nil
   blocks[#blocks + 1] = next(kernel.metrics) and metrics_block(summary, "Metrics", kernel.metrics) or nil
-  for _, section in ipairs(chapter.sections) do
-    blocks[#blocks + 1] = block_of(section)
-  end
   for _, listing in ipairs(outline.listings(summary, chapter, sources, true)) do
     blocks[#blocks + 1] = { kind = "listing", title = "Source: " .. listing.file, listing = listing }
+  end
+  for _, section in ipairs(chapter.sections) do
+    blocks[#blocks + 1] = block_of(section)
   end
   blocks[#blocks + 1] = { kind = "markdown", title = "Coverage", text = coverage(summary, kernel) }
   return blocks

@@ -17,6 +17,7 @@ local sections = {}
 ---@class nt.Section
 ---@field kind "table"|"plot"|"markdown"|"finding"|"source"
 ---@field script string The name of the one that added it.
+---@field indirect boolean Whether `nt.use` loaded that.
 ---@field kernel string? The label of the kernel that it is about.
 ---@field title string?
 ---@field columns nt.Column[]?
@@ -67,6 +68,17 @@ local function keys_of(rows)
   return keys
 end
 
+---@param script nt.Script
+---@return boolean
+local function is_used_by_another(script)
+  for _, other in ipairs(scripts.loaded) do
+    for _, path in pairs(other.source.uses or {}) do
+      if path == script.source.path then return true end
+    end
+  end
+  return false
+end
+
 ---@param kind string
 ---@param kernel any
 ---@param what string
@@ -75,7 +87,8 @@ local function new_section(kind, kernel, what)
   if kernel ~= nil and not (type(kernel) == "table" and rawget(kernel, "symbol")) then
     mistake.raise("the kernel of %s must be one of run:kernels(), got %s", what, mistake.show(kernel))
   end
-  return { kind = kind, script = scripts.current.name, kernel = kernel and kernel.label }
+  local script = scripts.current
+  return { kind = kind, script = script.name, indirect = is_used_by_another(script), kernel = kernel and kernel.label }
 end
 
 ---@param title any

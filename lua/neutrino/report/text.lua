@@ -78,44 +78,56 @@ local SECTIONS = {
   end,
 }
 
---- What scripts say of each kernel, those with findings first, for as long as there is room.
+--- What scripts say of one kernel, as pieces of text.
+---@param out neutrino.Terminal
+---@param summary table
+---@param chapter nt.Chapter
+---@param sources nt.Sources?
+---@return { text: string, indirect: boolean? }[]
+local function details_of(out, summary, chapter, sources)
+  local pieces = {}
+  for _, section in ipairs(chapter.sections) do
+    local print_section = SECTIONS[section.kind]
+    local written = print_section and out:captured(function(into) print_section(into, section) end)
+    pieces[#pieces + 1] = written and { text = written, indirect = section.indirect }
+  end
+  for _, listing in ipairs(outline.listings(summary, chapter, sources)) do
+    local hot = listings.hottest(listing, SOURCE_LINES, SOURCE_METRICS)
+    local function print_listing(into)
+      heading(into, chapter.kernel.label .. ": " .. hot.file)
+      into:table(listings.table(hot))
+    end
+    pieces[#pieces + 1] = #hot.lines > 0 and { text = out:captured(print_listing) } or nil
+  end
+  return pieces
+end
+
+--- Kernels with findings come first. If there is no room for all, what goes first is from scripts that others use.
 ---@param out neutrino.Terminal
 ---@param summary table
 ---@param chapters nt.Chapter[]
 ---@param sources nt.Sources?
 ---@param room number In lines.
 local function print_details(out, summary, chapters, sources, room)
-  local function fits(write)
-    local written = out:captured(write)
-    room = room - select(2, written:gsub("\n", ""))
-    if room >= 0 then out:write(written) end
-    return room >= 0
-  end
-  local urgent, others = {}, {}
+  local urgent, others, pieces, all, direct = {}, {}, {}, 0, 0
   for _, chapter in ipairs(chapters) do
     table.insert(#chapter.findings > 0 and urgent or others, chapter)
   end
   for _, chapter in ipairs(table.move(others, 1, #others, #urgent + 1, urgent)) do
-    local whole = true
-    for _, section in ipairs(chapter.sections) do
-      whole = whole and (not SECTIONS[section.kind] or fits(function(into) SECTIONS[section.kind](into, section) end))
-    end
-    for _, listing in ipairs(whole and outline.listings(summary, chapter, sources) or {}) do
-      local hot = listings.hottest(listing, SOURCE_LINES, SOURCE_METRICS)
-      whole = whole
-        and (
-          #hot.lines == 0
-          or fits(function(into)
-            heading(into, chapter.kernel.label .. ": " .. hot.file)
-            into:table(listings.table(hot))
-          end)
-        )
-    end
-    if not whole then
-      out:line()
-      return aside(out, "... and more tables, plots and source in report.html")
+    if direct > room then break end
+    for _, piece in ipairs(details_of(out, summary, chapter, sources)) do
+      local lines = select(2, piece.text:gsub("\n", ""))
+      all, direct = all + lines, direct + (piece.indirect and 0 or lines)
+      -- The first piece is shown however long it is: its script chose that length.
+      pieces[#pieces + 1] = (direct <= room or direct == lines) and piece or nil
     end
   end
+  for _, piece in ipairs(pieces) do
+    if all <= room or not piece.indirect then out:write(piece.text) end
+  end
+  if all <= room then return end
+  out:line()
+  aside(out, "... and more tables, plots and source in report.html")
 end
 
 --- A row for each metric that is not 0 everywhere, and a column for each kernel.
