@@ -2,11 +2,11 @@
 ---
 ---   $ neutrino run banks -- ./transpose
 ---   Line             Access  Requests  Wavefronts  Conflicts  Ways
----   transpose.cu:14  load       8,192     262,144    253,952    32
+---   transpose.cu:26  load       8,192     262,144    253,952    32
 ---
---- A wavefront serves one word from each of 32 banks, and conflicts are wavefronts beyond the ideal. Lanes that load or
---- store one word share it; atomics take turns. The figures are modelled: they count adjacent accesses as the one wide
---- access that ptxas is expected to make of them, and serve wide ones as compute capability 7.x is known to.
+--- A wavefront serves one word from each of 32 banks, and conflicts are wavefronts beyond the ideal. Lanes that load
+--- or store one word share it; atomics take turns. The figures are modelled: they count adjacent accesses as the one
+--- wide access that ptxas is expected to make of them, and serve wide ones as compute capability 7.x is known to.
 --- Tiled and bulk accesses (wmma, TMA) are listed, and not counted.
 local nt = require "neutrino"
 
@@ -55,7 +55,7 @@ local CURES = { load = PAD, store = PAD, atomic = "Combine values within the war
 ---@param kernel nt.Kernel
 local function report(run, kernel)
   local rows = counts:totals(kernel, "site")
-  for _, row in ipairs(rows) do
+  for row in rows do
     row.conflicts = row.wavefronts - row.ideal
   end
   local fields =

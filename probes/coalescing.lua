@@ -4,9 +4,10 @@
 ---   Line             Access  Requests  Sectors  Sectors/request  Ideal  Efficiency
 ---   transpose.cu:19  store      8,192  262,144               32      4       12.5%
 ---
---- A request is one warp running one access. Its ideal is the fewest sectors that could hold the distinct bytes it asks
---- for, and its efficiency those bytes over the bytes of its sectors. A cache may serve a sector that an earlier request
---- brought in, so these are not DRAM traffic. Tiled and bulk accesses (wmma, TMA) are listed, and not counted.
+--- A request is one warp running one access. Its ideal is the fewest sectors that could hold the distinct bytes it
+--- asks for, and its efficiency those bytes over the bytes of its sectors. A cache may serve a sector that an earlier
+--- request brought in, so these are not DRAM traffic. Tiled and bulk accesses (wmma, TMA) are listed, and not
+--- counted.
 local nt = require "neutrino"
 
 local SECTOR = 32
@@ -45,7 +46,7 @@ local ADVICE = "uncoalesced %ss take %.3g sectors a request where %.3g would do.
 ---@param kernel nt.Kernel
 local function report(run, kernel)
   local rows, sectors, bytes = counts:totals(kernel, "site"), 0, 0
-  for _, row in ipairs(rows) do
+  for row in rows do
     row[row.site.access .. "_requests"], row[row.site.access .. "_sectors"] = row.requests, row.sectors
     row.excess, sectors, bytes = row.sectors - row.ideal, sectors + row.sectors, bytes + row.bytes
   end

@@ -1,12 +1,12 @@
 --- Branches on which a warp's lanes part, and the share of lanes that are active, per source line.
 ---
 ---   $ neutrino run divergence -- ./spmv
----   Line        Branches  Divergent  Lanes active
----   spmv.cu:12     4,096      3,968         41.2%
+---   Line       Branches  Divergent  Lanes active
+---   spmv.cu:7       114         85         54.8%
 ---
 --- Conditional branches count once a warp. Warp execution efficiency is thread instructions over 32 times warp
---- instructions; the predicated efficiency also leaves out lanes whose guard fails, as under Triton's masks.
---- These are the branches of the PTX: ptxas turns the shortest into guards, which idle the same lanes.
+--- instructions; the predicated efficiency also leaves out lanes whose guard fails, as under Triton's masks. These
+--- are the branches of the PTX: ptxas turns the shortest into guards, which idle the same lanes.
 local nt = require "neutrino"
 
 local branches = nt.counter("branches", { "executed:u64", "divergent:u64" }, { per = "site" })
@@ -39,7 +39,10 @@ local ADVICE = "warps part at %.0f%% of these branches, and the kernel's lanes a
 ---@param run nt.Run
 ---@param kernel nt.Kernel
 local function report(run, kernel)
-  local rows, warps, lanes, unguarded = branches:totals(kernel, "site"), 0, 0, 0
+  local rows, warps, lanes, unguarded = {}, 0, 0, 0
+  for row in branches:totals(kernel, "site") do
+    table.insert(rows, row)
+  end
   for block in entered:totals(kernel, "site") do
     for _, instruction in ipairs(block.site.body) do
       table.insert(rows, { site = instruction, warps = block.warps, idle = 32 * block.warps - block.lanes })

@@ -1,12 +1,13 @@
 --- Floating-point operations by precision, and those of tensor cores, per source line.
 ---
----   $ neutrino run flops -- ./matmul
----   Line             tensor
----   matmul.py:46  3,145,728
+---   $ neutrino run flops -- python3 matmul.py
+---   Line              tensor
+---   matmul.py:63  29,360,128
 ---
---- In each lane that runs it, an add or a multiply counts 1 and a fused multiply-add 2; packed pairs count double, and
---- fp16 includes bfloat16. A matrix instruction counts 2·M·N·K, be it sparse or on integers. Divisions, roots, other
---- special functions and atomics count nothing. tcgen05.mma has its shape in a register, so it is listed, not counted.
+--- In each lane that runs it, an add or a multiply counts 1 and a fused multiply-add 2; packed pairs count double,
+--- and fp16 includes bfloat16. A matrix instruction counts 2·M·N·K, be it sparse or on integers. Divisions, roots,
+--- other special functions and atomics count nothing. tcgen05.mma has its shape in a register, so it is listed, not
+--- counted.
 local nt = require "neutrino"
 
 local executed = nt.counter("executed", { "lanes:u64" }, { per = "site" })

@@ -1,11 +1,11 @@
 --- The distinct bytes of global memory that each launch touches, however often it touches them.
 ---
----   $ neutrino run footprint -- ./matmul
----   Kernel  Launches  Probed  gmem.distinct_bytes
----   matmul         1       1                3 MiB
+---   $ neutrino run footprint -- ./transpose
+---   Kernel           Launches  Probed  gmem.distinct_bytes
+---   transpose_naive         1       1                2 MiB
 ---
---- The metric is summed over probed launches. Each run of neighbouring lanes takes one record of a log, so a long kernel
---- can fill it; then there is only a lower bound, until --log-size is raised.
+--- The metric is summed over probed launches. Each run of neighbouring lanes takes one record of a log, so a long
+--- kernel can fill it; then there is only a lower bound, until --log-size is raised.
 local ffi = require "ffi"
 local nt = require "neutrino"
 
@@ -46,7 +46,8 @@ local function distinct_bytes(launch)
   local pages, total = {}, 0
   for records, count in runs:batches(launch) do
     for i = 0, count - 1 do
-      local from, bytes, lanes = tonumber(records[i].base), records[i].bytes, bit.tobit(records[i].lanes)
+      local from = tonumber(records[i].base) --[[@as number]]
+      local bytes, lanes = records[i].bytes, bit.tobit(records[i].lanes)
       if lanes == -1 then
         lanes, bytes = 1, 32 * bytes
       end

@@ -1,13 +1,15 @@
 --- What each source line costs: the instructions that it runs, and its share of the warps' cycles.
 ---
 ---   $ neutrino run lines -- ./transpose
----   Line             Share  Cycles  At barriers  Warp instructions  Thread instructions
----   transpose.cu:31  61.2%  4.21 M            0             34,816            1,114,112
+---   Line             Share      Cycles  At barriers  Warp instructions  Thread instructions
+---   transpose.cu:23  63.2%  11,144,476            0            104,448            3,342,336
+---   transpose.cu:24  6.88%   1,212,670    1,053,696             18,432              589,824
 ---
---- Executions are exact, in PTX instructions. Cycles are modelled: each warp reads the clock at the ends of basic blocks
---- and round barriers and calls, and the cycles between two readings are shared among the instructions there by kind.
---- No load is made to finish, so the wait for one falls on the stretch that first uses its value. Cycles are summed over
---- warps, and so exceed the kernel's. They leave out this probe's own, but not another script's: run it alone.
+--- Executions are exact, in PTX instructions. Cycles are modelled: each warp reads the clock at the ends of basic
+--- blocks and round barriers and calls, and the cycles between two readings are shared among the instructions there
+--- by kind. No load is made to finish, so the wait for one falls on the stretch that first uses its value. Cycles are
+--- summed over warps, and so exceed the kernel's. They leave out this probe's own, but not another script's: run it
+--- alone.
 local nt = require "neutrino"
 
 local since, before = nt.reg "u32", nt.reg "u32"
@@ -74,9 +76,8 @@ end
 ---@param kernel nt.Kernel
 ---@return table[]
 local function instructions_of(kernel)
-  local rows, cut_at, sites = {}, {}, kernel:sites()
-  local block_of, current = {}, nil
-  for _, site in ipairs(sites) do
+  local rows, cut_at, block_of, current = {}, {}, {}, nil
+  for site in kernel:sites() do
     current = site.body and site or current
     block_of[site] = current
   end

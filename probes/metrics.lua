@@ -1,14 +1,15 @@
 --- One run for why kernels are slow: time, bandwidth, FLOP/s, resources, occupancy, a roofline plot and findings.
 ---
----   $ neutrino run metrics -- ./app
+---   $ neutrino run metrics -- ./transpose
+---   finding: tiled, transpose.cu:26: 32-way bank conflicts on every load. Pad each row of the array, or ...
 ---   $ neutrino run metrics --set preset=quick -- ./app      # bytes and FLOPs alone
 ---   $ neutrino run metrics --set preset=memory -- ./app     # with footprint, coalescing and banks
 ---   $ neutrino run metrics --set preset=compute -- ./app    # with divergence and mix
 ---
---- Probes slow a kernel, so it probes the first of each set of like launches and times the others. Launches are alike if
---- they differ only in pointers and floats, so work that depends on the data is taken to repeat. Where nothing repeats,
---- times and rates include the probes and are marked. Bytes are those requested: cache hit rates and DRAM traffic need
---- hardware counters, and a kernel that the caches serve can pass the peak bandwidth.
+--- Probes slow a kernel, so it probes the first of each set of like launches and times the others. Launches are alike
+--- if they differ only in pointers and floats, so work that depends on the data is taken to repeat. Where nothing
+--- repeats, times and rates include the probes and are marked. Bytes are those requested: cache hit rates and DRAM
+--- traffic need hardware counters, and a kernel that the caches serve can pass the peak bandwidth.
 local nt = require "neutrino"
 
 local PRESETS = {

@@ -2,11 +2,12 @@
 ---
 ---   $ neutrino run mix -- ./transpose
 ---   Class    Warp instructions  Share
----   integer             47,104  38.3%
----   memory              22,528  18.3%
+---   integer             40,960  37.7%
+---   memory              22,528  20.8%
 ---
---- Each basic block is counted once as a warp enters it, so an instruction counts even where its guard fails. These are
---- PTX instructions: ptxas folds most moves and parameter loads away, and expands divisions and 64-bit arithmetic.
+--- Each basic block is counted once as a warp enters it, so an instruction counts even where its guard fails. These
+--- are PTX instructions: ptxas folds most moves and parameter loads away, and expands divisions and 64-bit
+--- arithmetic.
 local nt = require "neutrino"
 
 local entered = nt.counter("entered", { "warps:u64", "lanes:u64" }, { per = "site" })

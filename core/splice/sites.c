@@ -420,7 +420,8 @@ static void measure_block(struct matcher *m, uint32_t first)
         m->block_instructions += statement->kind == PTX_INSTRUCTION;
         if (statement->kind == PTX_INSTRUCTION && !statement->guard)
             m->block_flops += ptx_flops(statement->opcode);
-        m->block_has_tensor |= statement->opcode && ptx_class_of(statement->opcode) == PTX_CLASS_TENSOR;
+        m->block_has_tensor |=
+            statement->kind == PTX_INSTRUCTION && ptx_class_of(statement->opcode) == PTX_CLASS_TENSOR;
         if (ends_block(statement))
             break;
     }

@@ -113,7 +113,7 @@ local LISTED =
 function sums.list_sites(kernel, title, choose)
   local rows = checked(kernel, {}, "nt.list_sites")
   mistake.need(choose, "function", "what nt.list_sites chooses with")
-  for _, site in ipairs(kernel:sites()) do
+  for site in kernel:sites() do
     rows[#rows + 1] = choose(site) and { site = site, sites = 1 } or nil
   end
   if #rows == 0 then return end

@@ -5,7 +5,8 @@ local neutrino = require "spec.support.neutrino"
 
 describe("a per-site counter under nt.leader", function()
   local SCRIPT = neutrino.script [[
-    local all = nt.counter("all", { "one:u64", "unused:u64", "lane:s64", "big:u64", "fives:u32", "odd:u64" }, { per = "site" })
+    local all = nt.counter("all", { "one:u64", "unused:u64", "lane:s64", "big:u64", "fives:u32", "odd:u64" },
+      { per = "site" })
     local some = nt.counter("some", { "one:u64", "lanes:u64" }, { per = "site" })
     local real = nt.counter("real", { "one:u64", "half:f64" }, { per = "site" })
     nt.probe("global:store", function()

@@ -1,8 +1,8 @@
 --- Runs the commands of a page of the manual, so that a tutorial cannot drift from the product.
 ---
---- Commands are the lines of its `console` blocks that start with "$ ", and may go on after a backslash. The lines under
---- one are what it must print, on either stream and in that order. Runs of spaces count as one, and "..." stands for
---- any text in a line. A command must exit with 0, unless it ends in a comment such as "# exits with 1".
+--- Commands are the lines of its `console` blocks that start with "$ ", and may go on after a backslash. The lines
+--- under one are what it must print, on either stream and in that order. Runs of spaces count as one, and "..." stands
+--- for any text in a line. A command must exit with 0, unless it ends in a comment such as "# exits with 1".
 local cuda = require "spec.support.cuda"
 local shell = require "spec.support.shell"
 

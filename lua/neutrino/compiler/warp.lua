@@ -30,27 +30,27 @@ local function linear(code, index, size)
   return code:compute("r", "mad.lo.u32", row, special(code, size .. ".x"), special(code, index .. ".x"))
 end
 
----@alias nt.Index fun(code: nt.Code): nt.Int
+---@alias nt.ReadIndex fun(code: nt.Code): nt.Int
 
----@type nt.Index
+---@type nt.ReadIndex
 function warp.lane(code) return integer.new(special(code, "laneid"), 32, 0, 31) end
 
----@type nt.Index
+---@type nt.ReadIndex
 function warp.thread(code) return integer.new(linear(code, "tid", "ntid"), 32, 0, 1023) end
 
----@type nt.Index
+---@type nt.ReadIndex
 function warp.warp(code)
   return integer.new(code:compute("r", "shr.u32", warp.thread(code).register, 5), 32, 0, 31, true)
 end
 
 --- The hook probes no launch of 2^32 blocks or more.
----@type nt.Index
+---@type nt.ReadIndex
 function warp.block(code) return integer.word(linear(code, "ctaid", "nctaid"), false, true) end
 
----@type nt.Index
+---@type nt.ReadIndex
 function warp.sm(code) return integer.new(special(code, "smid"), 32, 0, 2 ^ 16, true) end
 
----@type nt.Index
+---@type nt.ReadIndex
 function warp.block_threads(code)
   local plane = code:compute("r", "mul.lo.u32", special(code, "ntid.x"), special(code, "ntid.y"))
   return integer.new(code:compute("r", "mul.lo.u32", plane, special(code, "ntid.z")), 32, 1, 1024, true)
