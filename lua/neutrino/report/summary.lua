@@ -74,9 +74,6 @@ function summary.encode(run)
   for index, script in ipairs(scripts.loaded) do
     document.scripts[index] = script.name
   end
-  for index, kernel in ipairs(run.rows) do
-    document.kernels[index] = describe_kernel(kernel, run)
-  end
   for _, section in ipairs(run.sections) do
     for _, file in ipairs(section.files or {}) do
       table.insert(document.plots, file)
@@ -89,7 +86,13 @@ function summary.encode(run)
       table.insert(document.findings, json.object(finding, "message script kernel file line"))
     end
   end
-  return json.encode(json.object(document, RUN_KEYS))
+  -- One at a time, since the encoder takes ten times the memory of its text.
+  local kernels = {}
+  for index, kernel in ipairs(run.rows) do
+    kernels[index] = "\n    " .. json.encode(describe_kernel(kernel, run)):sub(1, -2):gsub("\n", "\n    ")
+  end
+  local before, after = json.encode(json.object(document, RUN_KEYS)):match '^(.-\n  "kernels": ?%[)(%].*)$'
+  return before .. table.concat(kernels, ",") .. (#kernels > 0 and "\n  " or "") .. after
 end
 
 --- Reads a run's folder, or a summary.json.
