@@ -1,6 +1,8 @@
 /* Virtual memory management: reserving addresses, and mapping physical memory at them. */
 #include "cpu/driver/memory.h"
 
+#include <unistd.h>
+
 struct physical {
     struct engine_physical *memory;
     size_t bytes;
@@ -34,6 +36,7 @@ CUresult cuMemAddressReserve(CUdeviceptr *address, size_t bytes, size_t alignmen
 {
     ENTER();
     REQUIRE(address && bytes > 0 && is_granular(bytes) && (alignment & (alignment - 1)) == 0 && flags == 0);
+    REQUIRE(hint % (uint64_t)getpagesize() == 0);
     *address = engine_reserve(bytes, later(alignment, ENGINE_GRANULE), is_granular(hint) ? hint : 0);
     return *address ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }

@@ -13,11 +13,19 @@ struct engine_physical {
     bool *filled; /* for each granule */
 };
 
-static struct region_list reservations;
-
 static bool is_granular(uint64_t value)
 {
     return value % ENGINE_GRANULE == 0;
+}
+
+/* As on a GPU, a hint may be an address that allocations had in another process, unless this one has some on
+ * the same pages. */
+static bool is_reservable(uint64_t address, uint64_t size)
+{
+    uint64_t end = address_space.reservable.end;
+    return address >= aperture_base(APERTURE_COUNT) && address < end && size <= end - address &&
+           !regions_overlap(&address_space.reservations, address, size) &&
+           !regions_overlap(&address_space.allocations, address, size);
 }
 
 uint64_t engine_reserve(uint64_t size, uint64_t alignment, uint64_t hint)
@@ -28,12 +36,11 @@ uint64_t engine_reserve(uint64_t size, uint64_t alignment, uint64_t hint)
     if (!shadow)
         return 0;
     pthread_rwlock_wrlock(&address_space.lock);
-    bool follow = hint >= pool->start && hint < pool->end && size <= pool->end - hint &&
-                  hint % alignment == 0 && !regions_overlap(&reservations, hint, size);
+    bool follow = hint % alignment == 0 && is_reservable(hint, size);
     uint64_t address =
-        follow ? hint : regions_find_room(&reservations, pool, size, alignment, ENGINE_GRANULE);
+        follow ? hint : regions_find_room(&address_space.reservations, pool, size, alignment, ENGINE_GRANULE);
     struct region region = {.allocation = {.address = address, .size = size}, .host = shadow};
-    bool added = address && regions_add(&reservations, region);
+    bool added = address && regions_add(&address_space.reservations, region);
     pthread_rwlock_unlock(&address_space.lock);
     if (!added)
         munmap(shadow, size);
@@ -43,11 +50,11 @@ uint64_t engine_reserve(uint64_t size, uint64_t alignment, uint64_t hint)
 bool engine_unreserve(uint64_t address, uint64_t size)
 {
     pthread_rwlock_wrlock(&address_space.lock);
-    struct region *region = regions_holding(&reservations, address);
+    struct region *region = regions_holding(&address_space.reservations, address);
     bool exact = region && region->allocation.address == address && region->allocation.size == size &&
                  !regions_overlap(&address_space.allocations, address, size);
     if (exact) {
-        regions_remove(&reservations, region);
+        regions_remove(&address_space.reservations, region);
         munmap(region->host, size);
         free(region);
     }
@@ -104,7 +111,7 @@ bool engine_map(uint64_t address, uint64_t size, struct engine_physical *physica
         size > physical->size - offset)
         return false;
     pthread_rwlock_wrlock(&address_space.lock);
-    const struct region *reservation = regions_holding(&reservations, address);
+    const struct region *reservation = regions_holding(&address_space.reservations, address);
     uint64_t within = reservation ? address - reservation->allocation.address : 0;
     bool mapped = reservation && size <= reservation->allocation.size - within &&
                   !regions_overlap(&address_space.allocations, address, size) &&

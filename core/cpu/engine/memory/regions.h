@@ -48,6 +48,7 @@ uint64_t regions_find_room(const struct region_list *list, struct address_pool *
 struct address_space {
     pthread_rwlock_t lock;
     struct region_list allocations;
+    struct region_list reservations;
     struct address_pool reservable;
     _Atomic uint64_t generation;
 };

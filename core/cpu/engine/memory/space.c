@@ -133,6 +133,19 @@ void space_remove(struct region *region)
         release_unvisited();
 }
 
+static uint64_t find_room(struct address_pool *pool, uint64_t size, uint64_t alignment)
+{
+    const struct region_list *reservations = &address_space.reservations;
+    for (size_t tries = 0; tries <= 2 * BUFFER_COUNT(reservations->pointers, void *); tries++) {
+        uint64_t address = regions_find_room(&address_space.allocations, pool, size, alignment, GAP);
+        if (!address || !regions_overlap(reservations, address, size))
+            return address;
+        const struct engine_allocation *taken = &regions_from(reservations, address)->allocation;
+        pool->next = taken->address + taken->size;
+    }
+    return 0;
+}
+
 static uint64_t place(struct region region, uint64_t alignment)
 {
     struct engine_allocation *allocation = &region.allocation;
@@ -140,9 +153,8 @@ static uint64_t place(struct region region, uint64_t alignment)
     if (host_can_reach(allocation->kind))
         allocation->address = (uintptr_t)region.host;
     else
-        allocation->address =
-            regions_find_room(&address_space.allocations, pool, allocation->size,
-                              allocation->size >= ENGINE_GRANULE ? ENGINE_GRANULE : alignment, GAP);
+        allocation->address = find_room(pool, allocation->size,
+                                        allocation->size >= ENGINE_GRANULE ? ENGINE_GRANULE : alignment);
     return allocation->address && space_add(region) ? allocation->address : 0;
 }
 
