@@ -97,6 +97,8 @@ archive("splice", "core/splice")
 
 archive("store", "core/store")
 
+component("capture", "StaticLib", build .. "/obj", { "core/capture/*.c" })
+
 -- The assembler finds the headers that are embedded for the FFI.
 local embeds_headers = "-Wa,-I" .. path.getrelative(build .. "/make", root .. "/core")
 local probing_libraries = { "script", "store", "splice", "image", "ptx", "base", "iberty", "elf", "zstd", "lz4", "dl" }
@@ -110,7 +112,11 @@ buildoptions { embeds_headers }
 links(probing_libraries)
 
 shared_library("hook", private, "libneutrino.so", { "core/hook/*.c" }, "core/hook/exports.map")
+links { "capture" }
 links(probing_libraries)
+
+component("replayer", "ConsoleApp", private, { "core/capture/replayer/*.c" })
+links { "capture", "splice", "image", "ptx", "base", "iberty", "elf", "zstd", "lz4", "m", "dl" }
 
 -- What only the specs use.
 

@@ -1,5 +1,6 @@
 #include "hook/allocations.h"
 
+#include "capture/ranges.h"
 #include "hook/memory_kind.h"
 #include "hook/recorder.h"
 #include "hook/session.h"
@@ -13,6 +14,7 @@ struct allocation {
     struct frame_allocation frame;
     CUcontext context;
     unsigned users;
+    bool is_mapping;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -72,6 +74,16 @@ void allocations_add(uint64_t base, uint64_t bytes, const char *name)
     pthread_mutex_unlock(&lock);
 }
 
+void allocations_add_mapping(uint64_t base, uint64_t bytes)
+{
+    allocations_add(base, bytes, NULL);
+    pthread_mutex_lock(&lock);
+    struct allocation *allocation = overlapping(base, bytes);
+    if (allocation)
+        allocation->is_mapping = true;
+    pthread_mutex_unlock(&lock);
+}
+
 void allocations_remove(uint64_t base, uint64_t bytes)
 {
     pthread_mutex_lock(&lock);
@@ -118,5 +130,27 @@ void allocations_list(struct buffer *table)
 {
     pthread_mutex_lock(&lock);
     twalk_r(tree, list_range, table);
+    pthread_mutex_unlock(&lock);
+}
+
+static void list_apart(const void *node, VISIT visit, void *context)
+{
+    struct buffer *ranges = context;
+    const struct allocation *allocation = *(const struct allocation *const *)node;
+    struct address_range range = {allocation->frame.base, allocation->frame.bytes, allocation->is_mapping};
+    size_t count = BUFFER_COUNT(*ranges, struct address_range);
+    struct address_range *last = count ? &BUFFER_ITEMS(*ranges, struct address_range)[count - 1] : NULL;
+    if ((visit != postorder && visit != leaf) || allocation->frame.name)
+        return;
+    if (last && last->value && range.value && last->address + last->size == range.address)
+        last->size += range.size;
+    else
+        buffer_append(ranges, &range, sizeof range);
+}
+
+void allocations_list_apart(struct buffer *ranges)
+{
+    pthread_mutex_lock(&lock);
+    twalk_r(tree, list_apart, ranges);
     pthread_mutex_unlock(&lock);
 }

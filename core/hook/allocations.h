@@ -9,11 +9,17 @@
 /* `name` is NULL unless it is a module's variable, which each of its users adds and removes. */
 void allocations_add(uint64_t base, uint64_t bytes, const char *name);
 
+/* For cuMemMap. One array may span several mappings that adjoin. */
+void allocations_add_mapping(uint64_t base, uint64_t bytes);
+
 /* Removes those that start within the range. */
 void allocations_remove(uint64_t base, uint64_t bytes);
 void allocations_remove_context(CUcontext context);
 
 /* Appends them to `table` in order, as struct region_allocation. */
 void allocations_list(struct buffer *table);
+
+/* Likewise as struct address_range, but joining only mappings, and without variables. */
+void allocations_list_apart(struct buffer *ranges);
 
 #endif

@@ -58,7 +58,7 @@
     X(cuMemHostRegister_v2) X(cuMemHostUnregister) X(cuMemMap) X(cuMemUnmap) \
     X(cuModuleGetGlobal_v2) X(cuLibraryGetGlobal) X(cuLibraryGetManaged) X(cuIpcOpenMemHandle_v2) \
     X(cuIpcCloseMemHandle) X(cuExternalMemoryGetMappedBuffer) X(cuGraphicsResourceGetMappedPointer_v2) \
-    X(cuTensorMapEncodeTiled) X(cuTensorMapReplaceAddress) \
+    X(cuTensorMapEncodeTiled) X(cuTensorMapEncodeIm2col) X(cuTensorMapReplaceAddress) \
     X(cuCtxAttach) X(cuCtxDetach) X(cuGreenCtxDestroy) \
     X(cuCtxDestroy) X(cuCtxDestroy_v2) X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease) \
     X(cuDevicePrimaryCtxRelease_v2) X(cuDevicePrimaryCtxReset) X(cuDevicePrimaryCtxReset_v2)

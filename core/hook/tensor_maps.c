@@ -2,6 +2,8 @@
 
 #include "base/hash.h"
 #include "base/table.h"
+#include "hook/capture.h"
+#include "hook/capture_recipes.h"
 #include "hook/driver.h"
 #include "hook/recorder.h"
 #include "splice/spliced.h"
@@ -52,6 +54,39 @@ static uint64_t element_bytes(CUtensorMapDataType type)
     return (size_t)type < COUNT_OF(sizes) ? sizes[type] : 0;
 }
 
+#define RECIPE_OF_ARGUMENTS                                                                     \
+    {                                                                                           \
+        .address = (uintptr_t)globalAddress, .type = tensorDataType, .rank = tensorRank,        \
+        .interleave = interleave, .swizzle = swizzle, .promotion = l2Promotion, .fill = oobFill \
+    }
+
+CUresult cuTensorMapEncodeIm2col(CUtensorMap *tensorMap, CUtensorMapDataType tensorDataType,
+                                 cuuint32_t tensorRank, void *globalAddress, const cuuint64_t *globalDim,
+                                 const cuuint64_t *globalStrides, const int *pixelBoxLowerCorner,
+                                 const int *pixelBoxUpperCorner, cuuint32_t channelsPerPixel,
+                                 cuuint32_t pixelsPerColumn, const cuuint32_t *elementStrides,
+                                 CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                                 CUtensorMapL2promotion l2Promotion, CUtensorMapFloatOOBfill oobFill)
+{
+    CUresult result =
+        FORWARD(cuTensorMapEncodeIm2col, tensorMap, tensorDataType, tensorRank, globalAddress, globalDim,
+                globalStrides, pixelBoxLowerCorner, pixelBoxUpperCorner, channelsPerPixel, pixelsPerColumn,
+                elementStrides, interleave, swizzle, l2Promotion, oobFill);
+    if (result != CUDA_SUCCESS || !capture_is_wanted)
+        return result;
+    struct capture_tensor_map recipe = RECIPE_OF_ARGUMENTS;
+    recipe.is_im2col = true;
+    recipe.channels = channelsPerPixel;
+    recipe.pixels = pixelsPerColumn;
+    /* The corners have no entry for the channel or the batch. */
+    for (uint32_t i = 0; i + 2 < tensorRank && i < COUNT_OF(recipe.lower_corner); i++) {
+        recipe.lower_corner[i] = pixelBoxLowerCorner[i];
+        recipe.upper_corner[i] = pixelBoxUpperCorner[i];
+    }
+    tensor_recipes_add(tensorMap, recipe, globalDim, globalStrides, elementStrides);
+    return result;
+}
+
 CUresult cuTensorMapEncodeTiled(CUtensorMap *tensorMap, CUtensorMapDataType tensorDataType,
                                 cuuint32_t tensorRank, void *globalAddress, const cuuint64_t *globalDim,
                                 const cuuint64_t *globalStrides, const cuuint32_t *boxDim,
@@ -62,6 +97,11 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *tensorMap, CUtensorMapDataType tens
     CUresult result =
         FORWARD(cuTensorMapEncodeTiled, tensorMap, tensorDataType, tensorRank, globalAddress, globalDim,
                 globalStrides, boxDim, elementStrides, interleave, swizzle, l2Promotion, oobFill);
+    if (result == CUDA_SUCCESS && capture_is_wanted) {
+        struct capture_tensor_map recipe = RECIPE_OF_ARGUMENTS;
+        memcpy(recipe.box, boxDim, tensorRank * sizeof *boxDim);
+        tensor_recipes_add(tensorMap, recipe, globalDim, globalStrides, elementStrides);
+    }
     struct region_tensor_map map = {.base = (uintptr_t)globalAddress,
                                     .strides = {element_bytes(tensorDataType)}};
     if (result != CUDA_SUCCESS || !recorder_is_on() || interleave != CU_TENSOR_MAP_INTERLEAVE_NONE ||
@@ -89,6 +129,8 @@ CUresult cuTensorMapReplaceAddress(CUtensorMap *tensorMap, void *globalAddress)
     CUresult result = FORWARD(cuTensorMapReplaceAddress, tensorMap, globalAddress);
     if (result != CUDA_SUCCESS || !tensorMap || !recorder_is_on())
         return result;
+    if (capture_is_wanted)
+        tensor_recipes_move(before, tensorMap, (uintptr_t)globalAddress);
     pthread_mutex_lock(&lock);
     const struct region_tensor_map *known = find(before);
     if (known) {

@@ -1,0 +1,90 @@
+--- Calls the replayer, core/capture/replayer, which is the only reader of a capture's manifest and memory.
+local core = require "neutrino.core"
+local environment = require "neutrino.cli.environment"
+local folder = require "neutrino.cli.folder"
+local fs = require "neutrino.fs"
+local json = require "neutrino.json"
+
+local replayer = {}
+
+--- Calls `work` with a temporary folder.
+---@generic T
+---@param work fun(scratch: string): T
+---@return T
+function replayer.with_scratch(work)
+  local parent = os.getenv "TMPDIR" or ""
+  return folder.with_staging(fs.is_folder(parent) and parent ~= "" and parent or "/tmp", work)
+end
+
+---@param action "describe"|"validate"|"replay"|"once"
+---@param scratch string
+---@param settings table<string, string|number|boolean|string[]>
+---@return string[]
+function replayer.command(action, scratch, settings)
+  local names, words = {}, { core.prefix .. "/lib/neutrino/replayer", action, scratch }
+  for name, value in pairs(settings) do
+    names[#names + 1] = value and name or nil
+  end
+  table.sort(names)
+  for _, name in ipairs(names) do
+    local values = settings[name]
+    for _, value in ipairs(type(values) == "table" and values or { values }) do
+      words[#words + 1] = name .. "=" .. (type(value) == "number" and ("%.17g"):format(value) or tostring(value))
+    end
+  end
+  return words
+end
+
+--- Its findings. Raises if it fails.
+---@param console nt.Console
+---@param command string[] From `replayer.command`.
+---@param scratch string
+---@return table
+function replayer.run(console, command, scratch)
+  local path = scratch .. "/findings.json"
+  local status = environment.execute(console.host, command)
+  if status ~= 0 then
+    error(status > 128 and ("the replay was ended by signal %d"):format(status - 128) or "the replayer failed", 0)
+  end
+  local findings = json.decode(fs.read(path), "the replayer's output")
+  os.remove(path)
+  if findings.error then replayer.fail(console, findings.error) end
+  for _, capture in ipairs { findings.capture, findings.other } do
+    capture.kernel.name = core.demangle(capture.kernel.symbol)
+  end
+  return findings
+end
+
+--- Raises a message's first line, after printing the others, which are a compiler's.
+---@param console nt.Console
+---@param message string
+function replayer.fail(console, message)
+  local first, rest = message:match "^([^\n]-):?\n(.*)$"
+  for line in (rest or ""):gmatch "[^\n]+" do
+    console.err:line(console.err:style(line))
+  end
+  error(first or message, 0)
+end
+
+---@param console nt.Console
+---@param path string
+---@param scratch string
+---@return table capture As capture.json has it.
+function replayer.describe(console, path, scratch)
+  return replayer.run(console, replayer.command("describe", scratch, { capture = path }), scratch).capture
+end
+
+--- The settings for a command's tolerances and types.
+---@param options table
+---@return table
+function replayer.comparing(options)
+  local types = {}
+  for index, choice in ipairs(options.type) do
+    local array, name = choice:match "^(.+)=([^=]*)$"
+    array = array and array:gsub("%s*%->%s*", " → "):gsub("^%d", "arg %0")
+    types[index] = array and name .. "=" .. array or choice
+  end
+  return { atol = options.atol, rtol = options.rtol, ulps = options.ulps, equal_nan = options.equal_nan, type = types }
+end
+
+return replayer

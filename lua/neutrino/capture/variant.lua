@@ -1,0 +1,165 @@
+--- Turns the file that --with names into one that the driver loads.
+local environment = require "neutrino.cli.environment"
+local ffi = require "ffi"
+local fs = require "neutrino.fs"
+local replayer = require "neutrino.capture.replayer"
+local textfile = require "neutrino.textfile"
+
+ffi.cdef [[
+  int nvrtcCreateProgram(void **program, const char *text, const char *name, int headers, void *texts, void *names);
+  int nvrtcCompileProgram(void *program, int count, const char **options);
+  int nvrtcGetProgramLogSize(void *program, size_t *size);
+  int nvrtcGetProgramLog(void *program, char *log);
+  int nvrtcGetPTXSize(void *program, size_t *size);
+  int nvrtcGetPTX(void *program, char *ptx);
+]]
+
+local variant = {}
+
+local OLDEST_TARGET = 75
+
+---@return string
+local function toolkit() return os.getenv "CUDA_HOME" or "/usr/local/cuda" end
+
+---@return string?
+local function find_nvcc()
+  for place in ((os.getenv "PATH" or "") .. ":" .. toolkit() .. "/bin"):gmatch "[^:]+" do
+    if fs.is_program(place .. "/nvcc") then return place .. "/nvcc" end
+  end
+end
+
+---@return any
+local function find_nvrtc()
+  for _, place in ipairs { "", toolkit() .. "/lib64/" } do
+    for _, name in ipairs { "libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so" } do
+      local found, library = pcall(ffi.load, place .. name)
+      if found then return library end
+    end
+  end
+end
+
+--- The variant is built for the target that the original was, so that only the source differs.
+---@param options table
+---@param target string
+---@param kind "sm"|"compute"
+---@return string[]
+local function flags_for(options, target, kind)
+  local name = tonumber(target:match "%d+") < OLDEST_TARGET and OLDEST_TARGET or target:match "%d+%a?"
+  local flags = { ("-arch=%s_%s"):format(kind, name), "-lineinfo" }
+  for _, path in ipairs(options.include) do
+    table.insert(flags, "-I" .. path)
+  end
+  for _, macro in ipairs(options.define) do
+    table.insert(flags, "-D" .. macro)
+  end
+  return flags
+end
+
+--- A fatbin has machine code for a GPU, and PTX for scripts and the CPU device.
+---@param console nt.Console
+---@param nvcc string
+---@param source string
+---@param flags string[]
+---@param output string
+---@return boolean
+local function run_nvcc(console, nvcc, source, flags, output)
+  -- Its messages must stay off stdout, which may be JSON.
+  local command = { "sh", "-c", 'exec "$@" >&2', "sh", nvcc, "-fatbin", "-x", "cu", "-o", output, unpack(flags) }
+  table.insert(command, source:match "^%-" and "./" .. source or source)
+  return environment.execute(console.host, command) == 0
+end
+
+---@param nvrtc any
+---@param what "ProgramLog"|"PTX"
+---@param program any
+---@return string
+local function nvrtc_text(nvrtc, what, program)
+  local size = ffi.new "size_t[1]"
+  nvrtc["nvrtcGet" .. what .. "Size"](program, size)
+  local text = ffi.new("char[?]", size[0] + 1)
+  nvrtc["nvrtcGet" .. what](program, text)
+  return ffi.string(text)
+end
+
+---@param console nt.Console
+---@param nvrtc any
+---@param path string
+---@param flags string[]
+---@return string ptx
+local function run_nvrtc(console, nvrtc, path, flags)
+  local program = ffi.new "void *[1]"
+  table.insert(flags, "-I" .. toolkit() .. "/include")
+  table.insert(flags, "-I" .. toolkit() .. "/include/cccl")
+  if
+    nvrtc.nvrtcCreateProgram(program, textfile.read(path), fs.absolute(path), 0, nil, nil) ~= 0
+    or nvrtc.nvrtcCompileProgram(program[0], #flags, ffi.new("const char *[?]", #flags, flags)) ~= 0
+  then
+    replayer.fail(
+      console,
+      ("%s does not compile with NVRTC\n%s"):format(path, nvrtc_text(nvrtc, "ProgramLog", program[0]))
+    )
+  end
+  return nvrtc_text(nvrtc, "PTX", program[0])
+end
+
+---@param console nt.Console
+---@param path string
+---@param options table
+---@param target string
+---@param output string
+local function compile(console, path, options, target, output)
+  local nvcc = options.compiler ~= "nvrtc" and find_nvcc()
+  local nvrtc = not nvcc and options.compiler ~= "nvcc" and find_nvrtc()
+  if nvrtc then return fs.write(output, run_nvrtc(console, nvrtc, path, flags_for(options, target, "compute"))) end
+  if not nvcc then
+    error(("%s needs %s; set CUDA_HOME, or give a .ptx or .cubin"):format(path, options.compiler or "nvcc or NVRTC"), 0)
+  end
+  local flags, source, text = flags_for(options, target, "sm"), path, textfile.read(path)
+  -- nvcc does not read UTF-16.
+  if text ~= fs.read(path) then
+    source = output .. ".cu"
+    fs.write(source, ('#line 1 "%s"\n%s'):format(fs.absolute(path):gsub('[\\"]', "\\%0"), text))
+    table.insert(flags, "-I" .. (path:match "^(.*)/" or "."))
+  end
+  if not run_nvcc(console, nvcc, source, flags, output) then
+    error(path .. " does not compile; nvcc's reasons are above", 0)
+  end
+end
+
+--- Raises for options that do not go with this file, or with none.
+---@param path string?
+---@param options table
+function variant.check(path, options)
+  local kind = path and (path:match "%.(%a+)$" or ""):lower()
+  if options.compiler and options.compiler ~= "nvcc" and options.compiler ~= "nvrtc" then
+    error(("--compiler must be nvcc or nvrtc, got '%s'"):format(options.compiler), 0)
+  end
+  if path and not fs.is_file(path) then error(("cannot read %s: there is no such file"):format(path), 0) end
+  if path and kind ~= "cu" and kind ~= "ptx" and kind ~= "cubin" and kind ~= "fatbin" then
+    error(("--with needs a .cu, .ptx, .cubin or .fatbin file, got %s"):format(path), 0)
+  end
+  if kind ~= "cu" and (#options.include + #options.define > 0 or options.compiler) then
+    error("-I, -D and --compiler are for a .cu file given with --with", 0)
+  end
+  if not path and options.entry then error("--entry names a kernel of the file given with --with", 0) end
+end
+
+---@param console nt.Console
+---@param path string
+---@param options table
+---@param target string The capture's, such as sm_90a.
+---@param scratch string
+---@return string loadable
+function variant.prepare(console, path, options, target, scratch)
+  local kind, output = path:match("%.(%a+)$"):lower(), scratch .. "/variant"
+  if kind == "cu" then
+    console.err:status("neutrino: compiling " .. path)
+    compile(console, path, options, target, output)
+    console.err:status(nil)
+  else
+    fs.write(output, kind == "ptx" and textfile.read(path):gsub("\r\n", "\n") or fs.read(path))
+  end
+  return output
+end
+
+return variant

@@ -1,0 +1,105 @@
+--- What a replay comes to: its times, its checks and its warnings. The result is what --json prints.
+local comparison = require "neutrino.capture.comparison"
+local json = require "neutrino.json"
+local words = require "neutrino.capture.words"
+
+local FORMAT = 1
+local KEYS = "format passed checks warnings speedup time_basis device relocated original variant"
+local TRIAL_KEYS = "name symbol code grid block shared time_ns failure comparison deterministic"
+
+---@param times number[]
+---@return table
+local function summarise(times)
+  local sorted = table.move(times, 1, #times, 1, {})
+  table.sort(sorted)
+  local median = (sorted[math.floor((#sorted + 1) / 2)] + sorted[math.floor(#sorted / 2) + 1]) / 2
+  return json.object({ median = median, min = sorted[1], max = sorted[#sorted], runs = times }, "median min max runs")
+end
+
+--- `against` names what its outputs were compared with.
+---@param document table
+---@param trial table
+---@param against string
+local function judge(document, trial, against)
+  local function check(passed, message, ...)
+    table.insert(document.checks, json.object({ passed = passed, message = message:format(...) }, "passed message"))
+    document.passed = document.passed and passed
+  end
+  json.object(trial, TRIAL_KEYS)
+  if trial.failure then return check(false, "%s %s", trial.name, trial.failure) end
+  trial.time_ns, trial.times_ns, trial.deterministic = summarise(trial.times_ns), nil, trial.repeats_differing == 0
+  local found = comparison.judge(trial.comparison)
+  if trial == document.original and document.capture.fault then
+    check(false, "nothing was compared, as the captured launch ended with %s", document.capture.fault)
+  else
+    check(found.passed, "%s against %s: %s", trial.name, against, comparison.outcome(found))
+  end
+  if trial.repeat_comparison then
+    found = comparison.judge(trial.repeat_comparison)
+    local message = "%s is not deterministic: %d of %s differed from its first run; %s"
+    local repeats = words.counted(#trial.time_ns.runs, "repeat")
+    check(found.passed, message, trial.name, trial.repeats_differing, repeats, comparison.outcome(found))
+  end
+  if trial ~= document.original and trial.stray_bytes > document.original.stray_bytes then
+    check(false, "%s wrote %s outside every allocation", trial.name, words.counted(trial.stray_bytes, "byte"))
+  end
+end
+
+---@param document table
+local function add_warnings(document)
+  local capture, original = document.capture, document.original
+  local function warn(message, ...) table.insert(document.warnings, message:format(...)) end
+  for _, note in ipairs(capture.notes) do
+    warn("%s", note)
+  end
+  if (original.stray_bytes or 0) > 0 then
+    warn("the original wrote %s outside every captured allocation", words.counted(original.stray_bytes, "byte"))
+  end
+  if
+    document.time_basis == "measured" and capture.memory.managed_allocations + capture.memory.pinned_allocations > 0
+  then
+    warn "managed and pinned memory is replayed as device memory, so the kernel may be faster here than in its program"
+  end
+  if original.comparison and original.comparison.verdict == "nothing compared" and not capture.fault then
+    warn "an earlier launch may have left the same results in place; capture another --launch, such as the first"
+  end
+  if not original.failure and original.comparison.verdict ~= "mismatch" or capture.fault then return end
+  if words.device(capture.device) ~= words.device(document.device) and not original.failure then
+    warn("the capture was made on %s, which may round otherwise; see --rtol and --ulps", capture.device.name)
+  end
+  if document.relocated > 0 then
+    warn "the memory was relocated, which misses a pointer that is unaligned, encoded, or outside its allocation"
+  end
+end
+
+---@param findings table The replayer's.
+---@param device nt.DeviceChoice
+---@param variant_name string?
+---@return table
+return function(findings, device, variant_name)
+  local original, variant = findings.original, findings.variant
+  local document = {
+    format = FORMAT,
+    passed = true,
+    checks = {},
+    warnings = {},
+    time_basis = device.kind == "gpu" and "measured" or "modelled",
+    device = { kind = device.kind, name = device.name, sm = findings.sm },
+    relocated = findings.relocated,
+    original = original,
+    variant = variant,
+    capture = findings.capture,
+  }
+  original.name = "the original"
+  judge(document, original, "the capture")
+  if variant then
+    variant.name = variant_name
+    judge(document, variant, "the original")
+    document.speedup = variant.time_ns
+        and variant.time_ns.median > 0
+        and original.time_ns.median / variant.time_ns.median
+      or nil
+  end
+  add_warnings(document)
+  return json.object(document, KEYS)
+end

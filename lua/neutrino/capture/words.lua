@@ -1,0 +1,65 @@
+--- What a capture is, in a line.
+local terminal = require "neutrino.terminal"
+local units = require "neutrino.terminal.units"
+
+local words = {}
+
+---@param count number
+---@param noun string
+---@return string
+function words.counted(count, noun)
+  return ("%s %s%s"):format(units.fixed(count), noun, count == 1 and "" or noun:match "ch$" and "es" or "s")
+end
+
+--- A word as a shell needs it.
+---@param word string
+---@return string
+function words.quoted(word)
+  word = terminal.clean(word)
+  return word:match "^[%w_./+=:@-]+$" or "'" .. word:gsub("'", [['\'']]) .. "'"
+end
+
+---@param sizes integer[]
+---@return string
+function words.shape(sizes) return table.concat(sizes, "×", 1, sizes[3] ~= 1 and 3 or sizes[2] ~= 1 and 2 or 1) end
+
+---@param device { name: string, sm: integer }
+---@return string
+function words.device(device)
+  return ("%s (sm_%d)"):format(terminal.clean(device.name):gsub(" %(sm_%d+%)$", ""), device.sm)
+end
+
+---@param capture table
+---@return string
+function words.launch(capture)
+  return ("%s, launch %d%s: grid %s, block %s%s, on %s"):format(
+    terminal.clean(capture.kernel.name),
+    capture.launch,
+    capture.in_graph and " (a graph's node)" or "",
+    words.shape(capture.grid),
+    words.shape(capture.block),
+    capture.shared > 0 and (", %s shared"):format(units.exact(capture.shared, "bytes")) or "",
+    words.device(capture.device)
+  )
+end
+
+---@param capture table
+---@return integer
+function words.allocation_count(capture)
+  local memory = capture.memory
+  return memory.device_allocations + memory.managed_allocations + memory.pinned_allocations
+end
+
+---@param capture table
+---@return string
+function words.memory(capture)
+  local memory = capture.memory
+  return ("%s in %s%s, stored in %s"):format(
+    units.format(memory.bytes, "bytes"),
+    words.counted(words.allocation_count(capture), "allocation"),
+    memory.variables > 0 and " and " .. words.counted(memory.variables, "variable") or "",
+    units.format(memory.stored_bytes, "bytes")
+  )
+end
+
+return words

@@ -1,0 +1,63 @@
+--- neutrino validate
+local comparison = require "neutrino.capture.comparison"
+local json = require "neutrino.json"
+local replayer = require "neutrino.capture.replayer"
+local text = require "neutrino.report.text"
+local words = require "neutrino.capture.words"
+
+local FORMAT, FAILED = 1, 1
+
+---@param captures { reference: table, new: table }
+---@param paths { reference: string, new: string }
+---@return string[]
+local function warnings_about(captures, paths)
+  local warnings = {}
+  for _, side in ipairs { "reference", "new" } do
+    local capture = captures[side]
+    for _, note in ipairs(capture.notes) do
+      table.insert(warnings, paths[side] .. ": " .. note)
+    end
+    if capture.fault then
+      table.insert(warnings, ("%s: its kernel ended with %s, so it has no outputs"):format(paths[side], capture.fault))
+    end
+  end
+  return warnings
+end
+
+---@param console nt.Console
+---@param options table
+---@return integer
+return function(console, options)
+  local settings, paths = replayer.comparing(options), { reference = options.reference, new = options.new }
+  settings.capture, settings.other = options.reference, options.new
+  local findings = replayer.with_scratch(
+    function(scratch) return replayer.run(console, replayer.command("validate", scratch, settings), scratch) end
+  )
+  local found, out = comparison.judge(findings.comparison), console.out
+  local warnings = warnings_about({ reference = findings.capture, new = findings.other }, paths)
+  local passed = found.passed and not findings.capture.fault and not findings.other.fault
+  if options.json then
+    local document = {
+      format = FORMAT,
+      passed = passed,
+      comparison = found,
+      warnings = warnings,
+      reference = findings.capture,
+      new = findings.other,
+    }
+    out:write(json.encode(json.object(document, "format passed comparison warnings reference new")))
+  else
+    out:line(out:style(paths.reference, "bold"), "  ", words.launch(findings.capture))
+    out:line(out:style(paths.new, "bold"), "  ", words.launch(findings.other), "\n")
+    comparison.print(out, found, paths)
+    for _, warning in ipairs(warnings) do
+      text.finding(out, "warning", warning)
+    end
+    comparison.print_verdict(
+      out,
+      passed,
+      found.passed and not passed and "a kernel faulted" or comparison.outcome(found)
+    )
+  end
+  return passed and 0 or FAILED
+end
