@@ -4,7 +4,7 @@
 
 enum { GROWTH = 4, LARGEST_STACK = 256 << 10 };
 
-bool stack_make_room(struct context *context, struct error *err)
+static bool raise_limit(struct context *context, struct error *err)
 {
     size_t limit = 0;
     if (!DRIVER_TRY(err, cuCtxGetLimit, &limit, CU_LIMIT_STACK_SIZE))
@@ -18,4 +18,14 @@ bool stack_make_room(struct context *context, struct error *err)
                             "it is recursive, and there is no memory for the larger stack that probes need");
     context->raised_stack = limit;
     return true;
+}
+
+/* Two threads must not raise it twice. Only launches of recursive kernels can wait here. */
+bool stack_make_room(struct context *context, struct error *err)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    bool ok = raise_limit(context, err);
+    pthread_mutex_unlock(&lock);
+    return ok;
 }

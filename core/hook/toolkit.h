@@ -32,27 +32,26 @@ void *toolkit_beside(void *address, const char *name);
     }
 
 /* Defines toolkit_NAME, whose wrappers call `int wrap_NAME(REAL, ...)`. REAL is NULL if it was not found. */
-#define TOOLKIT_FUNCTION(name, parameters, arguments)                                   \
-    TOOLKIT_VERSION(name, 0, parameters, arguments)                                     \
-    TOOLKIT_VERSION(name, 1, parameters, arguments)                                     \
-    TOOLKIT_VERSION(name, 2, parameters, arguments)                                     \
-    TOOLKIT_VERSION(name, 3, parameters, arguments)                                     \
-    static int name##_bound parameters                                                  \
-    {                                                                                   \
-        return wrap_##name(toolkit_bound(&toolkit_##name, __builtin_return_address(0)), \
-                           TOOLKIT_SPREAD arguments);                                   \
-    }                                                                                   \
-    struct toolkit_function toolkit_##name = {                                          \
-        #name, name##_bound, {name##_0, name##_1, name##_2, name##_3}, {0}};            \
+#define TOOLKIT_FUNCTION(name, parameters, arguments)                                                \
+    TOOLKIT_VERSION(name, 0, parameters, arguments)                                                  \
+    TOOLKIT_VERSION(name, 1, parameters, arguments)                                                  \
+    TOOLKIT_VERSION(name, 2, parameters, arguments)                                                  \
+    TOOLKIT_VERSION(name, 3, parameters, arguments)                                                  \
+    static int name##_bound parameters                                                               \
+    {                                                                                                \
+        return wrap_##name(toolkit_bound(&toolkit_##name, __builtin_return_address(0)),              \
+                           TOOLKIT_SPREAD arguments);                                                \
+    }                                                                                                \
+    struct toolkit_function toolkit_##name = {#name, name##_bound,                                   \
+                                              .wrappers = {name##_0, name##_1, name##_2, name##_3}}; \
     TOOLKIT_EXPORT(name, name)
 
 #define TOOLKIT_EXPORT(name, symbol) \
     __attribute__((visibility("default"), alias(#name "_bound"))) __typeof__(name##_bound)(symbol);
 
-#define TOOLKIT_FUNCTIONS(X)                                                              \
-    X(nvrtcGetCUBIN)                                                                      \
-    X(nvJitLinkCreate) X(nvJitLinkAddData) X(nvJitLinkAddFile) X(nvJitLinkGetLinkedCubin) \
-        X(nvJitLinkDestroy)
+#define TOOLKIT_FUNCTIONS(X) \
+    X(nvrtcGetCUBIN)         \
+    X(nvJitLinkCreate) X(nvJitLinkAddData) X(nvJitLinkAddFile) X(nvJitLinkGetLinkedCubin) X(nvJitLinkDestroy)
 
 #define X(name) extern struct toolkit_function toolkit_##name;
 TOOLKIT_FUNCTIONS(X)

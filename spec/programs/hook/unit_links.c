@@ -32,7 +32,8 @@ static void begin(void)
 static void compile(struct input *input)
 {
     nvrtcProgram program = NULL;
-    bool for_lto = getenv("OPTION") && strcmp(getenv("OPTION"), "-lto") == 0;
+    const char *option = getenv("OPTION");
+    bool for_lto = option && strcmp(option, "-lto") == 0;
     const char *options[] = {architecture, "-rdc=true", "-dlto"};
     OK(nvrtcCreateProgram(&program, input->bytes, strrchr(input->path, '/') + 1, 0, NULL, NULL));
     OK(nvrtcCompileProgram(program, 2 + for_lto, options));
@@ -46,8 +47,8 @@ static struct input *next_input(void)
 {
     static char *rest;
     static struct input input;
-    rest = rest ? rest : strdup(getenv("INPUTS"));
-    if (!*rest)
+    rest = rest ? rest : getenv("INPUTS");
+    if (!rest || !*rest)
         return NULL;
     memset(&input, 0, sizeof input);
     input.path = strsep(&rest, ":");
@@ -70,7 +71,8 @@ static CUdeviceptr variable(const char *name)
 
 static void run(const void *cubin, size_t size)
 {
-    FILE *file = size && getenv("CUBIN") ? fopen(getenv("CUBIN"), "wb") : NULL;
+    const char *path = getenv("CUBIN");
+    FILE *file = size && path ? fopen(path, "wb") : NULL;
     EXPECT(!file || (fwrite(cubin, size, 1, file) == 1 && fclose(file) == 0));
     int host[33], threads = 0;
     CUdeviceptr last = data + 32 * sizeof(int);
