@@ -41,28 +41,12 @@ local function description()
   return table.concat(parts)
 end
 
---- The report will read this process's records with the maps that it declared itself.
-local function check_maps()
-  for index = 1, setup.maps and math.max(#setup.maps, #scripts.maps) or 0 do
-    local here = scripts.maps[index] and maps.signature(scripts.maps[index])
-    if here ~= setup.maps[index] then
-      error(
-        ("the scripts declare %s inside the program, but %s before it; they must declare the same maps each time"):format(
-          here or "nothing",
-          setup.maps[index] or "nothing"
-        ),
-        0
-      )
-    end
-  end
-end
-
 ---@param pointer lightuserdata
 function session.start(pointer)
   local settings = core.cast("script_settings", pointer)
   setup = json.decode(ffi.string(settings.setup), "the run's setup")
   scripts.start(setup)
-  check_maps()
+  maps.check_same(setup.maps)
   settings.probes, settings.probe_count, settings.map_count = scripts.probe_set, #scripts.probes, #scripts.maps
   for index, map in ipairs(scripts.maps) do
     maps.describe(map, settings.maps[index - 1])

@@ -61,8 +61,11 @@ else
   print "instructions: skipped, as they need valgrind"
 end
 
-for _, launches in ipairs { 100000, 1000000 } do
-  local outcome = neutrino.check({ "gmem_bytes", "--strict" }, { program, launches }, { timeout = 900 })
-  print(("%7d probed launches: the program's peak memory is %.0f MB"):format(launches, tonumber(outcome.stdout) / 1024))
-  shell.check { "rm", "-r", outcome.folder }
+for _, case in ipairs { { "timed", {} }, { "probed", { "gmem_bytes", "--strict" } } } do
+  for _, launches in ipairs { 100000, 1000000 } do
+    local outcome = neutrino.check(case[2], { program, launches }, { timeout = 900 })
+    local megabytes = tonumber(outcome.stdout) / 1024
+    print(("%7d %s launches: the program's peak memory is %.0f MB"):format(launches, case[1], megabytes))
+    shell.check { "rm", "-r", outcome.folder }
+  end
 end

@@ -1,7 +1,19 @@
 local cuda = require "spec.support.cuda"
 local routes = require "spec.hook.routes"
 
-local CONCERNS = { "Launch", "Load", "^cuGraph%u", "^cuLink", "^cuModule", "^cuLibrary", "^cuKernel", "^cuFunc" }
+local CONCERNS = {
+  "Launch",
+  "Load",
+  "^cuGraph%u",
+  "^cuLink",
+  "^cuModule",
+  "^cuLibrary",
+  "^cuKernel",
+  "^cuFunc",
+  "^cuMemcpy",
+  "^cuMemset",
+  "Synchronize",
+}
 
 --- Patterns for whole names, less their version and stream suffixes, by the reason that they need no wrapper.
 local HARMLESS = {
@@ -17,9 +29,16 @@ local HARMLESS = {
     .. "cuGraphNodeSetParams cuGraphKernelNode%a+ cuGraphMem%a+NodeSetParams cuGraphHostNodeSetParams "
     .. "cuGraphEvent%a+SetEvent cuGraphExternal%a+SetParams cuGraphBatchMemOpNodeSetParams cuGraph%a+UserObject "
     .. "cuGraphConditionalHandleCreate",
-  ["it changes a node that the hook never touches"] = "cuGraphExecMem%a+NodeSetParams cuGraphExecHostNodeSetParams "
-    .. "cuGraphExecEvent%a+SetEvent cuGraphExecExternal%a+SetParams cuGraphExecBatchMemOpNodeSetParams",
 }
+
+--- The first versions of these take 32-bit addresses. cuda.h has led to the second since CUDA 3.2.
+local OBSOLETE = {}
+for name in ("HtoD DtoH DtoD DtoA AtoD HtoA AtoH AtoA 2D 2DUnaligned 3D"):gmatch "%S+" do
+  OBSOLETE["cuMemcpy" .. name], OBSOLETE["cuMemcpy" .. name .. "Async"] = true, true
+end
+for name in ("D8 D16 D32 D2D8 D2D16 D2D32"):gmatch "%S+" do
+  OBSOLETE["cuMemset" .. name] = true
+end
 
 local function matches_any(name, patterns)
   for _, pattern in ipairs(patterns) do
@@ -30,7 +49,7 @@ end
 
 describe("the hook", function()
   it(
-    "wraps each function of cuda.h that launches, loads or concerns graphs, unless it is known to be harmless",
+    "wraps each function of cuda.h that launches, loads, copies, sets memory, waits or concerns graphs, unless it is known to be harmless",
     function()
       local harmless, unaccounted, wrapped = {}, {}, routes.wrapped()
       for _, patterns in pairs(HARMLESS) do
@@ -39,7 +58,12 @@ describe("the hook", function()
         end
       end
       for symbol in pairs(routes.declared()) do
-        if matches_any(symbol, CONCERNS) and not wrapped[symbol] and not matches_any(symbol:match "^%w+", harmless) then
+        if
+          matches_any(symbol, CONCERNS)
+          and not wrapped[symbol]
+          and not matches_any(symbol:match "^%w+", harmless)
+          and not OBSOLETE[symbol]
+        then
           unaccounted[#unaccounted + 1] = symbol
         end
       end

@@ -47,6 +47,8 @@ static cudaError_t describe_node(const struct cudaGraphNodeParams *params, CUgra
         return describe_copy(&params->memcpy.copyParams, &node->memcpy.copyParams);
     }
     memcpy(node, params, sizeof *node);
+    if (params->type == cudaGraphNodeTypeConditional)
+        node->conditional.ctx = current_context();
     if (params->type == cudaGraphNodeTypeMemset)
         node->memset.ctx = current_context();
     return cudaSuccess;
@@ -60,7 +62,17 @@ cudaError_t cudaGraphAddNode(cudaGraphNode_t *node, cudaGraph_t graph, const cud
     TRY(DRIVER(cuGraphAddNode, node, graph, after, (const CUgraphEdgeData *)edges, count, &general));
     if (params->type == cudaGraphNodeTypeMemAlloc)
         params->alloc.dptr = (void *)general.alloc.dptr;
+    if (params->type == cudaGraphNodeTypeConditional)
+        params->conditional.phGraph_out = general.conditional.phGraph_out;
     return cudaSuccess;
+}
+
+cudaError_t cudaGraphConditionalHandleCreate(cudaGraphConditionalHandle *handle, cudaGraph_t graph,
+                                             unsigned initial, unsigned flags)
+{
+    TRY(runtime_activate());
+    return DRIVER(cuGraphConditionalHandleCreate, (CUgraphConditionalHandle *)handle, graph,
+                  current_context(), initial, flags);
 }
 
 cudaError_t cudaGraphKernelNodeGetParams(cudaGraphNode_t node, struct cudaKernelNodeParams *params)

@@ -55,6 +55,8 @@ local function set(name, ...)
   ffi.C.neutrino_setenv(name, table.concat(parts, ":"), 1)
 end
 
+environment.set = set
+
 --- LD_PRELOAD splits at spaces, so a library under such a path is named alone and found by the search path.
 ---@param folder string
 ---@param library string

@@ -161,6 +161,83 @@ CASE(device_launchable)
     expect_all(3);
 }
 
+/* Each kind of node that a program can update must be updated in the timed copy too. */
+static void note_call(void *counter)
+{
+    ++*(int *)counter;
+}
+
+CASE(other_node_updates)
+{
+    start();
+    int *host = NULL, calls[2] = {0};
+    CUevent events[2];
+    CUgraph graph = new_graph();
+    CUgraphNode fill, call, copy, record;
+    OK(cuMemAllocHost((void **)&host, COUNT * sizeof(int)));
+    CUDA_MEMSET_NODE_PARAMS filling = {data, 0, 7, 4, COUNT, 1};
+    CUDA_MEMCPY3D copying = {.srcMemoryType = CU_MEMORYTYPE_DEVICE,
+                             .srcDevice = data,
+                             .dstMemoryType = CU_MEMORYTYPE_HOST,
+                             .dstHost = host,
+                             .WidthInBytes = 8,
+                             .Height = 1,
+                             .Depth = 1};
+    for (int i = 0; i < 2; i++)
+        OK(cuEventCreate(&events[i], CU_EVENT_DEFAULT));
+    OK(cuGraphAddMemsetNode(&fill, graph, NULL, 0, &filling, context));
+    CUgraphNode kernel_node = append(graph, fill, NODE("add", 1));
+    OK(cuGraphAddMemcpyNode(&copy, graph, &kernel_node, 1, &copying, context));
+    OK(cuGraphAddHostNode(&call, graph, &copy, 1, &(CUDA_HOST_NODE_PARAMS){note_call, &calls[0]}));
+    OK(cuGraphAddEventRecordNode(&record, graph, &call, 1, events[0]));
+    CUgraphExec executable = instantiate(graph);
+    CUstream stream = new_stream();
+    OK(cuGraphLaunch(executable, stream));
+    OK(cuEventSynchronize(events[0]));
+    EXPECT(host[1] == 8 && calls[0] == 1);
+
+    filling.value = 20;
+    copying.WidthInBytes = 16;
+    OK(cuGraphExecMemsetNodeSetParams(executable, fill, &filling, context));
+    OK(cuGraphExecMemcpyNodeSetParams(executable, copy, &copying, context));
+    OK(cuGraphExecHostNodeSetParams(executable, call, &(CUDA_HOST_NODE_PARAMS){note_call, &calls[1]}));
+    OK(cuGraphExecEventRecordNodeSetEvent(executable, record, events[1]));
+    OK(cuGraphLaunch(executable, stream));
+    OK(cuEventSynchronize(events[1]));
+    OK(cuEventElapsedTime(&(float){0}, events[0], events[1]));
+    EXPECT(host[3] == 21 && calls[0] == 1 && calls[1] == 1);
+
+    OK(cuGraphNodeSetEnabled(executable, fill, 0));
+    OK(cuGraphLaunch(executable, stream));
+    expect_all(22);
+}
+
+static void hold_up(void *unused)
+{
+    (void)unused;
+    usleep(100000);
+}
+
+/* The second launch must follow the first, though nothing but their executable orders them. */
+CASE(relaunch_in_another_context)
+{
+    start();
+    CUcontext other = NULL;
+    CUgraph graph = new_graph();
+    CUgraphNode node = append(graph, NULL, NODE("add", 1));
+    CUgraphExec executable = instantiate(graph);
+    CUstream first = new_stream();
+    OK(cuCtxCreate(&other, NULL, 0, 0));
+    CUstream second = new_stream();
+    OK(cuCtxSetCurrent(context));
+    OK(cuLaunchHostFunc(first, hold_up, NULL));
+    OK(cuGraphLaunch(executable, first));
+    OK(cuGraphExecKernelNodeSetParams(executable, node, NODE("scale", 5)));
+    OK(cuGraphLaunch(executable, second));
+    OK(cuStreamSynchronize(second));
+    expect_all(5);
+}
+
 /* The first probed launch loads code and allocates, which a capture in global mode forbids. */
 CASE(launch_during_capture)
 {

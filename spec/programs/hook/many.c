@@ -1,6 +1,6 @@
-/* Launches a kernel of one thread and four parameters as often as its argument says, and prints its peak memory in KiB.
- * With a second argument it rests after every 50, so that few are in flight, and calls getppid as a mark
- * when that many are left. */
+/* Launches a kernel of one thread and four parameters as often as its argument says, and prints its peak
+ * memory in KiB. With a second argument it rests after every 50, so that few are in flight, and calls getppid
+ * as a mark when that many are left. */
 #include <cuda.h>
 #include <stdio.h>
 #include <stdlib.h>
