@@ -66,8 +66,8 @@ local function save_bins(run, kernel, density, ids)
   local function rows()
     local bin = next_bin()
     if not bin then return nil end
-    local start = bin.y - (bin.base or 0)
-    local offset, limit = math.max(start, 0), math.min(start + bin.height, bin.size or math.huge)
+    local low = bin.y - (bin.base or 0)
+    local offset, limit = math.max(low, 0), math.min(low + bin.height, bin.size or math.huge)
     return { ids[bin.base], bin.label, offset, limit - offset, bin.x_min, bin.x_max, bin.count }
   end
   local columns = {

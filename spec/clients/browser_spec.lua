@@ -7,7 +7,8 @@ local function browse(outcome, script, ...)
   local folder = shell.scratch "browser"
   local probe = [[<script>addEventListener("load", async () => {
     const $ = (selector) => document.querySelector(selector);
-    const texts = (selector) => all(selector).filter((node) => node.checkVisibility()).map((node) => node.textContent.trim());
+    const texts = (selector) => all(selector).filter((node) => node.checkVisibility())
+      .map((node) => node.textContent.trim());
     document.title = "seen " + encodeURIComponent(JSON.stringify(await (async () => { %s })()));
   })</script>]]
   local page =

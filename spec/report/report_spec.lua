@@ -182,12 +182,11 @@ describe("dmat's matrix", function()
   it("is a table, by allocation and offset", function()
     local file = kernels.write "ld.global.u32 %r2, [%pb]; ret;"
     local outcome = kernels.probe("dmat", file, { block = 96, options = { "--set", "page=128" } })
-    local query = [[SELECT b.name, a.bytes, offset, b.bytes, SUM(accesses) FROM dmat_bins b
-      JOIN allocations a USING (allocation) GROUP BY offset ORDER BY offset]]
-    local script = "import sqlite3, sys; print(*sqlite3.connect(sys.argv[1]).execute(sys.argv[2]))"
-    assert.equal(
-      "('arg 2', 4096, 0, 128, 32) ('arg 2', 4096, 128, 128, 32) ('arg 2', 4096, 256, 128, 32)\n",
-      (shell.check { "python3", "-c", script, outcome.folder .. "/run.sqlite", query })
-    )
+    assert.equal(0, (neutrino.command { "export", outcome.folder, "--format", "csv", "-o", outcome.folder .. "/csv" }))
+    local accesses = {}
+    for offset, lanes in read(outcome, "csv/dmat_bins.csv"):gmatch "\nkernel,2,arg 2,(%d+),128,%d+,%d+,(%d+)" do
+      accesses[offset] = (accesses[offset] or 0) + lanes
+    end
+    assert.same({ ["0"] = 32, ["128"] = 32, ["256"] = 32 }, accesses)
   end)
 end)

@@ -41,6 +41,12 @@ local diff = {}
 ---@field notes string[]
 ---@field passed boolean
 
+---@class nt.DiffOptions
+---@field limits nt.Limit[]?
+---@field kernels string[]? Each -k.
+---@field excluded string[]?
+---@field pairs { base: table, new: table }[]? Kernels of the two summaries, where the caller knows which go together.
+
 local OWN = { "time_ns", "probed_time_ns", "launches", "registers", "spill_bytes", "shared_bytes", "instructions" }
 
 --- A run's folder or a summary.json, however it has been reformatted.
@@ -141,8 +147,7 @@ end
 --- Raises if a limit asks to compare what cannot be, such as modelled with measured times.
 ---@param base table A summary from `diff.read`, as is `new`.
 ---@param new table
----@param options? { limits: nt.Limit[]?, kernels: string[]?, excluded: string[]?, pairs: { base: table, new: table }[]? }
---- `pairs` names kernels of the two summaries, where the caller knows which belong together.
+---@param options nt.DiffOptions?
 ---@return nt.Comparison
 function diff.compare(base, new, options)
   options = options or {}

@@ -14,7 +14,8 @@ local SLACK = 2 ^ -50
 
 ---@param kind "max"|"min"
 ---@param text string
----@return nt.Limit?, string?
+---@return nt.Limit? limit
+---@return string? problem
 function Limit.parse(kind, text)
   local metric, digits, percent = text:match "^%s*(.-)%s*=%s*%+?([%d.][-+%d.eE]*)%s*(%%?)%s*$"
   local amount = tonumber(digits or "")
@@ -24,7 +25,7 @@ function Limit.parse(kind, text)
   end
   local limit = { kind = kind, metric = metric, amount = amount, percent = percent == "%" }
   limit.text = ("--%s %s=%s%s"):format(kind, metric, digits, percent)
-  return setmetatable(limit, Limit)
+  return setmetatable(limit, Limit), nil
 end
 
 ---@param name string

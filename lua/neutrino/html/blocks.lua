@@ -1,4 +1,4 @@
---- The blocks of a report's outline, as HTML. End tags that HTML implies are left out, as large reports are mostly cells.
+--- The blocks of a report's outline, as HTML. Implied end tags are left out, as large reports are mostly cells.
 local base64 = require "neutrino.html.base64"
 local cmark = require "neutrino.html.cmark"
 local fs = require "neutrino.fs"
@@ -83,7 +83,10 @@ function blocks.remarks(page, block)
 end
 
 function blocks.table(page, block)
-  if block.count == 0 or #block.columns == 0 then return page.html:put '<p class="note">No rows.</p>\n' end
+  if block.count == 0 or #block.columns == 0 then
+    page.html:put '<p class="note">No rows.</p>\n'
+    return
+  end
   local lines, numeric = {}, {}
   for row in block.rows() do
     local cells = {}
@@ -116,7 +119,8 @@ function blocks.plot(page, block)
   end
   if not picture then
     local note = '<p class="note">To keep this page small, the plot %s is only in <a href="%s">%s</a>.</p>\n'
-    return page.html:putf(note, xml(block.title), xml(block.files[1]), xml(block.files[1]))
+    page.html:putf(note, xml(block.title), xml(block.files[1]), xml(block.files[1]))
+    return
   end
   page.html:putf('<figure><img loading="lazy" alt="%s" src="data:image/%s;base64,', xml(block.title), kind)
   page.html:put(base64(picture), '"></figure>\n')

@@ -24,14 +24,16 @@ local HEAD = [[
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'; ]] .. [[script-src 'unsafe-inline'; base-uri 'none'; form-action 'none'">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline';
+  script-src 'unsafe-inline'; base-uri 'none'; form-action 'none'">
 <title>%s · Neutrino</title>
 <style>
 %s</style>
 </head>
 <body>
 <nav><a href="#top" class="brand">Neutrino</a>
-<input id="filter" type="search" placeholder="Filter kernels" aria-label="Filter kernels" hidden><span id="matches"></span>
+<input id="filter" type="search" placeholder="Filter kernels" aria-label="Filter kernels" hidden>
+<span id="matches"></span>
 <button id="theme" type="button" hidden>Light / dark</button></nav>
 <main id="top">
 <h1>%s</h1>

@@ -327,6 +327,7 @@ function Density:add_batch(records, count, fields)
     local size, sum, bulk = min(BLOCK, count - first), 0, 0
     for i = 0, size - 1 do
       local record, point = records[first + i], points[i]
+      ---@type any, any, any
       local across, up, amount = tonumber(record[x]), tonumber(record[y]), weight and tonumber(record[weight]) or 1
       point.x, point.y, point.weight = across, up, amount
       sum, bulk = sum + amount, bulk + (abs(across) + abs(up) + abs(amount))
@@ -371,7 +372,7 @@ end
 --- Merges bins until there are at most this many columns, and this many rows or two in each band.
 ---@param most integer
 function Density:shrink(most)
-  if type(most) ~= "number" or not (most >= 2) then error("density: shrink needs a number from 2", 2) end
+  if type(most) ~= "number" or most < 2 then error("density: shrink needs a number from 2", 2) end
   self:flush()
   while self.last - self.first >= most do
     self:merge_columns(2)

@@ -152,7 +152,7 @@ function listings.table(listing)
   end
   columns[#columns + 1] = { title = "Source" }
   for position, line in ipairs(listing.lines) do
-    local row = { tostring(line.number) }
+    local row = { tostring(line.number) } ---@type any[]
     for index, metric in ipairs(listing.metrics) do
       row[index + 1] = line.metrics and line.metrics[metric.name] or ""
     end

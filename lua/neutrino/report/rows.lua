@@ -44,7 +44,7 @@ function Rows:add(cells, width)
 end
 
 --- Iterates the rows, each an array with nil for an empty cell.
----@return fun(): (string|number|nil)[]?
+---@return fun(): any[]?
 function Rows:each()
   local unread, chunk, left = buffer.new(), 0, self.count
   return function()

@@ -87,7 +87,7 @@ local function new_section(kind, kernel, what)
   if kernel ~= nil and not (type(kernel) == "table" and rawget(kernel, "symbol")) then
     mistake.raise("the kernel of %s must be one of run:kernels(), got %s", what, mistake.show(kernel))
   end
-  local script = scripts.current
+  local script = assert(scripts.current)
   return { kind = kind, script = script.name, indirect = is_used_by_another(script), kernel = kernel and kernel.label }
 end
 

@@ -5,7 +5,6 @@ local json = require "neutrino.json"
 local textfile = require "neutrino.textfile"
 
 local PLACE = "/raw/sources.json"
-local textfile = require "neutrino.textfile"
 local LARGEST_FILE, LONGEST_LINE = 2 ^ 25, 300
 
 ---@class nt.Sources
