@@ -123,7 +123,7 @@ end
 function folder.is_writable(path) return ffi.C.neutrino_access(path, WRITE) == 0 end
 
 ---@return string
-local function new_default()
+function folder.new_default()
   local stem, copies = "neutrino-runs/" .. os.date "%Y%m%d-%H%M%S", 1
   local path = stem
   while not fs.make_folder(path) do
@@ -167,7 +167,7 @@ end
 ---@param rank nt.Rank? If other processes may be making the same run.
 ---@return string
 function folder.prepare(wanted, force, setup, rank)
-  local path, holds_run = folder.claim(wanted or new_default())
+  local path, holds_run = folder.claim(wanted or folder.new_default())
   for _, name in ipairs { "raw", "raw/ranks", "raw/code", "raw/sources.json", "plots" } do
     refuse_link(path, name)
   end

@@ -105,10 +105,10 @@ function summary.read(path)
   path = fs.is_folder(path) and path .. "/summary.json" or path
   local text = textfile.read(path)
   local document = json.decode(text, path)
-  if type(document) ~= "table" or type(document.format) ~= "number" or type(document.kernels) ~= "table" then
+  if type(document) ~= "table" or not tonumber(document.format) or type(document.kernels) ~= "table" then
     error(path .. " is not a run's summary", 0)
   end
-  if document.format > summary.FORMAT then
+  if tonumber(document.format) > summary.FORMAT then
     error(("%s has format %d, which needs a newer Neutrino"):format(path, document.format), 0)
   end
   return document, text
