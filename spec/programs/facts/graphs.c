@@ -129,3 +129,61 @@ CASE(a_node_stays_cooperative_when_its_function_is_changed)
     OK(cuGraphKernelNodeGetAttribute(node, CU_LAUNCH_ATTRIBUTE_COOPERATIVE, &value));
     EXPECT(value.cooperative);
 }
+
+static CUevent new_event(void)
+{
+    CUevent event = NULL;
+    OK(cuEventCreate(&event, CU_EVENT_DEFAULT));
+    return event;
+}
+
+/* A spinning kernel, then `add` between two nodes that record one event. Three launches wait behind the spin,
+ * each with events of its own. */
+static void expect_own_events(bool nested)
+{
+    enum { LAUNCHES = 3 };
+    CUevent events[LAUNCHES][2];
+    CUgraphNode marks[2], holder = NULL;
+    CUdeviceptr address = 0;
+    start();
+    CUgraph graph = new_graph(), parent = new_graph();
+    CUevent placeholder = new_event();
+    CUgraphNode node = add_node(graph, function_of(HEADER ADD, "add"), 1);
+    OK(cuGraphAddEventRecordNode(&marks[0], graph, NULL, 0, placeholder));
+    OK(cuGraphAddEventRecordNode(&marks[1], graph, &node, 1, placeholder));
+    OK(cuGraphAddDependencies(graph, &marks[0], &node, NULL, 1));
+    OK(cuGraphAddChildGraphNode(&holder, parent, NULL, 0, graph));
+    CUgraphExec executable = instantiate(nested ? parent : graph);
+    CUstream stream = new_stream();
+    volatile uint32_t *flag = mapped_word(&address);
+    OK(LAUNCH(function_of(HEADER SPIN, "spin"), 1, stream, &address));
+    for (int i = 0; i < LAUNCHES; i++) {
+        for (int side = 0; side < 2; side++) {
+            events[i][side] = new_event();
+            OK(nested ? cuGraphEventRecordNodeSetEvent(marks[side], events[i][side])
+                      : cuGraphExecEventRecordNodeSetEvent(executable, marks[side], events[i][side]));
+        }
+        if (nested)
+            OK(cuGraphExecChildGraphNodeSetParams(executable, holder, graph));
+        OK(cuGraphLaunch(executable, stream));
+        EQUAL(CUDA_ERROR_NOT_READY, cuEventQuery(events[i][1]));
+    }
+    *flag = 1;
+    EQUAL(LAUNCHES, word_at(out));
+    for (int i = 0; i < LAUNCHES; i++) {
+        float during = -1, since = -1;
+        OK(cuEventElapsedTime(&during, events[i][0], events[i][1]));
+        OK(cuEventElapsedTime(&since, events[i ? i - 1 : 0][i > 0], events[i][0]));
+        EXPECT(during > 0 && since >= 0);
+    }
+}
+
+CASE(event_nodes_can_time_each_launch_with_its_own_events_and_no_wait)
+{
+    expect_own_events(false);
+}
+
+CASE(so_can_those_of_a_child_graph)
+{
+    expect_own_events(true);
+}

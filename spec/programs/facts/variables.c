@@ -143,3 +143,12 @@ CASE(a_variable_that_is_missing_is_reported_as_not_found)
           cuModuleGetGlobal(&(CUdeviceptr){0}, NULL, module_of(HEADER ADD), "x$nt_unit1"));
     EQUAL(CUDA_ERROR_NOT_FOUND, cuLibraryGetGlobal(&(CUdeviceptr){0}, NULL, library, "x$nt_unit1"));
 }
+
+CASE(asking_about_a_pointer_that_the_driver_does_not_know_gives_zeros)
+{
+    unsigned type = 1, managed = 1;
+    CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED};
+    start();
+    OK(cuPointerGetAttributes(2, wanted, (void *[]){&type, &managed}, (CUdeviceptr)&type));
+    EXPECT(type == 0 && (uint8_t)managed == 0);
+}
