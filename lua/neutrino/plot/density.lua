@@ -8,9 +8,11 @@ local row_cache = require "neutrino.plot.row_cache"
 
 local abs, floor, min, max, band_of = math.abs, math.floor, math.min, math.max, bit.band
 
+local tonumber = tonumber
+
 local COLUMNS = 512
 local ROWS, ROWS_PER_BAND, FIRST_ROWS = 1024, 512, 16
-local BLOCK = 1024
+local BLOCK = 512
 local FINEST = 2 ^ -60
 local LARGEST = 1e280
 local MOST_LABELS = 3
@@ -262,9 +264,13 @@ function Density:find_slots()
     low, high = min(low, points[i].x), max(high, points[i].x)
   end
   self:reach(floor(low / self.width), floor(high / self.width))
-  local scale = 1 / self.width
+  local scale, least, greatest = 1 / self.width, self.least, self.greatest
   for i = 0, self.waiting - 1 do
     points[i].slot = self:slot(floor(points[i].x * scale))
+  end
+  for i = 0, self.waiting - 1 do
+    local x, slot = points[i].x, points[i].slot
+    least[slot], greatest[slot] = min(least[slot], x), max(greatest[slot], x)
   end
 end
 
@@ -274,12 +280,10 @@ function Density:flush()
   self:find_slots()
   repeat
   until self:find_rows()
-  local points, counts, least, greatest = self.points, self.counts, self.least, self.greatest
+  local points, counts = self.points, self.counts
   for i = 0, self.waiting - 1 do
-    local x, slot = points[i].x, points[i].slot
-    local cell = points[i].row + slot
+    local cell = points[i].row + points[i].slot
     counts[cell] = counts[cell] + points[i].weight
-    least[slot], greatest[slot] = min(least[slot], x), max(greatest[slot], x)
   end
   self.waiting = 0
 end
