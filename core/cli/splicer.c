@@ -29,6 +29,8 @@ struct splicer {
     struct buffer kernels;   /* struct splicer_kernel */
     struct buffer functions; /* struct ptx_function *, beside them */
     struct buffer text;
+    struct buffer relocatable; /* struct image_unit, of the objects that were compiled with -rdc */
+    struct image_code linked;  /* all of those */
     size_t ptx_bytes;
     uint32_t next_reported;
     struct error skipped; /* why the last image without PTX has none */
@@ -36,9 +38,9 @@ struct splicer {
     bool failed;
 };
 
-static bool add_unit(struct splicer *splicer, struct source *source, size_t index, struct error *err)
+static bool add_unit(struct splicer *splicer, struct source *source, struct error *err)
 {
-    struct unit unit = {source, source_module(source, index, err),
+    struct unit unit = {source, source_whole(source, err),
                         (uint32_t)BUFFER_COUNT(splicer->kernels, struct splicer_kernel), 0};
     if (!unit.module)
         return false;
@@ -69,8 +71,12 @@ static bool add_image(void *context, const void *bytes, size_t size)
         error_set(&splicer->skipped, "%s", code ? code->why_no_ptx : splicer->err->message);
     } else if (ok && (loaded.source = source_open(code)) &&
                buffer_append(&splicer->images, &loaded, sizeof loaded)) {
-        for (size_t i = 0; ok && i < code->unit_count; i++)
-            ok = add_unit(splicer, loaded.source, i, splicer->err);
+        if (strstr(code->ptxas_options, "--compile-only") && !code->ptx_from_cubin) {
+            splicer->linked.ptxas_options = code->ptxas_options;
+            buffer_append(&splicer->relocatable, code->units, code->unit_count * sizeof *code->units);
+        } else if (!code->ptx_from_cubin) {
+            ok = add_unit(splicer, loaded.source, splicer->err);
+        }
         splicer->failed = !ok;
         return ok;
     } else if (ok) {
@@ -80,6 +86,30 @@ static bool add_image(void *context, const void *bytes, size_t size)
     image_free(loaded.image);
     splicer->failed = !ok;
     return ok;
+}
+
+static bool add_cubins(struct splicer *splicer, struct error *err)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(splicer->images, struct loaded_image); i++) {
+        struct source *source = BUFFER_ITEMS(splicer->images, struct loaded_image)[i].source;
+        if (source->code->ptx_from_cubin && !add_unit(splicer, source, err))
+            return false;
+    }
+    return true;
+}
+
+/* Where there are such objects, PTX inside a cubin is theirs again, as linked. */
+static bool add_linked(struct splicer *splicer, struct error *err)
+{
+    if (splicer->relocatable.length == 0 && !splicer->relocatable.failed)
+        return add_cubins(splicer, err);
+    splicer->linked.units = BUFFER_ITEMS(splicer->relocatable, struct image_unit);
+    splicer->linked.unit_count = BUFFER_COUNT(splicer->relocatable, struct image_unit);
+    struct loaded_image loaded = {NULL, splicer->relocatable.failed ? NULL : source_open(&splicer->linked)};
+    if (loaded.source && buffer_append(&splicer->images, &loaded, sizeof loaded))
+        return add_unit(splicer, loaded.source, err);
+    source_free(loaded.source);
+    return error_set(err, "out of memory");
 }
 
 static bool add_file(struct splicer *splicer, const char *path, struct error *err)
@@ -95,8 +125,8 @@ static bool add_file(struct splicer *splicer, const char *path, struct error *er
     bool ok = is_host_file ? image_each_embedded(path, add_image, splicer, err)
                            : add_image(splicer, file.data, file.length);
     buffer_free(&file);
-    ok =
-        ok && !splicer->failed && (splicer->kernels.length || error_set(err, "%s", splicer->skipped.message));
+    ok = ok && !splicer->failed && add_linked(splicer, err) &&
+         (splicer->kernels.length || error_set(err, "%s", splicer->skipped.message));
     return ok || error_prefix(err, "%s", path);
 }
 
@@ -173,8 +203,8 @@ void splicer_close(struct splicer *splicer)
         source_free(BUFFER_ITEMS(splicer->images, struct loaded_image)[i].source);
         image_free(BUFFER_ITEMS(splicer->images, struct loaded_image)[i].image);
     }
-    struct buffer *buffers[] = {&splicer->images, &splicer->units, &splicer->kernels, &splicer->functions,
-                                &splicer->text};
+    struct buffer *buffers[] = {&splicer->images,    &splicer->units, &splicer->kernels,
+                                &splicer->functions, &splicer->text,  &splicer->relocatable};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         buffer_free(buffers[i]);
     arena_free(&splicer->arena);

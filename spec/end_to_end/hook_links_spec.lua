@@ -41,6 +41,9 @@ describe("a kernel that is built with -rdc", function()
         { "calling", "unit_device.cu", line_of(DEVICE, "*target = ") },
         { "alone", "unit_kernels.cu", line_of(KERNELS, "*data = ") },
       }, outcome.emitted)
+      local status, ptx, stderr = neutrino.command { "splice", "gmem_bytes", program, "-k", "calling" }
+      assert.same({ 0, true }, { status, cuda.assemble(ptx).ok }, stderr)
+      assert.matches("store_twice[^;]*%$nt_caller_frame", ptx)
     end
   )
 end)
