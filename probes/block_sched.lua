@@ -1,23 +1,38 @@
---- How blocks are scheduled on SMs: the cycles that they run for, and the cycles between them.
+--- How blocks are scheduled on SMs: where and when each ran, the waves that they make, and the tail at the end.
 ---
 ---   $ neutrino run block_sched -- ./app
+---   finding: spin: some SMs are idle for the last 48% of its time. Its 36 blocks make 1.12 waves of 32: ...
 ---
 --- Running cycles add up each block's time from its first thread's start to its last thread's end. Scheduling cycles
 --- add up the gaps between a block's end and the start of the block that takes its place. Both are averaged over the
---- SMs that a launch used, and summed over launches. A thread that traps records no end.
+--- SMs that a launch used, and summed over launches. A wave is as many blocks as the device holds at once. The tail is
+--- the share of a launch after its first SM has run out of work. Achieved occupancy is the share of an SM's places for
+--- warps that are filled, from its first block's start to its last one's end.
+---
+--- The chart and the table show a kernel's longest launch, on each SM's own clock. Above 2,048 blocks the table is only
+--- in run.sqlite, which takes 65,536; `neutrino export` has them all. A block that traps is left out.
+--- Under --sample-blocks only the blocks' own times mean anything.
 local nt = require "neutrino"
 
-local blocks = nt.array("blocks", { "first:s64", "last:s64", "sm:u32" }, { per = "block" })
+-- `first` and `last` are cycles. The GPU-wide timer is coarser, but puts blocks on an exported timeline.
+local blocks = nt.array(
+  "blocks",
+  { "first:s64", "last:s64", "start_ns:s64", "end_ns:s64", "sm:u32" },
+  { per = "block" }
+)
+local warps = nt.array("warps", { "last:u32" }, { per = "warp" })
 
+-- One value at a time takes the fewest registers.
 nt.probe("kernel:entry", function()
-  if nt.leader() then blocks:min { first = nt.clock() } end
+  if not nt.leader() then return end
+  blocks:min { first = nt.clock() }
+  blocks:min { start_ns = nt.time() }
 end)
 
 nt.probe("kernel:exit", function()
-  if nt.leader() then
-    blocks:max { last = nt.clock() }
-    blocks:save { sm = nt.sm() }
-  end
+  if nt.leader() then blocks:max { last = nt.clock() } end
+  blocks:save { sm = nt.sm(), end_ns = nt.time() }
+  warps:save { last = nt.clock() }
 end)
 
 --- A block takes the place that has been free for longest, or a new place if none is.
@@ -29,47 +44,164 @@ local function gaps(starts, ends)
   table.sort(ends)
   local total, freed = 0, 1
   for _, start in ipairs(starts) do
-    if ends[freed] <= start then
+    if ends[freed] and ends[freed] <= start then
       total, freed = total + start - ends[freed], freed + 1
     end
   end
   return total
 end
 
+--- Calls `visit` on each block that ended.
 ---@param launch nt.Launch
----@return integer blocks, number running, number scheduling
-local function measure(launch)
-  local sms, sm_count, count, running, scheduling = {}, 0, 0, 0, 0
-  for records, length in blocks:batches(launch) do
-    for i = 0, length - 1 do
-      local block = records[i]
-      if not sms[block.sm] then
-        -- A clock may be beyond 2^53, so each SM's times count from one of its own.
-        sms[block.sm], sm_count = { origin = block.first, starts = {}, ends = {} }, sm_count + 1
-      end
-      local sm = sms[block.sm]
-      table.insert(sm.starts, tonumber(block.first - sm.origin))
-      table.insert(sm.ends, tonumber(block.last - sm.origin))
-      count, running = count + 1, running + tonumber(block.last - block.first)
+---@param visit fun(block: any)
+local function each_block(launch, visit)
+  for records, count in blocks:batches(launch) do
+    for i = 0, count - 1 do
+      if records[i].last ~= 0 and records[i].last >= records[i].first then visit(records[i]) end
     end
   end
-  for _, sm in pairs(sms) do
-    scheduling = scheduling + gaps(sm.starts, sm.ends)
+end
+
+--- Adds a launch to `sum`. Returns the cycles that it lasted, and each SM's clock at its first block.
+---@param launch nt.Launch
+---@param sum table<string, number>
+---@return number, table<integer, any>
+local function measure(launch, sum)
+  local origins, sms, by_id, lives, ends, running = {}, {}, {}, {}, {}, 0
+  -- A clock may be beyond 2^53, so times count from their SM's origin.
+  each_block(launch, function(block)
+    if not origins[block.sm] or block.first < origins[block.sm] then origins[block.sm] = block.first end
+  end)
+  each_block(launch, function(block)
+    local sm = by_id[block.sm] or { starts = {}, ends = {} }
+    sms[#sms + 1], by_id[block.sm] = not by_id[block.sm] and sm or nil, sm
+    table.insert(sm.starts, tonumber(block.first - origins[block.sm]))
+    table.insert(sm.ends, tonumber(block.last - origins[block.sm]))
+    lives[block.block], ends[block.block] = tonumber(block.last - block.first), bit.tobit(block.last)
+    running, sum.blocks = running + lives[block.block], sum.blocks + 1
+  end)
+  for records, count in warps:batches(launch) do
+    for i = 0, count - 1 do
+      local block = records[i].block
+      local early = lives[block] and math.max(bit.tobit(ends[block] - records[i].last), 0)
+      sum.warp_cycles = sum.warp_cycles + (early and math.max(lives[block] - early, 0) or 0)
+    end
   end
-  return count, running / math.max(sm_count, 1), scheduling / math.max(sm_count, 1)
+  local earliest, latest = math.huge, 0
+  for _, sm in ipairs(sms) do
+    sum.scheduling = sum.scheduling + gaps(sm.starts, sm.ends) / #sms
+    local last = sm.ends[#sm.ends]
+    earliest, latest, sum.sm_cycles = math.min(earliest, last), math.max(latest, last), sum.sm_cycles + last
+  end
+  if #sms > 0 then
+    sum.running, sum.cycles, sum.tail = sum.running + running / #sms, sum.cycles + latest, sum.tail + latest - earliest
+  end
+  return latest, origins
+end
+
+---@param run nt.Run
+---@param launch nt.Launch
+---@return integer blocks, integer places
+local function wave_of(run, launch)
+  return launch.grid.x * launch.grid.y * launch.grid.z, math.max(launch.blocks_per_sm, 1) * run.device.multiprocessors
+end
+
+local COLUMNS = {
+  { key = "block", title = "Block" },
+  { key = "sm", title = "SM" },
+  { key = "start", title = "Start (cycles)" },
+  { key = "stop", title = "End (cycles)" },
+  { key = "start_ns", title = "Start in the run (ns)" },
+  { key = "end_ns", title = "End in the run (ns)" },
+}
+local MOST_SHOWN, MOST_LISTED = 2048, 65536
+
+--- The chart and the table of one launch.
+---@param run nt.Run
+---@param launch nt.Launch
+---@param origins table<integer, any>
+local function show_blocks(run, launch, origins)
+  local kernel, rows, count, places = launch.kernel, {}, wave_of(run, launch)
+  local last_wave = nt.div(count - 1, places)
+  local each_row = coroutine.wrap(function()
+    each_block(launch, function(block)
+      local origin, wave = origins[block.sm], nt.div(block.block, places)
+      local row = { block = block.block, sm = block.sm, start = tonumber(block.first - origin) }
+      row.stop, row.start_ns, row.end_ns =
+        tonumber(block.last - origin), tonumber(block.start_ns), tonumber(block.end_ns)
+      row.wave = wave == 0 and "first wave" or wave == last_wave and "last wave" or "between"
+      rows[#rows + 1] = #rows < MOST_LISTED and row or nil
+      coroutine.yield(row)
+    end)
+  end)
+  local basis = run.device.kind == "cpu" and "modelled on the CPU device" or "measured on " .. run.device.name
+  run:plot(kernel.label, each_row, {
+    kernel = kernel,
+    kind = "spans",
+    x = "start",
+    x_end = "stop",
+    y = "sm",
+    series = "wave",
+    subtitle = ("%d blocks of launch %d, up to %d on an SM; time is %s"):format(
+      count,
+      launch.nth,
+      launch.blocks_per_sm,
+      basis
+    ),
+    labels = { x = "time since the SM's first block", y = "SM" },
+    units = { x = "cycles" },
+  })
+  run:table("Blocks", rows, { kernel = kernel, columns = COLUMNS, limit = 5, show = count <= MOST_SHOWN })
+end
+
+---@param run nt.Run
+---@param launch nt.Launch
+---@param tail number
+local function advise(run, launch, tail)
+  local count, places = wave_of(run, launch)
+  local sms, message = run.device.multiprocessors, nil
+  if count < sms then
+    message = ("its grid has work for only %d of %d SMs. Use more and smaller blocks"):format(count, sms)
+  elseif tail >= 0.2 then
+    local uneven = count % sms == 0 and "Some blocks take longer than others: even out their work"
+      or ("Its %d blocks make %.2f waves of %d: fill the last wave, or use smaller blocks"):format(
+        count,
+        count / places,
+        places
+      )
+    message = ("some SMs are idle for the last %.0f%% of its time. %s"):format(100 * tail, uneven)
+  end
+  if message then run:finding(message, { kernel = launch.kernel }) end
+end
+
+---@param run nt.Run
+---@param kernel nt.Kernel
+local function report(run, kernel)
+  local sum = { blocks = 0, running = 0, scheduling = 0, cycles = 0, tail = 0, sm_cycles = 0, warp_cycles = 0 }
+  local longest, waves, launched = { cycles = 0 }, 0, 0
+  for launch in run:launches(kernel) do
+    if launch.probed and not launch.lost then
+      local count, places = wave_of(run, launch)
+      local cycles, origins = measure(launch, sum)
+      waves, launched = waves + count / places, launched + count
+      if cycles > longest.cycles then longest = { cycles = cycles, launch = launch, origins = origins } end
+    end
+  end
+  kernel:metric("sched.blocks", sum.blocks)
+  kernel:metric("sched.running_cycles", sum.running, { unit = "cycles", basis = "measured" })
+  kernel:metric("sched.scheduling_cycles", sum.scheduling, { unit = "cycles", basis = "measured" })
+  kernel:metric("sched.waves", waves, { unit = "waves" })
+  if not longest.launch then return end
+  show_blocks(run, longest.launch, longest.origins)
+  if sum.blocks < launched then return end
+  local occupancy = sum.warp_cycles / sum.sm_cycles / (run.device.threads_per_sm / 32)
+  kernel:metric("sched.tail", sum.tail / sum.cycles, { unit = "ratio", basis = "measured" })
+  kernel:metric("sched.achieved_occupancy", occupancy, { unit = "ratio", basis = "measured" })
+  advise(run, longest.launch, sum.tail / sum.cycles)
 end
 
 nt.on("report", function(run)
   for kernel in run:kernels() do
-    if kernel.probed > kernel.lost then
-      local count, running, scheduling = 0, 0, 0
-      for launch in run:launches(kernel) do
-        local more_blocks, more_running, more_scheduling = measure(launch)
-        count, running, scheduling = count + more_blocks, running + more_running, scheduling + more_scheduling
-      end
-      kernel:metric("sched.blocks", count)
-      kernel:metric("sched.running_cycles", running, { unit = "cycles", basis = "measured" })
-      kernel:metric("sched.scheduling_cycles", scheduling, { unit = "cycles", basis = "measured" })
-    end
+    if kernel.probed > kernel.lost then report(run, kernel) end
   end
 end)

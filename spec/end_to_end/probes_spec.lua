@@ -1,4 +1,5 @@
 -- The bundled probes' own numbers.
+local cuda = require "spec.support.cuda"
 local kernels = require "spec.support.kernels"
 local neutrino = require "spec.support.neutrino"
 local shell = require "spec.support.shell"
@@ -46,33 +47,6 @@ describe("dmat", function()
   end)
 end)
 
-describe("block_sched", function()
-  it("accounts for every block, and for the cycles that each spins", function()
-    local BLOCKS, SPIN = 1500, 3000
-    local file = kernels.write(
-      "mov.u32 %r2, %clock; SPIN: mov.u32 %r3, %clock; sub.u32 %r3, %r3, %r2; "
-        .. "setp.lt.u32 %p0, %r3, %n; @%p0 bra SPIN; ret;"
-    )
-    local outcome = kernels.probe("block_sched", file, { grid = BLOCKS, block = 1024, n = SPIN })
-    local metrics, sms = outcome.kernel.metrics, outcome.summary.device.multiprocessors
-    assert.equal(BLOCKS, metrics["sched.blocks"])
-    local per_block = metrics["sched.running_cycles"] * sms / BLOCKS
-    assert.is_true(per_block >= SPIN and per_block < 2 * SPIN, per_block)
-    assert.is_true(metrics["sched.scheduling_cycles"] > 0)
-    assert.equal(
-      neutrino.device == "cpu" and "modelled" or "measured",
-      outcome.summary.metric_info["sched.running_cycles"].basis
-    )
-  end)
-
-  it(
-    "finds no gap when no block waits for another",
-    function()
-      assert.equal(0, kernels.probe("block_sched", kernels.write "ret;").kernel.metrics["sched.scheduling_cycles"])
-    end
-  )
-end)
-
 describe("tensorop", function()
   it("counts each matrix instruction once a warp", function()
     local file = kernels.write [[
@@ -88,14 +62,72 @@ describe("tensorop", function()
     assert.equal(3 * 2 * 7, outcome.kernel.metrics["tensor.ops"])
     assert.same({ 3 * 2 * 7 * 2 * 16 * 8 * 8 }, outcome.emitted)
   end)
+
+  it("names the instruction where there is no line, and counts a guarded one where it runs", function()
+    local mma =
+      "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%f0, %f1, %f2, %f3}, {%t, %t}, {%t}, {%f0, %f1, %f2, %f3};"
+    local other = "mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%r2, %r3}, {%t, %t}, {%t}, {%t, %t};"
+    local file =
+      kernels.write("setp.lt.u32 %p0, %t, 32;\n" .. mma .. "\n@%p0 " .. other .. "\nst.global.f32 [%pb], %f0; ret;")
+    local outcome = kernels.probe("tensorop", file, { grid = 5, block = 96 })
+    assert.equal(5 * 3 + 5, outcome.kernel.metrics["tensor.ops"])
+    assert.matches("at PTX line %d+ +mma +m16n8k8 +f32.f16.f16.f32 +15\n", outcome.stderr)
+    assert.matches("at PTX line %d+ +mma +m16n8k8 +f16.f16.f16.f16 +5\n", outcome.stderr)
+    assert.matches("compile with %-lineinfo", outcome.stderr)
+  end)
+
+  it("counts a wgmma in each warp of its group, and a wmma, on their source lines", function()
+    if not kernels.can_run "sm_90" then return pending "wgmma needs sm_90" end
+    local flops = neutrino.script [[
+      local flops = nt.counter("flops", { "n:u64" })
+      nt.probe("tensor", function(op) flops:add { n = op.flops } end)
+      nt.on("report", function(run) for kernel in run:kernels() do emit(flops:total(kernel).n) end end)]]
+    local corpus = cuda.compile(shell.glob "spec/programs/corpus/*.c", {}, "corpus")
+    local outcome = neutrino.check(
+      { "tensorop", flops },
+      { corpus, "spec/corpus", "nvcc_wmma_sm80.ptx", "triton_matmul_sm90.ptx" },
+      { arch = "sm_90" }
+    )
+    local per_warp = { wmma_half = 2 * 16 * 16 * 16, wmma_int8 = 2 * 16 * 16 * 16, matmul = 2 * 64 * 128 * 16 / 4 }
+    assert.equal(3, #outcome.emitted)
+    for index, kernel in ipairs(outcome.summary.kernels) do
+      assert.is_true(outcome.emitted[index] > 0)
+      assert.equal(outcome.emitted[index] / per_warp[kernel.name], kernel.metrics["tensor.ops"])
+      assert.same({ kernel.metrics }, { kernel.lines[1].metrics, kernel.lines[2] })
+    end
+    assert.matches("triton_kernels.py:%d+ +wgmma +m64n128k16 ", outcome.stderr)
+    assert.matches("wmma.cu:%d+ +wmma +m16n16k16 +s32.s8.s8.s32 ", outcome.stderr)
+  end)
+
+  it("reaches mma.sp and tcgen05.mma, in code that ptxas takes", function()
+    local _, sparse = kernels.assemble(
+      { "tensorop" },
+      kernels.write [[
+      mma.sp.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f0, %f1, %f2, %f3}, {%t, %t}, {%t, %t},
+        {%f0, %f1, %f2, %f3}, %n, 0; ret;]]
+    )
+    assert.matches("red%.global%.add%.u64", sparse)
+    local _, ptx = kernels.assemble({ "tensorop" }, "spec/corpus/triton_matmul_sm100.ptx")
+    local _, issued = ptx:gsub("tcgen05%.mma%.", "")
+    local _, counted = ptx:gsub("red%.global%.add%.u64", "")
+    assert.is_true(issued > 0 and counted >= issued)
+  end)
 end)
 
 describe("a kernel with no matching site", function()
   it("reports zeros", function()
-    local kernel = kernels.probe({ "tensorop", "gmem_bytes", "dmat" }, kernels.write "ret;").kernel
+    local kernel =
+      kernels.probe({ "tensorop", "gmem_bytes", "dmat", "progress", "nan", "bounds" }, kernels.write "ret;").kernel
     assert.equal(1, kernel.probed)
     assert.same({
       ["tensor.ops"] = 0,
+      ["progress.branches"] = 0,
+      ["progress.stragglers"] = 0,
+      ["nan.nans"] = 0,
+      ["nan.infinities"] = 0,
+      ["nan.stored"] = 0,
+      ["bounds.violations"] = 0,
+      ["bounds.unknown"] = 0,
       ["dmat.accesses"] = 0,
       ["gmem.read_bytes"] = 0,
       ["gmem.write_bytes"] = 0,

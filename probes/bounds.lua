@@ -1,0 +1,157 @@
+--- Global accesses outside every live allocation, with line and thread, even when the access then kills the kernel.
+---
+---   $ neutrino run bounds -- ./saxpy
+---   Line        Access  Times  The first                                        In
+---   saxpy.cu:5  store      24  is just past the end of argument 4 (4000 bytes)  thread 232 of block 3, launch 1
+---
+--- The run exits with 1, unless --set fail=false. Allocations are the driver's, as they were at the launch: an access
+--- that lands in another allocation, or inside a block that a framework divides up itself, is not seen. For PyTorch,
+--- set PYTORCH_NO_CUDA_MEMORY_CACHING=1. An access that is far from every allocation and does not fault is in memory
+--- that only the driver knows, such as the heap of the device's malloc, and is counted apart as unknown.
+--- Shared and local memory are not checked.
+local nt = require "neutrino"
+
+local fail = nt.param("fail", true, "whether an access out of bounds makes the run exit with 1")
+
+local EXAMPLES_PER_THREAD = 8
+--- A GPU maps memory in pages, so it may let a stray access pass that far. The heap may begin sooner.
+local PAGE, NEAR = 2 ^ 21, 1024
+local uses_heap = false
+
+local counts = nt.counter("counts", { "lanes:u32" }, { per = "site" })
+-- Only a durable log outlives a fault. It is slow, so a warp writes one record for all its lanes, and few of them.
+local examples = nt.log("examples", { "address:addr", "bytes:u32", "lanes:u32" }, { durable = true, limit = 1024 })
+local described = nt.reg "u32"
+
+-- This inserts nothing. It lets the report see whether the device's malloc is in use.
+nt.probe("call", function() end)
+
+--- The driver gives a cooperative launch some memory for its grid's barrier.
+---@param address integer
+local function is_grid_barrier(address)
+  local text = "{ .reg .b32 high, low; mov.u32 high, %%envreg1; mov.u32 low, %%envreg2; mov.b64 %0, {low, high}; }"
+  local workspace = nt.asm(text, { outputs = { "u64" } })
+  return workspace ~= 0 and address >= workspace and address < workspace + 64
+end
+
+nt.probe("global:load global:store global:atomic", function(op)
+  local strays = op.bytes > 0 and not nt.allocated(op.addr, op.bytes) and not is_grid_barrier(op.addr)
+  local lanes = nt.ballot(strays)
+  local first = nt.leader(lanes)
+  if not strays then return end
+  counts:add { lanes = 1 }
+  if described < EXAMPLES_PER_THREAD then
+    if first then examples:save { address = op.addr, bytes = op.bytes, lanes = nt.popcount(lanes) } end
+    described = described + 1
+  end
+end)
+
+--- Where an access is, in words, and whether it is certainly a mistake.
+---@param example table
+---@return string, boolean
+local function locate(example)
+  local address, allocation = tonumber(example.address), example.launch:nearest_allocation(example.address)
+  local absolute = "is at 0x" .. bit.tohex(example.address):gsub("^0+(.)", "%1")
+  if address < PAGE then return absolute .. ", as through a null pointer", true end
+  if not allocation then return absolute .. ", with nothing allocated", example.launch.lost end
+  local name = allocation.name or allocation.arg and "argument " .. allocation.arg or "an allocation"
+  local offset, size = address - allocation.base, allocation.bytes
+  name = ("%s (%d bytes)"):format(name, size)
+  if allocation.freed then return ("is %d bytes into %s, which has been freed"):format(offset, name), true end
+  if offset >= 0 and offset < size then
+    return ("runs %d bytes over the end of %s"):format(offset + example.bytes - size, name), true
+  end
+  local gap = offset < 0 and -offset or offset - size
+  local side = offset < 0 and "%d bytes before %s"
+    or gap == 0 and "just past the end of %.0s%s"
+    or "%d bytes past the end of %s"
+  if gap >= 2 ^ 32 then return absolute .. ", far from every allocation", example.launch.lost end
+  return "is " .. side:format(gap, name), example.launch.lost or gap < (uses_heap and NEAR or PAGE)
+end
+
+local COLUMNS = {
+  { key = "where", title = "Line" },
+  { key = "access", title = "Access" },
+  { key = "lanes", title = "Times" },
+  { key = "place", title = "The first" },
+  { key = "thread", title = "In" },
+}
+
+--- A row for each site that strayed, in the order seen. Its `first` example is a certain one if it has any.
+---@param kernel nt.Kernel
+---@return table[]
+local function stray_sites(kernel)
+  local rows, by_site = {}, {}
+  local function row_of(site)
+    rows[#rows + 1] = not by_site[site] and { site = site, lanes = 0 } or nil
+    by_site[site] = by_site[site] or rows[#rows]
+    return by_site[site]
+  end
+  for example in examples:records(kernel) do
+    local row = row_of(example.site)
+    -- A fault takes the counters with it.
+    row.lanes = row.lanes + (example.launch.lost and example.lanes or 0)
+    if not (row.first and row.first.certain) then
+      example.place, example.certain = locate(example)
+      row.first = (example.certain or not row.first) and example or row.first
+    end
+  end
+  for total in counts:totals(kernel, "site") do
+    row_of(total.site).lanes = row_of(total.site).lanes + total.lanes
+  end
+  return rows
+end
+
+---@param run nt.Run
+---@param kernel nt.Kernel
+---@return integer violations
+local function report(run, kernel)
+  local rows, firsts, certain, doubtful = stray_sites(kernel), {}, {}, {}
+  for _, row in ipairs(rows) do
+    -- A site with no example came after the log was full, and goes with those that filled it.
+    table.insert((row.first and row.first.certain or not row.first and #certain > 0) and certain or doubtful, row)
+    firsts[row.site] = row.first
+  end
+  nt.sum_metrics(kernel, certain, { ["bounds.violations"] = "lanes" })
+  nt.sum_metrics(kernel, doubtful, { ["bounds.unknown"] = "lanes" })
+  local lines = nt.by_line(kernel, certain, { split = "access" })
+  for rank, line in ipairs(lines) do
+    local first = firsts[line.site]
+    if first then
+      local launch = first.launch
+      local process = launch.rank and " of rank " .. launch.rank or ""
+      line.place, line.thread =
+        first.place, ("%s, launch %d%s"):format(launch:thread_name(first.block, first.thread), launch.nth, process)
+    end
+    if first and rank <= 3 then
+      local access = ("%s of %d bytes%s"):format(
+        line.access,
+        first.bytes,
+        line.line and "" or " (" .. line.where .. ")"
+      )
+      run:finding(
+        ("out of bounds: the %s %s, in %s"):format(access, line.place, line.thread),
+        { kernel = kernel, site = line.site }
+      )
+    end
+  end
+  if #lines > 0 then run:table("Accesses out of bounds", lines, { kernel = kernel, columns = COLUMNS, limit = 10 }) end
+  if #doubtful > 0 and not uses_heap then
+    local message = "%s: %s uses memory that is far from every allocation that Neutrino saw, and does not fault"
+    run:warn(message:format(kernel.label, nt.by_line(kernel, doubtful)[1].where))
+  end
+  return kernel.metrics["bounds.violations"]
+end
+
+nt.on("report", function(run)
+  for kernel in run:kernels() do
+    for site in kernel:sites() do
+      uses_heap = uses_heap or site.callee == "malloc"
+    end
+  end
+  local violations = 0
+  for kernel in run:kernels() do
+    violations = violations + (kernel.probed > 0 and report(run, kernel) or 0)
+  end
+  if fail then run:check(violations == 0, ("global accesses out of bounds: %d"):format(violations)) end
+end)

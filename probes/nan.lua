@@ -1,0 +1,261 @@
+--- The first instruction, line and thread that makes a NaN or an infinity from finite inputs.
+---
+---   $ neutrino run nan -- ./train
+---   finding: normalise, norm.cu:17: the first NaN: div.rn.f32 of 0 and 0, in thread 5 of block 3, launch 2
+---
+--- It watches arithmetic on every float type, conversions, atomic adds and matrix instructions. An infinity that is
+--- only loaded or passed on, as a softmax's mask is, was not made there. A NaN that comes of infinities (inf - inf,
+--- 0 * inf) was. Sound code such as tanh(50) makes infinities and discards them, so the run exits with 1 only if a
+--- launch that makes one also stores one. Within a launch, the first is the one that comes soonest in its thread.
+---
+--- The results of wgmma, tcgen05 and red cannot be read, so a NaN of theirs shows only where it is first used.
+--- Reading a product keeps ptxas from fusing it with an add, so the last bit of a sum may change.
+local nt = require "neutrino"
+
+local fail = nt.param("fail", "any", "what makes the run exit with 1: any, nan or none")
+assert(fail == "any" or fail == "nan" or fail == "none", "fail must be any, nan or none")
+
+-- There is a probe on every instruction, so it only sets registers: a branch or a record at each would take the
+-- driver minutes to compile. Each thread keeps its first of each kind, and saves them as it leaves.
+local KINDS = { "NaN", "infinity", "NaN seen" }
+local NAN, INFINITY, SEEN = 1, 2, 3
+local firsts = {}
+for kind in ipairs(KINDS) do
+  firsts[kind] =
+    { id = nt.reg "u32", step = nt.reg "u32", a = kind ~= SEEN and nt.reg "f64", b = kind ~= SEEN and nt.reg "f64" }
+end
+local step, exponents, is_log_of_zero = nt.reg "u32", nt.reg "u32", nt.reg "u32"
+local counts = nt.counter("counts", { "nans:u32", "infinities:u32", "stored:u32" })
+-- Millions of threads may go wrong at once. All are counted, and the first to leave are described.
+local examples = nt.log("examples", { "kind:u32", "id:u32", "step:u32", "a:f64", "b:f64" }, { limit = 4096 })
+
+--- The bits of a word that are all set in an infinity or a NaN.
+local EXPONENTS = { f16 = 0x7c007c00, bf16 = 0x7f807f80, f32 = 0x7f800000, f64 = 0x7ff00000 }
+
+--- Whether all the values are finite, and whether none is NaN.
+---@param values number[]
+local function soundness(values)
+  local finite, ordered = true, true
+  for _, value in ipairs(values) do
+    finite, ordered = finite and nt.finite(value), ordered and value == value
+  end
+  return finite, ordered
+end
+
+---@param kind integer
+---@param happened boolean
+---@param op nt.Op
+---@param inputs number[]
+local function note(kind, happened, op, inputs)
+  local first = firsts[kind]
+  if not happened or first.id ~= 0 then return end
+  first.id, first.step = op.id, step
+  if kind ~= SEEN then
+    first.a, first.b = inputs[1], inputs[2] or 0
+  end
+end
+
+--- Takes in one result. `finite` and `ordered` tell of its inputs.
+---@param op nt.Op
+---@param result number
+---@param inputs number[]
+---@param finite boolean
+---@param ordered boolean
+local function judge(op, result, inputs, finite, ordered)
+  local nan, infinity = result ~= result and ordered, math.abs(result) == math.huge and finite
+  step = step + 1
+  if nan then counts:add { nans = 1 } end
+  if infinity then counts:add { infinities = 1 } end
+  if not nt.finite(result) then exponents = EXPONENTS[op.type:match "b?f%d%d"] end
+  note(NAN, nan, op, inputs)
+  note(INFINITY, infinity, op, inputs)
+  note(SEEN, result ~= result, op, inputs)
+end
+
+-- CUDA's log() scales a tiny argument up, makes a NaN with fma(x, inf, inf), and then picks a constant for log(0).
+local LOG_SCALE = { f32 = 2 ^ 23, f64 = 2 ^ 54 }
+
+nt.probe("float", { when = "after" }, function(op)
+  -- These make nothing new; a conversion to 8 bits saturates, and one from them is exact.
+  if op.opcode:find "^m[ai][xn]%." or op.opcode:find "^neg" or op.opcode:find "^abs" then return end
+  if op.opcode:find "e%dm%d" then return counts:add { stored = soundness(op.inputs) and 0 or 1 } end
+  -- Each half of a packed result has its own inputs. A conversion names its upper half's first.
+  local halves = #op.outputs
+  for half, result in ipairs(op.outputs) do
+    local inputs = {}
+    for index = op.opcode:find "^cvt" and halves + 1 - half or half, #op.inputs, halves do
+      inputs[#inputs + 1] = op.inputs[index]
+    end
+    if op.opcode:find "^mul" and inputs[2] == LOG_SCALE[op.type] then
+      is_log_of_zero, result = inputs[1] == 0 and 1 or 0, 0
+    elseif op.opcode:find "^fma.*f64" and is_log_of_zero == 1 and inputs[2] == math.huge then
+      result = 0
+    end
+    judge(op, result, inputs, soundness(inputs))
+  end
+end)
+
+nt.probe("selp.f32 selp.f64", { when = "after" }, function(op)
+  if is_log_of_zero == 0 or op.outputs[1] ~= -math.huge then return end
+  is_log_of_zero = 0
+  judge(op, -math.huge, { 0 }, true, true)
+end)
+
+--- The least sum that rounds to an infinity.
+local OVERFLOW = { f16 = 65520, bf16 = 2 ^ 128 - 2 ^ 119, f32 = 2 ^ 128 - 2 ^ 103, f64 = math.huge }
+
+nt.probe("atom.add", { when = "after" }, function(op)
+  local overflow = OVERFLOW[op.type:match "^b?f%d%d" or ""]
+  for index, earlier in ipairs(overflow and op.outputs or {}) do
+    local inputs, sum = { earlier, op.inputs[index] }, earlier + op.inputs[index]
+    sum = math.abs(sum) >= overflow and math.huge or sum
+    judge(op, sum, inputs, soundness(inputs))
+    if not nt.finite(sum) then counts:add { stored = 1 } end
+  end
+end)
+
+--- As `soundness`, for the 8-bit floats of a matrix instruction, which come as their bits, four to a value.
+---@param op nt.Op
+local function soundness_of_bytes(op)
+  local m, n, k, a, b = op.opcode:match "m(%d+)n(%d+)k(%d+).-%.(e%dm%d)%.(e%dm%d)"
+  local finite, ordered = true, true
+  local of_a = m and tonumber(m) * tonumber(k) / (op.opcode:find "%.sp" and 256 or 128)
+  for index = 1, m and of_a + tonumber(n) * tonumber(k) / 128 or 0 do
+    local least = ({ e4m3 = { special = 0x7f, nan = 0x7f }, e5m2 = { special = 0x7c, nan = 0x7d } })[index <= of_a and a or b]
+    for shift = 0, least and 24 or -1, 8 do
+      local magnitude = bit.band(bit.rshift(op.inputs[index], shift), 0x7f)
+      finite, ordered = finite and magnitude < least.special, ordered and magnitude < least.nan
+    end
+  end
+  return finite, ordered
+end
+
+-- A result of a matrix instruction depends on the inputs of other lanes. Each lane counts its worst.
+nt.probe("mma wmma.mma", { when = "after" }, function(op)
+  if not op.type:find "^f" then return end
+  local all_finite, all_ordered = soundness(op.outputs)
+  local finite, ordered = soundness(op.inputs)
+  local finite_bytes, ordered_bytes = soundness_of_bytes(op)
+  local worst = all_finite and 0 or all_ordered and math.huge or 0 / 0
+  judge(
+    op,
+    worst,
+    { 0 },
+    nt.ballot(not (finite and finite_bytes)) == 0,
+    nt.ballot(not (ordered and ordered_bytes)) == 0
+  )
+end)
+
+-- A store often has only bits, which are read as the type of the thread's last result that was not finite.
+nt.probe("global:store shared:store red", function(op)
+  local high, low, finite = bit.band(exponents, 0xffff0000), bit.band(exponents, 0xffff), soundness(op.inputs)
+  for _, value in ipairs(op.type and op.type:find "^[bus]%d" and op.inputs or {}) do
+    for shift = 0, op.type:find "64" and 32 or 0, 32 do
+      local word = bit.rshift(math.floor(value), shift)
+      finite = finite and bit.band(word, high) ~= high and (low == 0 or bit.band(word, low) ~= low)
+    end
+  end
+  if exponents ~= 0 and not finite then counts:add { stored = 1 } end
+end)
+
+nt.probe("kernel:exit", function()
+  for kind, first in ipairs(firsts) do
+    local id = (kind == SEEN and first.id == firsts[NAN].id) and 0 or first.id
+    if nt.leader(nt.match(id * 2 ^ 32 + first.step)) and id ~= 0 then
+      examples:save { kind = kind, id = id, step = first.step, a = first.a or 0, b = first.b or 0 }
+    end
+  end
+end)
+
+local OPERANDS = { add = 2, sub = 2, mul = 2, div = 2, atom = 2, fma = 2, mad = 2, mma = 0, wmma = 0 }
+
+--- Such as "div.rn.f32 of 0 and 0". Of a fused multiply-add it gives the factors.
+---@param example table
+---@return string
+local function describe(example)
+  local site, a = example.site, example.a
+  local name, operands = site.opcode, example.kind == SEEN and 0 or OPERANDS[site.opcode:match "^%w+"] or 1
+  if name:find "^selp" or name:find "^fma" and example.b == math.huge and a < 0 and operands > 0 then
+    name, operands, a = "log", 1, a / (LOG_SCALE[site.type] or 1)
+  end
+  name = name .. (site.line and "" or " at PTX line " .. site.ptx_line)
+  return name .. ({ [0] = "", " of %.7g", " of %.7g and %.7g" })[operands]:format(a, example.b)
+end
+
+--- A launch's examples, soonest first.
+---@param launch nt.Launch
+---@return table[]
+local function examples_of(launch)
+  local list, sites = {}, {}
+  for example in examples:records(launch) do
+    list[#list + 1] = example
+  end
+  for _, site in ipairs(#list > 0 and launch.kernel:sites() or {}) do
+    sites[site.id] = site
+  end
+  for _, example in ipairs(list) do
+    example.site, example.place = sites[example.id], example.block * 1024 + example.thread
+  end
+  table.sort(list, function(a, b) return a.step < b.step or a.step == b.step and a.place < b.place end)
+  return list
+end
+
+local COLUMNS = {
+  { key = "where", title = "Line" },
+  { key = "what", title = "Made" },
+  { key = "by", title = "First by" },
+  { key = "whose", title = "In" },
+  { key = "stored", title = "Its launch stored one" },
+}
+local ORIGINS = "; it came from the host, uninitialised memory, a constant, an unprobed kernel or wgmma"
+
+--- Adds a row for each line that is new to its kernel, and a finding for each kind that is new to the run.
+---@param run nt.Run
+---@param launch nt.Launch
+---@param stored boolean
+---@param rows table
+---@param told table<integer, true>
+local function describe_launch(run, launch, stored, rows, told)
+  local list = examples_of(launch)
+  for _, example in ipairs(list) do
+    told[SEEN] = told[SEEN] or stored and example.kind == NAN
+  end
+  for _, example in ipairs(list) do
+    local kind, site = example.kind, example.site
+    local row = { what = KINDS[kind], by = describe(example), stored = stored and "yes" or "no" }
+    row.where = nt.by_line(launch.kernel, { { site = site } })[1].where
+    row.whose = ("%s, launch %d"):format(launch:thread_name(example.block, example.thread), launch.nth)
+      .. (launch.rank and " of rank " .. launch.rank or "")
+    local key = row.what .. row.stored .. row.where
+    rows[#rows + 1], rows[key] = kind ~= SEEN and not rows[key] and row or nil, true
+    if stored and not told[kind] then
+      told[kind] = true
+      local message = ("the first %s: %s, in %s%s"):format(row.what, row.by, row.whose, kind == SEEN and ORIGINS or "")
+      run:finding(message, { kernel = launch.kernel, site = site })
+    end
+  end
+end
+
+nt.on("report", function(run)
+  local rows, told, nans, infinities = {}, {}, 0, 0
+  for launch in run:launches() do
+    local total = counts:total(launch)
+    if total.stored > 0 then
+      nans, infinities = nans + total.nans, infinities + total.infinities
+    end
+    if total.nans + total.infinities > 0 or total.stored > 0 and not told[SEEN] then
+      rows[launch.kernel] = rows[launch.kernel] or {}
+      describe_launch(run, launch, total.stored > 0, rows[launch.kernel], told)
+    end
+  end
+  for kernel in run:kernels() do
+    for _, name in ipairs(kernel.probed > kernel.lost and { "nans", "infinities", "stored" } or {}) do
+      kernel:metric("nan." .. name, counts:total(kernel)[name])
+    end
+    if #(rows[kernel] or {}) > 0 then
+      run:table("NaNs and infinities made", rows[kernel], { kernel = kernel, columns = COLUMNS, limit = 10 })
+    end
+  end
+  if fail ~= "none" then run:check(nans == 0, ("NaNs made: %d"):format(nans)) end
+  if fail == "any" then run:check(infinities == 0, ("infinities made from finite inputs: %d"):format(infinities)) end
+end)

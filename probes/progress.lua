@@ -1,0 +1,198 @@
+--- When each warp passes each branch, and which warps straggle behind the rest.
+---
+---   $ neutrino run progress -- ./spmv
+---   Straggler          Cycles  Of the median  Branches  Lost most on the way to
+---   warp 2 of block 5  41,200           910%     1,002  spmv.cu:12
+---
+--- A straggler lasts `slow` times as long as its launch's median warp, and at least 1,000 cycles longer. The charts
+--- show a kernel's most uneven launch: its slowest warps, and others at even steps down to the fastest.
+--- Time counts from each warp's own start, less what it spends writing a record at each branch. A warp whose lanes
+--- have parted passes a branch once for each group. Warps that wait at a barrier last as long as their straggler.
+local nt = require "neutrino"
+
+local slow = nt.param("slow", 2, "how many times the median warp's cycles make a straggler")
+assert(slow > 1, "slow must be above 1")
+local LEAST_DELAY, NAMED, DRAWN = 1000, 5, 24
+
+local start = nt.reg "s64"
+local passes = nt.log("passes", { "cycle:s64" })
+local warps = nt.array("warps", { "cycles:s64" }, { per = "warp" })
+
+nt.probe("kernel:entry", function() start = nt.clock() end)
+
+nt.probe("branch", function()
+  local now = nt.clock() - start
+  if nt.leader() then passes:save { cycle = now } end
+  start = nt.clock() - now
+end)
+
+nt.probe("kernel:exit", function()
+  if nt.leader() then warps:max { cycles = nt.clock() - start } end
+end)
+
+---@param record any
+---@return integer
+local function warp_of(record) return record.block * 32 + nt.div(record.thread, 32) end
+
+--- A launch's warps, slowest first, with its `median` warp and its number of `stragglers`.
+---@param launch nt.Launch
+---@return table
+local function rank_warps(launch)
+  local ranked = { launch = launch, stragglers = 0 }
+  for records, count in warps:batches(launch) do
+    for i = 0, count - 1 do
+      ranked[#ranked + 1] = { id = warp_of(records[i]), cycles = tonumber(records[i].cycles) }
+    end
+  end
+  table.sort(ranked, function(a, b) return a.cycles > b.cycles or a.cycles == b.cycles and a.id < b.id end)
+  ranked.median = ranked[math.floor(#ranked / 2) + 1]
+  for _, warp in ipairs(ranked) do
+    warp.ratio = warp.cycles / math.max(ranked.median.cycles, 1)
+    if warp.ratio < slow or warp.cycles - ranked.median.cycles < LEAST_DELAY then break end
+    ranked.stragglers = ranked.stragglers + 1
+  end
+  return ranked
+end
+
+--- Gives each of the warps its `name`, its `steps` from branch to branch, and the cycles `spent` on the way to each line.
+---@param launch nt.Launch
+---@param chosen table[]
+local function trace(launch, chosen)
+  local by_id, sites, lines = {}, {}, {}
+  for _, warp in ipairs(chosen) do
+    by_id[warp.id], warp.steps, warp.spent = warp, {}, {}
+    warp.name = ("warp %d of %s"):format(warp.id % 32, launch:thread_name(nt.div(warp.id, 32)))
+  end
+  for site in launch.kernel:sites() do
+    sites[site.id] = site
+  end
+  for records, count in passes:batches(launch) do
+    for i = 0, count - 1 do
+      local warp = by_id[warp_of(records[i])]
+      if warp then table.insert(warp.steps, { stop = tonumber(records[i].cycle), site = sites[records[i].site] }) end
+    end
+  end
+  for _, warp in ipairs(chosen) do
+    table.sort(warp.steps, function(a, b) return a.stop < b.stop end)
+    warp.branches = #warp.steps
+    table.insert(
+      warp.steps,
+      { stop = math.max(warp.cycles, warp.branches > 0 and warp.steps[warp.branches].stop or 0) }
+    )
+    for index, step in ipairs(warp.steps) do
+      if step.site then
+        lines[step.site] = lines[step.site] or nt.by_line(launch.kernel, { { site = step.site } })[1].where
+      end
+      step.start, step.to = index > 1 and warp.steps[index - 1].stop or 0, lines[step.site] or "the end"
+      step.warp = warp.name
+      warp.spent[step.to] = (warp.spent[step.to] or 0) + step.stop - step.start
+    end
+  end
+end
+
+local COLUMNS = {
+  { key = "name", title = "Straggler" },
+  { key = "cycles", title = "Cycles" },
+  { key = "ratio", title = "Of the median", unit = "ratio" },
+  { key = "branches", title = "Branches" },
+  { key = "to", title = "Lost most on the way to" },
+}
+
+---@param run nt.Run
+---@param ranked table
+local function name_stragglers(run, ranked)
+  local kernel, median, named =
+    ranked.launch.kernel, ranked.median, { unpack(ranked, 1, math.min(ranked.stragglers, NAMED)) }
+  local complete = passes:dropped(ranked.launch) == 0
+  for _, warp in ipairs(named) do
+    local most = -math.huge
+    for _, step in ipairs(warp.steps) do
+      local lost = warp.spent[step.to] - (median.spent[step.to] or 0)
+      if lost > most and (complete or step.site) then
+        most, warp.to, warp.site = lost, step.to, step.site
+      end
+    end
+  end
+  local message = "%d of %d warps straggle. The slowest, %s, lasts %.1f times as long as the median, and passes %s%d "
+    .. "branches to its %d. Even out the work of warps"
+  local worst = named[1]
+  message = message:format(
+    ranked.stragglers,
+    #ranked,
+    worst.name,
+    worst.ratio,
+    complete and "" or "at least ",
+    worst.branches,
+    median.branches
+  )
+  run:finding(message, { kernel = kernel, site = worst.site })
+  run:table("Stragglers", named, { kernel = kernel, columns = COLUMNS })
+end
+
+---@param run nt.Run
+---@param ranked table
+local function show(run, ranked)
+  local launch, chosen, steps, curves = ranked.launch, {}, {}, {}
+  local kernel, stride = launch.kernel, math.ceil(#ranked / (DRAWN - NAMED))
+  for rank, warp in ipairs(ranked) do
+    chosen[#chosen + 1] = (rank <= NAMED or (#ranked - rank) % stride == 0 or warp == ranked.median) and warp or nil
+  end
+  trace(launch, chosen)
+  if ranked.stragglers > 0 then name_stragglers(run, ranked) end
+  for rank, warp in ipairs(chosen) do
+    table.move(warp.steps, 1, #warp.steps, #steps + 1, steps)
+    local role = rank <= math.min(ranked.stragglers, NAMED) and "straggler"
+      or warp == ranked.median and "median"
+      or rank == 1 and "slowest"
+      or rank == #chosen and "fastest"
+    for index = 0, role and #warp.steps or -1 do
+      local cycle = index > 0 and warp.steps[index].stop or 0
+      curves[#curves + 1] = { x = cycle, y = math.min(index, warp.branches), warp = role .. ": " .. warp.name }
+    end
+  end
+  local basis = run.device.kind == "cpu" and "modelled on the CPU device" or "measured on " .. run.device.name
+  local function plot(title, rows, options)
+    options.kernel, options.units, options.dropped = kernel, { x = "cycles" }, passes:dropped(launch)
+    options.labels.x, options.subtitle = "time since the warp began", options.subtitle .. "; time is " .. basis
+    run:plot(title, rows, options)
+  end
+  local of_launch = ("%d warps in launch %d"):format(#ranked, launch.nth)
+  plot(
+    kernel.label,
+    curves,
+    { kind = "lines", series = "warp", labels = { y = "branches passed" }, subtitle = "Of " .. of_launch }
+  )
+  local subtitle = ("%d of %s, by the branch that comes next"):format(#chosen, of_launch)
+  plot(
+    kernel.label .. " by warp",
+    steps,
+    { kind = "spans", x = "start", x_end = "stop", y = "warp", series = "to", labels = {}, subtitle = subtitle }
+  )
+end
+
+---@param run nt.Run
+---@param kernel nt.Kernel
+local function report(run, kernel)
+  local branches, stragglers, worst = passes:dropped(kernel), 0, nil
+  for _, count in passes:batches(kernel) do
+    branches = branches + count
+  end
+  for launch in run:launches(kernel) do
+    local ranked = rank_warps(launch)
+    stragglers = stragglers + ranked.stragglers
+    if
+      #ranked > 0 and (not worst or ranked[1].cycles - ranked.median.cycles > worst[1].cycles - worst.median.cycles)
+    then
+      worst = ranked
+    end
+  end
+  kernel:metric("progress.branches", branches)
+  kernel:metric("progress.stragglers", stragglers, { basis = "measured" })
+  if worst and (branches > 0 or worst.stragglers > 0) then show(run, worst) end
+end
+
+nt.on("report", function(run)
+  for kernel in run:kernels() do
+    if kernel.probed > kernel.lost then report(run, kernel) end
+  end
+end)
