@@ -75,11 +75,14 @@ local function find_windows(run)
     device.to = math.max(last.kernel or last.h2d or -math.huge, last.d2h or -math.huge)
     device.window_ns, device.lanes = device.to - device.from, {}
     for engine in pairs(chosen) do
-      device.lanes[engine] = { starts = {}, ends = {}, streams = {}, count = 0, sum_ns = 0, bytes = 0, pageable = 0, pageable_bytes = 0 }
+      device.lanes[engine] =
+        { starts = {}, ends = {}, streams = {}, count = 0, sum_ns = 0, bytes = 0, pageable = 0, pageable_bytes = 0 }
     end
   end
   table.sort(devices, function(a, b) return a.gpu < b.gpu end)
-  if untimed.count > 0 then run:warn(("engines: %d of the operations had no times, and are left out"):format(untimed.count)) end
+  if untimed.count > 0 then
+    run:warn(("engines: %d of the operations had no times, and are left out"):format(untimed.count))
+  end
   if probed > 0 then run:warn "engines: kernels ran with probes, which slow them; run it alone for true times" end
   return devices, by_gpu
 end
@@ -167,7 +170,8 @@ local function draw(run, devices, basis)
     index = index + 1
     local stream = lane.streams[index]
     streams[stream] = streams[stream] or "stream " .. stream
-    row.x, row.x_end, row.y, row.stream = lane.starts[index] - origin, lane.ends[index] - origin, lane.title, streams[stream]
+    row.x, row.x_end, row.y, row.stream =
+      lane.starts[index] - origin, lane.ends[index] - origin, lane.title, streams[stream]
     return row
   end
   run:plot("lanes", next_span, {
@@ -231,7 +235,8 @@ local function set_metrics(run, prefix, devices)
   local function set(name, value, unit) run:metric(prefix .. name, value, { unit = unit, basis = "measured" }) end
   local window_ns, idle_ns, all_busy_ns, longest, busiest = 0, 0, 0, 0, 0
   for _, device in ipairs(devices) do
-    window_ns, idle_ns, longest = window_ns + device.window_ns, idle_ns + device.idle_ns, math.max(longest, device.window_ns)
+    window_ns, idle_ns, longest =
+      window_ns + device.window_ns, idle_ns + device.idle_ns, math.max(longest, device.window_ns)
     all_busy_ns = all_busy_ns + device.busy_ns
   end
   set("window_ns", window_ns, "ns")
@@ -266,13 +271,25 @@ local function explain(run, device, say)
     if device.lanes[engine].busy_ns > device.lanes[busiest].busy_ns then busiest = engine end
   end
   local busy_ns = device.lanes[busiest].busy_ns
-  local pace = frames > 0 and busy_ns > 0 and (": %s a frame, which allows %s frames a second where the window had %s"):format(
-    duration(busy_ns / frames), rate(busy_ns), rate(device.window_ns))
-  say("the bottleneck is the %s engine, busy for %.0f%% of the window%s", TITLES[busiest], 100 * share(busy_ns, device.window_ns), pace or "")
+  local pace = frames > 0
+    and busy_ns > 0
+    and (": %s a frame, which allows %s frames a second where the window had %s"):format(
+      duration(busy_ns / frames),
+      rate(busy_ns),
+      rate(device.window_ns)
+    )
+  say(
+    "the bottleneck is the %s engine, busy for %.0f%% of the window%s",
+    TITLES[busiest],
+    100 * share(busy_ns, device.window_ns),
+    pace or ""
+  )
   if device.busy_ns == device.window_ns - device.idle_ns and busy_ns < SERIAL_SHARE * device.busy_ns then
     say "no two engines ever ran at once; with more streams and pinned memory, copies can overlap kernels"
   end
-  if not device.first.kernel and chosen.kernel then run:warn "engines: no kernel was timed, so the window is that of the copies" end
+  if not device.first.kernel and chosen.kernel then
+    run:warn "engines: no kernel was timed, so the window is that of the copies"
+  end
   for index = 1, math.min(#device.gaps, MOST_GAPS) do
     local gap = device.gaps[index]
     say("these engines were all idle for %s, from %s into the window", duration(gap.ns), duration(gap.from))
@@ -282,7 +299,11 @@ local function explain(run, device, say)
     if lane.pageable > 0 then
       say(
         "%d of %d %s copies, with %.0f%% of the bytes, used pageable memory, which the driver must stage; pin it with cudaMallocHost",
-        lane.pageable, lane.count, TITLES[engine], 100 * share(lane.pageable_bytes, lane.bytes))
+        lane.pageable,
+        lane.count,
+        TITLES[engine],
+        100 * share(lane.pageable_bytes, lane.bytes)
+      )
     end
   end
 end
@@ -290,7 +311,9 @@ end
 nt.on("report", function(run)
   local devices, by_gpu = find_windows(run)
   if #devices == 0 then
-    run:warn("engines: nothing was timed" .. (kernel_text ~= "" and (", and no kernel matches '%s'"):format(kernel_text) or ""))
+    run:warn(
+      "engines: nothing was timed" .. (kernel_text ~= "" and (", and no kernel matches '%s'"):format(kernel_text) or "")
+    )
     return set_metrics(run, "engine.", devices)
   end
   local is_modelled, rows = run.device.kind == "cpu", {}
@@ -302,12 +325,19 @@ nt.on("report", function(run)
     for _, engine in ipairs(engines) do
       local lane = device.lanes[engine]
       rows[#rows + 1] = {
-        gpu = device.gpu, engine = engine, count = lane.count, bytes = engine ~= "kernel" and lane.bytes or nil,
-        sum_ns = lane.sum_ns, busy_ns = lane.busy_ns, overlap = share(lane.sum_ns, lane.busy_ns),
-        duty = share(lane.busy_ns, device.window_ns), window_ns = device.window_ns,
+        gpu = device.gpu,
+        engine = engine,
+        count = lane.count,
+        bytes = engine ~= "kernel" and lane.bytes or nil,
+        sum_ns = lane.sum_ns,
+        busy_ns = lane.busy_ns,
+        overlap = share(lane.sum_ns, lane.busy_ns),
+        duty = share(lane.busy_ns, device.window_ns),
+        window_ns = device.window_ns,
       }
     end
-    local prefix = (#devices > 1 and ("device %d: "):format(device.gpu) or "") .. (is_modelled and "in modelled time, " or "")
+    local prefix = (#devices > 1 and ("device %d: "):format(device.gpu) or "")
+      .. (is_modelled and "in modelled time, " or "")
     explain(run, device, function(format, ...) run:finding(prefix .. format:format(...)) end)
   end
   set_metrics(run, "engine.", devices)

@@ -55,7 +55,9 @@ local function analyze(...)
   return status, dkjson.decode(stdout), stderr
 end
 
-local function digest(folder) return (shell.check { "sh", "-c", 'cd "$0" && find . -type f | sort | xargs sha256sum; find . | sort', folder }) end
+local function digest(folder)
+  return (shell.check { "sh", "-c", 'cd "$0" && find . -type f | sort | xargs sha256sum; find . | sort', folder })
+end
 
 local function refuses(expected, folder, ...)
   local before = digest(folder)
@@ -94,7 +96,10 @@ describe("neutrino analyze", function()
   it("keeps the run's own settings, unless a new one overrides them", function()
     local doubled = record(neutrino.script(SCRIPT, "loads.lua"), "--set", "loads.scale=2", "--set", "padding=1")
     assert.equal(2 * 384, select(2, analyze(doubled)).kernels[1].metrics.weighted)
-    assert.equal(5 * 384, select(2, analyze(doubled, "--set", "scale=5", "--set", "padding=1")).kernels[1].metrics.weighted)
+    assert.equal(
+      5 * 384,
+      select(2, analyze(doubled, "--set", "scale=5", "--set", "padding=1")).kernels[1].metrics.weighted
+    )
   end)
 
   it("refuses a setting that would change device code, or that nothing has", function()
@@ -182,7 +187,7 @@ describe("neutrino analyze", function()
     local saved = shell.read(run .. "/raw/setup.json")
     for expected, text in pairs {
       ["has format 2, which needs a newer Neutrino"] = saved:gsub('"format":1', '"format":2'),
-      ["setup.layouts.1.fields is missing"] = saved:gsub('"fields"', '"felds"', 1),
+      ["setup.maps.1.fields is missing"] = saved:gsub('"fields"', '"felds"', 1),
       ["is not JSON"] = saved:sub(1, 200),
     } do
       shell.write(run .. "/raw/setup.json", text)

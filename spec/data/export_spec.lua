@@ -15,7 +15,9 @@ local function rows(database, columns, rest, ...)
   return found
 end
 
-local function csv_rows(file, columns, rest) return rows(":memory:", columns, "t " .. (rest or ""), (".import --csv '%s' t"):format(file)) end
+local function csv_rows(file, columns, rest)
+  return rows(":memory:", columns, "t " .. (rest or ""), (".import --csv '%s' t"):format(file))
+end
 
 local function export(folder, format)
   local output = shell.scratch "export" .. "/out put"
@@ -23,14 +25,16 @@ local function export(folder, format)
   return output
 end
 
-local TEXTS = { "=1+1", "+1", "-1", "@cmd", "\t=1", "'=1", "it's", 'a,"b"\r\nc', " é ", "", "'); DROP TABLE kernels; --" }
+local TEXTS =
+  { "=1+1", "+1", "-1", "@cmd", "\t=1", "'=1", "it's", 'a,"b"\r\nc', " é ", "", "'); DROP TABLE kernels; --" }
 
 describe("a hand-made run", function()
   local folder, database
   setup(function()
     folder = journal.run(journal.everything, journal.everything)
     database = folder .. "/run.sqlite"
-    local script = neutrino.script(([[
+    local script = neutrino.script(
+      ([[
       nt.on("report", function(run)
         local texts, long = {}, {}
         for index, text in ipairs(require("dkjson").decode(%q)) do texts[index] = { text = text, number = -index / 4 } end
@@ -42,27 +46,50 @@ describe("a hand-made run", function()
         end
         run:table("a long one", { { 1, 2 } }, { columns = { { title = "x" }, { title = "X" } } })
         run:metric("whole", 2 ^ 53, { basis = "measured" })
-      end)]]):format(dkjson.encode(TEXTS)), "my.lua")
+      end)]]):format(dkjson.encode(TEXTS)),
+      "my.lua"
+    )
     shell.check { neutrino.path, "analyze", script, folder }
   end)
 
   it("has its timeline in run.sqlite", function()
-    assert.same({ { 1, "ok" } }, rows(database, "user_version, integrity_check", "pragma_user_version, pragma_integrity_check"))
+    assert.same(
+      { { 1, "ok" } },
+      rows(database, "user_version, integrity_check", "pragma_user_version, pragma_integrity_check")
+    )
     assert.same(
       { { "blur", 6, 980, false }, { "=sum(1,2)", 2, 100, false }, { "unseen", 2, 0, "no reason" } },
       rows(database, "kernel, launches, time_ns, untimed_reason", "kernels")
     )
     assert.same(
-      { { 7, "blur", 2, 2, false, 1200, 1350, "cuLaunchKernel", 3, 102 }, { 9, "blur", 3, 1, 1, 1520, 1560, "cuGraphLaunch", 5, 102 } },
-      rows(database, "launch, kernel, nth, stream, graph, start_ns, end_ns, call, call_number, thread", "launches WHERE launch IN (7, 9)")
+      {
+        { 7, "blur", 2, 2, false, 1200, 1350, "cuLaunchKernel", 3, 102 },
+        { 9, "blur", 3, 1, 1, 1520, 1560, "cuGraphLaunch", 5, 102 },
+      },
+      rows(
+        database,
+        "launch, kernel, nth, stream, graph, start_ns, end_ns, call, call_number, thread",
+        "launches WHERE launch IN (7, 9)"
+      )
+    )
+    assert.same({
+      { "h2d", 4096, 1, "pageable", 80 },
+      { "memset", 64, 0, false, 5 },
+      { "d2d", 1000, 0, "device", 30 },
+      { "d2h", 1000, 0, "device", 70 },
+    }, rows(database, "kind, bytes, pageable, from_memory, end_ns - start_ns", "copies WHERE process = 1"))
+    assert.same(
+      { { "loading", "io", 170 } },
+      rows(database, "name, domain, end_ns - start_ns", "ranges WHERE kind = 'start' AND process = 2")
     )
     assert.same(
-      { { "h2d", 4096, 1, "pageable", 80 }, { "memset", 64, 0, false, 5 }, { "d2d", 1000, 0, "device", 30 }, { "d2h", 1000, 0, "device", 70 } },
-      rows(database, "kind, bytes, pageable, from_memory, end_ns - start_ns", "copies WHERE process = 1")
+      { { 1, 4096, 256, 1, 99 }, { 2, 4096, 256, 1, 99 } },
+      rows(database, "process, base, bytes, start_ns, end_ns", "allocations")
     )
-    assert.same({ { "loading", "io", 170 } }, rows(database, "name, domain, end_ns - start_ns", "ranges WHERE kind = 'start' AND process = 2"))
-    assert.same({ { 1, 4096, 256, 1, 99 }, { 2, 4096, 256, 1, 99 } }, rows(database, "process, base, bytes, start_ns, end_ns", "allocations"))
-    assert.same({ { "stream", 2, 200 } }, rows(database, "kind, count(*), (SELECT sum(end_ns - start_ns) FROM graphs)", "waits"))
+    assert.same(
+      { { "stream", 2, 200 } },
+      rows(database, "kind, count(*), (SELECT sum(end_ns - start_ns) FROM graphs)", "waits")
+    )
   end)
 
   it("has every metric and every row of every table there", function()
@@ -70,9 +97,15 @@ describe("a hand-made run", function()
       { { false, "whole", 2 ^ 53, "count", "measured", "my" }, { "blur", "third", 2, "ratio", "counted", "my" } },
       rows(database, "kernel, metric, value, unit, basis, script", "metrics LIMIT 2")
     )
-    assert.same({ { 3, 3 * 5000 * 5001 / 2 } }, rows(database, 'count(DISTINCT kernel), sum("n""; --")', "my_a_long_one"))
+    assert.same(
+      { { 3, 3 * 5000 * 5001 / 2 } },
+      rows(database, 'count(DISTINCT kernel), sum("n""; --")', "my_a_long_one")
+    )
     assert.same({ { 1, 2 } }, rows(database, "x, X_2", "my_a_long_one_2"))
-    assert.same({ { 'a "long" one', "ns" } }, rows(database, "t.title, unit", "script_tables t JOIN script_columns USING (name) WHERE unit NOT NULL"))
+    assert.same(
+      { { 'a "long" one', "ns" } },
+      rows(database, "t.title, unit", "script_tables t JOIN script_columns USING (name) WHERE unit NOT NULL")
+    )
     for index, row in ipairs(rows(database, "text", "my_texts")) do
       assert.equal(TEXTS[index], row[1])
     end
@@ -84,7 +117,12 @@ describe("a hand-made run", function()
     for index, text in ipairs(TEXTS) do
       assert.same({ (index <= 6 and "'" or "") .. text, tostring(-index / 4) }, texts[index])
     end
-    assert.same({ { "'=sum(1,2)", 2 / 3 } }, { { csv_rows(output .. "/metrics.csv", "kernel")[3][1], tonumber(csv_rows(output .. "/metrics.csv", "value")[3][1]) } })
+    assert.same({ { "'=sum(1,2)", 2 / 3 } }, {
+      {
+        csv_rows(output .. "/metrics.csv", "kernel")[3][1],
+        tonumber(csv_rows(output .. "/metrics.csv", "value")[3][1]),
+      },
+    })
     for _, name in ipairs(rows(database, "name", "sqlite_master")) do
       assert.same(rows(database, "count(*)", name[1]), csv_rows(("%s/%s.csv"):format(output, name[1]), "count(*)"))
     end
@@ -93,7 +131,12 @@ describe("a hand-made run", function()
   it("has for nsys one call for each operation, under ids that no two processes share", function()
     local file = export(folder, "nsys")
     assert.same({ { 18, 18 } }, rows(file, "count(*), count(DISTINCT correlationId)", "CUPTI_ACTIVITY_KIND_RUNTIME"))
-    for kind, expected in pairs { KERNEL = { 8, 1080 }, MEMCPY = { 6, 360 }, MEMSET = { 2, 10 }, GRAPH_TRACE = { 2, 200 } } do
+    for kind, expected in pairs {
+      KERNEL = { 8, 1080 },
+      MEMCPY = { 6, 360 },
+      MEMSET = { 2, 10 },
+      GRAPH_TRACE = { 2, 200 },
+    } do
       local joined = ("CUPTI_ACTIVITY_KIND_%s o JOIN CUPTI_ACTIVITY_KIND_RUNTIME r USING (correlationId) "):format(kind)
         .. "JOIN ThreadNames USING (globalTid) WHERE globalTid >> 24 << 24 = globalPid"
       assert.same({ expected }, rows(file, "count(*), sum(o.end - o.start)", joined))
@@ -132,9 +175,19 @@ describe("raw records in CSV", function()
     local output = export(folder, "csv")
     assert.same(
       { { "1", "1", "20", "18446744073709551615", "", "2.5" }, { "2", "2", "28", "18446744073709551615", "", "2.5" } },
-      csv_rows(output .. "/records_my_seen.csv", "site, at_allocation, at_offset, wild, wild_offset, half", "WHERE thread = '5' ORDER BY site")
+      csv_rows(
+        output .. "/records_my_seen.csv",
+        "site, at_allocation, at_offset, wild, wild_offset, half",
+        "WHERE thread = '5' ORDER BY site"
+      )
     )
-    assert.same({ { "1", "1", "128" }, { "1", "2", "128" } }, csv_rows(output .. "/records_my_sums.csv", "launch, site, bytes"))
-    assert.same({ { 1, "ld.global.u32" }, { 2, "ld.global.u32" } }, rows(folder .. "/run.sqlite", "site, opcode", "sites"))
+    assert.same(
+      { { "1", "1", "128" }, { "1", "2", "128" } },
+      csv_rows(output .. "/records_my_sums.csv", "launch, site, bytes")
+    )
+    assert.same(
+      { { 1, "ld.global.u32" }, { 2, "ld.global.u32" } },
+      rows(folder .. "/run.sqlite", "site, opcode", "sites")
+    )
   end)
 end)

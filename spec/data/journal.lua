@@ -178,16 +178,22 @@ function journal.run(...)
   local folder = shell.scratch "journal"
   local setup = { format = 1, command = { "./app" }, folder = "/", started_us = 0 }
   setup.device = { kind = "gpu", name = "Hand-made GPU" }
-  for name in ("settings scripts sources modules layouts"):gmatch "%S+" do
+  for name in ("settings scripts sources modules maps"):gmatch "%S+" do
     setup[name] = {}
   end
   shell.write(folder .. "/raw/setup.json", dkjson.encode(setup) --[[@as string]])
   shell.write(folder .. "/raw/exit_status", "0\n")
   for number, fill in ipairs { ... } do
-    local stem, counts = ("%s/raw/host-%d-0"):format(folder, 100 + number), { texts = 0, kernels = 0, launches = 0, calls = 0 }
-    local files = { [false] = assert(io.open(stem .. ".launches", "wb")), [true] = assert(io.open(stem .. ".results", "wb")) }
-    local process = { files = files, counts = counts, pid = 100 + number, texts = {}, kernels = {}, nths = {}, devices = {} }
-    setmetatable(process, Process):frame(C.FRAME_PROCESS, ffi.new("struct frame_process", 1, process.pid, -1, 0, "host"))
+    local stem, counts =
+      ("%s/raw/host-%d-0"):format(folder, 100 + number), { texts = 0, kernels = 0, launches = 0, calls = 0 }
+    local files =
+      { [false] = assert(io.open(stem .. ".launches", "wb")), [true] = assert(io.open(stem .. ".results", "wb")) }
+    local process =
+      { files = files, counts = counts, pid = 100 + number, texts = {}, kernels = {}, nths = {}, devices = {} }
+    setmetatable(process, Process):frame(
+      C.FRAME_PROCESS,
+      ffi.new("struct frame_process", 1, process.pid, -1, 0, "host")
+    )
     fill(process)
     process:frame(C.FRAME_END)
     assert(files[false]:close() and files[true]:close())

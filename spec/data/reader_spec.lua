@@ -21,7 +21,9 @@ describe("the reader", function()
         if i <= texts then process:range(tostring(i), i, i) end
       end
     end)
-    assert.same({ launches = launches, texts = texts }, (metrics_of(folder, [[
+    assert.same({ launches = launches, texts = texts }, (metrics_of(
+      folder,
+      [[
       local launches, texts = 0, 0
       for kernel in run:kernels() do
         local step = tonumber(kernel.name:sub(2))
@@ -34,7 +36,8 @@ describe("the reader", function()
         if range.name == tostring(range.start_ns) then texts = texts + 1 end
       end
       run:metric("launches", launches)
-      run:metric("texts", texts)]])))
+      run:metric("texts", texts)]]
+    )))
   end)
 
   it("knows what was allocated at each launch, in whatever order launches are visited", function()
@@ -46,7 +49,9 @@ describe("the reader", function()
         process:kernel("k" .. i % 11, i, i)
       end
     end
-    assert.same({ right = 2 * 600 * 5, freed = 2 * 595 }, (metrics_of(journal.run(fill, fill), [[
+    assert.same({ right = 2 * 600 * 5, freed = 2 * 595 }, (metrics_of(
+      journal.run(fill, fill),
+      [[
       local right, freed = 0, 0
       for kernel in run:kernels() do
         for launch in run:launches(kernel) do
@@ -59,7 +64,8 @@ describe("the reader", function()
       end
       for allocation in run:allocations() do freed = freed + (allocation.end_ns and 1 or 0) end
       run:metric("right", right)
-      run:metric("freed", freed)]])))
+      run:metric("freed", freed)]]
+    )))
   end)
 
   it("reads more processes than it keeps open", function()
@@ -76,15 +82,23 @@ describe("the reader", function()
     local params = ffi.new("struct frame_param[2]", { { 0, 4, ffi.C.PARAM_FLOAT }, { 8, 8, ffi.C.PARAM_FLOAT } })
     local where = { params = ffi.string(params, ffi.sizeof(params)), arguments = ("\255"):rep(16) }
     local folder = journal.run(function(process) process:kernel("k", 0, 1, where) end)
-    assert.same({ nans = 2 }, (metrics_of(folder, [[
+    assert.same({ nans = 2 }, (metrics_of(
+      folder,
+      [[
       local nans = 0
       for _, value in ipairs(run:launches()().args) do nans = nans + (type(value) == "number" and value ~= value and 1 or 0) end
-      run:metric("nans", nans)]])))
+      run:metric("nans", nans)]]
+    )))
   end)
 
   it("ends with a report or a message, whatever is done to a journal", function()
     local probed = kernels.probe({ "gmem_bytes", "coalescing" }, kernels.write "ld.global.u32 %r2, [%pa]; ret;").folder
-    local commands = { { "analyze" }, { "export", "--format", "nsys" }, { "export", "--format", "perfetto" }, { "export", "--format", "csv" } }
+    local commands = {
+      { "analyze" },
+      { "export", "--format", "nsys" },
+      { "export", "--format", "perfetto" },
+      { "export", "--format", "csv" },
+    }
     local folders, output = { probed, journal.run(journal.everything) }, shell.scratch "output"
     shell.check { neutrino.path, "analyze", folders[2] }
     for seed = 1, 2 * tonumber(os.getenv "NEUTRINO_SPEC_SEEDS" or 12) do

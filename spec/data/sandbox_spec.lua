@@ -21,7 +21,8 @@ describe("a script saved in a run", function()
   --- Analyses the run as if its script had this report callback.
   local function as_if(body, text)
     local setup = dkjson.decode(saved)
-    setup.sources[1].text = text or ('%s local marker = %q; nt.on("report", function(run) %s end)'):format(START, marker, body)
+    setup.sources[1].text = text
+      or ('%s local marker = %q; nt.on("report", function(run) %s end)'):format(START, marker, body)
     shell.write(folder .. "/raw/setup.json", dkjson.encode(setup))
     local status, _, stderr = neutrino.command { "analyze", folder, "-q" }
     assert.is_false(shell.exists(marker))
@@ -47,9 +48,11 @@ describe("a script saved in a run", function()
     end)
   end
 
-  it("finds nothing of Neutrino's behind the objects that it is given", function()
-    assert.same({ 0, "" }, {
-      as_if [[
+  it(
+    "finds nothing of Neutrino's behind the objects that it is given",
+    function()
+      assert.same({ 0, "" }, {
+        as_if [[
         local kernel, launch = run:kernels()[1], run:launches()()
         for _, name in ipairs { "folder", "setup", "load", "index", "processes", "code", "run", "process", "bytes",
             "record", "fields", "points", "__index" } do
@@ -69,13 +72,19 @@ describe("a script saved in a run", function()
         density:bands(function() density:add(1, 1) end)
         assert(select(2, pcall(function() density:add(1, 1); density:bins() end)):find "finding its bands")
         string.format, table.concat, math.floor = nil, nil, nil]],
-    })
-  end)
+      })
+    end
+  )
 
   it("cannot be bytecode, nor load a file with nt.use", function()
     assert.equal(2, (as_if(nil, string.dump(function() end))))
     local other = shell.write(folder .. "/other.lua", ("io.open(%q, 'w')"):format(marker))
     assert.matches("no script is called", select(2, as_if(nil, ("%s nt.use %q"):format(START, other))))
+  end)
+
+  it("prints to stderr, but no escape sequences", function()
+    local _, stderr = as_if 'print("\\27[2Ja", 1); io.write("b", 2, "\\n")'
+    assert.matches("^[^\27]*a\t1\nb2\n$", stderr)
   end)
 
   it("has its probes left uncompiled", function()
@@ -105,7 +114,10 @@ describe("confined scripts", function()
       ),
     }
     for name in ("dmat coalescing block_sched engines"):gmatch "%S+" do
-      table.insert(scripts, shell.write(("%s/%s.lua"):format(home, name), shell.read("probes/" .. name .. ".lua") .. "-- edited\n"))
+      table.insert(
+        scripts,
+        shell.write(("%s/%s.lua"):format(home, name), shell.read("probes/" .. name .. ".lua") .. "-- edited\n")
+      )
     end
     local folder = kernels.probe(scripts, kernels.write(LOAD), { grid = 3 }).folder
     shell.check { "rm", "-r", home }

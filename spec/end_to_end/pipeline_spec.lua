@@ -5,12 +5,18 @@ local neutrino = require "spec.support.neutrino"
 local FRAMES = 8
 
 local function pipeline(streams)
-  local outcome = neutrino.check({ "engines", "--set", "frames=" .. FRAMES }, { cuda.compile "docs/examples/pipeline.cu", streams, FRAMES })
+  local outcome = neutrino.check(
+    { "engines", "--set", "frames=" .. FRAMES },
+    { cuda.compile "docs/examples/pipeline.cu", streams, FRAMES }
+  )
   assert.matches("correct", outcome.stdout)
   local metrics = outcome.summary.metrics
   assert.same({ FRAMES, FRAMES }, { metrics["engine.kernel.count"], metrics["engine.d2h.count"] })
   assert.equal(outcome.kernels.brighten.time_ns, metrics["engine.kernel.sum_ns"])
-  assert.equal(neutrino.device == "cpu" and "modelled" or "measured", outcome.summary.metric_info["engine.window_ns"].basis)
+  assert.equal(
+    neutrino.device == "cpu" and "modelled" or "measured",
+    outcome.summary.metric_info["engine.window_ns"].basis
+  )
   return metrics
 end
 

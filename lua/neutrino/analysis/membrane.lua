@@ -121,7 +121,10 @@ local PUBLIC = {
 ---@return nt.PublicMembers
 local function public_members(object)
   local class, density = getmetatable(object), package.loaded["neutrino.plot.density"]
-  return PUBLIC[class] or PUBLIC[freeze.opaque[class]] or density and density.is(object) and PUBLIC.density or PUBLIC.other
+  return PUBLIC[class]
+    or PUBLIC[freeze.opaque[class]]
+    or density and density.is(object) and PUBLIC.density
+    or PUBLIC.other
 end
 
 ---@param public nt.PublicMembers
@@ -231,7 +234,10 @@ end
 ---@param nt table
 ---@return table
 function membrane.api(nt)
-  local shown = setmetatable({}, { __metatable = "nt", __index = function(_, name) return membrane.to_script(nt[name]) end })
+  local shown = setmetatable(
+    {},
+    { __metatable = "nt", __index = function(_, name) return membrane.to_script(nt[name]) end }
+  )
   shown_for[nt], ours_behind[shown] = shown, nt
   return shown
 end

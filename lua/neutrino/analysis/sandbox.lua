@@ -2,10 +2,11 @@
 --- the FFI. What is not listed here does not exist there.
 local membrane = require "neutrino.analysis.membrane"
 local mistake = require "neutrino.mistake"
+local terminal = require "neutrino.terminal"
 
 local sandbox = {}
 
-local FUNCTIONS = "assert error ipairs next pairs pcall print rawequal rawget rawset select setmetatable tonumber "
+local FUNCTIONS = "assert error ipairs next pairs pcall rawequal rawget rawset select setmetatable tonumber "
   .. "tostring type unpack xpcall"
 local LIBRARIES = "bit coroutine math string table"
 
@@ -28,7 +29,8 @@ end
 local function safe_io()
   local stream = {}
   function stream.write(_, ...)
-    io.stderr:write(...)
+    -- Escape sequences could take over the terminal.
+    io.stderr:write((table.concat({ ... }):gsub("[^\t\n]+", terminal.clean)))
     return stream
   end
   function stream.flush() return true end
@@ -54,6 +56,7 @@ local function new_globals(modules)
     globals[name] = _G[name]
   end
   local loaded = { neutrino = membrane.api(require "neutrino"), io = safe_io() }
+  local write = loaded.io.write
   loaded.os = partial_library("os", { clock = os.clock, date = os.date, difftime = os.difftime, time = os.time })
   for name in LIBRARIES:gmatch "%S+" do
     loaded[name] = {}
@@ -66,12 +69,21 @@ local function new_globals(modules)
     globals[name] = name ~= "neutrino" and library or nil
   end
 
+  function globals.print(...)
+    local words = { ... }
+    for index = 1, select("#", ...) do
+      words[index] = tostring(words[index])
+    end
+    write(table.concat(words, "\t"), "\n")
+  end
   --- That of strings holds our own string library.
   function globals.getmetatable(value)
     local class = type(value) == "table" and getmetatable(value) or nil
     return not membrane.is_shared(class) and class or nil
   end
-  function globals.load(text, name, _, environment) return load_text(text, name, type(environment) == "table" and environment or globals) end
+  function globals.load(text, name, _, environment)
+    return load_text(text, name, type(environment) == "table" and environment or globals)
+  end
   function globals.require(name)
     if loaded[name] == nil then
       local source = modules[name] or refuse(("require %s"):format(mistake.show(name)))

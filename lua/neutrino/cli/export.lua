@@ -38,9 +38,13 @@ end
 local function export_file(path, output, format)
   local run = load_run(path)
   local parent = output:match "^(.*/)[^/]*$" or "."
-  if fs.is_folder(output) or output:match "/$" then error(("-o %s is a folder; --format %s writes one file"):format(output, format), 0) end
+  if fs.is_folder(output) or output:match "/$" then
+    error(("-o %s is a folder; --format %s writes one file"):format(output, format), 0)
+  end
   if folder.owns(path, output) then error(("-o %s would replace a file of the run"):format(output), 0) end
-  if fs.absolute(parent):match "^/dev$" then error(("-o %s is a device; --format %s writes a file"):format(output, format), 0) end
+  if fs.absolute(parent):match "^/dev$" then
+    error(("-o %s is a device; --format %s writes a file"):format(output, format), 0)
+  end
   local has_metrics = format == "perfetto" and fs.exists(path .. "/summary.json")
   local document = has_metrics and checked((summary.read(path)), path) or nil
   fs.make_folder(parent)
@@ -65,7 +69,9 @@ local function caveats(run, format)
   for _, kernel in ipairs(run.rows) do
     probed, untimed = probed + kernel.probed, untimed + kernel.untimed
   end
-  if untimed > 0 then found[#found + 1] = ("%d of the launches had no times, so only their calls are shown"):format(untimed) end
+  if untimed > 0 then
+    found[#found + 1] = ("%d of the launches had no times, so only their calls are shown"):format(untimed)
+  end
   if probed > 0 then found[#found + 1] = ("the times of %d of the launches include their probes"):format(probed) end
   return found
 end
@@ -77,12 +83,17 @@ return function(console, options)
   if options.output == "" then error("-o needs a path", 0) end
   progress.start(not options.quiet and console.err or nil)
   local run = (options.format == "csv" and export_csv or export_file)(options.run, options.output, options.format)
-  for _, message in ipairs(run and caveats(run, options.format) or { "the folder has no raw records, so only its tables are exported" }) do
+  for _, message in
+    ipairs(run and caveats(run, options.format) or { "the folder has no raw records, so only its tables are exported" })
+  do
     text.finding(console.err, "warning", message)
   end
   if not options.quiet then
     local is_modelled = run and run.registry.time_basis == "modelled"
-    console.err:line(console.err:style("Saved in " .. options.output, "bold"), is_modelled and "; its device times are modelled" or "")
+    console.err:line(
+      console.err:style("Saved in " .. options.output, "bold"),
+      is_modelled and "; its device times are modelled" or ""
+    )
   end
   return 0
 end

@@ -47,11 +47,10 @@ function reporting.verdict(run)
   return 0
 end
 
---- Writes every derived file but the plots, which are there already.
+--- Writes the summary, and the reports that are made from it.
 ---@param run nt.Run
 ---@return table summary
 local function write_files(run)
-  database.write(run, run.folder .. "/run.sqlite")
   local encoded = summary.encode(run)
   local document = json.decode(encoded, "the summary")
   fs.write(run.folder .. "/summary.json", encoded)
@@ -65,7 +64,7 @@ end
 ---@param run nt.Run
 ---@param output string
 ---@param strict boolean?
----@param on_failure fun(message: string) Of a callback. If it raises, no file is replaced.
+---@param on_failure fun(message: string) Of a callback, or of run.sqlite. If it raises, no file is replaced.
 ---@return table summary
 function reporting.write(run, output, strict, on_failure)
   return folder.replace_derived(output, function(staging)
@@ -73,6 +72,11 @@ function reporting.write(run, output, strict, on_failure)
     scripts.notify("report", run, on_failure)
     warn_of_unmatched_probes(run)
     check_coverage(run, strict)
+    local written, problem = pcall(database.write, run, staging .. "/run.sqlite")
+    if not written then
+      os.remove(staging .. "/run.sqlite")
+      on_failure(tostring(problem))
+    end
     return write_files(run)
   end)
 end

@@ -15,8 +15,7 @@ local textfile = require "neutrino.textfile"
 ---@field settings string[] Each --set.
 ---@field kernels string[] Each -k.
 ---@field excluded string[]
----@field maps string[]? Their signatures.
----@field layouts nt.MapOutline[]
+---@field maps nt.MapOutline[]
 ---@field has_probes boolean
 ---@field folder string Where the command was started.
 ---@field command string[]
@@ -62,14 +61,14 @@ function setup.load_scripts(names, options)
   made.settings, made.kernels, made.excluded = options.set or {}, options.kernel or {}, options.exclude or {}
   scripts.start(made)
   scripts.compiler:check()
-  made.sources, made.maps, made.layouts, made.has_probes = {}, {}, {}, #scripts.probes > 0
+  made.sources, made.maps, made.has_probes = {}, {}, #scripts.probes > 0
   made.modules, made.device_code_version = json.object(scripts.modules), device_code.VERSION
   for index, script in ipairs(scripts.loaded) do
     made.sources[index] = script.source
     script.source.index, script.source.device_code = script.index, device_code.of(script)
   end
   for index, map in ipairs(scripts.maps) do
-    made.maps[index], made.layouts[index] = maps.signature(map), maps.outline(map)
+    made.maps[index] = maps.outline(map)
   end
   return made
 end
@@ -89,7 +88,7 @@ local SHAPE = {
   scripts = TEXTS,
   sources = { each = { path = "string", shown = "string", text = "string", index = "number", uses = TEXTS } },
   modules = { each = FILE },
-  layouts = { each = { script = "number", kind = "string", name = "string", per = "string?", fields = TEXTS } },
+  maps = { each = { script = "number", kind = "string", name = "string", per = "string?", fields = TEXTS } },
 }
 
 --- The path of the first value that does not have its shape.

@@ -18,7 +18,9 @@ local csv = {}
 local function text_field(text)
   text = json.unicode(text)
   if text:find "^'* *[=+@\t\r\n-]" then text = "'" .. text end
-  return (text == "" or text:find '[",;\t\r\n]' or text:find "^%s" or text:find "%s$") and '"' .. text:gsub('"', '""') .. '"' or text
+  return (text == "" or text:find '[",;\t\r\n]' or text:find "^%s" or text:find "%s$")
+      and '"' .. text:gsub('"', '""') .. '"'
+    or text
 end
 
 --- With as few digits as give it back.

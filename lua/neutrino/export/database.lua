@@ -123,7 +123,8 @@ local function add_launches(db, run)
       row[21], row[22] = operations.times(result.span)
     end
     row[23], row[24] = Launch.why_untimed(process, frame, result), process.texts[call.name]
-    row[25], row[26], row[27], row[28] = tonumber(call.number), call.thread, tonumber(call.start_ns), tonumber(call.end_ns)
+    row[25], row[26], row[27], row[28] =
+      tonumber(call.number), call.thread, tonumber(call.start_ns), tonumber(call.end_ns)
     insert(row)
     if position % 4096 == 0 then progress.step("run.sqlite: %d of %d launches", position, count) end
   end
@@ -144,7 +145,9 @@ local function add_timeline(db, run)
   local add_copy = by_name(
     db,
     "copies",
-    "kind!:TEXT bytes count pageable blocking from_memory:TEXT to_memory:TEXT from_device to_device value " .. PLACE .. CALL
+    "kind!:TEXT bytes count pageable blocking from_memory:TEXT to_memory:TEXT from_device to_device value "
+      .. PLACE
+      .. CALL
   )
   for copy in run:copies() do
     copy.from_memory, copy.to_memory = copy.from, copy.to ---@diagnostic disable-line: inject-field
@@ -166,7 +169,8 @@ local function add_timeline(db, run)
   for wait in run:waits() do
     add_wait(wait)
   end
-  local add_allocation = by_name(db, "allocations", "allocation* process base bytes kind:TEXT name:TEXT device start_ns end_ns")
+  local add_allocation =
+    by_name(db, "allocations", "allocation* process base bytes kind:TEXT name:TEXT device start_ns end_ns")
   for allocation in run:allocations() do
     allocation.allocation = allocation.id ---@diagnostic disable-line: inject-field
     add_allocation(allocation)

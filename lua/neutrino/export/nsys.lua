@@ -89,7 +89,9 @@ end
 
 ---@param operation nt.Operation|nt.Launch
 ---@return any
-local function node_id(operation) return operation.node and ffi.new("int64_t", operation.graph or 0) * 2 ^ 32 + operation.node end
+local function node_id(operation)
+  return operation.node and ffi.new("int64_t", operation.graph or 0) * 2 ^ 32 + operation.node
+end
 
 ---@param launch nt.Launch
 function Writer:launch(launch)
@@ -190,7 +192,8 @@ end
 ---@param name string For messages.
 return function(run, path, name)
   sqlite.write(path, name, function(db)
-    local writer = { add = schema.create(db), strings = {}, string_count = 0, hosts = {}, host_count = 0, correlations = 0 }
+    local writer =
+      { add = schema.create(db), strings = {}, string_count = 0, hosts = {}, host_count = 0, correlations = 0 }
     setmetatable(writer, Writer)
     writer.add.META_DATA_EXPORT { "EXPORT_PRODUCT_NAME", "Neutrino" }
     writer.add.META_DATA_EXPORT { "EXPORT_PRODUCT_VERSION", core.VERSION }

@@ -22,7 +22,8 @@ local TABLES = {
   { "TARGET_INFO_CUDA_DEVICE", "gpuId cudaId! pid! uuid:TEXT numMultiprocessors" },
   {
     "CUPTI_ACTIVITY_KIND_KERNEL",
-    ON_DEVICE .. [[demangledName! shortName! mangledName launchType cacheConfig registersPerThread! gridX! gridY! gridZ!
+    ON_DEVICE
+      .. [[demangledName! shortName! mangledName launchType cacheConfig registersPerThread! gridX! gridY! gridZ!
     blockX! blockY! blockZ! staticSharedMemory! dynamicSharedMemory! localMemoryPerThread! localMemoryTotal! gridId!
     sharedMemoryExecuted graphNodeId sharedMemoryLimitConfig graphId clusterX clusterY clusterZ]],
   },
@@ -45,7 +46,8 @@ local TABLES = {
 
 local COPY_KINDS = "UNKNOWN HTOD DTOH HTOA ATOH ATOA ATOD DTOA DTOD HTOH PTOP UVM_HTOD UVM_DTOH UVM_DTOD"
 local PLACES = { H = "Host", D = "Device", A = "Array", P = "Peer" }
-local MEMORY_KINDS = { "Pageable", "Pinned", "Device", "Array", "Managed", "Device Static", "Managed Static", "Unknown" }
+local MEMORY_KINDS =
+  { "Pageable", "Pinned", "Device", "Array", "Managed", "Device Static", "Managed Static", "Unknown" }
 
 ---@param add table<string, fun(row: any[])>
 local function add_enums(add)
@@ -85,8 +87,10 @@ function schema.finish(db) db:execute "DROP INDEX one_row_a_call" end
 ---@return any[]
 function schema.gpu_row(device, machine)
   local sm, block, grid = tonumber(device.arch:match "%d+"), device.max_block or {}, device.max_grid or {}
-  local row = { machine, device.gpu, device.name, device.bus, not device.integrated, device.l2_bytes, device.memory_bytes }
-  row[8], row[9], row[10] = device.memory_bytes_per_second, device.clock_khz and device.clock_khz * 1000, device.multiprocessors
+  local row =
+    { machine, device.gpu, device.name, device.bus, not device.integrated, device.l2_bytes, device.memory_bytes }
+  row[8], row[9], row[10] =
+    device.memory_bytes_per_second, device.clock_khz and device.clock_khz * 1000, device.multiprocessors
   row[12], row[15], row[20], row[22] = device.uuid, device.gpu, device.constant_bytes, device.registers_per_block
   row[23], row[24], row[25] = device.shared_per_block, device.shared_per_block_optin, device.shared_per_sm
   row[26], row[27], row[28] = device.registers_per_sm, device.warp_size, device.async_engines

@@ -13,7 +13,9 @@ Output.__index = Output
 ---@param done any
 ---@param problem string?
 function Output:must(done, problem)
-  if not done then error(("cannot write %s: %s"):format(self.name, (problem or ""):match "[^:]*$":gsub("^ ", "")), 0) end
+  if not done then
+    error(("cannot write %s: %s"):format(self.name, (problem or ""):match "[^:]*$":gsub("^ ", "")), 0)
+  end
 end
 
 function Output:relieve()

@@ -23,6 +23,7 @@ local CALLS_REMEMBERED = 4096
 ---@field trace nt.Trace
 ---@field run nt.Run
 ---@field process nt.Process
+---@field is_modelled boolean
 ---@field pid integer
 ---@field root integer
 ---@field counters nt.Map[]
@@ -47,8 +48,12 @@ end
 ---@param ordinal integer
 function Writer:device(ordinal)
   if not self.devices[ordinal] then
-    local described, is_modelled = self.process.devices[ordinal], self.run.registry.time_basis == "modelled"
-    local name = ("Device %d: %s%s"):format(ordinal, described and described.name or "unknown", is_modelled and " (modelled times)" or "")
+    local described = self.process.devices[ordinal]
+    local name = ("Device %d%s: %s"):format(
+      ordinal,
+      self.is_modelled and " (modelled)" or "",
+      described and described.name or "unknown"
+    )
     self.devices[ordinal] = { track = self.trace:group(self.root, name, ordinal), streams = {}, sms = {} }
   end
   return self.devices[ordinal]
@@ -62,7 +67,9 @@ function Writer:call(call)
   if self.recent_calls[slot] == call.number then return nil end
   self.recent_calls[slot] = call.number
   if slot == 0 then progress.step("exporting: call %d", call.number) end
-  local flow, end_ns = self.process.number * 2 ^ 36 + call.number % 2 ^ 36, math.max(call.start_ns, call.end_ns)
+  -- A modelled clock does not keep pace with the host's, so arrows could point backwards.
+  local flow = not self.is_modelled and self.process.number * 2 ^ 36 + call.number % 2 ^ 36 or nil
+  local end_ns = math.max(call.start_ns, call.end_ns)
   local lane = self.trace:lane(self:thread(call.thread).calls, call.start_ns, end_ns)
   self.trace:slice(lane, call.name, call.start_ns, end_ns, nil, flow)
   return flow
@@ -86,7 +93,13 @@ function Writer:operation(operation, engine, name, arguments)
   -- Streams run far ahead of each other, so each has its own lanes on an engine.
   stream[engine] = stream[engine] or Trace.track(device.track, ENGINES[engine].name, ENGINES[engine].rank)
   trace:slice(trace:lane(stream.own, start_ns, end_ns), name, start_ns, end_ns, arguments, flow)
-  trace:slice(trace:lane(stream[engine], start_ns, end_ns), name, start_ns, end_ns, operation.probed and arguments or nil)
+  trace:slice(
+    trace:lane(stream[engine], start_ns, end_ns),
+    name,
+    start_ns,
+    end_ns,
+    operation.probed and arguments or nil
+  )
 end
 
 ---@param arguments nt.TraceArguments
@@ -248,9 +261,14 @@ return function(run, path, name, summary)
       -- Two hosts may each have a process of one id.
       local pid = taken[process.pid] and 2 ^ 22 + process.number or process.pid
       taken[pid] = true
-      local title = ("%s on %s%s"):format(run.command[1], process.host, process.rank and ", rank " .. process.rank or "")
+      local title = ("%s on %s%s"):format(
+        run.command[1],
+        process.host,
+        process.rank and ", rank " .. process.rank or ""
+      )
       local writer = { trace = trace, run = run, process = process, pid = pid, root = trace:process(pid, title) }
       writer.counters, writer.blocks, writer.means = counters, blocks, means
+      writer.is_modelled = run.registry.time_basis == "modelled"
       writer.threads, writer.devices, writer.started, writer.recent_calls = {}, {}, {}, {}
       setmetatable(writer, Writer):add_all()
     end

@@ -16,7 +16,9 @@ local Protobuf = {}
 Protobuf.__index = Protobuf
 
 ---@return nt.Protobuf
-function Protobuf.new() return setmetatable({ bytes = ffi.new("uint8_t[?]", 4096), size = 0, capacity = 4096 }, Protobuf) end
+function Protobuf.new()
+  return setmetatable({ bytes = ffi.new("uint8_t[?]", 4096), size = 0, capacity = 4096 }, Protobuf)
+end
 
 ---@param more integer
 function Protobuf:reserve(more)

@@ -92,7 +92,8 @@ end
 ---@param verb string? In place of INSERT.
 ---@return fun(row: any[])
 function Database:inserter(name, width, verb)
-  local statement = self:prepare(("%s INTO %s VALUES (%s)"):format(verb or "INSERT", sqlite.quote(name), ("?"):rep(width, ",")))
+  local statement =
+    self:prepare(("%s INTO %s VALUES (%s)"):format(verb or "INSERT", sqlite.quote(name), ("?"):rep(width, ",")))
   -- A value stays bound, and most are the same from row to row.
   local bound = {}
   return function(row)

@@ -190,7 +190,9 @@ local NO_ARGUMENTS = { count = 0 }
 function Trace:event(type, lane, time_ns, name, arguments, flow)
   local message, names = self.message, self.interned[INTERNED.annotation_name]
   local name_id = name and self.interned[INTERNED.event_name][name]
-  if name and not name_id and self.interned_count < MOST_INTERNED then name_id = self:intern(INTERNED.event_name, name) end
+  if name and not name_id and self.interned_count < MOST_INTERNED then
+    name_id = self:intern(INTERNED.event_name, name)
+  end
   for index = 1, arguments.count, 2 do
     if not names[arguments[index]] then self:intern(INTERNED.annotation_name, arguments[index]) end
   end

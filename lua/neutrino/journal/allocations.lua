@@ -115,7 +115,9 @@ end
 ---@param moment integer
 function Allocations:seek(moment)
   local nearest = self.saved and self.snapshots[position_in(self.snapshots, "moment", moment)]
-  if nearest and nearest.count + moment - nearest.moment < math.abs(moment - self.applied) then self:restore(nearest) end
+  if nearest and nearest.count + moment - nearest.moment < math.abs(moment - self.applied) then
+    self:restore(nearest)
+  end
   while self.applied ~= moment do
     local forward = self.applied < moment
     local number = forward and self.applied + 1 or self.applied

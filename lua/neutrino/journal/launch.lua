@@ -151,7 +151,8 @@ local READ = {
     return end_ns
   end,
   untimed = function(launch)
-    return launch.number ~= 0 and Launch.why_untimed(launch.process, frame_of(launch), launch.process:result(launch.number))
+    return launch.number ~= 0
+        and Launch.why_untimed(launch.process, frame_of(launch), launch.process:result(launch.number))
       or nil
   end,
   range = function(launch) return text_of(launch, frame_of(launch).range) end,
@@ -194,7 +195,11 @@ function Launch.__index(launch, key)
   local read = READ[key]
   if read then return read(launch) end
   if not KEPT[key] then
-    mistake.raise("a launch has no field %s; it has %s, :thread_name, :allocation and :nearest_allocation", mistake.show(key), (Launch.FIELDS:gsub(" ", ", ")))
+    mistake.raise(
+      "a launch has no field %s; it has %s, :thread_name, :allocation and :nearest_allocation",
+      mistake.show(key),
+      (Launch.FIELDS:gsub(" ", ", "))
+    )
   end
   rawset(launch, key, KEPT[key](launch))
   return rawget(launch, key)
@@ -245,7 +250,10 @@ end
 ---@param kernel nt.Kernel
 ---@return nt.Launch
 function Launch.recorded(process, number, kernel)
-  return setmetatable({ process = process, number = number, bytes = process:launch_bytes(number), kernel = kernel }, Launch)
+  return setmetatable(
+    { process = process, number = number, bytes = process:launch_bytes(number), kernel = kernel },
+    Launch
+  )
 end
 
 --- One that is about to be made.

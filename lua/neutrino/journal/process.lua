@@ -65,7 +65,6 @@ function Process.open(path, known_code, keeps, index)
   process.launch_count, process.launches_before, process.text_count = 0, index.launches.count, 0
   process.texts, process.allocations = new_texts(process), Allocations.new(index)
   process.threads, process.devices, process.code, process.notices, process.operation_counts = {}, {}, {}, {}, {}
-  process.results = setmetatable({}, { __index = function(_, number) return process:result(number) end })
   return process
 end
 
@@ -142,9 +141,13 @@ on(C.FRAME_THREAD, "frame_thread", function(process, head)
   if process.index.is_whole then process.threads[head.id] = process.texts[head.name] end
 end)
 
-on(C.FRAME_DEVICE, "frame_device", function(process, head)
-  process.devices[head.ordinal] = process.devices[head.ordinal] or device.read(head, process.texts)
-end)
+on(
+  C.FRAME_DEVICE,
+  "frame_device",
+  function(process, head)
+    process.devices[head.ordinal] = process.devices[head.ordinal] or device.read(head, process.texts)
+  end
+)
 
 on(C.FRAME_KERNEL, "frame_kernel", function(process, head, frame, _, file)
   local params, symbol = tail_of(frame), process.texts[head.symbol]

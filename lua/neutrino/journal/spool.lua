@@ -40,7 +40,10 @@ local function temporary_folder() return (os.getenv "TMPDIR" or ""):match ".+" o
 
 local function fail()
   local cause = ffi.string(C.neutrino_spool_strerror(ffi.errno()))
-  error(("cannot keep the run's index in %s: %s; set TMPDIR to a folder with room"):format(temporary_folder(), cause), 0)
+  error(
+    ("cannot keep the run's index in %s: %s; set TMPDIR to a folder with room"):format(temporary_folder(), cause),
+    0
+  )
 end
 
 ---@return integer

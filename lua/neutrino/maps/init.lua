@@ -122,7 +122,9 @@ local function parse_field(kind, spelling)
   local name, type_name = tostring(spelling):match "^%s*([%a_][%w_]*)%s*:%s*(%w+)%s*$"
   if not name then mistake.raise('a field must be written "NAME:TYPE", got %s', mistake.show(spelling)) end
   local is_address = type_name == "addr"
-  if is_address and kind == "counter" then mistake.raise("field '%s' is an address, which a counter cannot sum", name) end
+  if is_address and kind == "counter" then
+    mistake.raise("field '%s' is an address, which a counter cannot sum", name)
+  end
   if is_address then type_name = "b64" end
   if not value.TYPES[type_name] then
     mistake.raise("the type of field '%s' must be %s, got '%s'", name, value.TYPE_NAMES, type_name)
@@ -228,16 +230,32 @@ function maps.describe(map, info)
   end
 end
 
+---@param map nt.Map
+---@return string[]
+local function spellings_of(map)
+  local fields = {}
+  for index, field in ipairs(map.fields) do
+    fields[index] = field.name .. ":" .. (field.is_address and "addr" or field.type_name)
+  end
+  return fields
+end
+
+---@param map nt.Map|nt.MapOutline
+---@param spellings string[]
+---@return string
+local function signature(map, spellings)
+  return ("%s %s%s (%s)"):format(
+    map.kind,
+    map.name,
+    map.per and " per " .. map.per or "",
+    table.concat(spellings, ", ")
+  )
+end
+
 --- What a reader of the map's records must agree with their writer on.
 ---@param map nt.Map
 ---@return string
-function maps.signature(map)
-  local fields = {}
-  for index, field in ipairs(map.fields) do
-    fields[index] = field.name .. ":" .. field.type_name
-  end
-  return ("%s %s%s (%s)"):format(map.kind, map.name, map.per and " per " .. map.per or "", table.concat(fields, ", "))
-end
+function maps.signature(map) return signature(map, spellings_of(map)) end
 
 ---@param value table
 ---@return boolean
@@ -255,11 +273,7 @@ function maps.is(value) return CLASSES[freeze.opaque[debug.getmetatable(value) o
 ---@param map nt.Map
 ---@return nt.MapOutline
 function maps.outline(map)
-  local fields = {}
-  for index, field in ipairs(map.fields) do
-    fields[index] = field.name .. ":" .. (field.is_address and "addr" or field.type_name)
-  end
-  local script = maps.owners[map].index --[[@as integer]]
+  local fields, script = spellings_of(map), maps.owners[map].index --[[@as integer]]
   return { script = script, kind = map.kind, name = map.name, per = map.per, durable = map.durable, fields = fields }
 end
 
@@ -271,7 +285,7 @@ function maps.recorded(setup)
   for _, source in ipairs(setup.sources) do
     sources[source.index] = source
   end
-  for index, saved in ipairs(setup.layouts) do
+  for index, saved in ipairs(setup.maps) do
     if not CLASSES[saved.kind] or not sources[saved.script] or index > core.C.SPLICE_MAX_MAPS then
       error(("the run's setup is damaged: map %d cannot be read"):format(index), 0)
     end
@@ -291,11 +305,11 @@ function maps.read_as(map, recorded)
 end
 
 --- The report will read a process's records with the maps that were declared before the program began.
----@param earlier string[]?
+---@param earlier nt.MapOutline[]?
 function maps.check_same(earlier)
   for index = 1, earlier and math.max(#earlier, #scripts.maps) or 0 do
     local here = scripts.maps[index] and maps.signature(scripts.maps[index])
-    local before = earlier[index]
+    local before = earlier[index] and signature(earlier[index], earlier[index].fields)
     if here ~= before then
       error(
         ("the scripts declare %s inside the program, but %s before it; they must declare the same maps each time"):format(

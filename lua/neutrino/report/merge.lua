@@ -117,7 +117,9 @@ local function read_process(run, path, known_code, keeps_results)
   end
   for _, message in ipairs(sorted_keys(process.notices)) do
     -- Those callbacks are about to run again.
-    if keeps_results or not message:find "^the result callback of " then run:notice(message, process.notices[message]) end
+    if keeps_results or not message:find "^the result callback of " then
+      run:notice(message, process.notices[message])
+    end
   end
   run.complete = run.complete and (process.ended or process.launch_count == 0)
   return process
