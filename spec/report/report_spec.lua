@@ -66,6 +66,14 @@ describe("users' text", function()
   end)
 end)
 
+describe("a page that has no room for more pictures", function()
+  it("links to the file", function()
+    local page = { html = require("string.buffer").new(), picture_room = 0 }
+    require("neutrino.html.blocks").plot(page, { title = "<t>", files = { "plots/a.png", "plots/a.svg" } })
+    assert.matches('the plot &lt;t&gt; is only in <a href="plots/a.png">', page.html:tostring(), 1, true)
+  end)
+end)
+
 describe("annotated source", function()
   local script = sample.script 'run:source(kernel); run:finding("slow", { kernel = kernel, site = rows[2].site })'
   local function numbered(ending)
@@ -151,7 +159,13 @@ describe("1,000 kernels", function()
 
   it("take a few screens of a terminal, which says what it left out", function()
     assert.is_true(count(outcome.stderr, "\n") < 150)
-    for _, note in ipairs { "980 kernels that took less", "996 more kernels", "990 more findings", "more tables" } do
+    for _, note in ipairs {
+      "980 kernels that took less",
+      "996 more kernels",
+      "and 999 more kernels, absent.cu:2: look",
+      "991 more findings",
+      "more tables",
+    } do
       assert.matches(note, outcome.stderr, 1, true)
     end
   end)
@@ -160,7 +174,7 @@ describe("1,000 kernels", function()
     local html = read(outcome, "report.html")
     assert.same({ 1000, 0 }, { count(html, "<details "), count(html, " open>") })
     assert.is_true(#html < 4 * 2 ^ 20)
-    assert.equal(1000, count(select(2, neutrino.command { "show", outcome.folder, "--all" }), "finding: "))
+    assert.equal(2000, count(select(2, neutrino.command { "show", outcome.folder, "--all" }), "finding: "))
     assert.matches("\nrank +777 B\n", (select(2, neutrino.command { "show", outcome.folder, "-k", "k777" })))
   end)
 end)

@@ -57,6 +57,7 @@ function sample.many(count)
       kernel:metric("rank", number, { unit = "bytes" })
       for index = 1, 9 do kernel:metric("a" .. index, -number) end
       run:finding("look here", { kernel = kernel, site = rows[1].site })
+      run:finding("number " .. number, { kernel = kernel })
       run:table("Sites", rows, { kernel = kernel, columns = { "line", "n" } })]],
     [[nt.on("launch", function(launch) launch.label = "k" .. launch.nth end)]]
   )

@@ -73,10 +73,13 @@ end
 ---@return nt.Remark
 local function remark_of(finding, kernel, sources)
   local place = overview.place(finding)
+  local others = finding.others and ("and %s: "):format(overview.counted(finding.others, "more kernel")) or ""
   return {
     level = "finding",
     kernel = kernel,
-    text = (place and escape.code(place) .. ": " or "") .. escape.paragraph((finding.message:gsub("%s*\n%s*", " "))),
+    text = others .. (place and escape.code(place) .. ": " or "") .. escape.paragraph(
+      (finding.message:gsub("%s*\n%s*", " "))
+    ),
     source = sources and finding.line and sources:brief(finding.file, finding.line),
   }
 end
@@ -217,7 +220,7 @@ function outline.opening(summary, general, sources)
       remarks[#remarks + 1] = levels[problem.level] and { level = problem.level, text = text } or nil
     end
   end
-  for index, finding in ipairs(overview.advice(summary)) do
+  for index, finding in ipairs(overview.merged(overview.advice(summary))) do
     if index <= MOST_FINDINGS or not finding.kernel then
       remarks[#remarks + 1] = remark_of(finding, finding.kernel, sources)
     else

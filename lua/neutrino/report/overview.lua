@@ -3,6 +3,8 @@ local units = require "neutrino.terminal.units"
 
 local overview = {}
 
+--- More kernels than this with one message are not all named.
+local MOST_NAMED = 3
 local HEADLINE = "gmem.read_bytes gmem.write_bytes gmem.efficiency smem.bank_conflicts branch.divergent flops.fp32 "
   .. "flops.tensor gmem.excess_sectors dmat.accesses"
 
@@ -249,7 +251,8 @@ function overview.findings(summary)
   end
   for _, text in ipairs(texts) do
     local labels = kernels_of[text]
-    local who = #labels <= 3 and table.concat(labels, ", ") or ("%s and %d more kernels"):format(labels[1], #labels - 1)
+    local who = #labels <= MOST_NAMED and table.concat(labels, ", ")
+      or ("%s and %d more kernels"):format(labels[1], #labels - 1)
     add("warning", who .. ": " .. text)
   end
   if (summary.sample_blocks or 1) > 1 then
@@ -288,6 +291,26 @@ function overview.advice(summary)
     table.move(own, 1, #own, #found + 1, found)
   end
   return found
+end
+
+--- Of a finding that many kernels share, keeps the first, and gives how many `others` it stands for.
+---@param findings table[]
+---@return table[]
+function overview.merged(findings)
+  local function key_of(finding) return finding.kernel and (overview.place(finding) or "") .. "\0" .. finding.message end
+  local counts, kept = {}, {}
+  for _, finding in ipairs(findings) do
+    if finding.kernel then counts[key_of(finding)] = (counts[key_of(finding)] or 0) + 1 end
+  end
+  for _, finding in ipairs(findings) do
+    local count = counts[key_of(finding)] or 1
+    if count > MOST_NAMED then
+      counts[key_of(finding)] = 0
+      finding = setmetatable({ others = count - 1 }, { __index = finding })
+    end
+    kept[#kept + 1] = count > 0 and finding or nil
+  end
+  return kept
 end
 
 return overview

@@ -18,7 +18,7 @@ local WHOLE =
 
 --- With more metrics than this, each gets a row rather than a column.
 local MOST_METRIC_COLUMNS = 6
-local LONGEST_TITLE = 28
+local LONGEST_TITLE = 20
 local SOURCE_LINES, SOURCE_METRICS = 8, 3
 
 ---@param out neutrino.Terminal
@@ -42,13 +42,21 @@ local function aside(out, format, ...) out:paragraph(format:format(...), { text_
 ---@return any[]
 local function first(items, most) return table.move(items, 1, math.min(#items, most), 1, {}) end
 
+--- A template's name can fill a screen.
+---@param out neutrino.Terminal
+---@param label string
+---@return string
+local function short(out, label)
+  return terminal_text.truncate(terminal_text.clean(label), (out.columns or math.huge) - 10)
+end
+
 ---@param out neutrino.Terminal
 ---@param title string
 ---@param kernel string?
 local function heading(out, title, kernel)
   out:line()
   out:paragraph(
-    kernel and not title:find(kernel, 1, true) and kernel .. ": " .. title or title,
+    kernel and not title:find(kernel, 1, true) and short(out, kernel) .. ": " .. title or title,
     { text_style = "bold" }
   )
 end
@@ -94,7 +102,7 @@ local function details_of(out, summary, chapter, sources)
   for _, listing in ipairs(outline.listings(summary, chapter, sources)) do
     local hot = listings.hottest(listing, SOURCE_LINES, SOURCE_METRICS)
     local function print_listing(into)
-      heading(into, chapter.kernel.label .. ": " .. hot.file)
+      heading(into, short(into, chapter.kernel.label) .. ": " .. hot.file)
       into:table(listings.table(hot))
     end
     pieces[#pieces + 1] = #hot.lines > 0 and { text = out:captured(print_listing) } or nil
@@ -130,17 +138,17 @@ local function print_details(out, summary, chapters, sources, room)
   aside(out, "... and more tables, plots and source in report.html")
 end
 
---- A row for each metric that is not 0 everywhere, and a column for each kernel.
+--- A row for each metric that is not 0 everywhere, and a column for each kernel. Long names go in a key above.
 ---@param out neutrino.Terminal
 ---@param summary table
 ---@param kernels table[]
 local function print_sideways(out, summary, kernels)
   local columns, rows, zeros = { { title = "Metric" } }, {}, 0
+  out:line()
   for index, kernel in ipairs(kernels) do
-    columns[index + 1] = {
-      title = terminal_text.truncate(terminal_text.clean(kernel.label), LONGEST_TITLE),
-      unit = function(row) return row.unit end,
-    }
+    local title = #kernel.label <= LONGEST_TITLE and kernel.label or ("[%d]"):format(index)
+    if title ~= kernel.label then out:line(title, " ", short(out, kernel.label)) end
+    columns[index + 1] = { title = title, unit = function(row) return row.unit end }
   end
   for _, name in ipairs(overview.metric_names(kernels)) do
     local title, unit = overview.heading(summary, name)
@@ -150,7 +158,6 @@ local function print_sideways(out, summary, kernels)
     end
     rows[#rows + 1], zeros = telling and row or nil, zeros + (telling and 0 or 1)
   end
-  out:line()
   if #rows > 0 then out:table(columns, rows) end
   if zeros > 0 then
     aside(out, "Left out: %s that %s 0.", overview.counted(zeros, "metric"), zeros == 1 and "is" or "are")
@@ -200,9 +207,10 @@ end
 ---@param summary table
 ---@param most number Of the scripts' findings.
 local function print_findings(out, summary, most)
-  local advice = overview.advice(summary)
+  local advice = most == math.huge and overview.advice(summary) or overview.merged(overview.advice(summary))
   for _, finding in ipairs(first(advice, most)) do
-    local subject = { finding.kernel }
+    local others = finding.others and " and " .. overview.counted(finding.others, "more kernel") or ""
+    local subject = { finding.kernel and short(out, finding.kernel) .. others }
     subject[#subject + 1] = overview.place(finding)
     text.finding(out, "finding", (#subject > 0 and table.concat(subject, ", ") .. ": " or "") .. finding.message)
   end
