@@ -1,5 +1,6 @@
 --- A report in the terminal. However many kernels and scripts there are, it keeps to a few screens, and says where the
 --- rest is.
+local layout = require "neutrino.terminal.table"
 local listings = require "neutrino.report.listings"
 local outline = require "neutrino.report.outline"
 local overview = require "neutrino.report.overview"
@@ -138,16 +139,14 @@ local function print_details(out, summary, chapters, sources, room)
   aside(out, "... and more tables, plots and source in report.html")
 end
 
---- A row for each metric that is not 0 everywhere, and a column for each kernel. Long names go in a key above.
----@param out neutrino.Terminal
+--- A row for each metric that is not 0 everywhere, and a column for each kernel. One with a long name gets a number.
 ---@param summary table
 ---@param kernels table[]
-local function print_sideways(out, summary, kernels)
+---@return table[] columns, any[][] rows, integer zeros
+local function sideways(summary, kernels)
   local columns, rows, zeros = { { title = "Metric" } }, {}, 0
-  out:line()
   for index, kernel in ipairs(kernels) do
     local title = #kernel.label <= LONGEST_TITLE and kernel.label or ("[%d]"):format(index)
-    if title ~= kernel.label then out:line(title, " ", short(out, kernel.label)) end
     columns[index + 1] = { title = title, unit = function(row) return row.unit end }
   end
   for _, name in ipairs(overview.metric_names(kernels)) do
@@ -158,10 +157,29 @@ local function print_sideways(out, summary, kernels)
     end
     rows[#rows + 1], zeros = telling and row or nil, zeros + (telling and 0 or 1)
   end
+  return columns, rows, zeros
+end
+
+--- Prints as many of the kernels as fit beside the metrics' whole names, and says how many that was.
+---@param out neutrino.Terminal
+---@param summary table
+---@param kernels table[]
+---@return integer
+local function print_sideways(out, summary, kernels)
+  local columns, rows, zeros = sideways(summary, kernels)
+  if #kernels > 1 and terminal_text.width(layout(columns, rows):match "[^\n]*") > (out.columns or math.huge) then
+    return print_sideways(out, summary, first(kernels, #kernels - 1))
+  end
+  out:line()
+  for index, kernel in ipairs(kernels) do
+    local title = columns[index + 1].title
+    if title ~= kernel.label then out:line(title, " ", short(out, kernel.label)) end
+  end
   if #rows > 0 then out:table(columns, rows) end
   if zeros > 0 then
     aside(out, "Left out: %s that %s 0.", overview.counted(zeros, "metric"), zeros == 1 and "is" or "are")
   end
+  return #kernels
 end
 
 ---@param out neutrino.Terminal
@@ -190,9 +208,9 @@ local function print_kernels(out, summary, limits)
   for _, kernel in ipairs(#kernels > limits.sideways and overview.ranked(summary) or kernels) do
     measured[#measured + 1] = next(kernel.metrics) and kernel or nil
   end
-  local shown = math.min(#measured, limits.sideways)
-  for start = 1, shown, BRIEF.sideways do
-    print_sideways(out, summary, { unpack(measured, start, math.min(start + BRIEF.sideways - 1, shown)) })
+  local shown = 0
+  while shown < #measured and (shown == 0 or limits == WHOLE) do
+    shown = shown + print_sideways(out, summary, table.move(measured, shown + 1, shown + BRIEF.sideways, 1, {}))
   end
   if #measured > shown then
     aside(
