@@ -169,7 +169,7 @@ local function draw(run, devices, basis)
     if not lane then return nil end
     index = index + 1
     local stream = lane.streams[index]
-    streams[stream] = streams[stream] or "stream " .. stream
+    streams[stream] = streams[stream] or ("stream " .. stream)
     row.x, row.x_end, row.y, row.stream =
       lane.starts[index] - origin, lane.ends[index] - origin, lane.title, streams[stream]
     return row
@@ -298,7 +298,7 @@ local function explain(run, device, say)
     local lane = device.lanes[engine]
     if lane.pageable > 0 then
       say(
-        "%d of %d %s copies, with %.0f%% of the bytes, used pageable memory, which the driver must stage; pin it with cudaMallocHost",
+        "%d of %d %s copies, with %.0f%% of the bytes, used pageable memory, which is slower; pin it with cudaMallocHost",
         lane.pageable,
         lane.count,
         TITLES[engine],

@@ -37,11 +37,14 @@ describe("a hand-made run", function()
       ([[
       nt.on("report", function(run)
         local texts, long = {}, {}
-        for index, text in ipairs(require("dkjson").decode(%q)) do texts[index] = { text = text, number = -index / 4 } end
+        for index, text in ipairs(require("dkjson").decode(%q)) do
+          texts[index] = { text = text, number = -index / 4 }
+        end
         run:table("Texts", texts)
         for index = 1, 5000 do long[index] = { index } end
         for kernel in run:kernels() do
-          run:table('a "long" one', long, { kernel = kernel, limit = 2, columns = { { title = 'n"; --', unit = "ns" } } })
+          local columns = { { title = 'n"; --', unit = "ns" } }
+          run:table('a "long" one', long, { kernel = kernel, limit = 2, columns = columns })
           kernel:metric("third", kernel.launches / 3, { unit = "ratio" })
         end
         run:table("a long one", { { 1, 2 } }, { columns = { { title = "x" }, { title = "X" } } })

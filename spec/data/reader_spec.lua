@@ -86,7 +86,9 @@ describe("the reader", function()
       folder,
       [[
       local nans = 0
-      for _, value in ipairs(run:launches()().args) do nans = nans + (type(value) == "number" and value ~= value and 1 or 0) end
+      for _, value in ipairs(run:launches()().args) do
+        if type(value) == "number" and value ~= value then nans = nans + 1 end
+      end
       run:metric("nans", nans)]]
     )))
   end)

@@ -1,4 +1,4 @@
--- Lua that is saved in a run is confined. Each script here does its worst only under analyze, and only to its own folder.
+-- Lua that is saved in a run is confined. The scripts here try only to write in their own run's folder.
 local dkjson = require "dkjson"
 local kernels = require "spec.support.kernels"
 local neutrino = require "spec.support.neutrino"
@@ -65,7 +65,8 @@ describe("a script saved in a run", function()
         local records, count = loads:batches(run)()
         assert(type(records) == "table" and count == 32 and records[count] == nil and records[-1] == nil)
         assert(select(2, load(("").dump(function() end))):find "wrong mode")
-        assert(not pcall(run.plot, { folder = marker, plot_names = {}, sections = {} }, "t", { { x = 1 } }, { kind = "histogram" }))
+        local other = { folder = marker, plot_names = {}, sections = {} }
+        assert(not pcall(run.plot, other, "t", { { x = 1 } }, { kind = "histogram" }))
         local forged = setmetatable({}, { probed_launches = function() error "called" end })
         assert(select(2, pcall(loads.records, loads, forged)):find "scope must be")
         local density = nt.density()

@@ -51,11 +51,11 @@ end
 ---@param modules table<string, nt.Source> Those that the run saved.
 ---@return table
 local function new_globals(modules)
-  local globals = { _VERSION = _VERSION }
+  local globals = { _VERSION = _VERSION } ---@type any
   for name in FUNCTIONS:gmatch "%S+" do
     globals[name] = _G[name]
   end
-  local loaded = { neutrino = membrane.api(require "neutrino"), io = safe_io() }
+  local loaded = { neutrino = membrane.api(require "neutrino"), io = safe_io() } ---@type table<string, any>
   local write = loaded.io.write
   loaded.os = partial_library("os", { clock = os.clock, date = os.date, difftime = os.difftime, time = os.time })
   for name in LIBRARIES:gmatch "%S+" do

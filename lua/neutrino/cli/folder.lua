@@ -38,7 +38,7 @@ end
 ---@param to string
 function folder.rename(from, to)
   local renamed, problem = os.rename(from, to)
-  if not renamed then error(("cannot write %s: %s"):format(to, problem:match ": ([^:]*)$" or problem), 0) end
+  if not renamed then error(("cannot write %s: %s"):format(to, tostring(problem):match "[^:]*$":gsub("^ ", "")), 0) end
 end
 
 --- The plots that the folder's summary lists, from the folder.
@@ -224,10 +224,9 @@ local function publish(staging, path)
 end
 
 --- Calls `work` with a new private folder inside `path`, which is gone afterwards.
----@generic T
 ---@param path string
----@param work fun(staging: string): T
----@return T
+---@param work fun(staging: string): any?
+---@return any
 function folder.with_staging(path, work)
   local pattern = path .. "/" .. STAGING .. "XXXXXX"
   local name = ffi.new("char[?]", #pattern + 1, pattern)

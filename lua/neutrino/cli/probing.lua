@@ -6,7 +6,6 @@ local folder = require "neutrino.cli.folder"
 local fs = require "neutrino.fs"
 local json = require "neutrino.json"
 local reporting = require "neutrino.cli.reporting"
-local setups = require "neutrino.cli.setup"
 
 ffi.cdef [[ int neutrino_gettimeofday(int64_t *now, void *zone) __asm__("gettimeofday"); ]]
 

@@ -73,7 +73,7 @@ end
 
 --- Only plain tables are read: a view or a generated column in someone else's file could compute for ever.
 local PLAIN_TABLES = [[
-  SELECT name FROM sqlite_master AS listed WHERE type = 'table' AND rootpage > 0 AND name NOT LIKE 'sqlite\_%' ESCAPE '\'
+  SELECT name FROM sqlite_master AS listed WHERE type = 'table' AND rootpage > 0 AND name NOT GLOB 'sqlite_*'
     AND NOT EXISTS (SELECT 1 FROM pragma_table_xinfo(listed.name) WHERE hidden)
 ]]
 

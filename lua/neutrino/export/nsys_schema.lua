@@ -37,8 +37,8 @@ local TABLES = {
   { RUNTIME, "start! end! eventClass! globalTid correlationId nameId! returnValue! callchainId" },
   {
     "NVTX_EVENTS",
-    [[start! end eventType! rangeId category color text:TEXT globalTid endGlobalTid textId domainId uint64Value int64Value
-    doubleValue:REAL uint32Value int32Value floatValue:REAL jsonTextId jsonText:TEXT binaryData:TEXT]],
+    [[start! end eventType! rangeId category color text:TEXT globalTid endGlobalTid textId domainId uint64Value
+    int64Value doubleValue:REAL uint32Value int32Value floatValue:REAL jsonTextId jsonText:TEXT binaryData:TEXT]],
   },
   { "ENUM_CUDA_MEMCPY_OPER", ENUM },
   { "ENUM_CUDA_MEM_KIND", ENUM },

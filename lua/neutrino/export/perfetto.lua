@@ -133,7 +133,7 @@ function Writer:add_blocks(launch)
   for records, count in read.batches(self.blocks, launch) do
     for index = 0, count - 1 do
       local block = records[index]
-      local sm, start_ns, end_ns = tonumber(block.sm), tonumber(block.start_ns), tonumber(block.end_ns)
+      local sm, start_ns, end_ns = tonumber(block.sm) or 0, tonumber(block.start_ns) or 0, tonumber(block.end_ns) or 0
       device.sm_group = device.sm_group or trace:group(device.track, "Blocks on SMs", SMS_RANK)
       device.sms[sm] = device.sms[sm] or Trace.track(device.sm_group, "SM " .. sm, sm)
       local has_ended = end_ns >= start_ns and end_ns ~= 0

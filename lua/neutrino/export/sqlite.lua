@@ -126,13 +126,14 @@ end
 
 --- Iterates a query's rows, in one array that is reused.
 ---@param sql string
----@return fun(): any[]?, string[] columns
+---@return (fun(): any[]?) rows
+---@return string[] columns
 function Database:query(sql)
   local statement, row, names = self:prepare(sql), {}, {}
   for position = 1, C.sqlite3_column_count(statement) do
     names[position] = ffi.string(C.sqlite3_column_name(statement, position - 1))
   end
-  return function()
+  local function next_row()
     local status = C.sqlite3_step(statement)
     if status ~= ROW then return status ~= DONE and self:fail() or nil end
     for position = 0, #names - 1 do
@@ -147,16 +148,14 @@ function Database:query(sql)
       end
     end
     return row
-  end,
-    names
+  end
+  return next_row, names
 end
 
----@generic T
 ---@param path string
 ---@param name string
 ---@param action "read"|"write"
----@param work fun(database: nt.Database): T
----@return T
+---@param work fun(database: nt.Database)
 local function with_database(path, name, action, work)
   -- Immutable, so that reading leaves no journal or lock file beside it.
   local uri = "file:" .. path:gsub("[^%w._-]", function(byte) return ("%%%02x"):format(byte:byte()) end)
@@ -164,12 +163,12 @@ local function with_database(path, name, action, work)
   local handle = ffi.new "sqlite3 *[1]"
   local status = C.sqlite3_open_v2(action == "read" and uri .. "?immutable=1" or uri, handle, flags, nil)
   local database = setmetatable({ handle = handle[0], name = name, action = action, statements = {} }, Database)
-  local ok, result = pcall(status == 0 and work or database.fail, database)
+  local ok, problem = pcall(status == 0 and work or database.fail, database)
   for statement in pairs(database.statements) do
     C.sqlite3_finalize(statement)
   end
   C.sqlite3_close_v2(database.handle)
-  return ok and result or not ok and error(result, 0) or nil
+  if not ok then error(problem, 0) end
 end
 
 --- Has `fill` make a new database. It has no journal, so it belongs in a place that is discarded on failure.
@@ -185,14 +184,12 @@ function sqlite.write(path, name, fill)
 end
 
 --- The file may be someone else's, so its schema is not trusted.
----@generic T
 ---@param path string
----@param work fun(database: nt.Database): T
----@return T
+---@param work fun(database: nt.Database)
 function sqlite.read(path, work)
-  return with_database(path, path, "read", function(database)
+  with_database(path, path, "read", function(database)
     database:execute "PRAGMA trusted_schema = OFF; PRAGMA cell_size_check = ON"
-    return work(database)
+    work(database)
   end)
 end
 

@@ -148,7 +148,7 @@ local READERS = {}
 ---@param row fun(process: nt.Process, head: any): table?
 local function reader(type, struct, row)
   local head = ffi.new("struct " .. struct)
-  READERS[type] = { head = head, size = ffi.sizeof(head), row = row }
+  READERS[type] = { head = head, size = ffi.sizeof(head) or 0, row = row }
 end
 
 reader(C.FRAME_COPY, "frame_copy", function(process, head)

@@ -231,7 +231,7 @@ function Process:catch_up(name)
 end
 
 local launch_frame, result_frame = ffi.new "struct frame_launch", ffi.new "struct frame_result"
-local LAUNCH_SIZE, RESULT_SIZE = ffi.sizeof(launch_frame), ffi.sizeof(result_frame)
+local LAUNCH_SIZE, RESULT_SIZE = ffi.sizeof(launch_frame) or 0, ffi.sizeof(result_frame) or 0
 
 ---@param number integer
 ---@return any frame A `struct frame_launch`, until the next call.

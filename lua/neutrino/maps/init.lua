@@ -257,9 +257,9 @@ end
 ---@return string
 function maps.signature(map) return signature(map, spellings_of(map)) end
 
----@param value table
+---@param object table
 ---@return boolean
-function maps.is(value) return CLASSES[freeze.opaque[debug.getmetatable(value) or false]] ~= nil end
+function maps.is(object) return CLASSES[freeze.opaque[debug.getmetatable(object) or false]] ~= nil end
 
 --- A map as a run saves it, which is enough to read its records with no script.
 ---@class nt.MapOutline
@@ -307,7 +307,8 @@ end
 --- The report will read a process's records with the maps that were declared before the program began.
 ---@param earlier nt.MapOutline[]?
 function maps.check_same(earlier)
-  for index = 1, earlier and math.max(#earlier, #scripts.maps) or 0 do
+  if not earlier then return end
+  for index = 1, math.max(#earlier, #scripts.maps) do
     local here = scripts.maps[index] and maps.signature(scripts.maps[index])
     local before = earlier[index] and signature(earlier[index], earlier[index].fields)
     if here ~= before then

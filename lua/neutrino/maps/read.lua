@@ -238,7 +238,7 @@ end
 --- Like `batches`, for a counter: a launch's sums, or those of each of its sites that has any, with `site` as an id.
 ---@param map nt.Map
 ---@param scope nt.Scope
----@return fun(): table[], integer, nt.Launch
+---@return fun(): any, integer, nt.Launch
 function read.counter_batches(map, scope)
   local launches = launches_of(scope)
   return function()
