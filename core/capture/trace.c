@@ -10,6 +10,10 @@
 /* The origin of all addresses in local and shared memory. */
 enum { PRIVATE = 0, DEEPEST = 3, MOST_PASSES = 16, MOST_REGISTERS = 1 << 20 };
 
+/* An address that is loaded from shared memory may be any that was stored there. Triton passes one tensor of them
+ * after another through it, so types come from a second reading, in which it is one of the last stored. */
+enum reading { SAFE, LIKELY, READINGS };
+
 struct origin {
     const struct ptx_variable *variable; /* or else it is loaded: */
     uint32_t parent;
@@ -18,7 +22,7 @@ struct origin {
     bool indexed;   /* it has another part */
     bool is_read;
     bool is_used;
-    uint32_t stored;
+    uint32_t stored[READINGS];
 };
 
 struct trace {
@@ -33,6 +37,10 @@ struct trace {
     struct origins *registers;
     struct origins spilled; /* into private memory */
     bool grew;
+    enum reading reading;
+    struct origins recent; /* stored in shared memory since the load before */
+    bool recent_was_loaded;
+    uint32_t staged; /* the types of the last store there */
 };
 
 #define EACH_ORIGIN(number, trace, set) \
@@ -140,12 +148,28 @@ static struct origins loaded_from(struct trace *trace, const struct ptx_access *
     return set;
 }
 
+static void move_through_shared(struct trace *trace, const struct ptx_statement *instruction)
+{
+    const struct ptx_operand *destination = ptx_destination(instruction);
+    if (destination)
+        assign(trace, destination, trace->recent);
+    else if (trace->recent_was_loaded)
+        trace->recent = origins_of(trace, &instruction->operands[1]);
+    else
+        origins_add(&trace->recent, origins_of(trace, &instruction->operands[1]));
+    trace->recent_was_loaded = destination != NULL;
+}
+
 static void move_through_memory(struct trace *trace, const struct ptx_statement *instruction)
 {
     struct ptx_access accesses[PTX_MAX_ACCESSES];
     const struct ptx_operand *destination = ptx_destination(instruction);
     if (ptx_accesses(instruction, accesses) != 1 || !accesses[0].address || instruction->operand_count < 2)
         return;
+    if (trace->reading == LIKELY && accesses[0].space == PTX_SPACE_SHARED) {
+        move_through_shared(trace, instruction);
+        return;
+    }
     if (!destination && has(addressed_by(trace, accesses), PRIVATE))
         grow(trace, &trace->spilled, origins_of(trace, &instruction->operands[1]));
     if (destination && destination->kind != PTX_OPERAND_VECTOR)
@@ -188,29 +212,43 @@ static void move_origins(struct trace *trace, const struct ptx_statement *instru
         assign(trace, instruction->operands, origins_of(trace, &instruction->operands[i]));
 }
 
+/* A tensor map that the kernel makes itself leads nobody knows where, and is itself no array of numbers. */
+static void note_tensor_access(struct trace *trace, const struct ptx_access *access, uint32_t stored)
+{
+    struct origins map = access->tensor ? origins_of(trace, &access->tensor->elements[0]) : (struct origins){0};
+    trace->stored_else |= stored;
+    EACH_ORIGIN (number, trace, map)
+        trace->origins[number].stored[trace->reading] |= 1u << ELEMENT_B64;
+}
+
 static void note_access(struct trace *trace, const struct ptx_access *access, uint32_t stored)
 {
     struct origins memory = addressed_by(trace, access);
-    if (access->shape == PTX_ACCESS_TENSOR || (access->space == PTX_SPACE_PARAM && is_empty(memory)))
-        return;
-    if (is_empty(memory)) {
+    if (is_empty(memory) && access->space != PTX_SPACE_PARAM && trace->reading == SAFE) {
         trace->has_gaps = true;
         trace->stored_else |= stored;
     }
     EACH_ORIGIN (number, trace, memory) {
         trace->origins[number].is_used = true;
         trace->origins[number].is_read |= access->kind != PTX_STORE;
-        trace->origins[number].stored |= stored;
+        trace->origins[number].stored[trace->reading] |= stored;
     }
 }
 
+/* A copy out of shared memory writes what was last put there. */
 static void note_accesses(struct trace *trace, const uint32_t *types, const struct ptx_statement *instruction)
 {
     struct ptx_access accesses[PTX_MAX_ACCESSES];
     unsigned count = ptx_accesses(instruction, accesses);
-    for (unsigned i = 0; i < count; i++)
-        note_access(trace, &accesses[i],
-                    count == 1 && accesses[i].kind != PTX_LOAD ? stored_types_of(types, instruction) : 0);
+    for (const struct ptx_access *access = accesses; access < accesses + count; access++) {
+        uint32_t stored = access->kind == PTX_LOAD ? 0 : count == 1 ? stored_types_of(types, instruction) : trace->staged;
+        if (is_private(access->space))
+            trace->staged = count == 1 && stored ? stored : trace->staged;
+        else if (access->shape == PTX_ACCESS_TENSOR)
+            note_tensor_access(trace, access, stored);
+        else
+            note_access(trace, access, stored);
+    }
 }
 
 static bool read_function(struct trace *trace, const struct ptx_function *function)
@@ -249,6 +287,7 @@ struct trace *trace_kernel(struct text ptx, const char *symbol)
     trace->kernel = kernel;
     bool ok = kernel && kernel->body_text.length && reach_add(&reach, trace->module, kernel, true, &ignored);
     trace->has_gaps = reach.refused;
+    for (; trace->reading < READINGS; trace->reading++)
     for (size_t i = 0; ok && i < BUFFER_COUNT(reach.functions, struct ptx_function *); i++)
         ok = read_function(trace, BUFFER_ITEMS(reach.functions, struct ptx_function *)[i]);
     reach_free(&reach);
@@ -308,7 +347,7 @@ uint32_t trace_stored_types(const struct trace *trace, struct origins memory)
     if (!trace)
         return 0;
     EACH_ORIGIN (number, trace, memory)
-        types |= trace->origins[number].stored;
+        types |= trace->origins[number].stored[trace->origins[number].stored[LIKELY] ? LIKELY : SAFE];
     return types ? types : trace->stored_else;
 }
 

@@ -31,6 +31,9 @@ static bool load(struct program *program, const void *code, const struct capture
     CUresult result = CUDA_CALL(cuModuleLoadDataEx, &program->module, code, count, options, values);
     if (result == CUDA_SUCCESS)
         result = CUDA_CALL(cuModuleGetFunction, &program->function, program->module, program->symbol);
+    /* A driver may put off compiling until the function is first asked about. */
+    if (result == CUDA_SUCCESS)
+        result = CUDA_CALL(cuFuncGetAttribute, &(int){0}, CU_FUNC_ATTRIBUTE_NUM_REGS, program->function);
     for (size_t length = strlen(log); length && log[length - 1] == '\n';)
         log[--length] = '\0';
     return result == CUDA_SUCCESS ||

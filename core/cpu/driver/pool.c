@@ -199,3 +199,18 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream)
     work->allocation = allocation;
     return stream_submit(stream, &work->work);
 }
+
+CUresult cuGraphMemAllocNodeGetParams(CUgraphNode node, CUDA_MEM_ALLOC_NODE_PARAMS *params)
+{
+    ENTER();
+    struct engine_allocation allocation;
+    TRY(handle_check(HANDLE_NODE, node));
+    REQUIRE(params && node->content.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC);
+    REQUIRE(engine_find(node->content.address, &allocation));
+    *params = (CUDA_MEM_ALLOC_NODE_PARAMS){
+        .poolProps = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+                      .location = {CU_MEM_LOCATION_TYPE_DEVICE, (int)allocation.owner.device}},
+        .bytesize = allocation.size,
+        .dptr = allocation.address};
+    return CUDA_SUCCESS;
+}

@@ -1,0 +1,197 @@
+--- neutrino replay
+local core = require "neutrino.core"
+local diff = require "neutrino.diff"
+local diff_data = require "neutrino.diff.data"
+local environment = require "neutrino.cli.environment"
+local folder = require "neutrino.cli.folder"
+local fs = require "neutrino.fs"
+local json = require "neutrino.json"
+local replayer = require "neutrino.capture.replayer"
+local setups = require "neutrino.cli.setup"
+local text = require "neutrino.capture.text"
+local variants = require "neutrino.capture.variant"
+local verdict = require "neutrino.capture.verdict"
+
+local FAILED, OWN_FAILURE = 1, 2
+local REPEATS = { gpu = 10, cpu = 3 }
+local CPU_ARCHITECTURES = { 75, 80, 86, 87, 89, 90 }
+local RUNS = { "original", "variant" }
+
+---@class nt.Replay
+---@field console nt.Console
+---@field options table
+---@field path string The capture's folder.
+---@field scripts string[]
+---@field scratch string
+---@field device nt.DeviceChoice
+---@field variant table The replayer's settings for it; empty if there is none.
+
+--- The CPU device takes the architecture that is nearest to the captured device's.
+---@param replay nt.Replay
+---@param capture table
+---@return nt.DeviceChoice
+local function choose_device(replay, capture)
+  local device, err =
+    environment.choose_device(replay.console.host, replay.options.device or "auto"), replay.console.err
+  if device.why_no_gpu then
+    err:line(err:style(("neutrino: using the CPU device, as there is no GPU (%s)"):format(device.why_no_gpu), "dim"))
+  end
+  local nearest = CPU_ARCHITECTURES[1]
+  for _, sm in ipairs(CPU_ARCHITECTURES) do
+    nearest = sm <= capture.device.sm and sm or nearest
+  end
+  if device.kind == "cpu" then device.arch = device.arch or "sm_" .. nearest end
+  return device
+end
+
+---@param replay nt.Replay
+---@param capture table
+---@return table
+local function prepare_variant(replay, capture)
+  local options = replay.options
+  local path = options.with or capture.ptx_edited and replay.path .. "/kernel.ptx" or nil
+  variants.check(path, options)
+  if not (path or options.grid or options.block or options.shared) then return {} end
+  return {
+    variant = path and variants.prepare(replay.console, path, options, capture.target, replay.scratch),
+    variant_name = options.with or path and "the edited kernel.ptx" or "the new shape",
+    entry = options.entry,
+    grid = options.grid,
+    block = options.block,
+    shared = options.shared,
+  }
+end
+
+---@param replay nt.Replay
+---@param settings table
+---@param variant table
+---@return table settings
+local function completed(replay, settings, variant)
+  settings.capture, settings.relocate = replay.path, replay.options.relocate
+  settings.runs_ptx = replay.device.kind == "cpu"
+  for name, value in pairs(variant) do
+    settings[name] = value
+  end
+  return settings
+end
+
+--- Times and outputs come from a process that the hook is not in.
+---@param replay nt.Replay
+---@return table findings
+local function run_unprobed(replay)
+  local options, device = replay.options, replay.device
+  local settings = completed(replay, replayer.comparing(options), replay.variant)
+  settings.repeats, settings.max_wait = options.repeats or REPEATS[device.kind], options.max_wait
+  settings.driver = device.kind == "cpu" and core.prefix .. "/lib/neutrino/cpu/libcuda.so.1"
+  if device.arch then environment.set("NEUTRINO_CPU_ARCH", device.arch) end
+  return replayer.run(replay.console, replayer.command("replay", replay.scratch, settings), replay.scratch)
+end
+
+--- One launch under `neutrino run`.
+---@param replay nt.Replay
+---@param output string
+---@param variant table
+---@param quiet boolean
+---@return integer status
+local function run_probed(replay, output, variant, quiet)
+  local device = replay.device.arch and "cpu:" .. replay.device.arch or replay.device.kind
+  local command = { core.prefix .. "/bin/neutrino", "run", "--device", device, "--output=" .. output, "--force" }
+  for _, setting in ipairs(replay.options.set) do
+    table.insert(command, "--set=" .. setting)
+  end
+  command[#command + 1] = quiet and "--quiet" or nil
+  for _, words in ipairs {
+    replay.scripts,
+    { "--" },
+    replayer.command("once", replay.scratch, completed(replay, {}, variant)),
+  } do
+    table.move(words, 1, #words, #command + 1, command)
+  end
+  return environment.execute(replay.console.host, command)
+end
+
+--- Before any work is done, so that a refusal costs none.
+---@param options table
+local function check_output(options)
+  if options.output == "" then error("-o needs a folder's name", 0) end
+  for _, name in ipairs(options.output and RUNS or {}) do
+    local path = options.output .. "/" .. name
+    if fs.is_folder(path) and select(2, folder.claim(path)) and not options.force then
+      error(path .. " holds an earlier run; add --force to replace it, or choose another folder", 0)
+    end
+  end
+end
+
+---@param replay nt.Replay
+---@param document table
+---@return integer status, nt.Comparison? changes
+local function profile(replay, document)
+  local output, variant = replay.options.output or folder.new_default(), document.variant
+  local paths = { original = output .. "/original", variant = output .. "/variant" }
+  local has_both = variant and not (variant.failure or ""):match "^did not end"
+  if fs.is_folder(paths.variant) and select(2, folder.claim(paths.variant)) then folder.remove(paths.variant) end
+  local function run(name, settings)
+    local trial = document[name]
+    local is_shown = not replay.options.json and (not has_both and #replay.scripts > 0 or trial.failure)
+    local status = run_probed(replay, paths[name], settings, not is_shown)
+    if is_shown then replay.console.err:line() end
+    trial.run = paths[name]
+    local readable, summary = pcall(diff.read, paths[name])
+    local kernel = readable and summary.kernels[1] or nil
+    trial.metrics = kernel and json.object(kernel.metrics)
+    return trial.failure and 0 or math.min(status, OWN_FAILURE), kernel and summary
+  end
+  local status, base = run("original", {})
+  if not has_both then return status end
+  local variant_status, new = run("variant", replay.variant)
+  local is_comparable = base and new and #replay.scripts > 0 and not variant.failure
+  return math.max(status, variant_status),
+    is_comparable and diff.compare(base, new, { pairs = { { base = base.kernels[1], new = new.kernels[1] } } }) or nil
+end
+
+---@param replay nt.Replay
+---@return integer status
+local function replay_and_report(replay)
+  local options, out = replay.options, replay.console.out
+  local capture = replayer.describe(replay.console, replay.path, replay.scratch)
+  replay.device = choose_device(replay, capture)
+  replay.variant = prepare_variant(replay, capture)
+  local document = verdict(run_unprobed(replay), replay.device, replay.variant.variant_name)
+  local status, changes = 0, nil
+  if (#replay.scripts > 0 or options.output) and not (document.original.failure or ""):match "^did not end" then
+    status, changes = profile(replay, document)
+  end
+  if status ~= 0 then
+    local message = status == FAILED and "a script's check failed" or "the run under the scripts failed"
+    document.passed, document.checks[#document.checks + 1] = false, { passed = false, message = message }
+  end
+  if options.json then
+    document.metric_changes = changes and diff_data(changes).kernels[1].metrics
+    out:write(json.encode(document))
+  else
+    text.print(out, document, changes)
+    if document.variant and document.variant.run then
+      out:line(out:style(("The runs are %s and %s."):format(document.original.run, document.variant.run), "dim"))
+    end
+  end
+  return math.max(status, document.passed and 0 or FAILED)
+end
+
+---@param console nt.Console
+---@param options table
+---@return integer
+return function(console, options)
+  local path = table.remove(options.words)
+  for _, word in ipairs(options.words) do
+    if fs.exists(word .. "/capture.manifest") then
+      error(("the capture comes last, as in 'neutrino replay %s %s'"):format(path, word), 0)
+    end
+  end
+  -- A mistake in a script stops everything now.
+  setups.load_scripts(options.words, options)
+  check_output(options)
+  return replayer.with_scratch(function(scratch)
+    local replay = { console = console, options = options, path = path, scripts = options.words, scratch = scratch }
+    return replay_and_report(replay --[[@as nt.Replay]])
+  end)
+end
