@@ -108,7 +108,7 @@ const struct kernel_details *inspect_kernel(struct inspected_module *module, uin
 /* The numbered PTX lines of a kernel and of what it calls. Source lines are marked as nvdisasm marks them. */
 const char *inspect_listing(struct inspected_module *module, uint32_t kernel, struct error *err);
 
-/* A module of only the chosen kernels, for each unit that has any. */
+/* A module of only the chosen kernels. */
 const char *inspect_chosen_ptx(struct inspected_module *module, struct error *err);
 
 /* For "main". */

@@ -178,36 +178,25 @@ static void ignore_outcome(void *context, const struct ptx_function *kernel, con
 }
 
 /* Splicing no probes leaves the kernels and what they use. */
-static bool print_unit(struct open_module *module, struct ptx_module *unit, struct error *err)
+const char *inspect_chosen_ptx(struct inspected_module *shown, struct error *err)
 {
+    struct open_module *module = (struct open_module *)shown;
+    struct ptx_module *whole = source_whole(module->source, err);
     struct buffer chosen = {0};
-    for (uint32_t i = 0; i < module->shown.kernel_count; i++) {
-        const struct inspected_kernel *kernel = &module->shown.kernels[i];
+    for (uint32_t i = 0; whole && i < shown->kernel_count; i++) {
+        const struct inspected_kernel *kernel = &shown->kernels[i];
         struct ptx_function *function =
-            kernel->chosen ? ptx_find_function(unit, text_of(kernel->symbol)) : NULL;
+            kernel->chosen ? ptx_find_function(whole, text_of(kernel->symbol)) : NULL;
         if (function && function->body_text.length)
             buffer_append(&chosen, &function, sizeof(struct ptx_function *));
     }
     struct probe_set none = {0};
     struct splice_options options = {0};
-    module->text.failed |= chosen.failed;
-    bool ok = chosen.length == 0 || splice_module(unit, BUFFER_ITEMS(chosen, struct ptx_function *),
-                                                  BUFFER_COUNT(chosen, struct ptx_function *), &none,
-                                                  &options, &module->text, ignore_outcome, NULL, err);
-    buffer_free(&chosen);
-    return ok;
-}
-
-const char *inspect_chosen_ptx(struct inspected_module *shown, struct error *err)
-{
-    struct open_module *module = (struct open_module *)shown;
-    struct ptx_module *unit = NULL;
-    bool ok = true;
     buffer_truncate(&module->text, 0);
-    for (size_t i = 0; ok && i < module->source->code->unit_count; i++) {
-        const struct ptx_module *previous = unit;
-        ok = (unit = source_module(module->source, i, err)) &&
-             (unit == previous || print_unit(module, unit, err));
-    }
+    module->text.failed |= chosen.failed;
+    bool ok = whole && splice_module(whole, BUFFER_ITEMS(chosen, struct ptx_function *),
+                                     BUFFER_COUNT(chosen, struct ptx_function *), &none, &options,
+                                     &module->text, ignore_outcome, NULL, err);
+    buffer_free(&chosen);
     return finished_text(module, ok, err);
 }

@@ -4,7 +4,16 @@
 #include "base/file.h"
 #include "image/packed.h"
 
+#include <elf.h>
 #include <stdio.h>
+
+/* A program that was built with -rdc holds a linked cubin, and apart from it the PTX of each object. */
+struct walk {
+    const struct inspection *inspection;
+    struct buffer linked;  /* struct image *, put by until the file has been read */
+    struct buffer objects; /* likewise */
+    bool stopped;
+};
 
 static bool add_machine_kernels(struct open_module *module, struct error *err)
 {
@@ -35,6 +44,8 @@ static bool add_unit_kernels(struct open_module *module, const struct ptx_module
         if (!function->is_kernel || !function->body_text.length)
             continue;
         struct inspected_kernel *known = table_remove(machine, function->name);
+        if (!known && module->was_linked)
+            continue;
         struct inspected_kernel kernel =
             known ? *known
                   : (struct inspected_kernel){.symbol = arena_string(&module->arena, function->name)};
@@ -57,12 +68,11 @@ static bool list_kernels(struct open_module *module, struct error *err)
     struct buffer ordered = {.failed = module->kernels.failed};
     for (size_t i = 0; i < count; i++)
         ordered.failed |= !table_put(&machine, text_of(known[i].symbol), &known[i]);
-    const struct ptx_module *unit = NULL;
     bool ok = true;
     for (size_t i = 0; ok && i < module->source->code->unit_count; i++) {
-        const struct ptx_module *previous = unit;
-        ok = (unit = source_module(module->source, i, err)) || error_prefix(err, "its PTX cannot be read");
-        ordered.failed |= ok && unit != previous && !add_unit_kernels(module, unit, &machine, &ordered);
+        const struct ptx_module *unit = source_module(module->source, i, err);
+        ok = unit || error_prefix(err, "its PTX cannot be read");
+        ordered.failed |= unit && !add_unit_kernels(module, unit, &machine, &ordered);
     }
     for (size_t i = 0; i < count; i++)
         if (known[i].symbol)
@@ -90,6 +100,18 @@ static bool open_code(struct open_module *module, const struct image_code *code,
     return true;
 }
 
+static bool is_object(const struct image_code *code)
+{
+    return strstr(code->ptxas_options, "--compile-only") ||
+           (code->cubin && ((const uint8_t *)code->cubin)[offsetof(Elf64_Ehdr, e_type)] == ET_REL);
+}
+
+static bool is_linked(const struct image_code *code)
+{
+    const char *option = strstr(code->ptxas_options, " -c");
+    return code->cubin && !is_object(code) && option && (option[3] == 0 || option[3] == ' ');
+}
+
 /* `code` is NULL if `err` says why there is none. */
 static bool visit_code(const struct inspection *inspection, const struct image *image,
                        const struct image_code *code, struct error *err)
@@ -99,6 +121,7 @@ static bool visit_code(const struct inspection *inspection, const struct image *
         image_list_targets(image, &targets);
     struct open_module module = {
         .shown = {.fits = !image || image_fits(image, inspection->sm), .targets = buffer_text(&targets).at}};
+    module.was_linked = code && is_linked(code);
     if (!code || !open_code(&module, code, err))
         module.shown.problem = err->message;
     bool going = inspection->visit(&module.shown);
@@ -112,13 +135,55 @@ static bool visit_code(const struct inspection *inspection, const struct image *
 
 static bool visit_image(void *context, const void *bytes, size_t size)
 {
-    const struct inspection *inspection = context;
+    struct walk *walk = context;
     struct error err;
     struct image *image = image_borrowing(bytes, size, &err);
-    bool going =
-        visit_code(inspection, image, image ? image_code_for(image, inspection->sm, &err) : NULL, &err);
+    const struct image_code *code = image ? image_code_for(image, walk->inspection->sm, &err) : NULL;
+    struct buffer *later = !code             ? NULL
+                           : is_object(code) ? &walk->objects
+                           : is_linked(code) ? &walk->linked
+                                             : NULL;
+    struct image *copy = later ? image_from_bytes(bytes, size, NULL) : NULL;
+    if (!copy || !buffer_append(later, (const void *)&copy, sizeof(struct image *))) {
+        image_free(copy);
+        walk->stopped = !visit_code(walk->inspection, image, code, &err);
+    }
     image_free(image);
-    return going;
+    return !walk->stopped;
+}
+
+/* Visits the linked cubins with the PTX of all the objects, or if there is none, each object alone. */
+static void visit_put_by(struct walk *walk)
+{
+    struct error err;
+    struct buffer units = {0};
+    struct image **objects = BUFFER_ITEMS(walk->objects, struct image *);
+    for (size_t i = 0; walk->linked.length && i < BUFFER_COUNT(walk->objects, struct image *); i++) {
+        const struct image_code *code = image_code_for(objects[i], walk->inspection->sm, NULL);
+        if (code && code->unit_count)
+            buffer_append(&units, code->units, code->unit_count * sizeof *code->units);
+    }
+    const struct buffer *shown = walk->linked.length ? &walk->linked : &walk->objects;
+    for (size_t i = 0; !walk->stopped && i < BUFFER_COUNT(*shown, struct image *); i++) {
+        struct image *image = BUFFER_ITEMS(*shown, struct image *)[i];
+        const struct image_code *own = image_code_for(image, walk->inspection->sm, &err);
+        struct image_code code = own ? *own : (struct image_code){0};
+        if (units.length) {
+            code.units = BUFFER_ITEMS(units, struct image_unit);
+            code.unit_count = BUFFER_COUNT(units, struct image_unit);
+            code.ptx = NULL;
+            code.ptx_from_cubin = false;
+        }
+        walk->stopped = !visit_code(walk->inspection, image, own ? &code : NULL, &err);
+    }
+    buffer_free(&units);
+}
+
+static void free_images(struct buffer *images)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(*images, struct image *); i++)
+        image_free(BUFFER_ITEMS(*images, struct image *)[i]);
+    buffer_free(images);
 }
 
 static void visit_packed(const struct inspection *inspection, const struct buffer *file)
@@ -166,16 +231,21 @@ static bool visit_pair(const struct inspection *inspection, const struct buffer 
 
 bool inspect_file(const struct inspection *inspection, struct error *err)
 {
-    if (image_is_host_file(inspection->path))
-        return image_each_embedded(inspection->path, visit_image, (void *)inspection, err);
+    struct walk walk = {.inspection = inspection};
     struct buffer file = {0};
-    bool ok = file_read(inspection->path, &file, err);
-    if (ok && inspection->cubin_path)
+    bool ok = false;
+    if (image_is_host_file(inspection->path))
+        ok = image_each_embedded(inspection->path, visit_image, &walk, err);
+    else if ((ok = file_read(inspection->path, &file, err)) && inspection->cubin_path)
         ok = visit_pair(inspection, &file, err);
     else if (ok && image_code_is_packed(file.data, file.length))
         visit_packed(inspection, &file);
     else if (ok)
-        visit_image((void *)inspection, file.data, file.length);
+        visit_image(&walk, file.data, file.length);
+    if (ok)
+        visit_put_by(&walk);
+    free_images(&walk.linked);
+    free_images(&walk.objects);
     buffer_free(&file);
     return ok;
 }

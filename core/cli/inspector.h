@@ -8,6 +8,7 @@
 struct open_module {
     struct inspected_module shown; /* first, as Lua hands back a pointer to it */
     struct source *source;
+    bool was_linked; /* so a kernel that only its PTX has was left out of the program */
     struct arena arena;
     struct buffer kernels; /* struct inspected_kernel */
     struct kernel_details details;

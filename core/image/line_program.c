@@ -87,14 +87,42 @@ static const char *nth_string(const struct buffer *list, uint64_t number)
                                                           : NULL;
 }
 
+static bool starts_octal(const char *text)
+{
+    return strspn(text, "01234567") >= 3;
+}
+
+/* nvcc writes the bytes of a letter such as an accented one as \ooo, and ptxas keeps those as they are. */
+static void unescape(char *path)
+{
+    char *out = path;
+    for (const char *in = path; *in; in++) {
+        bool escapes = in[0] == '\\' && starts_octal(in + 1);
+        *out++ = (char)(escapes ? (in[1] - '0') * 64 + (in[2] - '0') * 8 + (in[3] - '0') : *in);
+        in += escapes ? 3 : 0;
+    }
+    *out = 0;
+}
+
+/* ptxas takes a path's last backslash for the end of its folder, though it may begin a letter's last byte. */
+static const char *separator(const char *folder, const char *name)
+{
+    const char *escape = strrchr(folder, '\\');
+    if (escape && strlen(escape) == 4 && starts_octal(escape + 1) && starts_octal(name))
+        return "\\";
+    return *folder ? "/" : "";
+}
+
 static void add_file(struct program *program, const char *folder, const char *name)
 {
     if (!folder || name[0] == '/')
         folder = "";
     size_t size = strlen(folder) + strlen(name) + 2;
     char *path = arena_alloc(program->arena, size);
-    if (path)
-        snprintf(path, size, "%s%s%s", folder, *folder ? "/" : "", name);
+    if (path) {
+        snprintf(path, size, "%s%s%s", folder, separator(folder, name), name);
+        unescape(path);
+    }
     buffer_append(&program->files, (const void *)&path, sizeof path);
 }
 

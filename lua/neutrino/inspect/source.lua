@@ -48,6 +48,14 @@ end
 ---@return string
 function source.strip(marked) return (("\n" .. marked):gsub("\n//## File [^\n]*", ""):sub(2)) end
 
+--- Compilers write a letter such as an accented one as \ooo\ooo, and ptxas turns a path's last backslash into a slash.
+---@param path string
+---@return string
+local function unescaped(path)
+  path = path:gsub("(\\[0-3][0-7][0-7])/([23][0-7][0-7][^/\\]*)$", "%1\\%2")
+  return (path:gsub("\\([0-3][0-7][0-7])", function(digits) return string.char(tonumber(digits, 8)) end))
+end
+
 --- Each change of line becomes a comment "// FILE:LINE  TEXT".
 ---@param marked string
 ---@param find nt.LineFinder
@@ -57,6 +65,7 @@ function source.interleave(marked, find, missing)
   local lines, last = {}, nil
   for line in marked:gmatch "[^\n]+" do
     local file, number = line:match '^//## File "(.-)", line (%d+)'
+    file = file and unescaped(file)
     if not file then
       lines[#lines + 1] = line
     elseif last ~= number .. file then

@@ -1,5 +1,5 @@
-// Kernels with one known fault each, or none, for the specs of nan, bounds, progress and inspect. Runs those that its
-// arguments name. A comment that ends a line is a mark by which the specs find it.
+// Kernels with one known fault each, or none, for the specs of nan, bounds, progress and inspect. Runs those
+// that its arguments name. A comment that ends a line is a mark by which the specs find it.
 #include <cmath>
 #include <cstdio>
 #include <cstring>
@@ -10,7 +10,10 @@
 static const dim3 GRID(2, 2), BLOCK(16, 4);
 enum { THREADS = 256, ODD_ONE = 2 * 64 + 1 * 16 + 5 }; // thread (5, 1) of block (0, 1)
 
-__device__ int position() { return (blockIdx.y * gridDim.x + blockIdx.x) * 64 + threadIdx.y * 16 + threadIdx.x; }
+__device__ int position()
+{
+    return (blockIdx.y * gridDim.x + blockIdx.x) * 64 + threadIdx.y * 16 + threadIdx.x;
+}
 
 // Each of these is given 1 in every thread but one.
 #define KERNEL(name) extern "C" __global__ void name(const float *in, float *out)
@@ -23,12 +26,21 @@ KERNEL(divide)
 }
 KERNEL(overflow)
 {
-    float big = X * X; // @overflow
+    float big = X * X;                                      // @overflow
     out[position()] = big - in[position() + THREADS] * big; // @cancel
 }
-KERNEL(log_single) { out[position()] = logf(X); } // @log_single
-KERNEL(log_double) { out[position()] = (float)log((double)X); } // @log_double
-KERNEL(narrow) { ((__half2 *)out)[position()] = __floats2half2_rn(-INFINITY * in[0], X); } // @narrow
+KERNEL(log_single)
+{
+    out[position()] = logf(X);
+} // @log_single
+KERNEL(log_double)
+{
+    out[position()] = (float)log((double)X);
+} // @log_double
+KERNEL(narrow)
+{
+    ((__half2 *)out)[position()] = __floats2half2_rn(-INFINITY * in[0], X);
+} // @narrow
 KERNEL(packed)
 {
     __half2 pair = __floats2half2_rn(X, -INFINITY * in[0]);
@@ -68,7 +80,7 @@ extern "C" __global__ void library(float *out)
 extern "C" __global__ void copy(const float *from, float *to, int shift)
 {
     float value = from[position() + (shift < 0 ? shift : 0)]; // @load
-    to[position() + (shift > 0 ? shift : 0)] = value; // @store
+    to[position() + (shift > 0 ? shift : 0)] = value;         // @store
 }
 
 __device__ float table[THREADS], hidden[THREADS], *pointer = hidden;
@@ -79,7 +91,8 @@ extern "C" __global__ void variables(float *out, int n)
 {
     const char *text = n ? "a string literal" : "another";
     const float *anywhere = n ? weights : out;
-    table[position()] = pointer[position()] + shared_with_host[position()] + anywhere[position()] + text[position() % 7];
+    table[position()] =
+        pointer[position()] + shared_with_host[position()] + anywhere[position()] + text[position() % 7];
     out[position()] = sinf(1e30f * n);
     float *block = (float *)malloc(16 * sizeof(float));
     for (int i = 0; block && i < 16; i++)
@@ -157,10 +170,11 @@ static void run(const char *name)
         const char *name;
         void (*kernel)(const float *, float *);
         float odd_value;
-    } cases[] = {{"divide", divide, 0},         {"overflow", overflow, 1e30f},  {"log_zero", log_single, 0},
-                 {"log_minus", log_single, -2}, {"log_double", log_double, 0},  {"narrow", narrow, 1e5f},
-                 {"packed", packed, 300},       {"brain", brain, 1e30f},        {"accumulate", accumulate, 3e38f},
-                 {"softmax", softmax, 2},       {"given_nan", overflow, NAN}};
+    } cases[] = {
+        {"divide", divide, 0},         {"overflow", overflow, 1e30f}, {"log_zero", log_single, 0},
+        {"log_minus", log_single, -2}, {"log_double", log_double, 0}, {"narrow", narrow, 1e5f},
+        {"packed", packed, 300},       {"brain", brain, 1e30f},       {"accumulate", accumulate, 3e38f},
+        {"softmax", softmax, 2},       {"given_nan", overflow, NAN}};
     for (auto &each : cases)
         if (!strcmp(name, each.name))
             each.kernel<<<GRID, BLOCK>>>(on_device(each.odd_value), zeros());
