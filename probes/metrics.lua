@@ -220,6 +220,9 @@ nt.on("report", function(run)
     if distinct then
       set("Distinct bytes touched", "gmem.footprint", distinct / (kernel.probed - kernel.lost), "bytes/launch")
     end
+    if metrics["gmem.distinct_bytes_at_least"] then
+      table.insert(rows, { title = "Distinct bytes touched", value = "unknown", basis = "raise --log-size" })
+    end
     describe_resources(run, kernel, set)
     run:table("Metrics", rows, { kernel = kernel, columns = COLUMNS })
     if (metrics["rate.flops"] or 0) > 0 and metrics["flops.per_byte"] then

@@ -106,6 +106,12 @@ describe("metrics", function()
     assert.is_nil(metrics["rate.bytes"])
   end)
 
+  it("says so when it could not count distinct bytes", function()
+    local metrics, _, _, _, outcome = run({ "--log-size", 48 }, "900,0")
+    assert.is_nil(metrics["gmem.footprint"])
+    assert.matches("Distinct bytes touched +unknown +raise %-%-log%-size", outcome.stderr)
+  end)
+
   it("has presets, and names them when given another", function()
     for preset, has in pairs { quick = { false, false }, memory = { true, false }, compute = { false, true } } do
       local metrics = run({ "--set", "preset=" .. preset }, "900,0")
