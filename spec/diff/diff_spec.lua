@@ -190,6 +190,14 @@ describe("pairing", function()
     assert.same({ "2>13 +35", "nil>12 +2", "3>nil -1" }, blamed(base, new))
   end)
 
+  it("names the lines of a related metric for one that has none", function()
+    local function side(value)
+      local lines = { { file = "k.cu", line = 7, metrics = { ["g.loads"] = value } } }
+      return run { kernel("k", { ["g.bytes"] = 4 * value, ["g.loads"] = value }, { lines = lines }) }
+    end
+    assert.matches("\n +at k.cu:7: g.loads %+2\n", (select(2, diff(side(1), side(3), "--max", "g.bytes=0"))))
+  end)
+
   it("follows shifted lines by their metrics where the source is unknown", function()
     local base = with_lines(false, { 1, "", 4 }, { 2, "", 5 }, { 3, "", 6 })
     assert.same({ "2>3 +45" }, blamed(base, with_lines(false, { 2, "", 4 }, { 3, "", 50 }, { 4, "", 6 })))

@@ -43,6 +43,7 @@ local function print_script(out, source, wraps)
     local continues = wraps and #lines > 1 and line:match "^[^%s-]" and lines[#lines]:match "^%S"
     lines[#lines + (continues and 0 or 1)] = continues and lines[#lines] .. " " .. line or line
   end
+  if #lines == 0 then out:paragraph(source.shown .. " has no opening comment to explain it.") end
   for _, line in ipairs(lines) do
     if wraps and line:match "^%S" then
       out:paragraph(line)

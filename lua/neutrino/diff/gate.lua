@@ -13,6 +13,7 @@ local gate = {}
 ---@field kernel string? A label.
 ---@field limit nt.Limit?
 ---@field metric nt.MetricChange?
+---@field related nt.MetricChange? One with lines, if that has none.
 
 --- Why a run's figures cannot be relied on.
 ---@param run table
@@ -71,6 +72,24 @@ local function why_unprobed(kernel)
   return reason and ", where it ran unprobed: " .. reason or ""
 end
 
+--- For a metric that has no lines, another of its family that has, and that changed the same way by the largest share:
+--- gmem.load_requests, say, for gmem.read_bytes.
+---@param metric nt.MetricChange
+---@param kernel nt.KernelChange?
+---@return nt.MetricChange?
+local function related_to(metric, kernel)
+  local family, best, largest = metric.name:match "^[^.]+%.", nil, 0
+  for _, other in ipairs(kernel and family and #metric.lines == 0 and kernel.metrics or {}) do
+    if #other.lines > 0 and other.name:sub(1, #family) == family and other.change * metric.change > 0 then
+      local share = math.abs(other.change) / math.max(math.abs(other.base), math.abs(other.new))
+      if share > largest then
+        best, largest = other, share
+      end
+    end
+  end
+  return best
+end
+
 ---@param limit nt.Limit
 ---@param metric nt.MetricChange
 ---@param kernel nt.KernelChange?
@@ -90,6 +109,7 @@ local function check(limit, metric, kernel)
   local base, new = words.values(metric, metric.unit)
   local amount, share = words.change(metric, metric.unit)
   verdict.kind, verdict.passed = "limit", limit:allows(metric.base, metric.new)
+  verdict.related = related_to(metric, kernel)
   verdict.message = ("%s %s%s%s, %s %s"):format(
     words.name(metric),
     metric.change == 0 and "stayed at " .. new

@@ -6,11 +6,12 @@ local xml = require("neutrino.report.escape").xml
 ---@param verdict nt.Verdict
 ---@return string
 local function test_case(verdict)
-  local culprits, details = words.culprits(verdict.metric), { xml(words.verdict(verdict)) }
-  for index, line in ipairs(culprits) do
-    details[index + 1] = xml("at " .. words.line(line, verdict.metric.unit) .. (line.text and "  " .. line.text or ""))
+  local blame, details = words.blame(verdict), { xml(words.verdict(verdict)) }
+  for index, blamed in ipairs(blame) do
+    local source = blamed.line.text and "  " .. blamed.line.text or ""
+    details[index + 1] = xml(("at %s: %s%s"):format(blamed.place, blamed.change, source))
   end
-  local first = not verdict.passed and culprits[1]
+  local first = not verdict.passed and blame[1] and blame[1].line
   local place = first and first.line and (' file="%s" line="%d"'):format(xml(first.file), first.line) or ""
   local body = table.concat(details, "\n")
   return ('    <testcase classname="%s" name="%s" time="0"%s>\n      %s\n    </testcase>\n'):format(

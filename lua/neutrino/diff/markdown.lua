@@ -13,13 +13,9 @@ local function failure(verdict)
   local lines = {
     ("- %s%s"):format(verdict.kernel and escape.code(verdict.kernel) .. ": " or "", escape.paragraph(verdict.message)),
   }
-  for _, line in ipairs(words.culprits(verdict.metric)) do
-    local amount = escape.markdown((words.change(line, verdict.metric.unit)))
-    lines[#lines + 1] = ("  - %s at %s%s"):format(
-      amount,
-      escape.code(words.place(line)),
-      line.text and ": " .. escape.code(line.text) or ""
-    )
+  for _, blamed in ipairs(words.blame(verdict)) do
+    local source = blamed.line.text and ": " .. escape.code(blamed.line.text) or ""
+    lines[#lines + 1] = ("  - %s at %s%s"):format(escape.paragraph(blamed.change), escape.code(blamed.place), source)
   end
   return table.concat(lines, "\n") .. "\n"
 end

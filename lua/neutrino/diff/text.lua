@@ -56,8 +56,8 @@ end
 function text.failures(out, comparison)
   for _, verdict in ipairs(gate.failures(comparison)) do
     out:paragraph(words.verdict(verdict), { prefix = "failed: ", style = "bold red" })
-    for _, line in ipairs(words.culprits(verdict.metric)) do
-      out:line("        at ", out:style(words.line(line, verdict.metric.unit)))
+    for _, blamed in ipairs(words.blame(verdict)) do
+      out:line("        at ", out:style(blamed.place .. ": " .. blamed.change))
     end
   end
 end

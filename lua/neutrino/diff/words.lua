@@ -62,11 +62,18 @@ function words.culprits(metric)
   return found
 end
 
---- A line's place and change, without its text.
----@param line nt.LineChange
----@param unit string?
----@return string
-function words.line(line, unit) return ("%s: %s"):format(words.place(line), (words.change(line, unit))) end
+--- The lines behind a verdict, each with its change.
+---@param verdict nt.Verdict
+---@return { line: nt.LineChange, place: string, change: string }[]
+function words.blame(verdict)
+  local metric, found = verdict.related or verdict.metric, {}
+  for index, line in ipairs(words.culprits(metric)) do
+    ---@cast metric -?
+    local change = (verdict.related and metric.name .. " " or "") .. words.change(line, metric.unit)
+    found[index] = { line = line, place = words.place(line), change = change }
+  end
+  return found
+end
 
 ---@param verdict nt.Verdict
 ---@return string
