@@ -118,5 +118,7 @@ void caller_flush_names(void)
 /* Versions and per-thread variants are one call to a reader. */
 uint32_t caller_call_name(struct constant_text *name)
 {
-    return name->number = recorder_text((struct text){name->text, strcspn(name->text, "_")});
+    uint32_t number = recorder_text((struct text){name->text, strcspn(name->text, "_")});
+    name->number = number;
+    return number;
 }

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { MOST_JOBS = 4096, MOST_QUEUES = 64, ROUNDING_NS = 125 };
+enum { MOST_JOBS = 4096, MOST_QUEUES = 64, MOST_OVERTAKERS = 256, ROUNDING_NS = 125 };
 
 /* Waking the drain would cost a launch a system call, so it naps, and sleeps only after a time with no work.
  */
@@ -134,7 +134,7 @@ static bool try_to_finish(struct job *job)
 static bool sweep(void)
 {
     uint64_t busy[MOST_QUEUES];
-    size_t busy_count = 0;
+    size_t busy_count = 0, overtakers = 0;
     bool any = false;
     for (struct job **link = &jobs; *link;) {
         struct job *job = *link;
@@ -144,6 +144,7 @@ static bool sweep(void)
         if (!waits && try_to_finish(job)) {
             if (!(*link = job->next))
                 last_link = link;
+            overtakers += job->probed ? MOST_OVERTAKERS : 1;
             drain_discard(job);
             job_count--;
             finished++;
@@ -151,7 +152,7 @@ static bool sweep(void)
             any = true;
             pthread_cond_broadcast(&progressed);
             /* Earlier jobs may have ended meanwhile, and should not wait behind a long run of later ones. */
-            if (busy_count)
+            if (busy_count && overtakers >= MOST_OVERTAKERS)
                 break;
             continue;
         }

@@ -52,7 +52,9 @@ struct constant_text {
 static inline uint32_t recorder_constant(struct constant_text *constant)
 {
     uint32_t number = constant->number;
-    return number ? number : (constant->number = recorder_text(text_of(constant->text)));
+    if (!number)
+        constant->number = number = recorder_text(text_of(constant->text));
+    return number;
 }
 
 /* Leaves a message for the report, which shows equal ones once. */

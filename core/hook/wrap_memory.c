@@ -103,7 +103,10 @@ CUresult cuGraphAddMemAllocNode(CUgraphNode *phGraphNode, CUgraph hGraph, const 
 CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAllocationHandle handle,
                   unsigned long long flags)
 {
-    return allocated(PROVIDE(cuMemMap, ptr, size, offset, handle, flags), &ptr, size);
+    CUresult result = PROVIDE(cuMemMap, ptr, size, offset, handle, flags);
+    if (result == CUDA_SUCCESS && recorder_is_on())
+        allocations_add_mapping(ptr, size);
+    return result;
 }
 
 CUresult cuMemAllocHost_v2(void **pp, size_t bytesize)

@@ -49,7 +49,7 @@ end
 
 describe("the hook", function()
   it(
-    "wraps each function of cuda.h that launches, loads, copies, sets memory, waits or concerns graphs, unless it is known to be harmless",
+    "wraps each function of cuda.h for launches, loads, copies, memsets, waits or graphs, unless it is harmless",
     function()
       local harmless, unaccounted, wrapped = {}, {}, routes.wrapped()
       for _, patterns in pairs(HARMLESS) do

@@ -1,6 +1,6 @@
 /* Reads a day of events through the timebase. As from the driver, their distances come as floats. Prints the
  * largest error, in ns, of a time and of the duration between two that follow each other. */
-#include "hook/timebase.c"
+#include "hook/context.h"
 
 #include <stdio.h>
 #include <stdlib.h>
