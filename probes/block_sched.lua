@@ -194,9 +194,11 @@ local function report(run, kernel)
   if not longest.launch then return end
   show_blocks(run, longest.launch, longest.origins)
   if sum.blocks < launched then return end
-  local occupancy = sum.warp_cycles / sum.sm_cycles / (run.device.threads_per_sm / 32)
   kernel:metric("sched.tail", sum.tail / sum.cycles, { unit = "ratio", basis = "measured" })
-  kernel:metric("sched.achieved_occupancy", occupancy, { unit = "ratio", basis = "measured" })
+  if run.device.threads_per_sm then
+    local occupancy = sum.warp_cycles / sum.sm_cycles / (run.device.threads_per_sm / 32)
+    kernel:metric("sched.achieved_occupancy", occupancy, { unit = "ratio", basis = "measured" })
+  end
   advise(run, longest.launch, sum.tail / sum.cycles)
 end
 

@@ -190,7 +190,7 @@ local function examples_of(launch)
   for example in examples:records(launch) do
     list[#list + 1] = example
   end
-  for _, site in ipairs(#list > 0 and launch.kernel:sites() or {}) do
+  for site in launch.kernel:sites() do
     sites[site.id] = site
   end
   for _, example in ipairs(list) do

@@ -38,7 +38,7 @@ local function warp_of(record) return record.block * 32 + nt.div(record.thread, 
 ---@param launch nt.Launch
 ---@return table
 local function rank_warps(launch)
-  local ranked = { launch = launch, stragglers = 0 }
+  local ranked = { launch = launch, stragglers = 0 } ---@type table<any, any>
   for records, count in warps:batches(launch) do
     for i = 0, count - 1 do
       ranked[#ranked + 1] = { id = warp_of(records[i]), cycles = tonumber(records[i].cycles) }
@@ -54,7 +54,7 @@ local function rank_warps(launch)
   return ranked
 end
 
---- Gives each of the warps its `name`, its `steps` from branch to branch, and the cycles `spent` on the way to each line.
+--- Gives each warp its `name`, its `steps` from branch to branch, and the cycles `spent` on the way to each line.
 ---@param launch nt.Launch
 ---@param chosen table[]
 local function trace(launch, chosen)

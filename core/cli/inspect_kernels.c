@@ -25,14 +25,19 @@ static struct place place_of(const struct ptx_module *unit, const struct splice_
     return place;
 }
 
+/* The cubin's offsets are the true ones: it aligns a parameter within the constant bank, and not its list. */
 static void add_machine_params(struct open_module *module, const char *symbol)
 {
     struct buffer listed = {0};
     bool known = image_kernel_params(module->source->code, symbol, &listed);
+    size_t declared = BUFFER_COUNT(module->params, struct inspected_param);
     for (size_t i = 0; known && i < BUFFER_COUNT(listed, struct image_param); i++) {
         struct image_param param = BUFFER_ITEMS(listed, struct image_param)[i];
-        buffer_append(&module->params, &(struct inspected_param){NULL, param.offset, param.size},
-                      sizeof(struct inspected_param));
+        if (i < declared)
+            BUFFER_ITEMS(module->params, struct inspected_param)[i].offset = param.offset;
+        else if (!module->details.has_ptx)
+            buffer_append(&module->params, &(struct inspected_param){NULL, param.offset, param.size},
+                          sizeof(struct inspected_param));
     }
     buffer_free(&listed);
 }
@@ -111,7 +116,7 @@ const struct kernel_details *inspect_kernel(struct inspected_module *shown, uint
     buffer_truncate(&module->text, 0);
     if (!examine_ptx(module, symbol, identify))
         details->refusal = module->refusal.message;
-    if (!details->has_ptx && identify)
+    if (identify)
         add_machine_params(module, symbol);
     if (identify && cplus_demangle_v3_callback(symbol, DMGL_ANSI | DMGL_PARAMS, collect, &module->text))
         details->signature = module->text.data;

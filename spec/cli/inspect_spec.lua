@@ -46,6 +46,8 @@ describe("inspect on a file", function()
         assert.equal(kernel.shared_bytes, from_ptx[kernel.name].shared_bytes)
         for _, param in ipairs(from_ptx[kernel.name].params) do
           param.type = nil
+          -- Its second is aligned to 64 in a constant bank where the parameters start at 0x160.
+          if kernel.name == "grid_constant" and param.offset > 0 then param.offset = param.offset - 0x160 % 64 end
         end
         assert.same(from_ptx[kernel.name].params, kernel.params)
         assert.is_false(kernel.can_be_probed)
@@ -200,5 +202,19 @@ describe("inspect on a run", function()
     end
     os.remove(file)
     has(refusal { folder, "--ptx" }, "the run does not hold its code")
+  end)
+end)
+
+describe("inspect on a capture", function()
+  it("shows the captured kernel alone, with its machine code's resources and its source", function()
+    local folder = shell.scratch "inspect" .. "/capture"
+    local words = { "capture", "--device", neutrino.device, "-k", "divide", "-o", folder, "--", faults.program(), "divide" }
+    local status, _, stderr = neutrino.command(words)
+    assert.equal(0, status, stderr)
+    local kernels, document = described(folder)
+    local original = described(faults.program(), "-k", "divide").divide
+    assert.same({ "capture", 1 }, { document.kind, #document.kernels })
+    assert.same({ original.id, original.registers }, { kernels.divide.id, kernels.divide.registers })
+    has(inspect(folder, "--source"), ("// faults.cu:%d  float ratio ="):format(faults.line "divide"))
   end)
 end)

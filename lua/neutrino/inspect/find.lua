@@ -159,10 +159,8 @@ local function note_gaps(walk)
   end
   table.sort(lacking, function(a, b) return #a < #b or #a == #b and a < b end)
   if #lacking > 0 then
-    notices[#notices + 1] = ("the machine code for %s has no PTX of its own target; --arch %s tells what can be probed there"):format(
-      table.concat(lacking, ", "),
-      lacking[1]
-    )
+    local message = "the machine code for %s has no PTX of its own target; --arch %s tells what can be probed there"
+    notices[#notices + 1] = message:format(table.concat(lacking, ", "), lacking[1])
   end
 end
 

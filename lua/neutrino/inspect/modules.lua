@@ -114,7 +114,7 @@ function modules.each(host, file, visit)
     local ok, problem = pcall(visit, module)
     failure = not ok and problem or nil
     return ok
-  end) ---@type any
+  end) --[[@as any]]
   local inspection = ffi.new("struct inspection", file.path, file.cubin_path, file.sm or 0, callback)
   local problem = ffi.new "struct error" ---@type any
   local ok = host.inspect_file(inspection, problem)
