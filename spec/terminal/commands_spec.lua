@@ -7,12 +7,17 @@ local text = require "neutrino.terminal.text"
 local function names_in(pattern)
   local names = {}
   for _, path in ipairs(shell.glob(pattern)) do
-    names[#names + 1] = not path:match "shared.lua$" and path:match "([^/]*)%.%a+$" or nil
+    names[#names + 1] = path:match "([^/]*)%.%a+$"
   end
   return names
 end
 
-local COMMANDS = names_in "lua/neutrino/cli/grammar/*.lua"
+local COMMANDS = {}
+for _, name in ipairs(names_in "lua/neutrino/cli/grammar/*.lua") do
+  local declares = shell.read("lua/neutrino/cli/grammar/" .. name .. ".lua"):find(':command%(%s*"' .. name)
+  COMMANDS[#COMMANDS + 1] = declares and name or nil
+end
+assert(#COMMANDS >= 10)
 
 local function on_terminal(words, env)
   env = env or {}

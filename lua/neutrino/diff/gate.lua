@@ -81,7 +81,8 @@ local function related_to(metric, kernel)
   local family, best, largest = metric.name:match "^[^.]+%.", nil, 0
   for _, other in ipairs(kernel and family and #metric.lines == 0 and kernel.metrics or {}) do
     if #other.lines > 0 and other.name:sub(1, #family) == family and other.change * metric.change > 0 then
-      local share = math.abs(other.change) / math.max(math.abs(other.base), math.abs(other.new))
+      local before, after = other.base or 0, other.new or 0
+      local share = math.abs(after - before) / math.max(math.abs(before), math.abs(after))
       if share > largest then
         best, largest = other, share
       end
