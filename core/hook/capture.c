@@ -160,9 +160,22 @@ void capture_begin(struct capture_job *job)
     job->failed = !CUDA_TRY(&job->err, cuStreamCreate, &job->stream, CU_STREAM_NON_BLOCKING);
 }
 
+/* An idle stream may yet have to wait for the legacy one, or the other way round. The event takes that on. */
+static CUresult wait_for_earlier_work(const struct launch *launch)
+{
+    struct context *context = launch->instance->context;
+    CUevent event = context_take_event(context);
+    CUresult result = event ? CUDA_CALL(cuEventRecord, event, launch->stream) : CUDA_ERROR_OUT_OF_MEMORY;
+    if (result == CUDA_SUCCESS)
+        result = capture_wait(launch->stream);
+    if (event)
+        context_return_event(context, event);
+    return result;
+}
+
 static bool save_before(struct capture_job *job)
 {
-    CUresult earlier = capture_wait(job->launch->stream);
+    CUresult earlier = wait_for_earlier_work(job->launch);
     if (earlier == CUDA_ERROR_NOT_READY)
         return error_set(&job->err,
                          "the work before it did not end, and may be waiting for later work; if it is "

@@ -7,6 +7,8 @@
 #include "ptx/effects.h"
 #include "splice/reach.h"
 
+enum { FIRST_WITH_CLUSTERS = 90 };
+
 /* Variables are listed under the session's lock, and looked up after it. */
 struct variable {
     char *name;
@@ -214,6 +216,9 @@ void capture_describe_node(struct capture_job *job, CUgraphNode node)
         if (CUDA_CALL(cuGraphKernelNodeGetAttribute, node, asked[i], &value) == CUDA_SUCCESS)
             describe_launch_attribute(job, asked[i], &value);
     }
+    /* A node may give ones where it has no clusters, which an older device would refuse. */
+    if (job->launch->instance->context->sm < FIRST_WITH_CLUSTERS)
+        memset(job->capture.launch.cluster, 0, sizeof job->capture.launch.cluster);
 }
 
 static void describe_device(struct capture_job *job)

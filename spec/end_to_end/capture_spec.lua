@@ -125,6 +125,11 @@ describe("a capture", function()
     assert.matches("faulted with CUDA_ERROR_ILLEGAL_ADDRESS", captures.replay({ folder }, 1).original.failure)
   end)
 
+  it("holds back other threads' launches, whose writes would pass for the kernel's", function()
+    local folder = captures.make("scale", "beside_another_thread")
+    assert.same({ "arg 0 f32 100 0" }, arrays(captures.replay({ folder, "--repeats", 1 }).original.comparison))
+  end)
+
   it("gives up on a kernel that waits for its program, which goes on", function()
     local folder, status, stdout, stderr = captures.try("await_flag", "waits_for_the_host", { words = { "--max-wait", 0.2 } })
     assert.same({ 2, "done\n" }, { status, stdout })

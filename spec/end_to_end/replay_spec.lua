@@ -177,7 +177,7 @@ describe("validate", function()
       { "triton_layernorm_sm90.ptx", "layer_norm", "arg 3 f16, arg 4 f32" },
       { "triton_histogram_sm90.ptx", "atomic_histogram", "arg 1 s32, arg 2 f32, arg 3 s32" },
       { "triton_matmul_sm90.ptx", "matmul", "arg 2 f16" },
-      { "triton_tma_matmul_sm90.ptx", "tma_matmul", "arg 2 f16, arg 6 b64" },
+      { "triton_tma_matmul_sm90.ptx", "tma_matmul", "arg 2 f16, arg 6 b32" },
       { "nvcc_half_sm90.ptx", "bf16_update", "arg 0 bf16, arg 2 bf16" },
     } do
       local folder = captures.make(case[2], { corpus, "spec/corpus", case[1] }, { arch = "sm_90" })

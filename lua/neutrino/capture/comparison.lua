@@ -6,7 +6,7 @@ local words = require "neutrino.capture.words"
 
 local comparison = {}
 
-local LISTED, EXPLAINED = 20, 5
+local LISTED, EXPLAINED, ROUNDING_ULPS = 20, 5, 16
 local KEYS = "passed verdict compared mismatches within_tolerance arrays differing_inputs unpaired_bytes"
 local ARRAY_KEYS = "name type compared mismatches within_tolerance largest_error first_mismatch"
 
@@ -93,6 +93,8 @@ local function explanation(array, names)
   add(array.only_new_wrote, "only " .. names.new:gsub("%%", "%%%%") .. " wrote %s")
   add(array.only_reference_wrote, "only " .. names.reference:gsub("%%", "%%%%") .. " wrote %s")
   add(array.both_nan, "both have NaN in %s, which --equal-nan would pass")
+  local ulps = array.largest_error.ulps
+  if ulps and ulps <= ROUNDING_ULPS then parts[#parts + 1] = "that may be rounding; see --rtol and --ulps" end
   if array.type:match "^b%d" then parts[#parts + 1] = "its type is not known, so bits were compared; see --type" end
   return table.concat(parts, "; ")
 end

@@ -64,7 +64,8 @@ local function print_times(out, document)
     "\n",
     out:style(("Speed-up: %.2f×"):format(document.speedup), "bold"),
     (" (%s%s)"):format(document.time_basis, overlap and ", and within the spread" or ""),
-    (", from %s to %s"):format(units.format(time.median, "ns"), units.format(other.median, "ns"))
+    (", from %s to %s"):format(units.format(time.median, "ns"), units.format(other.median, "ns")),
+    document.variant.comparison.verdict == "mismatch" and out:style(", but its outputs differ", "bold red") or ""
   )
 end
 

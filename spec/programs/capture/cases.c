@@ -255,6 +255,30 @@ CASE(beside_a_running_kernel)
     expect_float(2, x, 0);
 }
 
+static void *keep_scaling(void *address)
+{
+    OK(cuCtxSetCurrent(context));
+    CUstream stream = new_stream();
+    for (int i = 0; i < 400; i++) {
+        scale_on(stream, "scale_strided", *(CUdeviceptr *)address, i % 2 ? 0.5f : 2);
+        OK(cuStreamSynchronize(stream));
+    }
+    return NULL;
+}
+
+/* The two threads' arrays are in one allocation. */
+CASE(beside_another_thread)
+{
+    begin();
+    pthread_t thread;
+    CUdeviceptr x = count_into(zeros(4 * MIB), 1), other = count_into(x + 8 * MIB, 1);
+    OK(pthread_create(&thread, NULL, keep_scaling, &other));
+    usleep(20000);
+    scale_on(new_stream(), "scale", x, 2);
+    OK(pthread_join(thread, NULL));
+    expect_float(1, other, 0);
+}
+
 static int host_calls;
 
 static void count_call(void *unused)
