@@ -18,7 +18,7 @@
     X(cuInit) X(cuGetErrorName) X(cuDeviceGet) X(cuDeviceGetAttribute) X(cuDeviceGetName) \
     X(cuDevicePrimaryCtxRetain) X(cuCtxSetCurrent) X(cuCtxGetDevice) X(cuCtxGetLimit) X(cuCtxSetLimit) \
     X(cuStreamCreate) X(cuStreamDestroy_v2) X(cuStreamQuery) X(cuStreamSynchronize) \
-    X(cuEventCreate) X(cuEventRecord) X(cuEventElapsedTime) \
+    X(cuEventCreate) X(cuEventRecord) X(cuEventDestroy_v2) X(cuEventElapsedTime) \
     X(cuMemAlloc_v2) X(cuMemHostAlloc) X(cuMemcpyAsync) X(cuMemsetD8Async) X(cuPointerGetAttribute) \
     X(cuMemGetAddressRange_v2) X(cuMemGetAllocationGranularity) X(cuMemAddressReserve) X(cuMemAddressFree) \
     X(cuMemCreate) X(cuMemMap) X(cuMemSetAccess) X(cuMemRelease) \

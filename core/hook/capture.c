@@ -163,13 +163,13 @@ void capture_begin(struct capture_job *job)
 /* An idle stream may yet have to wait for the legacy one, or the other way round. The event takes that on. */
 static CUresult wait_for_earlier_work(const struct launch *launch)
 {
-    struct context *context = launch->instance->context;
-    CUevent event = context_take_event(context);
-    CUresult result = event ? CUDA_CALL(cuEventRecord, event, launch->stream) : CUDA_ERROR_OUT_OF_MEMORY;
-    if (result == CUDA_SUCCESS)
+    CUevent event = NULL;
+    CUresult result = CUDA_CALL(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
+    if (result != CUDA_SUCCESS)
+        return result;
+    if ((result = CUDA_CALL(cuEventRecord, event, launch->stream)) == CUDA_SUCCESS)
         result = capture_wait(launch->stream);
-    if (event)
-        context_return_event(context, event);
+    CUDA_CALL(cuEventDestroy_v2, event);
     return result;
 }
 
