@@ -208,7 +208,8 @@ end)
 describe("inspect on a capture", function()
   it("shows the captured kernel alone, with its machine code's resources and its source", function()
     local folder = shell.scratch "inspect" .. "/capture"
-    local words = { "capture", "--device", neutrino.device, "-k", "divide", "-o", folder, "--", faults.program(), "divide" }
+    local words =
+      { "capture", "--device", neutrino.device, "-k", "divide", "-o", folder, "--", faults.program(), "divide" }
     local status, _, stderr = neutrino.command(words)
     assert.equal(0, status, stderr)
     local kernels, document = described(folder)
