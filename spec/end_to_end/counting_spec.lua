@@ -41,7 +41,7 @@ describe("a per-site counter under nt.leader", function()
           { 1, 0, -first, first * 2 ^ 40, fives, odd, first % 2 == 0 and last - first + 1 or 0, first / 2 }
       end
       cases[#cases + 1] = "setp.gt.u32 %p0, %t, 99; @%p0 st.global.u32 [%pb], 1;"
-      assert.same(expected, kernels.probe(SCRIPT, by_line.write(cases, { target = target })).emitted)
+      assert.same(expected, by_line.probe(SCRIPT, by_line.write(cases, { target = target })).emitted)
     end)
   end
 end)

@@ -53,7 +53,7 @@ local function run_random(scripts, list, before, space, target)
       space == "global" and "%d1" or "%r2"
     )
   end
-  return kernels.probe(scripts, by_line.write(cases, { before = before, target = target })).kernel
+  return by_line.probe(scripts, by_line.write(cases, { before = before, target = target })).kernel
 end
 
 local function size_of(set)
@@ -161,8 +161,7 @@ end)
 
 describe("banks", function()
   local function check(cases, options)
-    local outcome =
-      kernels.probe("banks", by_line.write(column(cases, 1), options), { arch = options and options.target })
+    local outcome = by_line.probe("banks", by_line.write(column(cases, 1), options), options and options.target)
     assert.same(
       column(cases),
       by_line.values(outcome.kernel, #cases, "smem.requests", "smem.wavefronts", "smem.bank_conflicts")

@@ -19,6 +19,17 @@ function by_line.write(cases, options)
   return kernels.write(table.concat(body, "\n"), { before = before, target = options and options.target })
 end
 
+--- Like `kernels.probe`, for a kernel with many sites: ptxas judges it without optimising, which is much quicker.
+---@param scripts string|string[]
+---@param file string
+---@param arch? string
+---@return neutrino.Outcome|{ kernel: table }
+function by_line.probe(scripts, file, arch)
+  local outcome = kernels.probe(scripts, file, { arch = arch, may_fail = true })
+  assert(outcome.status == 0 and outcome.assembled > 0, outcome.stderr)
+  return outcome
+end
+
 --- For each of the first `count` lines, the values of the metrics, which are 0 where it has none.
 ---@param kernel table Of a summary.
 ---@param count integer
