@@ -11,6 +11,7 @@
 #   make lint          check the sources; takes FILES
 #   make format        format the sources; takes FILES
 #   make bench         run the benchmarks; takes FILES
+#   make fuzz          fuzz the parsers, each for FUZZ_SECONDS=600; FILES="ptx cubin" chooses
 #   make gpu-check     pack the end-to-end checks for a machine with a GPU
 #   make clean         remove build/
 #
@@ -18,7 +19,7 @@
 
 FILES :=
 
-.PHONY: all demo install uninstall dist test test-vendor test-clients lint format bench gpu-check clean
+.PHONY: all demo install uninstall dist test test-vendor test-clients lint format bench fuzz gpu-check clean
 
 all:
 	@.make/setup
@@ -53,6 +54,9 @@ format:
 
 bench: all
 	@.make/bench $(FILES)
+
+fuzz: all
+	@.make/fuzz $(FILES)
 
 gpu-check: all
 	@.make/lua spec/gpu-check/pack.lua
