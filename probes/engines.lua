@@ -23,6 +23,8 @@ local LONG_GAP_SHARE, LONG_GAP_NS, MOST_GAPS = 0.05, 1e4, 3
 --- Overlap has something to win if the bottleneck does less than this share of the work.
 local SERIAL_SHARE = 0.9
 
+local NO_KERNEL = kernel_text == "" and "no kernel" or ("no kernel that matches '%s'"):format(kernel_text)
+
 local engines, chosen = {}, { other = true }
 for name in engine_list:lower():gmatch "[^,%s]+" do
   assert(TITLES[name] and name ~= "other", ("engines are kernel, h2d and d2h; got '%s'"):format(name))
@@ -288,7 +290,7 @@ local function explain(run, device, say)
     say "no two engines ever ran at once; with more streams and pinned memory, copies can overlap kernels"
   end
   if not device.first.kernel and chosen.kernel then
-    run:warn "engines: no kernel was timed, so the window is that of the copies"
+    run:warn(("engines: %s was timed, so the window is that of the copies"):format(NO_KERNEL))
   end
   for index = 1, math.min(#device.gaps, MOST_GAPS) do
     local gap = device.gaps[index]
@@ -311,9 +313,7 @@ end
 nt.on("report", function(run)
   local devices, by_gpu = find_windows(run)
   if #devices == 0 then
-    run:warn(
-      "engines: nothing was timed" .. (kernel_text ~= "" and (", and no kernel matches '%s'"):format(kernel_text) or "")
-    )
+    run:warn(("engines: nothing was timed: no copy, and %s"):format(NO_KERNEL))
     return set_metrics(run, "engine.", devices)
   end
   local is_modelled, rows = run.device.kind == "cpu", {}

@@ -51,7 +51,7 @@ end
 ---@param modules table<string, nt.Source> Those that the run saved.
 ---@return table
 local function new_globals(modules)
-  local globals = { _VERSION = _VERSION } ---@type any
+  local globals = { _VERSION = _VERSION } --[[@as table<string, any>]]
   for name in FUNCTIONS:gmatch "%S+" do
     globals[name] = _G[name]
   end

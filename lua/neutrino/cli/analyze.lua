@@ -109,6 +109,7 @@ end
 ---@param options table
 ---@return integer
 return function(console, options)
+  if #options.paths == 0 then error("expected a run's folder, as in 'neutrino analyze engines RUN'", 0) end
   local path = table.remove(options.paths):gsub("([^/])/+$", "%1")
   local setup = setups.read(path)
   local set = #options.paths > 0 and setups.find_scripts(options.paths) or saved_scripts(setup)

@@ -58,7 +58,7 @@ local index = {}
 ---@param is_whole boolean
 ---@return nt.Index
 function index.new(is_whole)
-  local made = { is_whole = is_whole } ---@type any
+  local made = { is_whole = is_whole } --[[@as table<string, any>]]
   for name, item in pairs(ITEMS) do
     made[name] = is_whole and Spool.new(item) or setmetatable({ item = item, items = {}, count = 0 }, Shelf)
   end

@@ -5,7 +5,7 @@ return function(parser)
   analyze
     :argument("paths", "Scripts to use in place of those saved in the run, and then the run's folder.")
     :argname("[SCRIPT...] RUN")
-    :args "+"
+    :args "*"
   analyze:option("-o --output", "Write the reports here, and leave the run as it is."):argname "DIR"
   analyze:flag("--force", "Replace an earlier run in that folder.")
   analyze:option("--set", "Give a script's parameter a value."):argname("[SCRIPT.]NAME=VALUE"):count "*"
