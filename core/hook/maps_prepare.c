@@ -36,8 +36,8 @@ struct layout {
     uint64_t log_limit;
     struct buffer allocations;
     struct buffer tensor_maps;
-    enum part *parts; /* both by region */
-    uint64_t *bytes;
+    enum part parts[REGION_COUNT];
+    uint64_t bytes[REGION_COUNT];
 };
 
 static uint64_t smaller(uint64_t a, uint64_t b)
@@ -207,10 +207,8 @@ struct launch_maps *maps_prepare(struct context *context, struct kernel *kernel,
     memset(maps, 0, size);
     maps->count = spliced->regions.count;
     maps->ids = SPLICED_ITEMS(spliced, regions, uint32_t);
-    enum part parts[REGION_COUNT];
-    uint64_t bytes[REGION_COUNT];
-    memset(bytes, 0, maps->count * sizeof *bytes);
-    struct layout layout = {maps, kernel, shape, context->multiprocessors, .parts = parts, .bytes = bytes};
+    struct layout layout = {
+        .maps = maps, .kernel = kernel, .shape = shape, .multiprocessors = context->multiprocessors};
     bool ok = (shape_blocks(shape) <= UINT32_MAX || error_set(err, "it has 2^32 blocks or more")) &&
               lay_out(&layout, context, arguments, stream, err);
     buffer_free(&layout.allocations);

@@ -104,7 +104,7 @@ CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAlloc
                   unsigned long long flags)
 {
     CUresult result = PROVIDE(cuMemMap, ptr, size, offset, handle, flags);
-    if (result == CUDA_SUCCESS && recorder_is_on())
+    if (result == CUDA_SUCCESS && session_is_on())
         allocations_add_mapping(ptr, size);
     return result;
 }
