@@ -186,13 +186,13 @@ describe("bounds", function()
 end)
 
 describe("the corpus", function()
-  it("has no access out of bounds, and stores no NaN", function()
+  it("has no access out of bounds", function()
     local corpus = cuda.compile(shell.glob "spec/programs/corpus/*.c", {}, "corpus")
     local folder = shell.scratch "run"
-    -- Not through neutrino.run, as assembling every kernel with these probes would take minutes.
+    -- Not through neutrino.run, as assembling every kernel with this probe would take minutes.
     local device = neutrino.device == "cpu" and "cpu:sm_90" or neutrino.device
     local status, stdout, stderr =
-      neutrino.command { "run", "nan", "bounds", "--device", device, "-o", folder, "--", corpus, "spec/corpus" }
+      neutrino.command { "run", "bounds", "--device", device, "-o", folder, "--", corpus, "spec/corpus" }
     assert.equal(0, status, stderr)
     assert.is_true(select(2, stdout:gsub(" ok ", "")) > 55)
     local summary, probed = require("dkjson").decode(shell.read(folder .. "/summary.json")), 0

@@ -31,16 +31,16 @@ KERNEL(overflow)
 }
 KERNEL(log_single)
 {
-    out[position()] = logf(X);
-} // @log_single
+    out[position()] = logf(X); // @log_single
+}
 KERNEL(log_double)
 {
-    out[position()] = (float)log((double)X);
-} // @log_double
+    out[position()] = (float)log((double)X); // @log_double
+}
 KERNEL(narrow)
 {
-    ((__half2 *)out)[position()] = __floats2half2_rn(-INFINITY * in[0], X);
-} // @narrow
+    ((__half2 *)out)[position()] = __floats2half2_rn(-INFINITY * in[0], X); // @narrow
+}
 KERNEL(packed)
 {
     __half2 pair = __floats2half2_rn(X, -INFINITY * in[0]);
