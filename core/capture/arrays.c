@@ -1,5 +1,7 @@
 #include "capture/arrays.h"
 
+#include "base/demangle.h"
+
 #include <cuda.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -152,7 +154,8 @@ static bool add_variable(struct builder *builder, uint32_t number)
         struct array fresh = {
             .sides = {{.region = number, .origins = trace_variable(pairing->traces[REFERENCE], name)},
                       {.region = i, .origins = trace_variable(pairing->traces[OTHER], name)}}};
-        snprintf(fresh.name, sizeof fresh.name, "%s", name);
+        if (!demangle(name, fresh.name, sizeof fresh.name))
+ snprintf(fresh.name, sizeof fresh.name, "%s", name);
         return add_array(builder, &fresh);
     }
     return true;

@@ -64,6 +64,14 @@ bool element_is_nan(enum element_type type, uint64_t bits)
 
 static double float_value(enum element_type type, uint64_t bits)
 {
+    union {
+        uint64_t bits;
+        float f32;
+        double f64;
+    } native = {bits};
+    if (type == ELEMENT_F32 || type == ELEMENT_F64)
+        return type == ELEMENT_F32 ? native.f32 : native.f64;
+
     unsigned fraction_bits = element_types[type].fraction_bits;
     uint64_t magnitude = bits & (sign_bit(type) - 1), one = UINT64_C(1) << fraction_bits;
     int exponent = (int)(magnitude >> fraction_bits), bias = (int)(sign_bit(type) >> (fraction_bits + 1)) - 1;

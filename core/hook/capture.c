@@ -2,6 +2,7 @@
  * `neutrino capture` takes it. */
 #include "hook/capture.h"
 
+#include "base/demangle.h"
 #include "base/file.h"
 #include "hook/capture_job.h"
 #include "hook/context.h"
@@ -9,7 +10,7 @@
 #include "hook/recorder.h"
 #include "hook/session.h"
 #include "hook/thread.h"
-#include "script/script.h"
+
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -42,13 +43,20 @@ __attribute__((constructor)) static void read_request(void)
     capture_is_wanted = wanted_name != NULL;
 }
 
+/* With -rdc, nvcc puts a counted tag of its file before a static kernel's symbol. */
+static const char *without_tag(const char *symbol)
+{
+    static const char prefix[] = "__nv_static_";
+    char *rest = NULL;
+    size_t length = text_starts(text_of(symbol), prefix) ? strtoul(symbol + strlen(prefix), &rest, 10) : 0;
+    return length && length < strlen(rest) && strlen(rest) - length > 2 ? rest + length + 2 : symbol;
+}
+
 static enum match match_of(const char *symbol)
 {
-    char name[PATH_MAX];
-    return strcmp(symbol, wanted_name) == 0 ||
-                   (core_functions.demangle(symbol, name, sizeof name) && strcmp(name, wanted_name) == 0)
-               ? WHOLE_NAME
-               : PART_OF_NAME;
+    char demangled[PATH_MAX];
+    const char *plain = without_tag(symbol), *name = demangle(plain, demangled, sizeof demangled) ? demangled : plain;
+    return strcmp(symbol, wanted_name) == 0 || strcmp(name, wanted_name) == 0 ? WHOLE_NAME : PART_OF_NAME;
 }
 
 /* Making the folder settles it among the run's processes. */

@@ -1,7 +1,7 @@
 /* capture_memory MIB random|zeros [FILE]
  *
  * Fills device memory and launches a kernel on it; with FILE, copies the memory there instead.
- * Prints the seconds that this took, and the process's peak memory in KiB. */
+ * Prints the seconds that this took, the CPU seconds, and the process's peak memory in KiB. */
 #include <cuda.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -26,10 +26,10 @@ static void check(int failed)
     }
 }
 
-static double now(void)
+static double now(clockid_t clock)
 {
     struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
+    clock_gettime(clock, &time);
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
@@ -69,12 +69,12 @@ int main(int argc, char **argv)
         check(cuMemcpyHtoD(data + i * MIB, piece, MIB));
     }
     check(cuCtxSynchronize());
-    double began = now();
+    double began = now(CLOCK_MONOTONIC), cpu_before = now(CLOCK_PROCESS_CPUTIME_ID);
     if (argc > 3)
         copy_to_file(data, pieces, argv[3]);
     else
         check(cuLaunchKernel(touch, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&data}, NULL) || cuCtxSynchronize());
     check(getrusage(RUSAGE_SELF, &usage));
-    printf("%f %ld\n", now() - began, usage.ru_maxrss);
+    printf("%f %f %ld\n", now(CLOCK_MONOTONIC) - began, now(CLOCK_PROCESS_CPUTIME_ID) - cpu_before, usage.ru_maxrss);
     return 0;
 }

@@ -1,7 +1,7 @@
 #include "capture/replayer/replayer.h"
 
 #include "base/file.h"
-#include "image/image.h"
+
 
 static void *option_value(size_t value)
 {
@@ -60,64 +60,77 @@ static void set_attributes(const struct program *program, const struct capture *
 
 static struct program as_captured(const struct capture *capture, const char *name)
 {
-    struct program program = {.name = name,
-                              .symbol = capture_string(capture, capture->launch.symbol),
-                              .shared = capture->launch.shared};
+    struct program program = {.name = name, .shared = capture->launch.shared};
     memcpy(program.grid, capture->launch.grid, sizeof program.grid);
     memcpy(program.block, capture->launch.block, sizeof program.block);
     return program;
+}
+
+/* The captured code is checked as a variant's is, since the driver reads as many arguments as code declares. */
+static bool load_image(struct program *program, struct text bytes, const char *entry, const struct capture *capture,
+                       uint32_t sm, bool runs_ptx, struct error *err)
+{
+    if (!(program->image = image_from_bytes(bytes.at, bytes.length, err)))
+        return false;
+    const struct image_code *code = (runs_ptx ? image_runnable_for : image_code_for)(program->image, sm, err);
+    if (!code || !(program->symbol = signature_find_entry(code, capture, entry, err)))
+        return false;
+    if (runs_ptx && code->unit_count == 0)
+        return error_set(err, "the CPU device runs only PTX: %s", code->why_no_ptx);
+    program->is_from_ptx = !code->cubin;
+    program->ptx = (struct text){code->ptx, code->ptx ? code->ptx_size : 0};
+    return load(program, bytes.at, &capture->launch, err);
+}
+
+static bool cubin_fits(const struct capture *capture, uint32_t sm)
+{
+    struct error ignored;
+    struct image *cubin = capture->cubin.length ? image_from_bytes(capture->cubin.data, capture->cubin.length, &ignored) : NULL;
+    bool fits = cubin && image_fits(cubin, sm);
+    if (cubin)
+        image_free(cubin);
+    return fits;
 }
 
 static bool load_captured(struct program *program, const struct capture *capture, const struct device *device,
                           const struct options *options, bool is_probed, struct error *err)
 {
     struct text ptx = buffer_text(&capture->tables[TABLE_PTX]);
-    struct image *cubin =
-        capture->cubin.length ? image_from_bytes(capture->cubin.data, capture->cubin.length, err) : NULL;
-    if (capture->cubin.length && !cubin)
-        return false;
-    bool fits = cubin && image_kind_of(cubin) == IMAGE_CUBIN && image_fits(cubin, device->sm);
-    if (cubin)
-        image_free(cubin);
-    program->is_from_ptx =
-        !fits || (ptx.length && !capture->launch.ptx_from_cubin && (options->runs_ptx || is_probed));
+    bool fits = cubin_fits(capture, device->sm), needs_ptx = options->runs_ptx || is_probed;
     if (!ptx.length && (!fits || options->runs_ptx))
-        return error_set(err,
-                         "it has no PTX, so it runs only on a GPU that takes sm_%u code; with -lineinfo, a "
-                         "program's kernels keep their PTX",
-                         capture->launch.target_sm);
-    program->trace = trace_kernel(ptx, program->symbol);
-    return load(program, program->is_from_ptx ? ptx.at : capture->cubin.data, &capture->launch, err);
-}
-
-bool program_load_original(struct program *program, const struct capture *capture,
-                           const struct device *device, const struct options *options, bool is_probed,
-                           struct error *err)
-{
-    *program = as_captured(capture, "the captured kernel");
-    if (!load_captured(program, capture, device, options, is_probed, err))
-        return error_prefix(err, "%s", program->name);
-    set_attributes(program, capture);
-    return true;
+        return error_set(err, "it has no PTX, so it runs only on a GPU that takes sm_%u code; with -lineinfo, a "
+                              "program's kernels keep their PTX", capture->launch.target_sm);
+    bool takes_cubin = fits && (!ptx.length || capture->launch.ptx_from_cubin || !needs_ptx);
+    bool ok = load_image(program, takes_cubin ? buffer_text(&capture->cubin) : ptx,
+                         capture_string(capture, capture->launch.symbol), capture, device->sm, options->runs_ptx, err);
+    program->ptx = ptx;
+    return ok;
 }
 
 static bool load_file(struct program *program, const struct capture *capture, const struct device *device,
                       const struct options *options, struct error *err)
 {
-    static struct buffer bytes;
-    static struct image *image;
-    if (!file_read(options->variant, &bytes, err) ||
-        !(image = image_from_bytes(bytes.data, bytes.length, err)))
-        return false;
-    const struct image_code *code = options->runs_ptx ? image_runnable_for(image, device->sm, err)
-                                                      : image_code_for(image, device->sm, err);
-    if (!code || !(program->symbol = signature_find_entry(code, capture, options->entry, err)))
-        return false;
-    if (options->runs_ptx && code->unit_count == 0)
-        return error_set(err, "the CPU device runs only PTX: %s", code->why_no_ptx);
-    program->is_from_ptx = !code->cubin;
-    program->trace = trace_kernel((struct text){code->ptx, code->ptx ? code->ptx_size : 0}, program->symbol);
-    return load(program, bytes.data, &capture->launch, err);
+    struct buffer bytes = {0};
+    bool ok = file_read(options->variant, &bytes, err) &&
+              load_image(program, buffer_text(&bytes), options->entry, capture, device->sm, options->runs_ptx, err);
+    buffer_free(&bytes);
+    return ok;
+}
+
+static bool finish_loading(struct program *program, const struct capture *capture, bool loaded, struct error *err)
+{
+    if (!loaded)
+        return error_prefix(err, "%s", program->name);
+    set_attributes(program, capture);
+    program->trace = trace_kernel(program->ptx, program->symbol);
+    return true;
+}
+
+bool program_load_original(struct program *program, const struct capture *capture, const struct device *device,
+                           const struct options *options, bool is_probed, struct error *err)
+{
+    *program = as_captured(capture, "the captured kernel");
+    return finish_loading(program, capture, load_captured(program, capture, device, options, is_probed, err), err);
 }
 
 bool program_load_variant(struct program *program, const struct capture *capture, const struct device *device,
@@ -130,11 +143,8 @@ bool program_load_variant(struct program *program, const struct capture *capture
         memcpy(program->block, options->block, sizeof program->block);
     if (options->shared >= 0)
         program->shared = (uint32_t)options->shared;
-    if (options->variant ? !load_file(program, capture, device, options, err)
-                         : !load_captured(program, capture, device, options, is_probed, err))
-        return error_prefix(err, "%s", program->name);
-    set_attributes(program, capture);
-    return true;
+    bool loaded = options->variant ? load_file(program, capture, device, options, err) : load_captured(program, capture, device, options, is_probed, err);
+    return finish_loading(program, capture, loaded, err);
 }
 
 static CUresult launch_in_clusters(const struct program *program, const struct capture_launch *launch,
@@ -150,8 +160,6 @@ static CUresult launch_in_clusters(const struct program *program, const struct c
     return CUDA_CALL(cuLaunchKernelEx, &config, program->function, params, NULL);
 }
 
-/* The driver reads as many arguments as the code declares, so the list ends in a null that it would refuse.
- */
 bool program_launch(const struct program *program, const struct capture *capture, char *arguments,
                     CUstream stream, struct error *err)
 {

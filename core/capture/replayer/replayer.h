@@ -6,6 +6,7 @@
 
 #include "capture/calls.h"
 #include "capture/compare.h"
+#include "image/image.h"
 
 struct options {
     const char *folders[SIDES];
@@ -36,9 +37,11 @@ struct device {
 
 struct program {
     const char *name; /* for messages */
-    const char *symbol;
+    char *symbol;
+    struct image *image;
     CUmodule module;
     CUfunction function;
+    struct text ptx;
     struct trace *trace;
     bool is_from_ptx;
     uint32_t grid[3];
@@ -57,10 +60,8 @@ bool program_launch(const struct program *program, const struct capture *capture
 
 /* signature.c */
 
-struct image_code;
-
-/* Finds the kernel in a variant's code, and checks that it takes the captured arguments. NULL sets `err`. */
-const char *signature_find_entry(const struct image_code *code, const struct capture *capture,
+/* Finds the kernel's symbol, and checks that it takes the captured arguments. NULL sets `err`. */
+char *signature_find_entry(const struct image_code *code, const struct capture *capture,
                                  const char *entry, struct error *err);
 
 /* placement.c: where the capture's regions are in this process. */

@@ -178,10 +178,10 @@ static bool check(const struct image_code *code, const struct ptx_module *module
     return ok || error_prefix(err, "its signature differs");
 }
 
-const char *signature_find_entry(const struct image_code *code, const struct capture *capture,
+char *signature_find_entry(const struct image_code *code, const struct capture *capture,
                                  const char *entry, struct error *err)
 {
-    static struct buffer symbols;
+    struct buffer symbols = {0};
     struct ptx_module *module = code->ptx ? ptx_parse((struct text){code->ptx, code->ptx_size}, err) : NULL;
     if (code->ptx && !module) {
         error_prefix(err, "it does not compile");
@@ -194,6 +194,8 @@ const char *signature_find_entry(const struct image_code *code, const struct cap
         image_each_symbol(code, add_kernel, &symbols);
     const char *symbol = choose(&symbols, capture_string(capture, capture->launch.symbol), entry, err);
     bool ok = symbol && check(code, module, symbol, capture, err);
+    char *kept = ok ? strdup(symbol) : NULL;
     ptx_free(module);
-    return ok ? symbol : NULL;
+    buffer_free(&symbols);
+    return kept;
 }

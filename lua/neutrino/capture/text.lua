@@ -80,6 +80,17 @@ local function print_section(out, found, title, names)
 end
 
 ---@param out neutrino.Terminal
+---@param document table
+function text.print_verdict(out, document)
+  for _, warning in ipairs(document.warnings) do
+    report_text.finding(out, "warning", warning)
+  end
+  for _, check in ipairs(document.checks) do
+    comparison.print_verdict(out, check.passed, check.message)
+  end
+end
+
+---@param out neutrino.Terminal
 ---@param document table From capture/verdict.lua.
 ---@param changes nt.Comparison? Of the scripts' metrics.
 function text.print(out, document, changes)
@@ -103,12 +114,7 @@ function text.print(out, document, changes)
     print_section(out, trial.repeat_comparison, title, { reference = "the first run", new = "a repeat" })
   end
   out:line()
-  for _, warning in ipairs(document.warnings) do
-    report_text.finding(out, "warning", warning)
-  end
-  for _, check in ipairs(document.checks) do
-    comparison.print_verdict(out, check.passed, check.message)
-  end
+  text.print_verdict(out, document)
 end
 
 return text

@@ -147,7 +147,6 @@ return function(console, options)
     })
     if not summary then error("nothing was captured", 0) end
     local kernel, slot = settle_kernel(console, setup, summary.kernels)
-    if slot == WHOLE and not fs.is_folder(run .. WHOLE) and kernel.symbol:match "^__nv_static_" then slot = PART end
     check_saved(run .. slot, kernel, options)
     local capture = replayer.describe(console, run .. slot, run)
     if capture.kernel.id ~= kernel.id then error("-k matched another kernel first; give the id " .. kernel.id, 0) end

@@ -33,7 +33,7 @@ local RUNS = { "original", "variant" }
 local function choose_device(replay, capture)
   local device, err =
     environment.choose_device(replay.console.host, replay.options.device or "auto"), replay.console.err
-  if device.why_no_gpu then
+  if device.why_no_gpu and not replay.options.quiet then
     err:line(err:style(("neutrino: using the CPU device, as there is no GPU (%s)"):format(device.why_no_gpu), "dim"))
   end
   local nearest = CPU_ARCHITECTURES[1]
@@ -132,7 +132,7 @@ local function profile(replay, document)
   if fs.is_folder(paths.variant) and select(2, folder.claim(paths.variant)) then folder.remove(paths.variant) end
   local function run(name, settings)
     local trial = document[name]
-    local is_shown = not replay.options.json and (not has_both and #replay.scripts > 0 or trial.failure)
+    local is_shown = not (replay.options.json or replay.options.quiet) and (not has_both and #replay.scripts > 0 or trial.failure)
     local status = run_probed(replay, paths[name], settings, not is_shown)
     if is_shown then replay.console.err:line() end
     trial.run = paths[name]
@@ -168,8 +168,10 @@ local function replay_and_report(replay)
   if options.json then
     document.metric_changes = changes and diff_data(changes).kernels[1].metrics
     out:write(json.encode(document))
-  else
-    text.print(out, document, changes)
+  elseif options.quiet then
+ text.print_verdict(out, document)
+ else
+ text.print(out, document, changes)
     if document.variant and document.variant.run then
       out:line(out:style(("The runs are %s and %s."):format(document.original.run, document.variant.run), "dim"))
     end

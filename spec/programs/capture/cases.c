@@ -2,6 +2,8 @@
  * SHIFT makes another build of one, whose addresses differ. OPERAND changes a kernel's input. */
 #include "../hook/hook.h"
 
+#include <signal.h>
+
 enum { ROOM = 128, ROWS = 4, MIB = 1 << 20 };
 
 static bool is_shifted(void)
@@ -84,6 +86,29 @@ CASE(scaled_once)
     begin();
     scale_on(NULL, getenv("KERNEL") ? getenv("KERNEL") : "scale", counting(1), operand(2));
     exit(cuCtxSynchronize() == CUDA_SUCCESS ? 0 : 3);
+}
+
+CASE(killed_after_the_launch)
+{
+    begin();
+    scale_on(NULL, "scale", counting(1), 2);
+    raise(SIGKILL);
+}
+
+/* A hint is followed where nothing is, and only there. */
+CASE(address_hints)
+{
+    start();
+    CUdeviceptr taken = data / (2 * MIB) * (2 * MIB), vacant = taken + 64 * MIB, given = 0;
+    EQUAL(CUDA_ERROR_INVALID_VALUE, cuMemAddressReserve(&given, 2 * MIB, 0, vacant + 8, 0));
+    OK(cuMemAddressReserve(&given, 2 * MIB, 0, taken, 0));
+    EXPECT(given != taken);
+    OK(cuMemAddressReserve(&given, 2 * MIB, 0, vacant, 0));
+    EQUAL(vacant, given);
+    OK(cuMemAddressReserve(&given, 2 * MIB, 0, vacant, 0));
+    EXPECT(given != vacant);
+    OK(cuMemAlloc(&given, 128 * MIB));
+    EXPECT(given >= vacant + 2 * MIB || given + 128 * MIB <= vacant);
 }
 
 CASE(mangled)

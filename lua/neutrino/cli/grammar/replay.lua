@@ -54,4 +54,5 @@ return function(parser)
     :option("-o --output", "Where the runs original/ and variant/ go. Default: neutrino-runs/TIMESTAMP.")
     :argname "DIR"
   replay:flag("--force", "Replace earlier runs in that folder.")
+  replay:flag("-q --quiet", "Print only warnings and the verdict.")
 end
