@@ -31,6 +31,7 @@ if _OPTIONS.sanitize then
   -- The checks that sanitizers insert make gcc see paths that cannot happen.
   buildoptions { "-Wno-array-bounds -fno-omit-frame-pointer -fsanitize=" .. _OPTIONS.sanitize }
   linkoptions { "-fsanitize=" .. _OPTIONS.sanitize }
+  if _OPTIONS.sanitize:find "fuzzer" then buildoptions { "-fno-sanitize-recover=all -Wno-error" } end
 end
 
 -- Premake 4 names objects by base name, so file names must be unique within a project.
@@ -134,3 +135,13 @@ links { "image", "base", "elf", "zstd", "lz4" }
 
 component("time_splice", "ConsoleApp", build .. "/spec", { "spec/bench/time_splice.c" })
 links(probing_libraries)
+
+-- `make fuzz` builds these with clang.
+if (_OPTIONS.sanitize or ""):find "fuzzer" then
+  for _, source in ipairs(os.matchfiles "spec/fuzz/*.c") do
+    component("fuzz_" .. path.getbasename(source), "ConsoleApp", build .. "/spec", { source })
+    linkoptions { "-fsanitize=fuzzer" }
+    links { "capture" }
+    links(probing_libraries)
+  end
+end
