@@ -155,7 +155,7 @@ static bool add_variable(struct builder *builder, uint32_t number)
             .sides = {{.region = number, .origins = trace_variable(pairing->traces[REFERENCE], name)},
                       {.region = i, .origins = trace_variable(pairing->traces[OTHER], name)}}};
         if (!demangle(name, fresh.name, sizeof fresh.name))
- snprintf(fresh.name, sizeof fresh.name, "%s", name);
+            snprintf(fresh.name, sizeof fresh.name, "%s", name);
         return add_array(builder, &fresh);
     }
     return true;

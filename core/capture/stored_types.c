@@ -47,7 +47,8 @@ static uint32_t set_written(const uint32_t *registers, const struct ptx_statemen
 
 static bool takes_upper_half(const struct ptx_statement *shift)
 {
-    return shift->operand_count == 3 && shift->operands[2].kind == PTX_OPERAND_INTEGER && shift->operands[2].value == 16;
+    return shift->operand_count == 3 && shift->operands[2].kind == PTX_OPERAND_INTEGER &&
+           shift->operands[2].value == 16;
 }
 
 /* `staged` is what last went into shared memory, through which results are often transposed. */
@@ -83,9 +84,12 @@ static uint32_t set_of_result(const uint32_t *registers, const struct ptx_statem
         return first & NARROW_FLOATS ? first : INTEGER;
     /* Before sm_80, a bf16 is the upper half of a float, plus a carry. */
     case PTX_OP_SHR:
-        return first & NARROW_FLOATS ? first : first == 1 << ELEMENT_F32 && takes_upper_half(instruction) ? 1 << ELEMENT_BF16 : INTEGER;
+        return first & NARROW_FLOATS                                        ? first
+               : first == 1 << ELEMENT_F32 && takes_upper_half(instruction) ? 1 << ELEMENT_BF16
+                                                                            : INTEGER;
     case PTX_OP_ADD:
-        return ptx_types[opcode->types[0]].bits == 16 && both & 1 << ELEMENT_BF16 ? 1 << ELEMENT_BF16 : INTEGER;
+        return ptx_types[opcode->types[0]].bits == 16 && both & 1 << ELEMENT_BF16 ? 1 << ELEMENT_BF16
+                                                                                  : INTEGER;
     case PTX_OP_AND:
     case PTX_OP_OR:
     case PTX_OP_XOR:

@@ -10,8 +10,9 @@
 /* The origin of all addresses in local and shared memory. */
 enum { PRIVATE = 0, DEEPEST = 3, MOST_PASSES = 16, MOST_REGISTERS = 1 << 20 };
 
-/* An address that is loaded from shared memory may be any that was stored there. Triton passes one tensor of them
- * after another through it, so types come from a second reading, in which it is one of the last stored. */
+/* An address that is loaded from shared memory may be any that was stored there. Triton passes one tensor of
+ * them after another through it, so types come from a second reading, in which it is one of the last stored.
+ */
 enum reading { SAFE, LIKELY, READINGS };
 
 struct origin {
@@ -215,7 +216,8 @@ static void move_origins(struct trace *trace, const struct ptx_statement *instru
 /* A tensor map that the kernel makes itself leads nobody knows where, and is itself no array of numbers. */
 static void note_tensor_access(struct trace *trace, const struct ptx_access *access, uint32_t stored)
 {
-    struct origins map = access->tensor ? origins_of(trace, &access->tensor->elements[0]) : (struct origins){0};
+    struct origins map =
+        access->tensor ? origins_of(trace, &access->tensor->elements[0]) : (struct origins){0};
     trace->stored_else |= stored;
     EACH_ORIGIN (number, trace, map)
         trace->origins[number].stored[trace->reading] |= 1u << ELEMENT_B64;
@@ -241,7 +243,9 @@ static void note_accesses(struct trace *trace, const uint32_t *types, const stru
     struct ptx_access accesses[PTX_MAX_ACCESSES];
     unsigned count = ptx_accesses(instruction, accesses);
     for (const struct ptx_access *access = accesses; access < accesses + count; access++) {
-        uint32_t stored = access->kind == PTX_LOAD ? 0 : count == 1 ? stored_types_of(types, instruction) : trace->staged;
+        uint32_t stored = access->kind == PTX_LOAD ? 0
+                          : count == 1             ? stored_types_of(types, instruction)
+                                                   : trace->staged;
         if (is_private(access->space))
             trace->staged = count == 1 && stored ? stored : trace->staged;
         else if (access->shape == PTX_ACCESS_TENSOR)
@@ -288,8 +292,8 @@ struct trace *trace_kernel(struct text ptx, const char *symbol)
     bool ok = kernel && kernel->body_text.length && reach_add(&reach, trace->module, kernel, true, &ignored);
     trace->has_gaps = reach.refused;
     for (; trace->reading < READINGS; trace->reading++)
-    for (size_t i = 0; ok && i < BUFFER_COUNT(reach.functions, struct ptx_function *); i++)
-        ok = read_function(trace, BUFFER_ITEMS(reach.functions, struct ptx_function *)[i]);
+        for (size_t i = 0; ok && i < BUFFER_COUNT(reach.functions, struct ptx_function *); i++)
+            ok = read_function(trace, BUFFER_ITEMS(reach.functions, struct ptx_function *)[i]);
     reach_free(&reach);
     if (ok)
         return trace;

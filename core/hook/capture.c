@@ -11,7 +11,6 @@
 #include "hook/session.h"
 #include "hook/thread.h"
 
-
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -55,7 +54,8 @@ static const char *without_tag(const char *symbol)
 static enum match match_of(const char *symbol)
 {
     char demangled[PATH_MAX];
-    const char *plain = without_tag(symbol), *name = demangle(plain, demangled, sizeof demangled) ? demangled : plain;
+    const char *plain = without_tag(symbol),
+               *name = demangle(plain, demangled, sizeof demangled) ? demangled : plain;
     return strcmp(symbol, wanted_name) == 0 || strcmp(name, wanted_name) == 0 ? WHOLE_NAME : PART_OF_NAME;
 }
 

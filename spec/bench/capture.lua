@@ -9,16 +9,19 @@ local program, scratch = cuda.compile "spec/bench/capture_memory.c", shell.scrat
 ---@return { wall: number, cpu: number } seconds, number peak_mb
 local function figures(stdout)
   local wall, cpu, peak_kib = stdout:match "^(%S+) (%S+) (%d+)"
- return { wall = tonumber(wall), cpu = tonumber(cpu) }, peak_kib * 1024 / 1e6
+  return { wall = tonumber(wall), cpu = tonumber(cpu) }, peak_kib * 1024 / 1e6
 end
 
 local function row(what, seconds, added, stored)
-  print(("%-24s %9.0f %12.1f %16s %14.1f"):format(what, MIB * 2 ^ 20 / 1e6 / seconds.wall, seconds.cpu, added, stored / 1e6))
+  print(
+    ("%-24s %9.0f %12.1f %16s %14.1f"):format(what, MIB * 2 ^ 20 / 1e6 / seconds.wall, seconds.cpu, added, stored / 1e6)
+  )
 end
 
 print(("%-24s %9s %12s %16s %14s"):format("2 GiB", "MB/s", "CPU seconds", "Added peak (MB)", "On disk (MB)"))
 local env = neutrino.device == "cpu" and cuda.cpu_env() or nil
-local seconds, alone = figures(shell.check({ program, MIB, "random", scratch .. "/copy" }, { env = env, timeout = 600 }))
+local seconds, alone =
+  figures(shell.check({ program, MIB, "random", scratch .. "/copy" }, { env = env, timeout = 600 }))
 os.remove(scratch .. "/copy")
 row("plain copy", seconds, "-", MIB * 2 ^ 20)
 

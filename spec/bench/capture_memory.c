@@ -73,8 +73,10 @@ int main(int argc, char **argv)
     if (argc > 3)
         copy_to_file(data, pieces, argv[3]);
     else
-        check(cuLaunchKernel(touch, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&data}, NULL) || cuCtxSynchronize());
+        check(cuLaunchKernel(touch, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&data}, NULL) ||
+              cuCtxSynchronize());
     check(getrusage(RUSAGE_SELF, &usage));
-    printf("%f %f %ld\n", now(CLOCK_MONOTONIC) - began, now(CLOCK_PROCESS_CPUTIME_ID) - cpu_before, usage.ru_maxrss);
+    printf("%f %f %ld\n", now(CLOCK_MONOTONIC) - began, now(CLOCK_PROCESS_CPUTIME_ID) - cpu_before,
+           usage.ru_maxrss);
     return 0;
 }

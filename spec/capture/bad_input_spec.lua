@@ -54,8 +54,14 @@ describe("neutrino capture", function()
     assert.matches("add %-%-force", select(4, captures.try("add", "host_memory", { folder = folder })))
     assert.equal(2, select(2, captures.try("nothing", "host_memory", { folder = folder, words = { "--force" } })))
     assert.equal(manifest, shell.read(folder .. "/capture.manifest"))
-    assert.equal("add", select(2, captures.make("add", "host_memory", { folder = folder, words = { "--force" } })).kernel.name)
-    assert.equal("README.md capture.chunks capture.json capture.manifest kernel.cubin kernel.ptx notes.txt source", names_in(folder))
+    assert.equal(
+      "add",
+      select(2, captures.make("add", "host_memory", { folder = folder, words = { "--force" } })).kernel.name
+    )
+    assert.equal(
+      "README.md capture.chunks capture.json capture.manifest kernel.cubin kernel.ptx notes.txt source",
+      names_in(folder)
+    )
     assert.equal("edited", shell.read(folder .. "/source/kernels.edited.cu"))
   end)
 

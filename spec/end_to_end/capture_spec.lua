@@ -52,7 +52,10 @@ describe("a capture", function()
   end)
 
   it("follows a T**, and a list", function()
-    expect_replay(captures.make("fill_rows", "pointers_to_pointers"), { "arg 0 → +0 f64 64 0", "arg 0 → +8 f64 64 0" })
+    expect_replay(
+      captures.make("fill_rows", "pointers_to_pointers"),
+      { "arg 0 → +0 f64 64 0", "arg 0 → +8 f64 64 0" }
+    )
     local folder, description = captures.make("walk", "list")
     assert.equal(51, description.memory.device_allocations)
     expect_replay(folder, { "arg 1 s64 1 0" })
@@ -82,9 +85,10 @@ describe("a capture", function()
     assert.same({ "arg 2 f32 128 0" }, arrays(captures.replay({ folder }).original.comparison))
   end)
 
-  it("takes an array that spans two mappings whole", function()
-    expect_replay(captures.make("scale", "mappings"), { "arg 0 f32 100 0" })
-  end)
+  it(
+    "takes an array that spans two mappings whole",
+    function() expect_replay(captures.make("scale", "mappings"), { "arg 0 f32 100 0" }) end
+  )
 
   it("holds managed and pinned memory", function()
     local folder, description = captures.make("add", "host_memory")
@@ -127,7 +131,8 @@ describe("a capture", function()
   end)
 
   it("of a kernel that faults keeps its inputs, and replays the fault", function()
-    local folder, status, _, stderr = captures.try("scale_faulting", "scaled_once", { env = { KERNEL = "scale_faulting" } })
+    local folder, status, _, stderr =
+      captures.try("scale_faulting", "scaled_once", { env = { KERNEL = "scale_faulting" } })
     assert.equal(3, status)
     assert.matches("only its inputs are saved", stderr)
     assert.matches("faulted with CUDA_ERROR_ILLEGAL_ADDRESS", captures.replay({ folder }, 1).original.failure)
@@ -145,7 +150,8 @@ describe("a capture", function()
   end)
 
   it("gives up on a kernel that waits for its program, which goes on", function()
-    local folder, status, stdout, stderr = captures.try("await_flag", "waits_for_the_host", { words = { "--max-wait", 0.2 } })
+    local folder, status, stdout, stderr =
+      captures.try("await_flag", "waits_for_the_host", { words = { "--max-wait", 0.2 } })
     assert.same({ 2, "done\n" }, { status, stdout })
     assert.matches("await_flag could not be captured: it did not end", stderr)
     assert.is_false(shell.exists(folder))
@@ -167,7 +173,10 @@ describe("a capture of a graph's node", function()
 
   it("reaches into a child graph, and past one", function()
     assert.equal(tostring(38 * 7 * 2 * 3), element_37((captures.make("scale", "child_graph"))))
-    assert.equal(tostring(38 * 7), element_37((captures.make("scale_strided", "child_graph", { words = { "--launch", 3 } }))))
+    assert.equal(
+      tostring(38 * 7),
+      element_37((captures.make("scale_strided", "child_graph", { words = { "--launch", 3 } })))
+    )
   end)
 
   it("is refused while the graph's own memory is in use, and the graph runs whole", function()

@@ -15,7 +15,10 @@ describe("a variant", function()
     local comparison = captures.with(folder, "scale_wrong_once", {}, 1).variant.comparison
     assert.same({ "arg 0 f32 100 1" }, arrays(comparison))
     assert.same({ index = 37, reference = "76", new = "77" }, comparison.arrays[1].first_mismatch)
-    assert.same({ index = 37, absolute = 1, relative = 1 / 76, ulps = 2 ^ (23 - 6) }, comparison.arrays[1].largest_error)
+    assert.same(
+      { index = 37, absolute = 1, relative = 1 / 76, ulps = 2 ^ (23 - 6) },
+      comparison.arrays[1].largest_error
+    )
   end)
 
   it("that is wrong by rounding passes only within a tolerance", function()
@@ -36,7 +39,10 @@ describe("a variant", function()
   end)
 
   it("that writes past its allocation, faults or never ends fails", function()
-    assert.matches("outside every allocation", captures.with(folder, "scale_overflowing", { "--block", 101, "--grid", 1 }, 1).checks[3].message)
+    assert.matches(
+      "outside every allocation",
+      captures.with(folder, "scale_overflowing", { "--block", 101, "--grid", 1 }, 1).checks[3].message
+    )
     assert.matches("ILLEGAL_ADDRESS", captures.with(folder, "scale_faulting", {}, 1).variant.failure)
     local stuck = captures.with(folder, "scale_for_ever", { "--max-wait", 1.5, "--repeats", 1 }, 1)
     assert.matches("did not end", stuck.variant.failure)
@@ -51,13 +57,29 @@ describe("a variant", function()
         for kernel in run:kernels() do kernel:metric("threads", threads:total(kernel).count) end
       end)
     ]]
-    local words = { counter, folder, "--with", captures.kernels(), "--entry", "scale_strided", "--grid", 1, "--block", 32, "-o", runs }
+    local words = {
+      counter,
+      folder,
+      "--with",
+      captures.kernels(),
+      "--entry",
+      "scale_strided",
+      "--grid",
+      1,
+      "--block",
+      32,
+      "-o",
+      runs,
+    }
     local replay = captures.replay(words)
     assert.same({ 128, 32 }, { replay.original.metrics.threads, replay.variant.metrics.threads })
     assert.near(replay.original.time_ns.median / replay.variant.time_ns.median, replay.speedup, 1e-9)
     assert.equal(0, (neutrino.command { "diff", runs .. "/original", runs .. "/variant" }))
     assert.matches("add %-%-force", captures.refusal { "replay", unpack(words) })
-    assert.equal(68, captures.replay({ folder, "--grid", 1, "--block", 32 }, 1).variant.comparison.arrays[1].only_reference_wrote)
+    assert.equal(
+      68,
+      captures.replay({ folder, "--grid", 1, "--block", 32 }, 1).variant.comparison.arrays[1].only_reference_wrote
+    )
   end)
 
   for _, compiler in ipairs { "nvcc", "nvrtc" } do
@@ -87,14 +109,27 @@ describe("a variant", function()
   end)
 
   it("with another signature is refused with the reason", function()
-    local function refusal(capture, ...) return captures.refusal { "replay", capture, "--with", captures.kernels(), ... } end
+    local function refusal(capture, ...)
+      return captures.refusal { "replay", capture, "--with", captures.kernels(), ... }
+    end
     assert.matches("takes 2 parameters, but the captured kernel takes 3", refusal(folder, "--entry", "walk"))
-    assert.matches("parameter 2 has 8 bytes, but the captured kernel's has 4", refusal(folder, "--entry", "scale_by_double"))
-    assert.matches("parameter 2 is an integer or a pointer, but the captured kernel's is a float", refusal(folder, "--entry", "scale_by_integer"))
+    assert.matches(
+      "parameter 2 has 8 bytes, but the captured kernel's has 4",
+      refusal(folder, "--entry", "scale_by_double")
+    )
+    assert.matches(
+      "parameter 2 is an integer or a pointer, but the captured kernel's is a float",
+      refusal(folder, "--entry", "scale_by_integer")
+    )
     assert.matches("no kernel called scal; .* scale, scale_wrong_once", refusal(folder, "--entry", "scal"))
     assert.matches("cannot be launched with grid 2,1,1, block 2048,1,1", refusal(folder, "--block", 2048))
     local mangled = captures.make("typed", "mangled")
-    assert.matches("takes (double*), but the captured kernel takes (float*)", refusal(mangled, "--entry", "typed_as_double"), 1, true)
+    assert.matches(
+      "takes (double*), but the captured kernel takes (float*)",
+      refusal(mangled, "--entry", "typed_as_double"),
+      1,
+      true
+    )
   end)
 end)
 
@@ -124,7 +159,10 @@ describe("validate", function()
     local comparison = captures.validate({ reference, new }).comparison
     assert.same({ "arg 0 → +16 f32 4 0", "arg 0 → +24 s64 4 0" }, arrays(comparison))
     assert.same({}, comparison.differing_inputs)
-    comparison = captures.validate({ reference, (captures.make("sum_rows", "table", { env = { SHIFT = 1, OPERAND = 127 } })) }, 1).comparison
+    comparison = captures.validate(
+      { reference, (captures.make("sum_rows", "table", { env = { SHIFT = 1, OPERAND = 127 } })) },
+      1
+    ).comparison
     assert.same({ { name = "arg 0" } }, comparison.differing_inputs)
     assert.same(
       { index = 0, reference = "&(arg 0 → +8 → +0) + 508", new = "&(arg 0 → +8 → +0) + 504" },
@@ -161,11 +199,15 @@ describe("validate", function()
     assert.is_true(captures.validate({ reference, new, "--atol", 2 ^ -7 }).passed)
     comparison = captures.validate({ reference, new, "--atol", 2 ^ -7, "--type", "1=u16" }, 1).comparison
     assert.equal("arg 1 u16 64 1", arrays(comparison)[2])
-    assert.matches("no array is called 'arg 9'; there are 'arg 0', ", captures.refusal { "validate", reference, new, "--type", "9=f16" })
+    assert.matches(
+      "no array is called 'arg 9'; there are 'arg 0', ",
+      captures.refusal { "validate", reference, new, "--type", "9=f16" }
+    )
   end)
 
   it("knows a bf16 that was rounded with integers, as before sm_80", function()
-    local env = { KERNELS = cuda.compile(captures.folder .. "kernels.cu", { "-ptx", "-arch=compute_75" }, "kernels.ptx") }
+    local env =
+      { KERNELS = cuda.compile(captures.folder .. "kernels.cu", { "-ptx", "-arch=compute_75" }, "kernels.ptx") }
     local folder = captures.make("narrow", "narrow_types", { env = env })
     assert.equal("arg 1 bf16 64 0", arrays(captures.validate({ folder, folder }).comparison)[2])
   end)

@@ -2,7 +2,6 @@
 
 #include "base/file.h"
 
-
 static void *option_value(size_t value)
 {
     return (void *)value; /* NOLINT(performance-no-int-to-ptr) */
@@ -66,9 +65,10 @@ static struct program as_captured(const struct capture *capture, const char *nam
     return program;
 }
 
-/* The captured code is checked as a variant's is, since the driver reads as many arguments as code declares. */
-static bool load_image(struct program *program, struct text bytes, const char *entry, const struct capture *capture,
-                       uint32_t sm, bool runs_ptx, struct error *err)
+/* The captured code is checked as a variant's is, since the driver reads as many arguments as code declares.
+ */
+static bool load_image(struct program *program, struct text bytes, const char *entry,
+                       const struct capture *capture, uint32_t sm, bool runs_ptx, struct error *err)
 {
     if (!(program->image = image_from_bytes(bytes.at, bytes.length, err)))
         return false;
@@ -85,7 +85,8 @@ static bool load_image(struct program *program, struct text bytes, const char *e
 static bool cubin_fits(const struct capture *capture, uint32_t sm)
 {
     struct error ignored;
-    struct image *cubin = capture->cubin.length ? image_from_bytes(capture->cubin.data, capture->cubin.length, &ignored) : NULL;
+    struct image *cubin =
+        capture->cubin.length ? image_from_bytes(capture->cubin.data, capture->cubin.length, &ignored) : NULL;
     bool fits = cubin && image_fits(cubin, sm);
     if (cubin)
         image_free(cubin);
@@ -98,11 +99,14 @@ static bool load_captured(struct program *program, const struct capture *capture
     struct text ptx = buffer_text(&capture->tables[TABLE_PTX]);
     bool fits = cubin_fits(capture, device->sm), needs_ptx = options->runs_ptx || is_probed;
     if (!ptx.length && (!fits || options->runs_ptx))
-        return error_set(err, "it has no PTX, so it runs only on a GPU that takes sm_%u code; with -lineinfo, a "
-                              "program's kernels keep their PTX", capture->launch.target_sm);
+        return error_set(err,
+                         "it has no PTX, so it runs only on a GPU that takes sm_%u code; with -lineinfo, a "
+                         "program's kernels keep their PTX",
+                         capture->launch.target_sm);
     bool takes_cubin = fits && (!ptx.length || capture->launch.ptx_from_cubin || !needs_ptx);
     bool ok = load_image(program, takes_cubin ? buffer_text(&capture->cubin) : ptx,
-                         capture_string(capture, capture->launch.symbol), capture, device->sm, options->runs_ptx, err);
+                         capture_string(capture, capture->launch.symbol), capture, device->sm,
+                         options->runs_ptx, err);
     program->ptx = ptx;
     return ok;
 }
@@ -111,13 +115,15 @@ static bool load_file(struct program *program, const struct capture *capture, co
                       const struct options *options, struct error *err)
 {
     struct buffer bytes = {0};
-    bool ok = file_read(options->variant, &bytes, err) &&
-              load_image(program, buffer_text(&bytes), options->entry, capture, device->sm, options->runs_ptx, err);
+    bool ok =
+        file_read(options->variant, &bytes, err) &&
+        load_image(program, buffer_text(&bytes), options->entry, capture, device->sm, options->runs_ptx, err);
     buffer_free(&bytes);
     return ok;
 }
 
-static bool finish_loading(struct program *program, const struct capture *capture, bool loaded, struct error *err)
+static bool finish_loading(struct program *program, const struct capture *capture, bool loaded,
+                           struct error *err)
 {
     if (!loaded)
         return error_prefix(err, "%s", program->name);
@@ -126,11 +132,13 @@ static bool finish_loading(struct program *program, const struct capture *captur
     return true;
 }
 
-bool program_load_original(struct program *program, const struct capture *capture, const struct device *device,
-                           const struct options *options, bool is_probed, struct error *err)
+bool program_load_original(struct program *program, const struct capture *capture,
+                           const struct device *device, const struct options *options, bool is_probed,
+                           struct error *err)
 {
     *program = as_captured(capture, "the captured kernel");
-    return finish_loading(program, capture, load_captured(program, capture, device, options, is_probed, err), err);
+    return finish_loading(program, capture, load_captured(program, capture, device, options, is_probed, err),
+                          err);
 }
 
 bool program_load_variant(struct program *program, const struct capture *capture, const struct device *device,
@@ -143,7 +151,8 @@ bool program_load_variant(struct program *program, const struct capture *capture
         memcpy(program->block, options->block, sizeof program->block);
     if (options->shared >= 0)
         program->shared = (uint32_t)options->shared;
-    bool loaded = options->variant ? load_file(program, capture, device, options, err) : load_captured(program, capture, device, options, is_probed, err);
+    bool loaded = options->variant ? load_file(program, capture, device, options, err)
+                                   : load_captured(program, capture, device, options, is_probed, err);
     return finish_loading(program, capture, loaded, err);
 }
 

@@ -61,8 +61,8 @@ bool program_launch(const struct program *program, const struct capture *capture
 /* signature.c */
 
 /* Finds the kernel's symbol, and checks that it takes the captured arguments. NULL sets `err`. */
-char *signature_find_entry(const struct image_code *code, const struct capture *capture,
-                                 const char *entry, struct error *err);
+char *signature_find_entry(const struct image_code *code, const struct capture *capture, const char *entry,
+                           struct error *err);
 
 /* placement.c: where the capture's regions are in this process. */
 

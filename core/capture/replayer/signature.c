@@ -178,8 +178,8 @@ static bool check(const struct image_code *code, const struct ptx_module *module
     return ok || error_prefix(err, "its signature differs");
 }
 
-char *signature_find_entry(const struct image_code *code, const struct capture *capture,
-                                 const char *entry, struct error *err)
+char *signature_find_entry(const struct image_code *code, const struct capture *capture, const char *entry,
+                           struct error *err)
 {
     struct buffer symbols = {0};
     struct ptx_module *module = code->ptx ? ptx_parse((struct text){code->ptx, code->ptx_size}, err) : NULL;

@@ -132,7 +132,8 @@ local function profile(replay, document)
   if fs.is_folder(paths.variant) and select(2, folder.claim(paths.variant)) then folder.remove(paths.variant) end
   local function run(name, settings)
     local trial = document[name]
-    local is_shown = not (replay.options.json or replay.options.quiet) and (not has_both and #replay.scripts > 0 or trial.failure)
+    local is_shown = not (replay.options.json or replay.options.quiet)
+      and (not has_both and #replay.scripts > 0 or trial.failure)
     local status = run_probed(replay, paths[name], settings, not is_shown)
     if is_shown then replay.console.err:line() end
     trial.run = paths[name]
@@ -169,9 +170,9 @@ local function replay_and_report(replay)
     document.metric_changes = changes and diff_data(changes).kernels[1].metrics
     out:write(json.encode(document))
   elseif options.quiet then
- text.print_verdict(out, document)
- else
- text.print(out, document, changes)
+    text.print_verdict(out, document)
+  else
+    text.print(out, document, changes)
     if document.variant and document.variant.run then
       out:line(out:style(("The runs are %s and %s."):format(document.original.run, document.variant.run), "dim"))
     end

@@ -10,7 +10,11 @@ local built = {}
 
 function captures.kernels()
   built.kernels = built.kernels
-    or cuda.compile(captures.folder .. "kernels.cu", { "-fatbin", "-lineinfo", neutrino.device == "cpu" and "-arch=sm_80" or "-arch=native" }, "kernels.fatbin")
+    or cuda.compile(
+      captures.folder .. "kernels.cu",
+      { "-fatbin", "-lineinfo", neutrino.device == "cpu" and "-arch=sm_80" or "-arch=native" },
+      "kernels.fatbin"
+    )
   return built.kernels
 end
 
@@ -42,7 +46,12 @@ function captures.try(kernel, case, options)
     env[name] = value
   end
   local command = type(case) == "table" and case or { captures.program(), case }
-  local words = joined({ "capture", "--device", device, "-k", kernel, "-o", folder }, options.words or {}, { "--" }, command)
+  local words = joined(
+    { "capture", "--device", device, "-k", kernel, "-o", folder },
+    options.words or {},
+    { "--" },
+    command
+  )
   return folder, neutrino.command(words, { env = env })
 end
 
@@ -62,7 +71,9 @@ local function document_of(words, expected)
   return document
 end
 
-function captures.replay(words, expected) return document_of(joined({ "replay", "--device", neutrino.device }, words), expected) end
+function captures.replay(words, expected)
+  return document_of(joined({ "replay", "--device", neutrino.device }, words), expected)
+end
 
 function captures.validate(words, expected) return document_of(joined({ "validate" }, words), expected) end
 
