@@ -6,7 +6,7 @@ local terminal = require "neutrino.terminal"
 
 local sandbox = {}
 
-local FUNCTIONS = "assert error ipairs next pairs pcall rawequal rawget rawset select setmetatable tonumber "
+local SHARED = "_VERSION assert error ipairs next pairs pcall rawequal rawget rawset select setmetatable tonumber "
   .. "tostring type unpack xpcall"
 local LIBRARIES = "bit coroutine math string table"
 
@@ -51,8 +51,8 @@ end
 ---@param modules table<string, nt.Source> Those that the run saved.
 ---@return table
 local function new_globals(modules)
-  local globals = { _VERSION = _VERSION } --[[@as table<string, any>]]
-  for name in FUNCTIONS:gmatch "%S+" do
+  local globals = {}
+  for name in SHARED:gmatch "%S+" do
     globals[name] = _G[name]
   end
   local loaded = { neutrino = membrane.api(require "neutrino"), io = safe_io() } ---@type table<string, any>

@@ -33,7 +33,8 @@ end
 ---@param texts string[]
 ---@return nt.Device
 function device.read(frame, texts)
-  local made = { name = texts[frame.name] or "", arch = "sm_" .. frame.sm, bus = texts[frame.bus] } --[[@as table<string, any>]]
+  local made = {} ---@type any
+  made.name, made.arch, made.bus = texts[frame.name] or "", "sm_" .. frame.sm, texts[frame.bus]
   made.uuid, made.integrated = spell_uuid(ffi.string(frame.uuid, 16)), frame.integrated ~= 0
   for name in device.NUMBERS:gmatch "%S+" do
     made[name] = frame[name] ~= 0 and tonumber(frame[name]) or nil

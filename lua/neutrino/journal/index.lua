@@ -58,7 +58,8 @@ local index = {}
 ---@param is_whole boolean
 ---@return nt.Index
 function index.new(is_whole)
-  local made = { is_whole = is_whole } --[[@as table<string, any>]]
+  local made = {} ---@type any
+  made.is_whole = is_whole
   for name, item in pairs(ITEMS) do
     made[name] = is_whole and Spool.new(item) or setmetatable({ item = item, items = {}, count = 0 }, Shelf)
   end
