@@ -128,6 +128,17 @@ static void compare_outputs(const struct work *work, const struct window *window
     }
 }
 
+/* A tensor map's bytes depend on its address in ways that only the driver knows. */
+static bool is_in_tensor_map(const struct work *work, const struct window *window, uint64_t at)
+{
+    const struct array_side *side = &window->result->array->sides[REFERENCE];
+    uint64_t offset = side->offset + (uint64_t)window->start + at;
+    CAPTURE_EACH (struct capture_tensor_map, map, work->outcomes[REFERENCE].capture, TABLE_TENSOR_MAPS)
+        if (map->region == side->region && offset - map->offset < TENSOR_MAP_BYTES)
+            return true;
+    return false;
+}
+
 static void compare_inputs(const struct work *work, const struct window *window)
 {
     struct array_result *result = window->result;
@@ -137,7 +148,8 @@ static void compare_inputs(const struct work *work, const struct window *window)
         return;
     for (uint64_t at = 0; at < window->size; at += size)
         if (element_at(before[REFERENCE] + at, size) != element_at(before[OTHER] + at, size) &&
-            !is_same_pointer(work, before, at, window->size) && result->inputs_differing++ == 0)
+            !is_same_pointer(work, before, at, window->size) && !is_in_tensor_map(work, window, at) &&
+            result->inputs_differing++ == 0)
             result->first_input_index = (window->start + (int64_t)at) / (int64_t)size;
 }
 

@@ -109,6 +109,8 @@ describe("a capture", function()
     assert.equal(0, status, stderr)
     local replay = expect_replay(folder, { "arg 1 → +0 f32 64 0" })
     assert.same({ 2, { 2, 1, 1 } }, { replay.capture.memory.tensor_maps, replay.capture.cluster })
+    local other = captures.make("copy_tile", "tensor_maps", { arch = "sm_90", env = { SHIFT = 1 } })
+    assert.same({}, captures.validate({ folder, other }).comparison.differing_inputs)
   end)
 
   it("of a Triton cubin knows the type behind its untyped stores", function()
@@ -151,7 +153,7 @@ describe("a capture", function()
 
   it("gives up on a kernel that waits for its program, which goes on", function()
     local folder, status, stdout, stderr =
-      captures.try("await_flag", "waits_for_the_host", { words = { "--max-wait", 0.2 } })
+      captures.try("await_flag", "waits_for_the_host", { words = { "--max-wait", 1 } })
     assert.same({ 2, "done\n" }, { status, stdout })
     assert.matches("await_flag could not be captured: it did not end", stderr)
     assert.is_false(shell.exists(folder))

@@ -88,7 +88,8 @@ describe("a variant", function()
       shell.write(place .. "/my headers/index.h", "#define INDEX (blockIdx.x * blockDim.x + threadIdx.x)\n")
       local source = shell.write(
         place .. "/café.cu",
-        '\239\187\191#include "index.h"\r\n__global__ void mine(float *x, int n, float f) { if (INDEX < n) x[INDEX] *= FACTOR; }\r\n'
+        '\239\187\191#include "index.h"\r\n'
+          .. "__global__ void mine(float *x, int n, float f) { if (INDEX < n) x[INDEX] *= FACTOR; }\r\n"
       )
       local words = { folder, "--with", source, "--compiler", compiler, "-I", place .. "/my headers" }
       local refusal = captures.refusal { "replay", unpack(words) }

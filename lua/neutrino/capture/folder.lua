@@ -50,7 +50,8 @@ local function owns_source_folder(path) return fs.absolute(path .. "/source") ==
 ---@return string new_name
 local function set_aside(path)
   local stem, extension = path:match "^(.*)(%.[^./]*)$"
-  local copies, aside = 0, nil
+  local copies = 0
+  local aside
   repeat
     copies = copies + 1
     aside = ("%s.edited%s%s"):format(stem or path, copies > 1 and "-" .. copies or "", extension or "")

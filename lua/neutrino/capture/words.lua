@@ -16,7 +16,7 @@ end
 ---@return string
 function words.quoted(word)
   word = terminal.clean(word)
-  return word:match "^[%w_./+=:@-]+$" or "'" .. word:gsub("'", [['\'']]) .. "'"
+  return word:match "^[%w_./+=:@-]+$" or ("'%s'"):format((word:gsub("'", [['\'']])))
 end
 
 ---@param sizes integer[]

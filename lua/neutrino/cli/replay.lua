@@ -40,7 +40,7 @@ local function choose_device(replay, capture)
   for _, sm in ipairs(CPU_ARCHITECTURES) do
     nearest = sm <= capture.device.sm and sm or nearest
   end
-  if device.kind == "cpu" then device.arch = device.arch or "sm_" .. nearest end
+  if device.kind == "cpu" then device.arch = device.arch or ("sm_" .. nearest) end
   return device
 end
 
@@ -145,9 +145,9 @@ local function profile(replay, document)
   local status, base = run("original", {})
   if not has_both then return status end
   local variant_status, new = run("variant", replay.variant)
-  local is_comparable = base and new and #replay.scripts > 0 and not variant.failure
-  return math.max(status, variant_status),
-    is_comparable and diff.compare(base, new, { pairs = { { base = base.kernels[1], new = new.kernels[1] } } }) or nil
+  status = math.max(status, variant_status)
+  if not base or not new or #replay.scripts == 0 or variant.failure then return status end
+  return status, diff.compare(base, new, { pairs = { { base = base.kernels[1], new = new.kernels[1] } } })
 end
 
 ---@param replay nt.Replay
