@@ -37,7 +37,9 @@ static CUresult check_layout(const struct engine_tensor_map *map)
 static CUresult store(CUtensorMap *result, const struct engine_tensor_map *map)
 {
     TRY(check_layout(map));
-    memcpy(result, map, sizeof *map);
+    struct engine_tensor_map sealed = *map;
+    sealed.seal = engine_tensor_map_seal(map->address);
+    memcpy(result, &sealed, sizeof sealed);
     return CUDA_SUCCESS;
 }
 

@@ -261,8 +261,14 @@ struct engine_tensor_map {
     uint8_t interleave; /* CUtensorMapInterleave */
     uint8_t swizzle;    /* CUtensorMapSwizzle */
     uint8_t oob_fill;   /* CUtensorMapFloatOOBfill */
-    uint8_t unused[14];
+    uint16_t seal;      /* of the address, which only the driver and tensormap.replace may change; or 0 */
+    uint8_t unused[12];
 };
 _Static_assert(sizeof(struct engine_tensor_map) == 128, "a CUtensorMap has 128 bytes");
+
+static inline uint16_t engine_tensor_map_seal(uint64_t address)
+{
+    return (uint16_t)(address * UINT64_C(0x9e3779b97f4a7c15) >> 48) | 1;
+}
 
 #endif

@@ -36,6 +36,8 @@ static const char *problem_with(const struct engine_tensor_map *map, uint32_t ra
     uint32_t row_bytes = map->box[0] * ptx_type_bytes(element_types[map->data_type]);
     if (row_bytes % CHUNK || (map->swizzle && row_bytes > (uint32_t)CHUNK << map->swizzle))
         return "a row of its box is no multiple of 16 bytes, or is wider than the swizzle";
+    if (map->seal && map->seal != engine_tensor_map_seal(map->address))
+        return "its address was overwritten; use cuTensorMapReplaceAddress";
     return NULL;
 }
 
@@ -141,6 +143,7 @@ static void set_field(struct engine_tensor_map *map, enum field field, uint32_t 
                         [FILL] = &map->oob_fill,
                         [ELEMENT_STRIDE] = &map->element_strides[dimension]};
     map->magic = ENGINE_TENSOR_MAP_MAGIC;
+    map->seal = 0;
     if (field == ADDRESS)
         map->address = value;
     else if (field == RANK)
