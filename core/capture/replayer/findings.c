@@ -59,6 +59,7 @@ static void describe_memory(struct buffer *json, const struct capture *capture)
     static const char *const kinds[] = {"device_allocations", "managed_allocations", "pinned_allocations",
                                         "variables"};
     double counts[COUNT_OF(kinds)] = {0}, bytes = 0, stored = 0, changed = 0;
+    size_t maps = CAPTURE_COUNT(capture, TABLE_TENSOR_MAPS, struct capture_tensor_map);
     CAPTURE_EACH (struct capture_region, region, capture, TABLE_REGIONS) {
         counts[region->kind]++;
         bytes += (double)region->size;
@@ -70,8 +71,7 @@ static void describe_memory(struct buffer *json, const struct capture *capture)
     json_open(json, "memory", '{');
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         json_number(json, kinds[i], counts[i]);
-    json_number(json, "tensor_maps",
-                (double)CAPTURE_COUNT(capture, TABLE_TENSOR_MAPS, struct capture_tensor_map));
+    json_number(json, "tensor_maps", (double)maps);
     json_number(json, "bytes", bytes);
     json_number(json, "stored_bytes", stored);
     json_boolean(json, "changed", changed > 0);
