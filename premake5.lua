@@ -31,7 +31,10 @@ if _OPTIONS.sanitize then
   -- The checks that sanitizers insert make gcc see paths that cannot happen.
   buildoptions { "-Wno-array-bounds -fno-omit-frame-pointer -fsanitize=" .. _OPTIONS.sanitize }
   linkoptions { "-fsanitize=" .. _OPTIONS.sanitize }
-  if _OPTIONS.sanitize:find "fuzzer" then buildoptions { "-fno-sanitize-recover=all -Wno-error" } end
+  if _OPTIONS.sanitize:find "fuzzer" then
+    -- clang takes NULL + 0, the end of an empty array, for an overflow.
+    buildoptions { "-fno-sanitize-recover=all -fno-sanitize=pointer-overflow -Wno-error" }
+  end
 end
 
 -- Premake 4 names objects by base name, so file names must be unique within a project.
