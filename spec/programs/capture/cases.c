@@ -13,7 +13,8 @@ static bool is_shifted(void)
 
 static float operand(float usual)
 {
-    return getenv("OPERAND") ? strtof(getenv("OPERAND"), NULL) : usual;
+    const char *given = getenv("OPERAND");
+    return given ? strtof(given, NULL) : usual;
 }
 
 static void begin(void)
@@ -84,7 +85,8 @@ CASE(in_place)
 CASE(scaled_once)
 {
     begin();
-    scale_on(NULL, getenv("KERNEL") ? getenv("KERNEL") : "scale", counting(1), operand(2));
+    const char *name = getenv("KERNEL");
+    scale_on(NULL, name ? name : "scale", counting(1), operand(2));
     exit(cuCtxSynchronize() == CUDA_SUCCESS ? 0 : 3);
 }
 
@@ -136,7 +138,7 @@ CASE(table)
     argument.sums = zeros(ROWS);
     argument.largest = zeros(2 * ROWS);
     run("sum_rows", 1, ROWS, (void *[]){&argument});
-    expect_float((float)(argument.count * (argument.count + 1) / 2), argument.sums, 1);
+    expect_float((float)(argument.count * (argument.count + 1)) / 2, argument.sums, 1);
 }
 
 CASE(pointers_to_pointers)
