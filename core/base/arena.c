@@ -1,18 +1,11 @@
 #include "base/arena.h"
 
+#include "base/sanitizers.h"
+
 #include <stdint.h>
 #include <stdlib.h>
 
 enum { FIRST_CHUNK = 8 << 10, LARGEST_CHUNK = 1 << 20 };
-
-/* ASan sees an overrun only where each allocation is a block of its own. */
-#if defined(__has_feature)
-#define SANITIZED __has_feature(address_sanitizer)
-#elif defined(__SANITIZE_ADDRESS__)
-#define SANITIZED 1
-#else
-#define SANITIZED 0
-#endif
 
 struct arena_chunk {
     struct arena_chunk *older;
@@ -23,11 +16,13 @@ static void *take(struct arena *arena, size_t size)
 {
     if (size > SIZE_MAX / 2)
         return NULL;
-    size = (size + 7) & ~(size_t)7;
+    if (!ADDRESS_SANITIZED)
+        size = (size + 7) & ~(size_t)7;
     if (size > arena->left || !arena->next) {
         if (arena->chunk_size < LARGEST_CHUNK)
             arena->chunk_size = arena->chunk_size ? 2 * arena->chunk_size : FIRST_CHUNK;
-        bool alone = SANITIZED || size > arena->chunk_size / 2;
+        /* ASan sees an overrun only where each allocation is a block of its own. */
+        bool alone = ADDRESS_SANITIZED || size > arena->chunk_size / 2;
         struct arena_chunk *chunk = malloc(sizeof *chunk + (alone ? size : arena->chunk_size));
         if (!chunk)
             return NULL;

@@ -2,6 +2,7 @@
  * symbols it would otherwise use. */
 #include "script/script.h"
 
+#include "base/sanitizers.h"
 #include "base/text.h"
 
 #include <dlfcn.h>
@@ -20,7 +21,7 @@ EMBED_HEADER(bridge_header, "script/bridge.h");
 /* clang-format off */
 #define LUA_FUNCTIONS(X) \
     X(luaL_loadfile) X(luaL_newstate) X(luaL_openlibs) X(lua_call) X(lua_close) X(lua_cpcall) X(lua_error) \
-    X(lua_getfield) X(lua_pushlightuserdata) X(lua_pushstring) X(lua_setfield) X(lua_settop) X(lua_tolstring)
+    X(lua_getfield) X(lua_newstate) X(lua_pushlightuserdata) X(lua_pushstring) X(lua_setfield) X(lua_settop) X(lua_tolstring)
 /* clang-format on */
 
 struct script {
@@ -59,6 +60,26 @@ static bool open_luajit(struct script *script, const char *prefix, struct error 
     LUA_FUNCTIONS(X)
 #undef X
     return true;
+}
+
+static void *allocate(void *unused, void *old, size_t old_size, size_t size)
+{
+    (void)unused, (void)old_size;
+    if (!size) {
+        free(old);
+        return NULL;
+    }
+    /* LuaJIT holds some blocks only by pointers that lie outside them. */
+    IGNORE_LEAKS();
+    void *block = realloc(old, size);
+    HEED_LEAKS();
+    return block;
+}
+
+/* LuaJIT's own allocator would hide from ASan what Lua lends to C, and the pointers that only Lua holds. */
+static lua_State *new_state(struct script *script)
+{
+    return ADDRESS_SANITIZED ? script->api.lua_newstate(allocate, NULL) : script->api.luaL_newstate();
 }
 
 bool script_own_binary(char *path, size_t size)
@@ -126,7 +147,7 @@ struct script *script_open(int depth, const char *entry, const char *declaration
     struct script *script = calloc(1, sizeof *script);
     error_set(err, "out of memory");
     if (script && find_prefix(depth, prefix, err) && open_luajit(script, prefix, err) &&
-        (script->state = script->api.luaL_newstate())) {
+        (script->state = new_state(script))) {
         script->name = entry;
         script->prefix = prefix;
         script->declarations = declarations;

@@ -11,6 +11,8 @@ cuda.nvcc = cuda.home .. "/bin/nvcc"
 cuda.ptxas = cuda.home .. "/bin/ptxas"
 --- The CPU device's libcuda.so.1 and libcudart.so.13.
 cuda.cpu = shell.build .. "/lib/neutrino/cpu"
+--- Compiled programs, which are the same under SANITIZE.
+cuda.cache = shell.root .. "/build/cache"
 
 local function append(list, ...)
   for _, more in ipairs { ... } do
@@ -53,7 +55,7 @@ function cuda.compile(sources, flags, name)
   if type(sources) == "string" then sources = { sources } end
   name = name or sources[1]:match "([^/]+)%.%w+$"
   local argv = compile_command(sources, flags or {})
-  local output = ("%s/%s"):format(shell.mkdir(shell.build .. "/cache/" .. fingerprint(argv)), name)
+  local output = ("%s/%s"):format(shell.mkdir(cuda.cache .. "/" .. fingerprint(argv)), name)
   if shell.exists(output) then return output end
   -- The lock spares a concurrent spec the same work, and the rename hides a half-written file from it.
   local script = [[out=$1; shift; [ -e "$out" ] || { "$@" -o "$out.new" && mv "$out.new" "$out"; }]]

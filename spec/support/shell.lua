@@ -31,6 +31,8 @@ end
 shell.root = capture "pwd -P"
 shell.build = os.getenv "NEUTRINO_BUILD" or shell.root .. "/build"
 shell.neutrino = shell.build .. "/bin/neutrino"
+--- Whether this build has sanitizers.
+shell.sanitized = shell.build:find "/sanitize%-[^/]+$" ~= nil
 
 ---@param path string
 ---@return boolean
@@ -94,6 +96,7 @@ end
 ---@field cwd? string
 ---@field stdin? string the input's text; none by default
 ---@field timeout? number seconds, 120 by default
+---@field segfaults? boolean on purpose, so that a sanitizer must leave the signal alone
 
 --- Runs a command to its end.
 ---@param argv (string|number)[]
@@ -105,6 +108,10 @@ function shell.run(argv, options)
   options = options or {}
   local stem = ("%s/run.%d"):format(shell.mkdir(shell.build .. "/scratch"), ffi.C.shell_getpid())
   local input = options.stdin and shell.write(stem .. ".in", options.stdin) or "/dev/null"
+  local env = environment(options.env or {})
+  if options.segfaults then
+    env = env .. ' "ASAN_OPTIONS=$ASAN_OPTIONS:handle_segv=0" "TSAN_OPTIONS=$TSAN_OPTIONS:handle_segv=0"'
+  end
   -- The outer shell's own stderr is dropped, as it would announce a signal there.
   local script = ("exec 2>/dev/null; (exec <%s >%s 2>%s; cd %s && exec timeout -k 5 %s %s %s); echo $?"):format(
     shell.quote(input),
@@ -112,7 +119,7 @@ function shell.run(argv, options)
     shell.quote(stem .. ".err"),
     shell.quote(options.cwd or "."),
     options.timeout or 120,
-    environment(options.env or {}),
+    env,
     shell.quote(argv)
   )
   local status = assert(tonumber(capture(script)))

@@ -2,6 +2,7 @@
  * are in the symbol table of the file that holds it, so before that file's constructors run, each is
  * overwritten with a jump to ours. A file that does not import what that runtime imports is not even opened.
  */
+#include "base/sanitizers.h"
 #include "cpu/runtime/lookup.h"
 
 #include <errno.h>
@@ -194,8 +195,9 @@ __attribute__((constructor)) static void redirect_program(void)
 
 /* The C library's start-up code in each shared library calls this, if anything defines it, just before that
  * library's constructors. It is the one moment at which a library that dlopen brings in can be caught. */
-EXPORTED void __gmon_start__(void)
+EXPORTED UNSANITIZED void __gmon_start__(void)
 {
+    START_SANITIZER();
     int saved = errno;
     dl_iterate_phdr(visit_library, __builtin_return_address(0));
     errno = saved;
