@@ -4,6 +4,7 @@ local ffi = require "ffi"
 ffi.cdef [[
   void *neutrino_newlocale(int categories, const char *name, void *base) __asm__("newlocale");
   void *neutrino_uselocale(void *locale) __asm__("uselocale");
+  void neutrino_freelocale(void *locale) __asm__("freelocale");
   int neutrino_wcwidth(int code) __asm__("wcwidth");
 ]]
 
@@ -70,7 +71,10 @@ local utf8_locale
 ---@type table<string, integer>
 local widths = setmetatable({}, {
   __index = function(known, character)
-    utf8_locale = utf8_locale or ffi.C.neutrino_newlocale(LC_CTYPE_MASK, "C.UTF-8", nil)
+    if not utf8_locale then
+      utf8_locale = ffi.C.neutrino_newlocale(LC_CTYPE_MASK, "C.UTF-8", nil)
+      if utf8_locale ~= nil then ffi.gc(utf8_locale, ffi.C.neutrino_freelocale) end
+    end
     local previous = ffi.C.neutrino_uselocale(utf8_locale)
     local width = ffi.C.neutrino_wcwidth(decode(character, 1) or 0xFFFD)
     ffi.C.neutrino_uselocale(previous)
