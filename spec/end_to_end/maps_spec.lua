@@ -9,6 +9,35 @@ local function probe(text, launch, body)
   return kernels.probe(neutrino.script(text), kernels.write(body or COPY), launch)
 end
 
+describe("a map", function()
+  it("gives a NaN of any sign and payload as a number, which stays one when negated", function()
+    local outcome = probe([[
+      local FIELDS = { "single:f32", "double:f64" }
+      local log, array = nt.log("log", FIELDS), nt.array("array", FIELDS)
+      local counter = nt.counter("counter", FIELDS)
+      nt.probe("global:load", function()
+        local sign = nt.lane()
+        local row = {
+          single = nt.asm("mov.b32 %0, %1;", { outputs = { "f32" }, inputs = { "u32" } }, bit.rshift(0xffffffff, sign)),
+          double = nt.asm("mov.b64 %0, %1;", { outputs = { "f64" }, inputs = { "b64" } }, bit.rshift(-1, sign)),
+        }
+        log:save(row) array:save(row) counter:add(row)
+      end)
+      nt.on("report", function(run)
+        local function check(row)
+          for _, value in ipairs { row.single, row.double } do emit { type(-value), value ~= value } end
+        end
+        for row in log:records(run) do check(row) end
+        for row in array:records(run) do check(row) end
+        check(counter:total(run))
+      end)]], { block = 2 })
+    assert.equal(10, #outcome.emitted)
+    for _, said in ipairs(outcome.emitted) do
+      assert.same({ "number", true }, said)
+    end
+  end)
+end)
+
 describe("a log", function()
   it("keeps each type, under names that C reserves", function()
     local outcome = probe(

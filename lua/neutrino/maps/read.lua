@@ -28,7 +28,8 @@ local function launches_of(scope)
   return each(scope)
 end
 
---- LuaJIT keeps its other values in the payloads of negative NaNs, and would take such a float for one of them.
+--- LuaJIT keeps its other values in the payloads of negative NaNs, and would take such a float for one of them, or a
+--- positive one once it is negated.
 ---@param map nt.Map
 ---@param array any
 ---@param count integer
@@ -36,9 +37,9 @@ local function clear_nan_payloads(map, array, count)
   for _, field in ipairs(map.fields) do
     local single = field.type.bits == 32 and map.kind ~= "counter"
     local words = ffi.cast("uint32_t *", ffi.cast("char *", array) + field.offset + (single and 0 or 4))
-    local negative_infinity, step = single and 0xff800000 or 0xfff00000, map.stride / 4
+    local infinity, step = single and 0x7f800000 or 0x7ff00000, map.stride / 4
     for at = 0, field.type.kind == "f" and (count - 1) * step or -1, step do
-      if words[at] > negative_infinity then words[at] = single and 0x7fc00000 or 0x7ff80000 end
+      if bit.band(words[at], 0x7fffffff) > infinity then words[at] = single and 0x7fc00000 or 0x7ff80000 end
     end
   end
 end
