@@ -19,15 +19,18 @@ assert(fail == "any" or fail == "nan" or fail == "none", "fail must be any, nan 
 -- driver minutes to compile. Each thread keeps its first of each kind, and saves them as it leaves.
 local KINDS = { "NaN", "infinity", "NaN seen" }
 local NAN, INFINITY, SEEN = 1, 2, 3
+-- A NaN that a thread was given holds the first of these until it makes one. A kernel pays only for the operands'
+-- widths that it uses.
 local firsts = {}
-for kind in ipairs(KINDS) do
-  firsts[kind] =
-    { id = nt.reg "u32", step = nt.reg "u32", a = kind ~= SEEN and nt.reg "f64", b = kind ~= SEEN and nt.reg "f64" }
+for kind = NAN, INFINITY do
+  firsts[kind] = { count = nt.reg "u32", id = nt.reg "u32", step = nt.reg "u32" }
+  firsts[kind].narrow, firsts[kind].wide = { nt.reg "f32", nt.reg "f32" }, { nt.reg "f64", nt.reg "f64" }
 end
-local step, exponents, is_log_of_zero = nt.reg "u32", nt.reg "u32", nt.reg "u32"
-local counts = nt.counter("counts", { "nans:u32", "infinities:u32", "stored:u32" })
+local step, exponents, is_log_of_zero, stored = nt.reg "u32", nt.reg "u32", nt.reg "u32", nt.reg "u32"
+local counts = nt.counter("counts", { "nans:u64", "infinities:u64", "stored:u64" })
 -- Millions of threads may go wrong at once. All are counted, and the first to leave are described.
-local examples = nt.log("examples", { "kind:u32", "id:u32", "step:u32", "a:f64", "b:f64" }, { limit = 4096 })
+local FIELDS = { "kind:u32", "id:u32", "step:u32", "a:f32", "b:f32", "wide_a:f64", "wide_b:f64" }
+local examples = nt.log("examples", FIELDS, { limit = 4096 })
 
 --- The bits of a word that are all set in an infinity or a NaN.
 local EXPONENTS = { f16 = 0x7c007c00, bf16 = 0x7f807f80, f32 = 0x7f800000, f64 = 0x7ff00000 }
@@ -42,17 +45,12 @@ local function soundness(values)
   return finite, ordered
 end
 
----@param kind integer
----@param happened boolean
+---@param first table
 ---@param op nt.Op
 ---@param inputs number[]
-local function note(kind, happened, op, inputs)
-  local first = firsts[kind]
-  if not happened or first.id ~= 0 then return end
-  first.id, first.step = op.id, step
-  if kind ~= SEEN then
-    first.a, first.b = inputs[1], inputs[2] or 0
-  end
+local function note(first, op, inputs)
+  local operands = op.opcode:find "f64" and first.wide or first.narrow
+  first.id, first.step, operands[1], operands[2] = op.id, step, inputs[1], inputs[2] or 0
 end
 
 --- Takes in one result. `finite` and `ordered` tell of its inputs.
@@ -62,14 +60,15 @@ end
 ---@param finite boolean
 ---@param ordered boolean
 local function judge(op, result, inputs, finite, ordered)
-  local nan, infinity = result ~= result and ordered, math.abs(result) == math.huge and finite
+  local nan, infinity = firsts[NAN], firsts[INFINITY]
   step = step + 1
-  if nan then counts:add { nans = 1 } end
-  if infinity then counts:add { infinities = 1 } end
   if not nt.finite(result) then exponents = EXPONENTS[op.type:match "b?f%d%d"] end
-  note(NAN, nan, op, inputs)
-  note(INFINITY, infinity, op, inputs)
-  note(SEEN, result ~= result, op, inputs)
+  if result ~= result and (ordered and nan.count or nan.id) == 0 then note(nan, op, inputs) end
+  if result ~= result and ordered then nan.count = nan.count + 1 end
+  if math.abs(result) == math.huge and finite then
+    if infinity.count == 0 then note(infinity, op, inputs) end
+    infinity.count = infinity.count + 1
+  end
 end
 
 -- CUDA's log() scales a tiny argument up, makes a NaN with fma(x, inf, inf), and then picks a constant for log(0).
@@ -78,7 +77,10 @@ local LOG_SCALE = { f32 = 2 ^ 23, f64 = 2 ^ 54 }
 nt.probe("float", { when = "after" }, function(op)
   -- These make nothing new; a conversion to 8 bits saturates, and one from them is exact.
   if op.opcode:find "^m[ai][xn]%." or op.opcode:find "^neg" or op.opcode:find "^abs" then return end
-  if op.opcode:find "e%dm%d" then return counts:add { stored = soundness(op.inputs) and 0 or 1 } end
+  if op.opcode:find "e%dm%d" then
+    stored = stored + (soundness(op.inputs) and 0 or 1)
+    return
+  end
   -- Each half of a packed result has its own inputs. A conversion names its upper half's first.
   local halves = #op.outputs
   for half, result in ipairs(op.outputs) do
@@ -110,7 +112,7 @@ nt.probe("atom.add", { when = "after" }, function(op)
     local inputs, sum = { earlier, op.inputs[index] }, earlier + op.inputs[index]
     sum = math.abs(sum) >= overflow and math.huge or sum
     judge(op, sum, inputs, soundness(inputs))
-    if not nt.finite(sum) then counts:add { stored = 1 } end
+    if not nt.finite(sum) then stored = stored + 1 end
   end
 end)
 
@@ -155,14 +157,17 @@ nt.probe("global:store shared:store red", function(op)
       finite = finite and bit.band(word, high) ~= high and (low == 0 or bit.band(word, low) ~= low)
     end
   end
-  if exponents ~= 0 and not finite then counts:add { stored = 1 } end
+  if exponents ~= 0 and not finite then stored = stored + 1 end
 end)
 
 nt.probe("kernel:exit", function()
-  for kind, first in ipairs(firsts) do
-    local id = (kind == SEEN and first.id == firsts[NAN].id) and 0 or first.id
-    if nt.leader(nt.match(id * 2 ^ 32 + first.step)) and id ~= 0 then
-      examples:save { kind = kind, id = id, step = first.step, a = first.a or 0, b = first.b or 0 }
+  counts:add { nans = firsts[NAN].count, infinities = firsts[INFINITY].count, stored = stored }
+  for made, first in ipairs(firsts) do
+    local kind, narrow, wide = first.count > 0 and made or SEEN, first.narrow, first.wide
+    if nt.leader(nt.match((first.id * 4 + kind) * 2 ^ 32 + first.step)) and first.id ~= 0 then
+      examples:save {
+        kind = kind, id = first.id, step = first.step, a = narrow[1], b = narrow[2], wide_a = wide[1], wide_b = wide[2],
+      }
     end
   end
 end)
@@ -195,6 +200,9 @@ local function examples_of(launch)
   end
   for _, example in ipairs(list) do
     example.site, example.place = sites[example.id], example.block * 1024 + example.thread
+    if example.site.opcode:find "f64" then
+      example.a, example.b = example.wide_a, example.wide_b
+    end
   end
   table.sort(list, function(a, b) return a.step < b.step or a.step == b.step and a.place < b.place end)
   return list
@@ -212,23 +220,23 @@ local ORIGINS = "; it came from the host, uninitialised memory, a constant, an u
 --- Adds a row for each line that is new to its kernel, and a finding for each kind that is new to the run.
 ---@param run nt.Run
 ---@param launch nt.Launch
----@param stored boolean
+---@param has_stored boolean
 ---@param rows table
 ---@param told table<integer, true>
-local function describe_launch(run, launch, stored, rows, told)
+local function describe_launch(run, launch, has_stored, rows, told)
   local list = examples_of(launch)
   for _, example in ipairs(list) do
-    told[SEEN] = told[SEEN] or stored and example.kind == NAN
+    told[SEEN] = told[SEEN] or has_stored and example.kind == NAN
   end
   for _, example in ipairs(list) do
     local kind, site = example.kind, example.site
-    local row = { what = KINDS[kind], by = describe(example), stored = stored and "yes" or "no" }
+    local row = { what = KINDS[kind], by = describe(example), stored = has_stored and "yes" or "no" }
     row.where = nt.by_line(launch.kernel, { { site = site } })[1].where
     row.whose = ("%s, launch %d"):format(launch:thread_name(example.block, example.thread), launch.nth)
       .. (launch.rank and " of rank " .. launch.rank or "")
     local key = row.what .. row.stored .. row.where
     rows[#rows + 1], rows[key] = kind ~= SEEN and not rows[key] and row or nil, true
-    if stored and not told[kind] then
+    if has_stored and not told[kind] then
       told[kind] = true
       local message = ("the first %s: %s, in %s%s"):format(row.what, row.by, row.whose, kind == SEEN and ORIGINS or "")
       run:finding(message, { kernel = launch.kernel, site = site })
