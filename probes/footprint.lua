@@ -6,7 +6,6 @@
 ---
 --- The metric is summed over probed launches. Each run of neighbouring lanes takes one record of a log, so a long
 --- kernel can fill it; then there is only a lower bound, until --log-size is raised.
-local ffi = require "ffi"
 local nt = require "neutrino"
 
 -- Lane N of `lanes` touches `bytes` bytes at base + N * bytes.
@@ -19,23 +18,27 @@ nt.probe("global:load global:store global:atomic", function(op)
   if nt.leader(lanes) then runs:save { base = base, bytes = op.bytes, lanes = lanes } end
 end)
 
-local PAGE = 4096
-local Page = ffi.typeof("int32_t[$]", PAGE / 32) -- a bit for each byte
+-- A page is a list of words with a bit for each byte, or FULL, which keeps a dense footprint small.
+local PAGE, FULL = 4096, {}
 
 --- Marks a range of bytes, and counts those that were not marked yet.
----@param pages table<number, ffi.cdata*>
+---@param pages table<number, table>
 ---@param from number
 ---@param to number
 ---@return number
 local function mark(pages, from, to)
   local new = 0
   while from < to do
-    local number, word, count =
-      math.floor(from / PAGE), math.floor(from % PAGE / 32), math.min(32 - from % 32, to - from)
-    local page, wanted = pages[number] or Page(), bit.lshift(bit.rshift(-1, 32 - count), from % 32)
-    local known = bit.band(page[word], wanted)
-    new = new + (known == 0 and count or known == wanted and 0 or count - nt.popcount(known % 2 ^ 32))
-    pages[number], page[word], from = page, bit.bor(page[word], wanted), from + count
+    local number, count = math.floor(from / PAGE), math.min(32 - from % 32, to - from)
+    local page = pages[number] or { marked = 0 }
+    if page ~= FULL then
+      local word, wanted = math.floor(from % PAGE / 32) + 1, bit.lshift(bit.rshift(-1, 32 - count), from % 32)
+      local known = bit.band(page[word] or 0, wanted)
+      local added = known == 0 and count or known == wanted and 0 or count - nt.popcount(known % 2 ^ 32)
+      page[word], page.marked, new = bit.bor(page[word] or 0, wanted), page.marked + added, new + added
+      pages[number] = page.marked == PAGE and FULL or page
+    end
+    from = from + count
   end
   return new
 end
