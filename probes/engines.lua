@@ -22,6 +22,8 @@ local LANE_ORDER = { "h2d", "kernel", "d2h", "other" }
 local LONG_GAP_SHARE, LONG_GAP_NS, MOST_GAPS = 0.05, 1e4, 3
 --- Overlap has something to win if the bottleneck does less than this share of the work.
 local SERIAL_SHARE = 0.9
+--- A GPU's times are rounded, so operations that take turns may seem to overlap this much.
+local ROUNDING = 1.01
 
 local NO_KERNEL = kernel_text == "" and "no kernel" or ("no kernel that matches '%s'"):format(kernel_text)
 
@@ -176,7 +178,7 @@ local function draw(run, devices, basis)
       lane.starts[index] - origin, lane.ends[index] - origin, lane.title, streams[stream]
     return row
   end
-  run:plot("lanes", next_span, {
+  run:plot("Engine lanes", next_span, {
     kind = "spans",
     series = "stream",
     labels = { x = "time in the window" },
@@ -215,14 +217,11 @@ end
 
 ---@param ns number
 ---@return string
-local function duration(ns)
-  local scale = ns >= 999.5e6 and 4 or ns >= 999.5e3 and 3 or ns >= 999.5 and 2 or 1
-  return ("%.3g %s"):format(ns / 1000 ^ (scale - 1), ({ "ns", "µs", "ms", "s" })[scale])
-end
+local function duration(ns) return nt.format(ns, "ns") end
 
 ---@param ns number For all the frames.
 ---@return string
-local function rate(ns) return (1e9 * frames / ns < 100 and "%.3g" or "%.0f"):format(1e9 * frames / ns) end
+local function rate(ns) return nt.format(1e9 * frames / ns) end
 
 ---@param part number
 ---@param whole number
@@ -268,8 +267,9 @@ end
 ---@param device table
 ---@param say fun(format: string, ...: any)
 local function explain(run, device, say)
-  local busiest = engines[1]
+  local busiest, work_ns = engines[1], 0
   for _, engine in ipairs(engines) do
+    work_ns = work_ns + device.lanes[engine].busy_ns
     if device.lanes[engine].busy_ns > device.lanes[busiest].busy_ns then busiest = engine end
   end
   local busy_ns = device.lanes[busiest].busy_ns
@@ -286,8 +286,11 @@ local function explain(run, device, say)
     100 * share(busy_ns, device.window_ns),
     pace or ""
   )
-  if device.busy_ns == device.window_ns - device.idle_ns and busy_ns < SERIAL_SHARE * device.busy_ns then
-    say "no two engines ever ran at once; with more streams and pinned memory, copies can overlap kernels"
+  if device.idle_ns > device.window_ns / 2 and #engines == 3 and kernel_text == "" then
+    say("no engine runs for %.0f%% of the window, so it is the host that sets the pace", 100 * device.idle_ns / device.window_ns)
+  end
+  if device.busy_ns <= ROUNDING * (device.window_ns - device.idle_ns) and busy_ns < SERIAL_SHARE * work_ns then
+    say "the engines take turns; with more streams and pinned memory, copies can overlap kernels"
   end
   if not device.first.kernel and chosen.kernel then
     run:warn(("engines: %s was timed, so the window is that of the copies"):format(NO_KERNEL))

@@ -2,12 +2,13 @@
 local cuda = require "spec.support.cuda"
 local neutrino = require "spec.support.neutrino"
 
-local FRAMES = 8
+-- A GPU copies a frame of 256 KiB in less time than the host takes to ask for it. One of 16 MiB takes far longer.
+local FRAMES, SIDE = 8, neutrino.device == "cpu" and 256 or 2048
 
 local function pipeline(streams)
   local outcome = neutrino.check(
     { "engines", "--set", "frames=" .. FRAMES },
-    { cuda.compile "docs/examples/pipeline.cu", streams, FRAMES }
+    { cuda.compile "docs/examples/pipeline.cu", streams, FRAMES, SIDE }
   )
   assert.matches("correct", outcome.stdout)
   local metrics = outcome.summary.metrics
@@ -30,7 +31,7 @@ describe("a pipeline", function()
 
   it("on two streams overlaps its engines", function()
     local metrics = pipeline(2)
-    -- On a GPU the host may not keep two streams fed with frames this small.
+    -- A GPU may have one engine for both directions, which leaves only the short kernels to overlap.
     assert.is_true(metrics["engine.overlap"] > (neutrino.device == "cpu" and 1.5 or 1))
   end)
 end)
