@@ -190,7 +190,7 @@ local function report(run, kernel)
   kernel:metric("sched.blocks", sum.blocks)
   kernel:metric("sched.running_cycles", sum.running, { unit = "cycles", basis = "measured" })
   kernel:metric("sched.scheduling_cycles", sum.scheduling, { unit = "cycles", basis = "measured" })
-  kernel:metric("sched.waves", waves, { unit = "waves" })
+  kernel:metric("sched.waves", waves / (kernel.probed - kernel.lost), { unit = "waves/launch" })
   if not longest.launch then return end
   show_blocks(run, longest.launch, longest.origins)
   if sum.blocks < launched then return end
@@ -203,6 +203,8 @@ local function report(run, kernel)
 end
 
 nt.on("report", function(run)
+  local others = table.concat(nt.other_scripts(), ", ")
+  if others ~= "" then run:warn(("block_sched: its cycles include the probes of %s; run it alone"):format(others)) end
   for kernel in run:kernels() do
     if kernel.probed > kernel.lost then report(run, kernel) end
   end

@@ -35,6 +35,22 @@ local COLUMNS = {
 }
 local ADVICE = "warps part at %.0f%% of these branches, and the kernel's lanes are idle for %.0f%% of its instructions. "
   .. "Give the threads of a warp the same path, and loops of the same length"
+local PARTIAL = "its blocks fill only %.0f%% of their warps' lanes. Make a block's threads a multiple of 32"
+
+--- The share of lanes that hold a thread at all, and the most blocks in a launch.
+---@param run nt.Run
+---@param kernel nt.Kernel
+---@return number, integer
+local function filling(run, kernel)
+  local threads, lanes, most = 0, 0, 0
+  for launch in run:launches(kernel) do
+    if launch.probed then
+      local blocks, size = launch.grid.x * launch.grid.y * launch.grid.z, launch.block.x * launch.block.y * launch.block.z
+      threads, lanes, most = threads + blocks * size, lanes + blocks * 32 * math.ceil(size / 32), math.max(most, blocks)
+    end
+  end
+  return threads / lanes, most
+end
 
 ---@param run nt.Run
 ---@param kernel nt.Kernel
@@ -58,6 +74,8 @@ local function report(run, kernel)
   kernel:metric("branch.efficiency", 1 - divergent / math.max(executed, 1), { unit = "ratio" })
   kernel:metric("warp.efficiency", efficiency, { unit = "ratio" })
   kernel:metric("warp.predicated_efficiency", enabled / (32 * warps), { unit = "ratio" })
+  local filled, blocks = filling(run, kernel)
+  if filled < 0.8 and blocks > 1 then run:finding(PARTIAL:format(100 * filled), { kernel = kernel }) end
   if executed == 0 then return end
 
   local lines = {}
@@ -67,7 +85,7 @@ local function report(run, kernel)
   end
   run:table("Divergence", lines, { kernel = kernel, columns = COLUMNS, limit = 10 })
   if divergent > 0 then run:source(kernel, { metrics = { "branch.divergent", "warp.idle_lanes" } }) end
-  if divergent > 0 and efficiency < 0.8 then
+  if divergent > 0 and efficiency < 0.8 * filled then
     local message = ADVICE:format(100 * lines[1].divergent / lines[1].executed, 100 * (1 - efficiency))
     run:finding(message, { kernel = kernel, site = lines[1].site })
   end

@@ -6,10 +6,11 @@
 ---   $ neutrino run metrics --set preset=memory -- ./app     # with footprint, coalescing and banks
 ---   $ neutrino run metrics --set preset=compute -- ./app    # with divergence and mix
 ---
---- Probes slow a kernel, so it probes the first of each set of like launches and times the others. Launches are alike
---- if they differ only in pointers and floats, so work that depends on the data is taken to repeat. Where nothing
---- repeats, times and rates include the probes and are marked. Bytes are those requested: cache hit rates and DRAM
---- traffic need hardware counters, and a kernel that the caches serve can pass the peak bandwidth.
+--- Probes slow a kernel, so it probes the first of each set of like launches and times the others, which no other
+--- script in the run then sees. Launches are alike if they differ only in pointers and floats, so work that depends on
+--- the data is taken to repeat. Where nothing repeats, times and rates include the probes and are marked. Bytes are
+--- those requested: cache hit rates and DRAM traffic need hardware counters, and a kernel that the caches serve can
+--- pass the peak bandwidth.
 local nt = require "neutrino"
 
 local PRESETS = {
@@ -20,6 +21,7 @@ local PRESETS = {
 }
 local preset = nt.param("preset", "all", "all, quick, memory or compute")
 local most_probed = nt.param("most_probed", 16, "launches of a kernel to probe at most, in each process")
+local every_launch = nt.param("every_launch", false, "probe them all: counts are whole, but times include the probes")
 assert(PRESETS[preset], "preset must be all, quick, memory or compute")
 
 local bytes_of, flops_of = nt.use "gmem_bytes", nt.use "flops"
@@ -44,6 +46,7 @@ end
 -- An argument such as a step number makes every launch unlike, so no shape is probed twice in a row.
 local histories = {}
 nt.on("launch", function(launch)
+  if every_launch then return end
   local id = launch.kernel.id .. (launch.label or "")
   local history = histories[id] or { probed = 0, seen = {}, just_probed = {} }
   histories[id] = history
@@ -136,7 +139,8 @@ end
 ---@param run nt.Run
 ---@param kernel nt.Kernel
 ---@param set function
-local function describe_resources(run, kernel, set)
+---@param matters boolean Whether it takes enough of the run's time for its grid to be worth a finding.
+local function describe_resources(run, kernel, set, matters)
   local device, largest, blocks, threads = run.device, nil, 0, 0
   for launch in run:launches(kernel) do
     local grid, block = launch.grid.x * launch.grid.y * launch.grid.z, launch.block.x * launch.block.y * launch.block.z
@@ -156,7 +160,7 @@ local function describe_resources(run, kernel, set)
       kernel.spill_bytes
     )
   end
-  if blocks < device.multiprocessors / 2 then
+  if blocks < device.multiprocessors / 2 and matters then
     find("its grid reaches only %d of %d SMs. Split the work among more blocks", blocks, device.multiprocessors)
   end
   if not device.threads_per_sm or largest.blocks_per_sm == 0 then return end
@@ -169,68 +173,115 @@ local function describe_resources(run, kernel, set)
   end
 end
 
+--- Nominal FLOPs of an SM in a cycle: in FP32, which is otherwise 256, and on tensor cores in dense FP16.
+local FP32 = { sm_60 = 128, sm_70 = 128, sm_72 = 128, sm_75 = 128, sm_80 = 128 }
+local TENSOR = { sm_70 = 1024, sm_72 = 1024, sm_75 = 1024, sm_80 = 2048, sm_86 = 1024, sm_87 = 2048, sm_89 = 1024 }
+TENSOR.sm_90, TENSOR.sm_100, TENSOR.sm_103, TENSOR.sm_120 = 4096, 8192, 8192, 1024
+
+--- The device's peak in FP32, and in whatever else the kernels compute in, highest first.
+---@param run nt.Run
+---@return { name: string, peak: number }[]
+local function roofs_of(run)
+  local device, roofs, tensor, fp64 = run.device, {}, 0, 0
+  for kernel in run:kernels() do
+    tensor, fp64 = tensor + (kernel.metrics["flops.tensor"] or 0), fp64 + (kernel.metrics["flops.fp64"] or 0)
+  end
+  local function add(name, per_cycle)
+    local peak = per_cycle * device.multiprocessors * device.clock_khz * 1e3
+    table.insert(roofs, { name = ("%s peak, %s"):format(name, nt.format(peak, "flop/s")), peak = peak })
+  end
+  if tensor > 0 and TENSOR[device.arch] then add("FP16 tensor", TENSOR[device.arch]) end
+  add("FP32", FP32[device.arch] or 256)
+  if fp64 > 0 and device.fp32_per_fp64 then add("FP64", (FP32[device.arch] or 256) / device.fp32_per_fp64) end
+  return roofs
+end
+
 --- The longest-running kernels under the device's peaks.
 ---@param run nt.Run
 ---@param points table[]
 local function draw_roofline(run, points)
-  local device, ROOF = run.device, "peak bandwidth and FP32"
-  if not device.memory_bytes_per_second or not device.clock_khz then return end
-  local lanes = ({ sm_60 = 64, sm_70 = 64, sm_72 = 64, sm_75 = 64, sm_80 = 64 })[device.arch] or 128
-  local peak = 2 * lanes * device.multiprocessors * device.clock_khz * 1e3
-  local ridge, rows = peak / device.memory_bytes_per_second, {}
-  local least, most = ridge / 100, ridge * 10
+  local device, bandwidth, rows = run.device, run.device.memory_bytes_per_second, {}
+  if not bandwidth or not device.clock_khz then return end
+  local roofs = roofs_of(run)
+  local least, most = roofs[#roofs].peak / bandwidth / 30, roofs[1].peak / bandwidth * 10
   table.sort(points, function(a, b) return a.ns > b.ns or a.ns == b.ns and a.name < b.name end)
-  for index = 1, math.min(#points, 7) do
-    rows[index + 3], least, most =
-      points[index], math.min(least, points[index].x / 2), math.max(most, points[index].x * 2)
+  points = { unpack(points, 1, math.min(#points, 8 - #roofs)) }
+  for _, point in ipairs(points) do
+    least, most = math.min(least, point.x / 2), math.max(most, point.x * 2)
   end
-  for index, x in ipairs { least, ridge, most } do
-    rows[index] = { name = ROOF, x = x, y = math.min(peak, x * device.memory_bytes_per_second) }
+  -- A line of many points is drawn without markers, which leaves those to the kernels.
+  for _, roof in ipairs(roofs) do
+    for step = 0, 200 do
+      local x = least * (most / least) ^ (step / 200)
+      table.insert(rows, { name = roof.name, x = x, y = math.min(roof.peak, x * bandwidth) })
+    end
   end
   local basis = device.kind == "cpu" and "modelled on the CPU device" or "measured on " .. device.name
-  run:plot("Roofline", rows, {
+  run:plot("Roofline", table.move(points, 1, #points, #rows + 1, rows), {
     kind = "lines",
     series = "name",
     log = { x = true, y = true },
     labels = { x = "FLOPs per requested byte", y = "rate" },
     units = { y = "flop/s" },
     subtitle = #points == 0 and "No kernel has both FLOPs and global accesses"
-      or ("Times are %s. Caches and tensor cores can lift a kernel above the roof"):format(basis),
+      or ("Times are %s. The slope is %s, which caches can beat"):format(basis, nt.format(bandwidth, "bytes/s")),
   })
+end
+
+--- Says which launches the counts are of. Another script's user may not expect to lose any.
+---@param run nt.Run
+local function explain_choice(run)
+  local launches, probed, others = 0, 0, table.concat(nt.other_scripts(), ", ")
+  for kernel in run:kernels() do
+    launches, probed = launches + (kernel.probed > 0 and kernel.launches or 0), probed + kernel.probed
+  end
+  if every_launch or probed == launches then return end
+  local counted = ("%d of %d launches"):format(probed, launches)
+  run:markdown(("Counts are sums over the %s that were probed. The rest were left alone, to be timed."):format(counted))
+  if others == "" then return end
+  run:warn(("%s saw only %s, as metrics times the rest; --set every_launch=true probes all"):format(others, counted))
 end
 
 local COLUMNS =
   { { key = "title", title = "Figure" }, { key = "value", title = "Value" }, { key = "basis", title = "Basis" } }
 
+--- Returns the kernel's point on the roofline, if it has one.
+---@param run nt.Run
+---@param kernel nt.Kernel
+---@param matters boolean
+---@return table?
+local function report(run, kernel, matters)
+  local rows, metrics = { { title = "Launches", value = nt.format(kernel.launches), basis = "counted" } }, kernel.metrics
+  local function set(title, name, value, unit, basis, with_probes)
+    kernel:metric(name, value, { unit = unit, basis = basis })
+    basis = (basis and run.device.kind == "cpu" and "modelled" or basis or "counted") .. (with_probes and ", with probes" or "")
+    table.insert(rows, { title = title, value = nt.format(value, unit), basis = basis })
+  end
+  measure(run, kernel, set)
+  local distinct = metrics["gmem.distinct_bytes"]
+  if distinct and run.sample_blocks == 1 then
+    set("Distinct bytes touched", "gmem.footprint", distinct / (kernel.probed - kernel.lost), "bytes/launch")
+  elseif metrics["gmem.distinct_bytes_at_least"] then
+    table.insert(rows, { title = "Distinct bytes touched", value = "unknown", basis = "raise --log-size" })
+  end
+  describe_resources(run, kernel, set, matters)
+  run:table("Time, rates and resources", rows, { kernel = kernel, columns = COLUMNS })
+  if (metrics["rate.flops"] or 0) == 0 or not metrics["flops.per_byte"] then return nil end
+  local name = kernel.label .. (metrics["rate.probed"] == 1 and " (with probes)" or "")
+  local ns = metrics["duration.mean_ns"] * kernel.launches
+  return { name = name, x = metrics["flops.per_byte"], y = metrics["rate.flops"], ns = ns }
+end
+
 nt.on("report", function(run)
-  local points = {}
+  local points, all_ns = {}, 0
   for kernel in run:kernels() do
-    local rows, metrics =
-      { { title = "Launches", value = nt.format(kernel.launches), basis = "counted" } }, kernel.metrics
-    local function set(title, name, value, unit, basis, with_probes)
-      kernel:metric(name, value, { unit = unit, basis = basis })
-      basis = basis and run.device.kind == "cpu" and "modelled" or basis or "counted"
-      table.insert(
-        rows,
-        { title = title, value = nt.format(value, unit), basis = basis .. (with_probes and ", with probes" or "") }
-      )
-    end
-    measure(run, kernel, set)
-    local distinct = metrics["gmem.distinct_bytes"]
-    if distinct then
-      set("Distinct bytes touched", "gmem.footprint", distinct / (kernel.probed - kernel.lost), "bytes/launch")
-    end
-    if metrics["gmem.distinct_bytes_at_least"] then
-      table.insert(rows, { title = "Distinct bytes touched", value = "unknown", basis = "raise --log-size" })
-    end
-    describe_resources(run, kernel, set)
-    run:table("Metrics", rows, { kernel = kernel, columns = COLUMNS })
-    if (metrics["rate.flops"] or 0) > 0 and metrics["flops.per_byte"] then
-      local name = kernel.label .. (metrics["rate.probed"] == 1 and " (with probes)" or "")
-      local ns = metrics["duration.mean_ns"] * kernel.launches
-      table.insert(points, { name = name, x = metrics["flops.per_byte"], y = metrics["rate.flops"], ns = ns })
-    end
+    all_ns = all_ns + (kernel.chosen > 0 and kernel.time_ns + kernel.probed_time_ns or 0)
+  end
+  for kernel in run:kernels() do
+    local matters = kernel.time_ns + kernel.probed_time_ns >= all_ns / 20
+    points[#points + 1] = kernel.chosen > 0 and report(run, kernel, matters) or nil
   end
   draw_roofline(run, points)
+  explain_choice(run)
   run:markdown "Bytes are those that kernels request. Cache hit rates and DRAM traffic need hardware counters, and are not given."
 end)

@@ -52,6 +52,23 @@ local function tabulate(run, kernel, rows, fact, limit)
   return groups
 end
 
+local ADVICE = "%.0f%% of its instructions access local memory, which is as slow as global. "
+  .. "A thread's array goes there if an index is known only at run time"
+
+---@param run nt.Run
+---@param kernel nt.Kernel
+---@param rows table[]
+local function find_local_memory(run, kernel, rows)
+  local count, worst = 0, nil
+  for _, row in ipairs(rows) do
+    if row.site.space == "local" and row.site.class == "memory" then
+      count, worst = count + row.warps, (not worst or row.warps > worst.warps) and row or worst
+    end
+  end
+  local share = count / kernel.metrics["mix.warp_instructions"]
+  if share >= 0.1 then run:finding(ADVICE:format(100 * share), { kernel = kernel, site = worst.site }) end
+end
+
 nt.on("report", function(run)
   local bars = {}
   for kernel in run:kernels() do
@@ -68,6 +85,7 @@ nt.on("report", function(run)
         table.insert(bars, group)
       end
       tabulate(run, kernel, rows, "opcode", 0)
+      find_local_memory(run, kernel, rows)
     end
   end
   if #bars == 0 then return end

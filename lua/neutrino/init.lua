@@ -119,10 +119,35 @@ function nt.use(name)
   return scripts.load(source)
 end
 
+--- The names of the run's scripts that have probes, but for this one and those that it uses. For callbacks.
+---@return string[]
+function nt.other_scripts()
+  if scripts.loading or not scripts.current then mistake.raise "nt.other_scripts works only inside a callback" end
+  local by_path, skipped, has_probes, names = {}, {}, {}, {}
+  for _, script in ipairs(scripts.loaded) do
+    by_path[script.source.path] = script
+  end
+  local function skip(script)
+    if not script or skipped[script] then return end
+    skipped[script] = true
+    for _, path in pairs(script.source.uses) do
+      skip(by_path[path])
+    end
+  end
+  skip(scripts.current)
+  for _, probe in ipairs(scripts.probes) do
+    has_probes[probe.script] = true
+  end
+  for _, script in ipairs(scripts.loaded) do
+    names[#names + 1] = has_probes[script.index] and not skipped[script] and script.name or nil
+  end
+  return names
+end
+
 --- Records that threads append.
 ---@param name string
 ---@param fields string[] Each is "NAME:TYPE".
----@param options { durable: boolean? }? A durable log survives a kernel that faults.
+---@param options { durable: boolean?, limit: integer? }? A durable log survives a kernel that faults.
 ---@return nt.Log
 function nt.log(name, fields, options) return maps.log(name, fields, options) end
 

@@ -2,7 +2,8 @@
 local cuda = require "spec.support.cuda"
 local shell = require "spec.support.shell"
 
-local PROBES = { "block_sched", "tensorop", "gmem_bytes", "dmat" }
+local PROBES = "tensorop flops gmem_bytes block_sched mix divergence lines banks dmat coalescing footprint progress "
+  .. "metrics bounds nan"
 local TARGETS = { block_sched = 2.3, tensorop = 0.3, gmem_bytes = 2.3, dmat = 7 }
 
 local baseline = {}
@@ -27,7 +28,7 @@ local function measure(ptx)
   for name, count in pairs(instructions(assembly.cubin)) do
     if assembly.kernels[name] then assembly.kernels[name].instructions = count end
   end
-  return assembly.kernels
+  return assembly.kernels, assembly.log
 end
 
 --- Warps that fit an SM's 65,536 registers, which are given out in eights, in four partitions.
@@ -38,41 +39,41 @@ for _, file in ipairs(files) do
   originals[file] = measure(shell.read(file))
 end
 
-print "Means over the kernels that the baseline assembles"
-print "probe        kernels  registers  baseline  target  instructions  spill bytes"
-local losses = {}
-for _, probe in ipairs(PROBES) do
-  local count, registers, theirs, added, spills = 0, 0, 0, 0, 0
-  losses[probe] = {}
+--- Sums over the corpus. `shared` is over the kernels that the original Neutrino also assembles with its like probe.
+local function cost_of(probe)
+  local sum = { count = 0, registers = 0, instructions = 0, spilling = 0, losing = 0, serialised = 0 }
+  local shared = { count = 0, ours = 0, theirs = 0 }
   for _, file in ipairs(files) do
-    local spliced = measure((shell.check { shell.build .. "/bin/neutrino", "splice", probe, file }))
+    local spliced, log = measure((shell.check { shell.neutrino, "splice", probe, file }))
+    sum.serialised = sum.serialised + (log:find "wgmma" and 1 or 0)
     for name, before in pairs(originals[file]) do
-      local after, their_registers = spliced[name], baseline[probe][file:match "[^/]*$" .. " " .. name]
-      if their_registers then
-        count, theirs, registers = count + 1, theirs + their_registers, registers + after.registers - before.registers
-        added, spills =
-          added + after.instructions - before.instructions, spills + after.spill_bytes - before.spill_bytes
-      end
-      if resident_warps(after.registers) < resident_warps(before.registers) then
-        table.insert(losses[probe], ("%s %s %d>%d"):format(name, file:match "sm%d+", before.registers, after.registers))
+      local after, theirs = spliced[name], baseline[probe] and baseline[probe][file:match "[^/]*$" .. " " .. name]
+      local added = after.registers - before.registers
+      sum.count, sum.registers = sum.count + 1, sum.registers + added
+      sum.instructions = sum.instructions + after.instructions - before.instructions
+      sum.spilling = sum.spilling + (after.spill_bytes > before.spill_bytes and 1 or 0)
+      sum.losing = sum.losing + (resident_warps(after.registers) < resident_warps(before.registers) and 1 or 0)
+      if theirs then
+        shared.count, shared.ours, shared.theirs = shared.count + 1, shared.ours + added, shared.theirs + theirs
       end
     end
   end
-  print(
-    ("%-11s %8d %10.2f %9.2f %7.1f %13.0f %12.1f"):format(
-      probe,
-      count,
-      registers / count,
-      theirs / count,
-      TARGETS[probe],
-      added / count,
-      spills / count
-    )
-  )
+  return sum, shared
 end
 
-print "\nKernels whose registers then allow fewer resident warps"
-for _, probe in ipairs(PROBES) do
-  table.sort(losses[probe])
-  print(("%s (%d): %s"):format(probe, #losses[probe], table.concat(losses[probe], ", ")))
+print "Registers and instructions are means; the rest count kernels, and the last modules that ptxas remarks on"
+print "probe        kernels  registers  instructions  spill more  lose occupancy  wgmma"
+local compared = {}
+for probe in PROBES:gmatch "%S+" do
+  local sum, shared = cost_of(probe)
+  local means = ("%10.1f %13.0f"):format(sum.registers / sum.count, sum.instructions / sum.count)
+  print(("%-11s %8d %s %11d %15d %6d"):format(probe, sum.count, means, sum.spilling, sum.losing, sum.serialised))
+  if shared.count > 0 then
+    means = ("%10.2f %9.2f"):format(shared.ours / shared.count, shared.theirs / shared.count)
+    table.insert(compared, ("%-11s %8d %s %7.1f"):format(probe, shared.count, means, TARGETS[probe]))
+  end
 end
+
+print "\nMeans over the kernels that the baseline assembles"
+print "probe        kernels  registers  baseline  target"
+print(table.concat(compared, "\n"))

@@ -79,6 +79,27 @@ describe("metrics", function()
     assert.matches(TIME_BASIS .. ", with probes", outcome.stderr)
   end)
 
+  it("says that other scripts lose launches to it, and probes them all on request", function()
+    local _, _, _, _, outcome = run({ "bounds", "lines", unpack(QUICK) }, "900,0", "900,0", "900,0")
+    assert.matches("bounds, lines saw only 1 of 3 launches", outcome.stderr)
+    assert.matches("lines: its cycles include the probes of gmem_bytes, flops, bounds;", outcome.stderr)
+    local metrics, _, probed, _, whole = run({ "bounds", "--set", "every_launch=true", unpack(QUICK) }, "900,0", "900,0")
+    assert.same({ { 1, 2 }, 3600, 1 }, { probed, metrics["flops.fp32"], metrics["duration.probed"] })
+    assert.not_matches("warning", whole.stderr)
+  end)
+
+  it("draws a roof for each kind of arithmetic that ran", function()
+    if not kernels.can_run "sm_80" then return pending "needs sm_80" end
+    local outcome = kernels.probe("metrics", kernels.write [[
+      ld.global.b32 %r2, [%pa]; mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%r3, %r4}, {%r2, %r2}, {%r2}, {%r2, %r2};
+      st.global.b32 [%pb], %r3; ret;]])
+    local plot, device = shell.read(outcome.folder .. "/plots/metrics-Roofline.svg"), outcome.summary.device
+    -- An A100's 108 SMs at 1.41 GHz give 312 TFLOP/s, which is 2,048 for each SM and cycle. Others of its age do half.
+    local peak = (device.arch == "sm_80" and 2048 or 1024) * device.multiprocessors * device.clock_khz / 1e9
+    assert.near(peak, tonumber(plot:match "FP16 tensor peak, ([%d.]+) TFLOP/s"), peak / 100)
+    assert.same({ true, false }, { plot:find "FP32 peak" ~= nil, plot:find "FP64" ~= nil })
+  end)
+
   it("pairs each time with the counts of a launch of its own size", function()
     local metrics, launches, probed = run(QUICK, "1000,0", "30000,0", "30000,0", "30000,0", "1000,0")
     assert.same({ 1, 3 }, probed)
@@ -104,6 +125,12 @@ describe("metrics", function()
     local metrics, _, probed = run({ "--launch", "2-", "--sample-blocks", 2, unpack(QUICK) }, "900,0", "900,0", "900,0")
     assert.same({ 2 }, probed)
     assert.is_nil(metrics["rate.bytes"])
+    assert.is_nil(run({ "--sample-blocks", 2, "--set", "preset=memory" }, "900,0")["gmem.footprint"])
+  end)
+
+  it("says nothing of a kernel that was not chosen", function()
+    local metrics, _, _, _, outcome = run({ "--exclude", "axpy", unpack(QUICK) }, "100,0")
+    assert.same({ {}, "" }, { metrics, by_line.findings(outcome) })
   end)
 
   it("says so when it could not count distinct bytes", function()
@@ -160,6 +187,19 @@ describe("the probes of metrics", function()
     do
       assert.equal(0, metrics[name], name)
     end
+  end)
+
+  it("blame a block's size, and not its branches, for lanes that hold no thread", function()
+    local file = kernels.write "setp.lt.u32 %p0, %t, 39; @!%p0 bra END; st.global.u32 [%pb], %t; END: ret;"
+    local outcome = kernels.probe("divergence", file, { grid = 2, block = 40 })
+    assert.equal(2, outcome.kernel.metrics["branch.divergent"])
+    assert.matches("^%-: its blocks fill only 6[23]%% of their warps' lanes[^\n]*32$", by_line.findings(outcome))
+  end)
+
+  it("find an array in local memory", function()
+    -- 2 of 13 instructions, with the 9 that start every kernel.
+    local file = kernels.write ".local .b32 own[8]; st.local.b32 [own], %t; ld.local.b32 %r2, [own]; st.global.b32 [%pb], %r2; ret;"
+    assert.matches("15%% of its instructions access local memory", by_line.findings(kernels.probe("mix", file)))
   end)
 
   it("report per instruction with no line information, and name the flag once", function()

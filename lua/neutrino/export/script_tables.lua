@@ -85,7 +85,8 @@ return function(db, run)
       run:warn(("run.sqlite has only the first %d columns of the table '%s'"):format(width, first.title))
     end
     if width > 0 then
-      local name, column_name, quoted = table_name(names.plain(first.script .. "_" .. first.title)), names.unique(), {}
+      local title = first.title:gsub("(%S) %b()$", "%1")
+      local name, column_name, quoted = table_name(names.plain(first.script .. "_" .. title)), names.unique(), {}
       add_table { name, first.script, first.title }
       for index = 1, width do
         local column = group.columns[index]
