@@ -2,13 +2,15 @@
 # What .make/test does under SANITIZE. The sanitizers write their reports to files, so that one fails its spec file
 # whichever process made it, and whatever became of that process's status and output.
 
-# LuaJIT opens sanitized libraries, so their runtimes must be there from its start. Unlike LD_PRELOAD, the loader's
-# option does not pass to its children. It is "luajit" to the specs too.
+# LuaJIT opens sanitized libraries, so it needs their runtimes from its start, while its children do not.
 wrap_luajit() {
     local runtimes
     runtimes=$(ldd "$build/bin/neutrino" | awk '/lib[a-z]+san\.so/ { printf "%s ", $3 }')
     mkdir -p "$build/spec/bin"
-    printf '#!/bin/sh\nexec ld.so --preload "%s" "%s" "$@"\n' "$runtimes" "$(command -v luajit)" >"$build/spec/bin/luajit"
+    cat >"$build/spec/bin/luajit" <<END
+#!/bin/sh
+LD_PRELOAD='$runtimes' exec '$(command -v luajit)' -l spec.support.unpreload "\$@"
+END
     chmod +x "$build/spec/bin/luajit"
     PATH=$build/spec/bin:$PATH
 }
@@ -24,6 +26,7 @@ collect_reports() {
     local common="log_path='$1/report':halt_on_error=1:allocator_may_return_null=1"
     mkdir -p "$1"
     export ASAN_OPTIONS="$common:verify_asan_link_order=0:detect_stack_use_after_return=1:handle_sigill=1"
+    export LSAN_OPTIONS="suppressions='$root/spec/support/leaks.supp':print_suppressions=0"
     # Beside gcc's AddressSanitizer only the summary line reaches the file, and the rest goes to stderr.
     export UBSAN_OPTIONS="$common:print_stacktrace=1:print_summary=1:report_error_type=1"
     export TSAN_OPTIONS="$common:atexit_sleep_ms=0:second_deadlock_stack=1"

@@ -6,6 +6,7 @@
 #include "base/text.h"
 
 #include <dlfcn.h>
+#include <gnu/lib-names.h>
 #include <limits.h>
 #include <link.h>
 #include <luajit-2.1/lauxlib.h>
@@ -44,14 +45,23 @@ static const char entry_key[] = "neutrino.entry";
 /* lua_cpcall's own argument can be read only through the API, whose pointers are in the script. */
 static _Thread_local struct script *calling;
 
+/* A sanitizer cannot watch a deep-bound library, and its dlopen ends the process rather than make one. So where
+ * dlopen is not the C library's, LuaJIT is deep-bound only beside another Lua, and by the C library's. */
+static void *open_privately(const char *path)
+{
+    int flags = RTLD_NOW | RTLD_LOCAL;
+    void *loader = dlopen(LIBDL_SO, flags);
+    __typeof__(dlopen) *plain_dlopen = loader ? (__typeof__(dlopen) *)dlsym(loader, "dlopen") : NULL;
+    if (plain_dlopen == dlopen || (plain_dlopen && dlsym(RTLD_DEFAULT, "lua_settop")))
+        return plain_dlopen(path, flags | RTLD_DEEPBIND);
+    return dlopen(path, flags);
+}
+
 static bool open_luajit(struct script *script, const char *prefix, struct error *err)
 {
     char bundled[PATH_MAX + 64];
     snprintf(bundled, sizeof bundled, "%s/lib/neutrino/bundled/%s", prefix, luajit_soname);
-    /* The sanitizers' runtimes end a process that deep-binds anything. */
-    bool sanitized = dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace") != NULL;
-    void *library = dlopen(access(bundled, F_OK) == 0 ? bundled : luajit_soname,
-                           RTLD_NOW | RTLD_LOCAL | (sanitized ? 0 : RTLD_DEEPBIND));
+    void *library = open_privately(access(bundled, F_OK) == 0 ? bundled : luajit_soname);
     if (!library)
         return error_set(err, "cannot load LuaJIT: %s", dlerror());
 #define X(name)                                                          \
@@ -167,8 +177,19 @@ bool script_call(struct script *script, const char *function, void *argument, st
     return protect(script, call_entry, err);
 }
 
+/* Closing Lua unloads its libraries, and a leak in one of those could then be neither named nor suppressed. */
+static void keep_libraries_loaded(void)
+{
+    struct link_map *map = NULL;
+    dlinfo(dlopen(NULL, RTLD_LAZY), RTLD_DI_LINKMAP, (void *)&map);
+    for (; map; map = map->l_next)
+        dlopen(map->l_name, RTLD_LAZY | RTLD_NOLOAD);
+}
+
 void script_close(struct script *script)
 {
+    if (ADDRESS_SANITIZED)
+        keep_libraries_loaded();
     if (script && script->state)
         script->api.lua_close(script->state);
     free(script);

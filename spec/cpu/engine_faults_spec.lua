@@ -42,8 +42,8 @@ describe("memory", function()
   it("cannot be read through a host pointer", function()
     local script = [[local array = require("spec.cpu.engine.harness").array("int", 1, 7)
       print(array.data[0]) io.flush() print(require("ffi").cast("int *", array.address)[0])]]
-    local status, stdout = shell.run { "luajit", "-e", script }
-    assert.are_not.equal(0, status)
+    local status, stdout = shell.run({ "luajit", "-e", script }, { segfaults = true })
+    assert.equal(128 + 11, status)
     assert.equal("7\n", stdout)
   end)
 

@@ -6,22 +6,24 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Such a child has lost the other threads, and what only they pointed to. */
-static bool forked;
+static bool is_checked = true;
 
-static void mark_forked(void)
+static void stop_checking(void)
 {
-    forked = true;
+    is_checked = false;
 }
 
-__attribute__((constructor)) static void watch_forks(void)
+__attribute__((constructor)) static void decide(void)
 {
-    pthread_atfork(NULL, NULL, mark_forked);
+    char program[PATH_MAX] = "";
+    if (readlink("/proc/self/exe", program, sizeof program - 1) > 0 && !strstr(program, "/build/"))
+        stop_checking();
+    /* A forked child has lost the other threads, and what only they pointed to. */
+    pthread_atfork(NULL, NULL, stop_checking);
 }
 
 /* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 __attribute__((visibility("default"))) int __lsan_is_turned_off(void)
 {
-    char program[PATH_MAX] = "";
-    return forked || (readlink("/proc/self/exe", program, sizeof program - 1) > 0 && !strstr(program, "/build/"));
+    return !is_checked;
 }
