@@ -1,0 +1,36 @@
+local shell = require "spec.support.shell"
+local tutorial = require "spec.support.tutorial"
+
+describe("the manual", function()
+  local pages = { "README.md", unpack(shell.glob "docs/*.md") }
+
+  it(
+    "starts with commands that do as it shows",
+    function() assert.equal(4, #tutorial.run("docs/getting-started.md", { "docs/examples/transpose.cu" })) end
+  )
+
+  it("lists every page in the README", function()
+    local readme = shell.read "README.md"
+    for _, page in ipairs(shell.glob "docs/*.md") do
+      assert(readme:find("(" .. page .. ")", 1, true), page)
+    end
+  end)
+
+  it("links only to files and headings that exist", function()
+    local function has_heading(path, anchor)
+      for heading in shell.read(path):gmatch "\n#+ ([^\n]+)" do
+        if heading:lower():gsub("[^%w _-]", ""):gsub(" ", "-") == anchor then return true end
+      end
+    end
+    local broken = {}
+    for _, page in ipairs(pages) do
+      for file, anchor in shell.read(page):gsub("```.-```", ""):gmatch "%]%(([%w_./-]*)#?([%w_-]*)%)" do
+        local path = file == "" and page or (page:match ".*/" or "") .. file
+        if not shell.exists(path) or anchor ~= "" and not has_heading(path, anchor) then
+          table.insert(broken, ("%s: %s#%s"):format(page, file, anchor))
+        end
+      end
+    end
+    assert.same({}, broken)
+  end)
+end)
