@@ -22,7 +22,7 @@ ffi.cdef [[
   int cmark_node_insert_before(cmark_node *node, cmark_node *sibling);
   char *cmark_render_html(cmark_node *root, int options);
   char *cmark_render_commonmark(cmark_node *root, int options, int width);
-  void neutrino_cmark_free(void *text) __asm__("free");
+  struct cmark_mem { void *calloc, *realloc; void (*free)(void *); } *cmark_get_default_mem_allocator(void);
 ]]
 
 local cmark = {}
@@ -55,7 +55,8 @@ local function borrowed(pointer) return pointer ~= nil and ffi.string(pointer) o
 ---@return string
 local function owned(pointer)
   local copy = ffi.string(pointer)
-  ffi.C.neutrino_cmark_free(pointer)
+  -- Where jemalloc or the like is preloaded, the `free` of ffi.C is still the C library's.
+  library.cmark_get_default_mem_allocator().free(pointer)
   return copy
 end
 
