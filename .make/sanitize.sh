@@ -9,7 +9,7 @@ wrap_luajit() {
     mkdir -p "$build/spec/bin"
     cat >"$build/spec/bin/luajit" <<END
 #!/bin/sh
-LD_PRELOAD='$runtimes' exec '$(command -v luajit)' -l spec.support.unpreload "\$@"
+LD_PRELOAD='$runtimes' exec '$(command -v luajit)' -l spec.support.sanitized_luajit "\$@"
 END
     chmod +x "$build/spec/bin/luajit"
     PATH=$build/spec/bin:$PATH
@@ -24,6 +24,8 @@ prepare_sanitized_run() {
 # Sends the reports of every process that is started from now on into a folder.
 collect_reports() {
     local common="log_path='$1/report':halt_on_error=1:allocator_may_return_null=1"
+    # gcc 12's runtimes misread thread-local blocks at some addresses, and then crash in the leak check.
+    common+=:intercept_tls_get_addr=0
     mkdir -p "$1"
     export ASAN_OPTIONS="$common:verify_asan_link_order=0:detect_stack_use_after_return=1:handle_sigill=1"
     export LSAN_OPTIONS="suppressions='$root/spec/support/leaks.supp':print_suppressions=0"

@@ -13,7 +13,8 @@ describe("a program that is built with AddressSanitizer", function()
 
   local function run(script, command, env)
     env = cases.env(env)
-    env.ASAN_OPTIONS = OPTIONS
+    -- gcc 12's leak check crashes on thread-local blocks at some addresses.
+    env.ASAN_OPTIONS = OPTIONS .. ":intercept_tls_get_addr=0"
     -- gcc 12's runtime fails to start now and then where addresses are randomised with more than 28 bits.
     local fixed = shell.run { "setarch", "-R", "true" } == 0 and { "setarch", "-R" } or {}
     return neutrino.run({ script }, table.move(command, 1, #command, #fixed + 1, fixed), { env = env })
