@@ -16,7 +16,13 @@ table.insert(package.loaders, 1, function(name)
     end
   end
 end)
-package.path = "/usr/share/lua/5.1/?.lua;" .. package.path
+
+--- The current folder may be someone else's, so nothing is looked for from there.
+---@param templates string
+---@return string
+local function only_absolute(templates) return ((";" .. templates):gsub(";[^/;][^;]*", ""):gsub("^;+", "")) end
+
+package.path, package.cpath = only_absolute("/usr/share/lua/5.1/?.lua;" .. package.path), only_absolute(package.cpath)
 require "neutrino.luajit_fixes"
 
 for index = 4, select("#", ...) do

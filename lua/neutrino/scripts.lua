@@ -70,7 +70,7 @@ local known_sources = {}
 local module_folders = {}
 ---@type table<string, nt.Script>
 local by_path = {}
-local script_count = 0
+local script_count, has_saved_scripts = 0, false
 local state_counts = { [32] = 0, [64] = 0 }
 
 ---@return string
@@ -118,16 +118,17 @@ local function find_file(name, folder)
     or scripts.find_bundled(name)
 end
 
---- A path, or else a bundled probe's name, with or without .lua. A script gets what it got when the run was made, and
---- one that was saved in a run gets no other file of the user's.
+--- A path, or else a bundled probe's name, with or without .lua. On the command line a bare name is first a bundled
+--- probe's, whatever the current folder holds. A script gets what it got when the run was made, and among scripts that
+--- were saved in a run, none gets another file of the user's.
 ---@param name string
 ---@param folder string? That of the script that is loading, if it is the one that asks.
 ---@return nt.Source?
 function scripts.find(name, folder)
   local user = scripts.loading and scripts.current.source
-  if not user then return find_file(name, folder) end
+  if not user then return not name:match "%.lua$" and scripts.find_bundled(name) or find_file(name, folder) end
   local found = known_sources[user.uses[name]]
-  if user.from_run then return found or scripts.find_bundled(name) end
+  if has_saved_scripts then return found or scripts.find_bundled(name) end
   found = found or find_file(name, folder)
   if found then
     user.uses[name], known_sources[found.path] = found.path, found
@@ -212,9 +213,9 @@ function scripts.load(source)
   }
   script_count, by_path[source.path] = script_count + 1, script
   if not source.from_run then table.insert(module_folders, source.path:match "^(.*/)" or "") end
-  local user = scripts.current
+  local user, chunk = scripts.current, parse(source)
   scripts.current = script
-  local ok, result = pcall(parse(source))
+  local ok, result = pcall(chunk)
   scripts.current = user
   if not ok then error(with_whole_path(result, source), 0) end
   scripts.loaded[#scripts.loaded + 1], script.returned = script, result
@@ -257,7 +258,7 @@ function scripts.load_all(set, settings)
   scripts.probe_set, scripts.settings = ffi.gc(core.call.probes_new(), core.call.probes_delete), settings
   assert(scripts.probe_set ~= nil, "out of memory")
   for _, source in ipairs(set.sources) do
-    known_sources[source.path] = source
+    known_sources[source.path], has_saved_scripts = source, has_saved_scripts or source.from_run == true
   end
   scripts.loading = true
   for _, path in ipairs(set.scripts) do

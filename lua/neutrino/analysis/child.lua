@@ -3,6 +3,9 @@ local ffi = require "ffi"
 
 ffi.cdef [[
   int neutrino_child_fork(void) __asm__("fork");
+  int neutrino_child_getpid(void) __asm__("getpid");
+  int neutrino_child_getppid(void) __asm__("getppid");
+  int neutrino_child_prctl(int option, unsigned long value) __asm__("prctl");
   int neutrino_child_pipe(int *ends) __asm__("pipe");
   int neutrino_child_close(int descriptor) __asm__("close");
   int neutrino_child_fflush(void *file) __asm__("fflush");
@@ -13,6 +16,8 @@ ffi.cdef [[
 ]]
 
 local C = ffi.C
+
+local PR_SET_PDEATHSIG, SIGKILL = 1, 9
 
 ---@param descriptor integer
 ---@return string
@@ -29,11 +34,14 @@ end
 ---@param work fun(): string?
 ---@return string
 return function(work)
-  local ends = ffi.new "int[2]"
+  local ends, parent = ffi.new "int[2]", C.neutrino_child_getpid()
   C.neutrino_child_fflush(nil)
   local pid = C.neutrino_child_pipe(ends) == 0 and C.neutrino_child_fork() or -1
   if pid < 0 then error("cannot start a process: " .. ffi.string(C.neutrino_strerror(ffi.errno())), 0) end
   if pid == 0 then
+    -- A script that never ends must not outlive the command.
+    C.neutrino_child_prctl(PR_SET_PDEATHSIG, SIGKILL)
+    if C.neutrino_child_getppid() ~= parent then C.neutrino_child_exit(0) end
     local ok, result = pcall(work)
     local _, text = pcall(tostring, result or "")
     local reply = (ok and "+" or "-") .. (type(text) == "string" and text or "")

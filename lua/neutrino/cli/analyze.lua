@@ -102,7 +102,8 @@ local function output_folder(path, options)
   if holds_run and not options.force then
     error(output .. " holds an earlier run; add --force to replace it, or choose another folder", 0)
   end
-  return output, holds_run
+  -- Through a link, the records there may be the very ones that are being read.
+  return output, holds_run and fs.absolute(output .. "/raw") ~= fs.absolute(path .. "/raw")
 end
 
 ---@param console nt.Console

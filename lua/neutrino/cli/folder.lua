@@ -8,6 +8,9 @@ local textfile = require "neutrino.textfile"
 ffi.cdef [[
   char *neutrino_mkdtemp(char *template) __asm__("mkdtemp");
   long neutrino_folder_readlink(const char *path, char *target, size_t size) __asm__("readlink");
+  int neutrino_folder_open(const char *path, int flags) __asm__("open");
+  int neutrino_folder_flock(int descriptor, int operation) __asm__("flock");
+  int neutrino_folder_close(int descriptor) __asm__("close");
 ]]
 
 local folder = {}
@@ -16,7 +19,7 @@ local folder = {}
 local DERIVED = { "run.sqlite", "report.md", "report.html", "summary.json" }
 local RAW = { "*.launches", "*.results", "*.modules", "sources.json", "exit_status", "setup.json" }
 local STAGING = ".neutrino-new-"
-local WRITE = 2
+local WRITE, O_CLOEXEC, LOCK_SH, LOCK_EX, LOCK_NB = 2, 0x80000, 1, 2, 4
 
 ---@param path string
 ---@return boolean
@@ -67,6 +70,13 @@ local function discard(staging)
   os.remove(staging)
 end
 
+---@param path string
+local function discard_stagings(path)
+  for _, staging in ipairs(fs.list(path, STAGING .. "??????")) do
+    discard(staging)
+  end
+end
+
 --- Removes only what Neutrino wrote there.
 ---@param path string
 function folder.remove_raw(path)
@@ -93,9 +103,7 @@ local function clear(path)
     remove(path .. "/" .. name)
   end
   folder.remove_raw(path)
-  for _, staging in ipairs(fs.list(path, STAGING .. "??????")) do
-    discard(staging)
-  end
+  discard_stagings(path)
   if is_own_folder(path .. "/plots") then os.remove(path .. "/plots") end
 end
 
@@ -223,6 +231,16 @@ local function publish(staging, path)
   if is_own_folder(path .. "/plots") then os.remove(path .. "/plots") end
 end
 
+--- Tells other reports that one is being made in `path`. If no other is, what interrupted ones left there is removed.
+---@param path string
+---@return integer descriptor To close afterwards.
+local function occupy(path)
+  local descriptor = ffi.C.neutrino_folder_open(path .. "/", O_CLOEXEC)
+  if ffi.C.neutrino_folder_flock(descriptor, LOCK_EX + LOCK_NB) == 0 then discard_stagings(path) end
+  ffi.C.neutrino_folder_flock(descriptor, LOCK_SH + LOCK_NB)
+  return descriptor
+end
+
 --- Calls `work` with a new private folder inside `path`, which is gone afterwards.
 ---@param path string
 ---@param work fun(staging: string): any?
@@ -230,12 +248,16 @@ end
 function folder.with_staging(path, work)
   local pattern = path .. "/" .. STAGING .. "XXXXXX"
   local name = ffi.new("char[?]", #pattern + 1, pattern)
+  local occupied = occupy(path)
   if ffi.C.neutrino_mkdtemp(name) == nil then
-    error(("cannot write in %s: %s"):format(path, ffi.string(ffi.C.neutrino_strerror(ffi.errno()))), 0)
+    local cause = ffi.string(ffi.C.neutrino_strerror(ffi.errno()))
+    ffi.C.neutrino_folder_close(occupied)
+    error(("cannot write in %s: %s"):format(path, cause), 0)
   end
   local staging = ffi.string(name)
   local ok, result = pcall(work, staging)
   discard(staging)
+  ffi.C.neutrino_folder_close(occupied)
   if not ok then error(result, 0) end
   return result
 end

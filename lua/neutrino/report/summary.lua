@@ -95,22 +95,26 @@ function summary.encode(run)
   return before .. table.concat(kernels, ",") .. (#kernels > 0 and "\n  " or "") .. after
 end
 
---- Reads a run's folder, or a summary.json.
+--- Reads a run's folder, or a summary.json. Only one that is named itself may be a pipe.
 ---@param path string
 ---@return table summary, string text
 function summary.read(path)
   if fs.is_folder(path) and not fs.exists(path .. "/summary.json") then
     error(path .. " is not a run: it has no summary.json", 0)
   end
-  path = fs.is_folder(path) and path .. "/summary.json" or path
-  local text = textfile.read(path)
+  local text
+  if fs.is_folder(path) then
+    path = path .. "/summary.json"
+    text = textfile.read_if_small(path, math.huge) or error(path .. " is empty, unreadable or not an ordinary file", 0)
+  else
+    text = textfile.read(path)
+  end
   local document = json.decode(text, path)
-  if type(document) ~= "table" or not tonumber(document.format) or type(document.kernels) ~= "table" then
-    error(path .. " is not a run's summary", 0)
+  local format = type(document) == "table" and tonumber(document.format)
+  if format and format > summary.FORMAT then
+    error(("%s has format %.0f, which needs a newer Neutrino"):format(path, format), 0)
   end
-  if tonumber(document.format) > summary.FORMAT then
-    error(("%s has format %d, which needs a newer Neutrino"):format(path, document.format), 0)
-  end
+  if not format or type(document.kernels) ~= "table" then error(path .. " is not a run's summary", 0) end
   return document, text
 end
 
