@@ -29,8 +29,38 @@ local function doubt(run, who, add)
   if lost > 0 then note("lost", "lost the results of %s", overview.counted(lost, "launch", "launches")) end
   if not run.complete then note("complete", "is incomplete: a process died before it had saved its results") end
   if run.exit_status > 0 then note("exit status", "is of a program that exited with %d", run.exit_status) end
+  if run.exit_status < 0 then note("exit status", "is of a program that was not seen to end") end
   for index, notice in ipairs(run.notices) do
     if notice.fails_run then note("error " .. index, "had an error: %s", notice.message:match "[^\n]*") end
+  end
+end
+
+--- What a kernel's metrics leave out, in which a rise could hide.
+---@param kernel nt.KernelChange Paired.
+---@param add fun(name: string, message: string, kernel: string)
+local function doubt_coverage(kernel, add)
+  local base, new = assert(kernel.base), assert(kernel.new)
+  for index, side in ipairs { base, new } do
+    local who, missed = index == 1 and "the baseline" or "the new run", (side.chosen or 0) - side.probed
+    if side.probed > 0 and missed > 0 then
+      local message = "%s of %s ran unprobed: %s"
+      local launches = overview.counted(missed, "chosen launch", "chosen launches")
+      add(who .. ": unprobed", message:format(launches, who, side.unprobed_reason or "no reason is given"), kernel.label)
+    end
+  end
+  if #new.unreached > #base.unreached then
+    local known, fresh = {}, nil
+    for _, gap in ipairs(base.unreached) do
+      known[gap.opcode] = true
+    end
+    for _, gap in ipairs(new.unreached) do
+      fresh = fresh or not known[gap.opcode] and gap or nil
+    end
+    fresh = fresh or new.unreached[1]
+    local place = fresh.file and fresh.line and (" at %s:%d"):format(fresh.file, fresh.line) or ""
+    local message = "probes cannot see into %s, up from %d, such as %s%s; update the baseline, or --exclude it"
+    local count = overview.counted(#new.unreached, "instruction")
+    add("unreached", message:format(count, #base.unreached, fresh.opcode, place), kernel.label)
   end
 end
 
@@ -38,11 +68,14 @@ end
 ---@return nt.Verdict[]
 local function doubts(comparison)
   local base, new, found = comparison.base, comparison.new, {}
-  local function add(name, message)
-    table.insert(found, { passed = false, kind = "run", name = name, message = message })
+  local function add(name, message, kernel)
+    table.insert(found, { passed = false, kind = "run", name = name, message = message, kernel = kernel })
   end
   doubt(base, "the baseline", add)
   doubt(new, "the new run", add)
+  for _, kernel in ipairs(comparison.kernels) do
+    if kernel.status == "paired" then doubt_coverage(kernel, add) end
+  end
   if base.sample_blocks ~= new.sample_blocks then
     local message = "the baseline probed one block in %d, and the new run one in %d; use the same --sample-blocks"
     add("sampling", message:format(base.sample_blocks, new.sample_blocks))
@@ -91,6 +124,21 @@ local function related_to(metric, kernel)
   return best
 end
 
+--- What to do so that a breach names its lines, where that is known.
+---@param metric nt.MetricChange
+---@param kernel nt.KernelChange
+---@return string
+local function way_to_lines(metric, kernel)
+  local by_site = false
+  for _, other in ipairs(kernel.metrics) do
+    by_site = by_site or other.name == "gmem.load_requests" and other.change ~= nil
+  end
+  if metric.name:find "^gmem%.%a+_bytes$" and not by_site then
+    return "; for the lines responsible, add the probe coalescing to both runs"
+  end
+  return by_site and #kernel.new.lines == 0 and "; for the lines responsible, compile with -lineinfo" or ""
+end
+
 ---@param limit nt.Limit
 ---@param metric nt.MetricChange
 ---@param kernel nt.KernelChange?
@@ -120,6 +168,9 @@ local function check(limit, metric, kernel)
     verdict.passed and "within" or "beyond",
     limit.text
   )
+  if kernel and not verdict.passed and not metric.own and #metric.lines == 0 and not verdict.related then
+    verdict.message = verdict.message .. way_to_lines(metric, kernel)
+  end
   return verdict
 end
 
@@ -175,7 +226,7 @@ local function apply(comparison, limit, verdicts)
   return own
 end
 
---- What is not compared, and kernels of which only some launches were probed.
+--- What is not compared.
 ---@param comparison nt.Comparison
 ---@return string[]
 local function notes_on(comparison)
@@ -191,11 +242,6 @@ local function notes_on(comparison)
   add_refusals(comparison.metrics)
   for _, kernel in ipairs(comparison.kernels) do
     add_refusals(kernel.metrics)
-    for _, side in ipairs(kernel.status == "paired" and { kernel.base, kernel.new } or {}) do
-      if side.probed > 0 and (side.chosen or 0) > side.probed then
-        add(("%s: some launches ran unprobed, and are not counted: %s"):format(kernel.label, side.unprobed_reason))
-      end
-    end
   end
   local before, after = comparison.base.device.arch, comparison.new.device.arch
   if before and after and before ~= after then
@@ -211,7 +257,7 @@ function gate.judge(comparison)
   local verdicts, notes, every_kernel = doubts(comparison), notes_on(comparison), false
   if #comparison.limits == 0 then
     for index, verdict in ipairs(verdicts) do
-      table.insert(notes, index, verdict.message)
+      table.insert(notes, index, words.verdict(verdict))
     end
     return {}, notes
   end

@@ -2,6 +2,7 @@
 ---
 ---   local comparison = diff.compare(diff.read "base.json", diff.read "run")
 ---   require("neutrino.diff.text").print(console.out, comparison)
+local Metrics = require "neutrino.report.metrics"
 local checked = require "neutrino.report.checked"
 local gate = require "neutrino.diff.gate"
 local lines = require "neutrino.diff.lines"
@@ -69,19 +70,31 @@ end
 ---@return integer
 local function counted_launches(kernel) return math.max(kernel.probed - kernel.lost, 1) end
 
---- Ratios and rates do not grow with the number of launches.
----@param name string
----@param unit string
----@return boolean
-local function is_sum(name, unit) return not (unit == "ratio" or unit:find "[/%%]" or (unit .. name):find "[ _]per[ _]") end
+--- Why a time cannot be compared with one whose basis has been trimmed away, if it cannot.
+---@param comparison nt.Comparison
+---@param basis string?
+---@return string?
+local function clash_of_devices(comparison, basis)
+  local before, after = comparison.base.device.kind, comparison.new.device.kind
+  if (basis or "counted") == "counted" or not before or not after or before == after then return nil end
+  return ("from a %s in the baseline and a %s in the new run"):format(before:upper(), after:upper())
+end
 
 ---@param comparison nt.Comparison
 ---@param name string
+---@param of_kernel boolean? It is a script's metric of a kernel, and so may be a sum over launches.
 ---@return nt.MetricChange
-local function describe(comparison, name)
+local function describe(comparison, name, of_kernel)
   local before, after = comparison.base.metric_info[name] or {}, comparison.new.metric_info[name] or {}
   local metric = { name = name, own = false, per_launch = false, lines = {} }
   metric.unit, metric.basis = after.unit or before.unit or "count", after.basis or before.basis
+  if not (before.basis and after.basis) then metric.refusal = clash_of_devices(comparison, metric.basis) end
+  if of_kernel then
+    local additive = after.additive
+    if additive == nil then additive = before.additive end
+    metric.per_launch = additive or additive == nil and Metrics.is_additive_by_default(name, metric.unit)
+    if before.additive == not metric.per_launch then metric.refusal = "a sum over launches in only one of the runs" end
+  end
   for _, key in ipairs { "unit", "basis" } do
     if before[key] and after[key] and before[key] ~= after[key] then
       local into = key == "unit" and "in " or ""
@@ -108,8 +121,7 @@ end
 local function compare_kernel(comparison, base, new)
   local metrics, paired_lines = {}, nil
   for index, name in ipairs(overview.names_in { base.metrics, new.metrics }) do
-    local metric = describe(comparison, name)
-    metric.per_launch = is_sum(name, metric.unit)
+    local metric = describe(comparison, name, true)
     local old_count = metric.per_launch and counted_launches(base) or 1
     local new_count = metric.per_launch and counted_launches(new) or 1
     local before, after = base.metrics[name], new.metrics[name]

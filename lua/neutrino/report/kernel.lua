@@ -93,8 +93,9 @@ end
 ---@param options nt.MetricOptions?
 function Kernel:metric(name, value, options)
   local run = self:need_run "kernel:metric"
-  options = mistake.options(options, "unit basis site", "kernel:metric")
+  options = mistake.options(options, "unit basis additive site", "kernel:metric")
   value = run.registry:admit(name, value, options)
+  run.registry:settle_additive(name, options.additive)
   if options.site == nil then
     self.metrics[name] = value
     return
