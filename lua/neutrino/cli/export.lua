@@ -64,7 +64,7 @@ local function caveats(run, format)
   for _, notice in ipairs(run.notices) do
     found[#found + 1] = notice.message
   end
-  if not run.complete then found[#found + 1] = "a process died before it had saved its results" end
+  if not run.complete then found[#found + 1] = "a process did not save all its results" end
   if format == "csv" then return found end
   for _, kernel in ipairs(run.rows) do
     probed, untimed = probed + kernel.probed, untimed + kernel.untimed

@@ -188,6 +188,8 @@ function folder.prepare(wanted, force, setup, rank)
     fs.make_folder(path .. "/raw")
     remove(path .. "/raw/setup.json")
     fs.write(path .. "/raw/setup.json", setup)
+    -- This keeps room for it, in case the run fills the disk.
+    folder.save_exit_status(path, "unknown")
   end
   if rank then
     rank:join(path, refuse, begin)
@@ -199,7 +201,7 @@ function folder.prepare(wanted, force, setup, rank)
 end
 
 ---@param path string
----@param status integer
+---@param status integer|"unknown"
 function folder.save_exit_status(path, status)
   remove(path .. "/raw/exit_status")
   fs.write(path .. "/raw/exit_status", status .. "\n")

@@ -98,6 +98,9 @@ function probing.run(console, setup, options)
   console.host.cache_prune()
   if reported then return result, document, path end
   console.err:line("neutrino: ", console.err:style(result))
+  if not options.quiet then
+    console.err:line(("neutrino: what was recorded is kept; try 'neutrino analyze %s -o FOLDER'"):format(path))
+  end
   return status ~= 0 and status or reporting.OWN_FAILURE, nil, path
 end
 

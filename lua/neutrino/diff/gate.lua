@@ -27,7 +27,7 @@ local function doubt(run, who, add)
   local function note(name, message, ...) add(who .. ": " .. name, who .. " " .. message:format(...)) end
   if dropped > 0 then note("dropped", "dropped %s; raise --log-size", overview.counted(dropped, "record")) end
   if lost > 0 then note("lost", "lost the results of %s", overview.counted(lost, "launch", "launches")) end
-  if not run.complete then note("complete", "is incomplete: a process died before it had saved its results") end
+  if not run.complete then note("complete", "is incomplete: a process did not save all its results") end
   if run.exit_status > 0 then note("exit status", "is of a program that exited with %d", run.exit_status) end
   if run.exit_status < 0 then note("exit status", "is of a program that was not seen to end") end
   for index, notice in ipairs(run.notices) do

@@ -34,6 +34,7 @@ local function count_launch(kernel, process, number, frame)
     kernel.lost = kernel.lost + 1
     kernel.lost_reason = kernel.lost_reason
       or result and (process.texts[result.lost] or "no reason was saved")
+      or process.write_error and "they could not be written: " .. process.write_error
       or "the process died before they were saved; --sync saves those that it has waited for"
   end
 end
@@ -121,7 +122,12 @@ local function read_process(run, path, known_code, keeps_results)
       run:notice(message, process.notices[message])
     end
   end
-  run.complete = run.complete and (process.ended or process.launch_count == 0)
+  if process.write_error or process.pid == 0 then
+    local why = process.write_error or "the disk was full, or it was killed as it began"
+    run:notice(("a process could not write its journal (%s), so its later work is not listed"):format(why), true)
+  end
+  local did_nothing = process.launch_count == 0 and not next(process.operation_counts)
+  run.complete = run.complete and process.pid ~= 0 and not process.write_error and (process.ended or did_nothing)
   return process
 end
 

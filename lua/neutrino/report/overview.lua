@@ -259,7 +259,7 @@ function overview.findings(summary)
     add("warning", ("only one block in %d was probed, and counts are not scaled"):format(summary.sample_blocks))
   end
   if not summary.complete then
-    add("warning", "a process died before it had saved its results, so this run may be incomplete")
+    add("warning", "a process did not save all its results, so this run may be incomplete")
   end
   for _, notice in ipairs(summary.notices) do
     add(notice.fails_run and "error" or "warning", notice.message)

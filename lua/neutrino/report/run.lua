@@ -13,7 +13,7 @@ local sections = require "neutrino.report.sections"
 ---@class nt.Run
 ---@field command string[]
 ---@field exit_status integer -1 if `neutrino` did not live to see the program end.
----@field complete boolean False if a process died before it had saved its results.
+---@field complete boolean False if a process did not save all its results.
 ---@field device { kind: "cpu"|"gpu", name: string, [string]: any } With the attributes of the first device used.
 ---@field sample_blocks integer One block in this many was probed.
 ---@field metrics table<string, number>
