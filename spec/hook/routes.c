@@ -33,7 +33,9 @@ static int show_kept(struct dl_phdr_info *object, size_t size, void *path)
 
 int main(int argc, char **argv)
 {
-    void *by_name = dlopen("libcuda.so.1", RTLD_NOW), *by_path = dlopen(argv[1], RTLD_NOW | RTLD_DEEPBIND);
+    /* A sanitizer ends a process that deep-binds anything. */
+    int binding = dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace") ? 0 : RTLD_DEEPBIND;
+    void *by_name = dlopen("libcuda.so.1", RTLD_NOW), *by_path = dlopen(argv[1], RTLD_NOW | binding);
     CUresult (*first)(const char *, void **, int, cuuint64_t) = dlsym(by_name, "cuGetProcAddress");
     __typeof__(cuGetProcAddress) *second = NULL;
     if (!by_path || cuGetProcAddress("cuGetProcAddress", (void **)&second, 12000, 0, NULL) != CUDA_SUCCESS)

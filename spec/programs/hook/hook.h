@@ -87,10 +87,12 @@ static inline void expect_all(int value)
     expect_range(data, 0, COUNT, value);
 }
 
+/* The next call overwrites the bytes. */
 static inline char *read_file(const char *path)
 {
     enum { LARGEST = 1 << 20 };
-    char *bytes = (char *)calloc(1, LARGEST);
+    static char bytes[LARGEST] __attribute__((aligned(16)));
+    memset(bytes, 0, LARGEST);
     FILE *file = fopen(path, "rb");
     EXPECT(file && fread(bytes, 1, LARGEST, file) < LARGEST);
     fclose(file);

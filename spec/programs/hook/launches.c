@@ -66,7 +66,6 @@ CASE(modules)
     OK(cuModuleLoadDataEx(&loaded[3], image, 1, &(CUjit_option){CU_JIT_MAX_REGISTERS},
                           (void *[]){(void *)32}));
     memset(image, 0, 4096);
-    free(image);
     for (int i = 0; i < 4; i++)
         OK(apply(function_of(loaded[i], "add"), data, COUNT, i + 1, NULL));
 
