@@ -129,6 +129,7 @@ static void deactivate(CUcontext context)
     capture_abandon(context);
     context_wait(context);
     context->cancel = true;
+    executable_destroy_all(context);
     module_unload_all(context);
     event_destroy_all(context);
     stream_destroy_all(context);

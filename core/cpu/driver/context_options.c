@@ -1,5 +1,5 @@
 /* The settings of the current context. */
-#include "cpu/driver/context.h"
+#include "cpu/driver/capture.h"
 #include "cpu/driver/stream.h"
 
 enum { LARGEST_STACK = 512 << 10 };
@@ -33,6 +33,10 @@ CUresult cuCtxSetLimit(CUlimit limit, size_t value)
     ENTER_CONTEXT(context);
     REQUIRE(limit <= CU_LIMIT_PERSISTING_L2_CACHE_SIZE);
     REQUIRE(limit != CU_LIMIT_STACK_SIZE || value <= LARGEST_STACK);
+    if (limit == CU_LIMIT_STACK_SIZE) {
+        TRY(capture_forbid_context_wait(context));
+        TRY(context_wait(context));
+    }
     context->limits[limit] = value;
     return CUDA_SUCCESS;
 }

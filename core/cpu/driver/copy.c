@@ -342,3 +342,36 @@ CUresult cuMemcpyBatchAsync_v2(CUdeviceptr *to, CUdeviceptr *from, size_t *sizes
         TRY(copy_bytes(either(to[i]), either(from[i]), sizes[i], stream, ASYNCHRONOUS));
     return CUDA_SUCCESS;
 }
+
+/* Its lengths are in elements, which are bytes where there is no array. */
+static CUDA_MEMCPY3D box_of(const CUDA_MEMCPY3D_BATCH_OP *op)
+{
+    const __typeof__(op->src.op.ptr) *from = &op->src.op.ptr, *to = &op->dst.op.ptr;
+    return (CUDA_MEMCPY3D){.srcMemoryType = CU_MEMORYTYPE_UNIFIED,
+                           .srcDevice = from->ptr,
+                           .srcPitch = from->rowLength ? from->rowLength : op->extent.width,
+                           .srcHeight = from->layerHeight ? from->layerHeight : op->extent.height,
+                           .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
+                           .dstDevice = to->ptr,
+                           .dstPitch = to->rowLength ? to->rowLength : op->extent.width,
+                           .dstHeight = to->layerHeight ? to->layerHeight : op->extent.height,
+                           .WidthInBytes = op->extent.width,
+                           .Height = op->extent.height,
+                           .Depth = op->extent.depth};
+}
+
+CUresult cuMemcpy3DBatchAsync_v2(size_t count, CUDA_MEMCPY3D_BATCH_OP *ops, unsigned long long flags,
+                                 CUstream stream)
+{
+    ENTER_STREAM(stream);
+    REQUIRE(ops && count > 0 && flags == 0 && stream != stream->context->legacy);
+    TRY(capture_forbid_stream(stream));
+    for (size_t i = 0; i < count; i++) {
+        if (ops[i].src.type != CU_MEMCPY_OPERAND_TYPE_POINTER ||
+            ops[i].dst.type != CU_MEMCPY_OPERAND_TYPE_POINTER)
+            return UNSUPPORTED("arrays");
+        CUDA_MEMCPY3D box = box_of(&ops[i]);
+        TRY(copy_box(&box, stream, ASYNCHRONOUS));
+    }
+    return CUDA_SUCCESS;
+}

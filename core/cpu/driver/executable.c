@@ -6,6 +6,7 @@
 
 struct CUgraphExec_st {
     CUgraph graph;
+    CUcontext context;
     uint64_t flags;
     struct task *last; /* launches of one executable never overlap */
 };
@@ -44,7 +45,7 @@ static bool suits_the_device(CUgraph graph)
     return true;
 }
 
-static CUresult instantiate(CUgraphExec *result, CUgraph graph, uint64_t flags)
+static CUresult instantiate(CUgraphExec *result, CUgraph graph, CUcontext context, uint64_t flags)
 {
     TRY(handle_check(HANDLE_GRAPH, graph));
     REQUIRE(result && flags < 2 * CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY);
@@ -60,8 +61,8 @@ static CUresult instantiate(CUgraphExec *result, CUgraph graph, uint64_t flags)
             graph_free(clone);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
-    *executable = (struct CUgraphExec_st){.graph = clone,
-                                          .flags = flags & ~(uint64_t)CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD};
+    *executable = (struct CUgraphExec_st){
+        .graph = clone, .context = context, .flags = flags & ~(uint64_t)CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD};
     *result = executable;
     return CUDA_SUCCESS;
 }
@@ -70,7 +71,7 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, uns
 {
     ENTER_CONTEXT(context);
     REQUIRE(!(flags & CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD));
-    return instantiate(executable, graph, flags);
+    return instantiate(executable, graph, context, flags);
 }
 
 CUresult cuGraphInstantiateWithParams(CUgraphExec *executable, CUgraph graph,
@@ -78,7 +79,7 @@ CUresult cuGraphInstantiateWithParams(CUgraphExec *executable, CUgraph graph,
 {
     ENTER_CONTEXT(context);
     REQUIRE(params);
-    CUresult result = instantiate(executable, graph, params->flags);
+    CUresult result = instantiate(executable, graph, context, params->flags);
     params->hErrNode_out = NULL;
     params->result_out = result ? CUDA_GRAPH_INSTANTIATE_ERROR : CUDA_GRAPH_INSTANTIATE_SUCCESS;
     return result;
@@ -93,15 +94,29 @@ CUresult cuGraphExecGetFlags(CUgraphExec executable, cuuint64_t *flags)
     return CUDA_SUCCESS;
 }
 
-CUresult cuGraphExecDestroy(CUgraphExec executable)
+static void destroy(CUgraphExec executable)
 {
-    ENTER();
-    TRY(handle_check(HANDLE_EXECUTABLE, executable));
     handle_retire(HANDLE_EXECUTABLE, executable);
     graph_free(executable->graph);
     task_release(executable->last);
     free(executable);
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec executable)
+{
+    ENTER();
+    TRY(handle_check(HANDLE_EXECUTABLE, executable));
+    destroy(executable);
     return CUDA_SUCCESS;
+}
+
+void executable_destroy_all(CUcontext context)
+{
+    struct buffer executables = handle_list(HANDLE_EXECUTABLE);
+    EACH_POINTER (CUgraphExec, executable, executables)
+        if (executable->context == context)
+            destroy(executable);
+    buffer_free(&executables);
 }
 
 static CUresult check_launchable(CUgraph graph)
@@ -163,6 +178,7 @@ struct task *graph_queue(CUgraph graph, CUstream stream, struct task *begin)
         task_release(node->exit);
     }
     task_start(end);
+    graph_hold_objects(graph, stream, end);
     return end;
 }
 
@@ -262,6 +278,8 @@ static void update_nodes(CUgraph old, CUgraph fresh)
 {
     EACH_POINTER (CUgraphNode, node, fresh->nodes)
         update_content(&nth(&old->nodes, node->index)->content, &node->content);
+    if (!graph_copy_objects(old, fresh))
+        warn_user("an updated graph has lost user objects: out of memory");
 }
 
 CUresult cuGraphExecUpdate_v2(CUgraphExec executable, CUgraph graph, CUgraphExecUpdateResultInfo *info)

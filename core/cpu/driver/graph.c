@@ -28,6 +28,7 @@ void graph_free(CUgraph graph)
     handle_retire(HANDLE_GRAPH, graph);
     EACH_POINTER (CUgraphNode, node, graph->nodes)
         free_node(node);
+    graph_release_objects(graph);
     buffer_free(&graph->nodes);
     buffer_free(&graph->conditions);
     table_free(&graph->clones);
@@ -146,7 +147,7 @@ CUgraph graph_clone(CUgraph original)
     if (!clone)
         return NULL;
     clone->is_child = true; /* cuGraphClone clears it; every other clone has an owner */
-    if (copy_into(clone, original))
+    if (copy_into(clone, original) && graph_copy_objects(clone, original))
         return clone;
     graph_free(clone);
     return NULL;

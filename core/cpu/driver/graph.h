@@ -37,6 +37,7 @@ struct CUgraph_st {
     struct buffer nodes;
     struct table clones;      /* its nodes, by the id of those that they were cloned from */
     struct buffer conditions; /* those of its conditional handles that have a default */
+    struct buffer objects;    /* a user object for each reference that it has to one */
     bool is_child;            /* or an executable's */
     bool capturing;
 };
@@ -62,6 +63,14 @@ CUresult graph_check_clonable(CUgraph graph);
 
 /* Queues its nodes, and returns a started task that follows them all, or NULL. */
 struct task *graph_queue(CUgraph graph, CUstream stream, struct task *begin);
+
+/* Takes its executables with a context. */
+void executable_destroy_all(CUcontext context);
+
+/* user_object.c. The second replaces those of `to`, and the third keeps them until `end` has ended. */
+void graph_release_objects(CUgraph graph);
+bool graph_copy_objects(CUgraph to, CUgraph from);
+void graph_hold_objects(CUgraph graph, CUstream stream, struct task *end);
 
 /* conditional.c */
 CUresult conditional_work_new(CUDA_CONDITIONAL_NODE_PARAMS *params, struct work **work);

@@ -83,6 +83,18 @@ static CUresult check_grid(CUfunction function, const struct shape *shape, uint3
     return CUDA_SUCCESS;
 }
 
+/* As ptxas lays them out: aligned within the constant bank, and not from the first. */
+uint32_t launch_param_offset(const struct ptx_function *declaration, uint32_t index)
+{
+    const uint32_t first = settings.device.sm >= 90 ? 0x210 : 0x160;
+    uint32_t at = first;
+    for (uint32_t i = 0; i < declaration->param_count && i <= index; i++) {
+        uint32_t align = declaration->params[i]->align;
+        at = (at + align - 1) / align * align + (i < index ? (uint32_t)declaration->params[i]->bytes : 0);
+    }
+    return at - first;
+}
+
 /* The buffer may be padded, as a structure is. */
 static CUresult read_extra(void **extra, uint32_t bytes, const void **packed)
 {
@@ -107,7 +119,7 @@ static CUresult check_params(const struct ptx_function *declaration, void **para
     if (params && extra)
         return REFUSE(CUDA_ERROR_INVALID_VALUE, "parameters were given both in kernelParams and in extra");
     if (extra)
-        return read_extra(extra, declaration->param_bytes, packed);
+        return read_extra(extra, launch_param_offset(declaration, declaration->param_count), packed);
     for (uint32_t i = 0; i < declaration->param_count; i++)
         if (!params || !params[i])
             return REFUSE(CUDA_ERROR_INVALID_VALUE, "parameter %u of %u is missing", i + 1,
@@ -149,12 +161,13 @@ CUresult kernel_work_new(CUfunction function, const struct shape *shape, void **
     kernel->shape = *shape;
     memcpy(kernel->cluster, cluster, sizeof cluster);
     kernel->packed = (uint8_t *)&kernel->params[count];
-    if (packed)
-        memcpy(kernel->packed, packed, declaration->param_bytes);
     for (uint32_t i = 0; i < count; i++) {
         kernel->params[i] = kernel->packed + declaration->params[i]->offset;
-        if (params)
-            memcpy(kernel->params[i], params[i], declaration->params[i]->bytes);
+        const void *from = packed   ? (const char *)packed + launch_param_offset(declaration, i)
+                           : params ? params[i]
+                                    : NULL;
+        if (from)
+            memcpy(kernel->params[i], from, declaration->params[i]->bytes);
     }
     *work = &kernel->work;
     return CUDA_SUCCESS;

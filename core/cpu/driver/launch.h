@@ -33,6 +33,9 @@ struct kernel_work {
 CUresult kernel_work_new(CUfunction function, const struct shape *shape, void **params, void **extra,
                          struct work **work);
 
+/* Where a parameter lies in a packed buffer; with `index` past the last, where that ends. */
+uint32_t launch_param_offset(const struct ptx_function *declaration, uint32_t index);
+
 CUresult launch_options_set(struct launch_options *options, CUlaunchAttributeID id,
                             const CUlaunchAttributeValue *value);
 CUresult shape_from_config(const CUlaunchConfig *config, struct shape *shape);

@@ -116,6 +116,13 @@ struct task *stream_append(CUstream stream, struct work *work, struct task *also
         return NULL;
     stream_order(stream, task);
     task_after(task, also_after);
+    /* A GPU's streams may share one queue to a copy engine, where a copy that is not ready holds up the rest.
+     */
+    static struct task *downloads[MAX_DEVICES];
+    if (settings.adversarial && work && work->unit == UNIT_TO_HOST) {
+        task_after(task, downloads[work->context->device]);
+        task_assign(&downloads[work->context->device], task);
+    }
     task_release(stream->last);
     stream->last = task;
     task_start(task);
