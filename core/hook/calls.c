@@ -1,7 +1,7 @@
 #include "hook/calls.h"
 
+#include "hook/dependents.h"
 #include "hook/drain.h"
-#include "hook/streams.h"
 
 int64_t calls_begin(void)
 {
@@ -13,7 +13,7 @@ static struct device_place place_of(enum call_purpose purpose, void *subject)
     struct place place;
     CUcontext handle = purpose == CALL_WAITS_FOR_STREAM ? NULL : subject;
     if (purpose == CALL_WAITS_FOR_STREAM && place_find(subject, false, &place)) {
-        place.ours->last_kernel = NULL;
+        dependents_note(place.ours, NULL, false);
         return place.ours->place;
     }
     if (!handle)

@@ -7,6 +7,7 @@
 #include "hook/streams.h"
 #include "hook/thread.h"
 
+#include <sched.h>
 #include <stdlib.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -33,6 +34,24 @@ void context_leave(struct context_scope *scope)
     driver.cuThreadExchangeStreamCaptureMode(&scope->capture_mode);
     if (scope->pushed)
         driver.cuCtxPopCurrent_v2(&popped);
+}
+
+CUresult context_await(CUstream stream, uint64_t most_ns)
+{
+    enum { EAGER_NS = 100000 };
+    const int64_t began = thread_clock_ns();
+    for (;;) {
+        CUresult result = driver.cuStreamQuery(stream);
+        int64_t waited = thread_clock_ns() - began;
+        if (result != CUDA_ERROR_NOT_READY || waited >= (int64_t)most_ns)
+            return result;
+        if (waited < EAGER_NS)
+            sched_yield();
+        else
+            nanosleep(
+                &(struct timespec){.tv_nsec = waited < INT64_C(80) * EAGER_NS ? waited / 8 : 10L * EAGER_NS},
+                NULL);
+    }
 }
 
 static void add_properties(struct frame_device *frame, CUdevice device)
@@ -115,15 +134,12 @@ static bool describe_device(struct context *context, struct error *err)
 
 static bool equip(struct context *context, struct error *err)
 {
-    bool ok = DRIVER_TRY(err, cuStreamCreate, &context->setup_stream, CU_STREAM_NON_BLOCKING) &&
-              DRIVER_TRY(err, cuStreamCreate, &context->drain_stream, CU_STREAM_NON_BLOCKING) &&
-              (session.map_count == 0 ||
-               DRIVER_TRY(err, cuMemHostAlloc, &context->staging, CONTEXT_STAGING_BYTES, 0)) &&
-              DRIVER_TRY(err, cuEventCreate, &context->unread, CU_EVENT_DEFAULT) &&
-              DRIVER_TRY(err, cuEventCreate, &context->anchor, CU_EVENT_DEFAULT) &&
-              DRIVER_TRY(err, cuEventRecord, context->anchor, context->setup_stream);
-    context->anchor_ns = session_now_ns();
-    return ok;
+    return DRIVER_TRY(err, cuStreamCreate, &context->setup_stream, CU_STREAM_NON_BLOCKING) &&
+           DRIVER_TRY(err, cuStreamCreate, &context->drain_stream, CU_STREAM_NON_BLOCKING) &&
+           (session.map_count == 0 ||
+            DRIVER_TRY(err, cuMemHostAlloc, &context->staging, CONTEXT_STAGING_BYTES, 0)) &&
+           DRIVER_TRY(err, cuEventCreate, &context->unread, CU_EVENT_DEFAULT) &&
+           timebase_start(&context->timebase, context->setup_stream, err);
 }
 
 /* What it holds in the driver goes when the context does. */

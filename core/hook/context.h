@@ -4,7 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/table.h"
-#include "hook/driver.h"
+#include "hook/timebase.h"
 
 #include <pthread.h>
 
@@ -20,19 +20,21 @@ struct context {
     /* Both are non-blocking, so they neither wait for the program's streams nor disturb a capture. */
     CUstream setup_stream;
     CUstream drain_stream;
-    CUevent unread; /* for the nodes of graphs to record when no one wants their time */
-    void *staging;  /* pinned; the drain's */
-    bool abandoned; /* its unfinished launches are to be given up; under the drain's lock */
+    CUevent unread;  /* for the nodes of graphs to record when no one wants their time */
+    void *staging;   /* pinned; the drain's */
+    bool is_held_up; /* the last copy to it had not ended after --max-wait; the drain's */
+    bool abandoned;  /* its unfinished launches are to be given up; under the drain's lock */
 
     pthread_mutex_t lock;      /* covers the rest, and is never held across a call that can block */
     struct table streams;      /* see streams.h */
     struct job *idle_jobs;     /* with their events */
     struct buffer idle_blocks; /* see pool.h */
     uint64_t pooled_bytes;
-    CUevent anchor; /* times are measured from here */
-    int64_t anchor_ns;
-    _Atomic size_t raised_stack; /* the limit that we last set */
-    uint64_t timer_at_start;     /* %globaltimer when the run began; 0 until it is wanted */
+    uint64_t timer_at_zero; /* %globaltimer at 0 of the device's time; 0 until it is wanted */
+
+    struct timebase timebase;
+    size_t raised_stack;  /* the limit that we last set; stack.c's */
+    size_t refused_stack; /* one that could not be raised; likewise */
 };
 
 /* While a thread does the hook's work, the context is current, and other threads' captures do not forbid its
@@ -44,6 +46,10 @@ struct context_scope {
 
 bool context_enter(CUcontext handle, struct context_scope *scope);
 void context_leave(struct context_scope *scope);
+
+/* Waits for one of our own streams, whose work may stand in a queue of the device's behind the program's.
+ * CUDA_ERROR_NOT_READY after `most_ns`. */
+CUresult context_await(CUstream stream, uint64_t most_ns);
 
 /* Ours for the current context, made on first use. NULL sets `err`. */
 struct context *context_get(CUcontext handle, struct error *err);
@@ -57,12 +63,7 @@ void context_forget(CUcontext handle);
 /* stack.c: before each probed launch of a recursive kernel. */
 bool stack_make_room(struct context *context, struct error *err);
 
-/* timebase.c: when a completed event happened, since the run began. It may keep `*event` and give another in
- * its place.
- */
-bool timebase_read(struct context *context, CUevent *event, int64_t *ns);
-
-/* device_timer.c */
+/* device_timer.c: what %globaltimer was when the run began, by the host's clock. */
 bool timebase_timer_at_start(struct context *context, uint64_t *timer, struct error *err);
 
 #endif

@@ -43,21 +43,25 @@ static bool read_timer(struct context *context, CUevent event, uint64_t *timer, 
 bool timebase_timer_at_start(struct context *context, uint64_t *timer, struct error *err)
 {
     pthread_mutex_lock(&context->lock);
-    *timer = context->timer_at_start;
+    *timer = context->timer_at_zero;
     pthread_mutex_unlock(&context->lock);
-    if (*timer)
+    uint64_t offset = (uint64_t)timebase_offset(&context->timebase);
+    if (*timer) {
+        *timer -= offset;
         return true;
+    }
     int64_t ns = 0;
     CUevent event = NULL;
     error_set(err, "the device's timer cannot be read");
     bool ok = DRIVER_TRY(err, cuEventCreate, &event, CU_EVENT_DEFAULT) &&
-              read_timer(context, event, timer, err) && timebase_read(context, &event, &ns);
+              read_timer(context, event, timer, err) && timebase_read(&context->timebase, &event, &ns);
     if (event)
         driver.cuEventDestroy_v2(event);
+    offset = (uint64_t)timebase_offset(&context->timebase);
     pthread_mutex_lock(&context->lock);
-    if (ok && !context->timer_at_start)
-        context->timer_at_start = *timer - (uint64_t)ns;
-    *timer = context->timer_at_start;
+    if (ok && !context->timer_at_zero)
+        context->timer_at_zero = *timer - (uint64_t)ns + offset;
+    *timer = context->timer_at_zero - offset;
     pthread_mutex_unlock(&context->lock);
     return ok;
 }

@@ -31,6 +31,7 @@ static uint64_t finished;
 static uint64_t stalled_at = UINT64_MAX;
 static int64_t moved_ns; /* when a job last ended, or the first came */
 static bool is_saving;
+static bool is_held_up; /* by a copy of maps, which is then no longer saving */
 static bool is_asleep;
 static uint64_t sweeps_asked;
 static uint64_t sweeps_answered; /* a sweep that began after that many requests found nothing to save */
@@ -54,8 +55,8 @@ static void time_job(struct job *job, CUresult outcome, struct device_span *span
         int64_t end_ns;
     } latest[MOST_QUEUES];
     if (outcome != CUDA_SUCCESS || !job->timed ||
-        !timebase_read(job->context, &job->start, &span->start_ns) ||
-        !timebase_read(job->context, &job->end, &span->end_ns)) {
+        !timebase_read(&job->context->timebase, &job->start, &span->start_ns) ||
+        !timebase_read(&job->context->timebase, &job->end, &span->end_ns)) {
         *span = (struct device_span){.untimed = outcome != CUDA_SUCCESS ? recorder_constant(&unfinished)
                                                 : job->timed            ? recorder_constant(&unreadable)
                                                                         : 0};
@@ -101,6 +102,31 @@ static void save_launch(struct job *job, CUresult outcome)
     }
 }
 
+/* Returns whether to wait on. */
+static bool note_hold_up(const struct context *context, bool held_up)
+{
+    pthread_mutex_lock(&lock);
+    is_held_up = held_up;
+    is_saving = !held_up;
+    bool is_wanted = !abandons_all && !context->abandoned;
+    pthread_cond_broadcast(&progressed);
+    pthread_mutex_unlock(&lock);
+    return is_wanted;
+}
+
+bool drain_await_copy(struct context *context, struct error *err)
+{
+    CUresult result = context_await(context->drain_stream, context->is_held_up ? 0 : session.max_wait_ns);
+    if (result == CUDA_ERROR_NOT_READY) {
+        while (result == CUDA_ERROR_NOT_READY && note_hold_up(context, true))
+            result = context_await(context->drain_stream, UINT64_C(10) * LONGEST_NAP_NS);
+        note_hold_up(context, false);
+    }
+    context->is_held_up = result == CUDA_ERROR_NOT_READY;
+    return context->is_held_up ? error_set(err, "the copy of its maps stood behind work that did not end")
+                               : driver_check(result, "copying its maps", err);
+}
+
 /* Called and returns with the lock held. */
 static bool try_to_finish(struct job *job)
 {
@@ -117,7 +143,7 @@ static bool try_to_finish(struct job *job)
         is_saving = true;
         pthread_mutex_unlock(&lock);
         save_launch(job, outcome);
-    } else if (ended && job->frame_size) {
+    } else if (ended && job->frame_size && job->room.length) {
         save_operation(job, outcome);
     }
     /* A kernel that is not known to have ended may go on writing its maps, so they are not reused. */
@@ -199,7 +225,7 @@ bool drain_start(struct error *err)
     return thread_start(&thread, "neutrino-drain", run, NULL, err);
 }
 
-/* With the lock held. Time that the drain spends saving is not a stall: that always ends. */
+/* With the lock held. Time that the drain spends saving is not a stall, unless a copy is held up. */
 static bool await_progress(uint64_t seen)
 {
     while (finished == seen && job_count > 0 && stalled_at != seen) {
@@ -217,6 +243,17 @@ bool drain_await_progress(uint64_t seen)
     bool progress = await_progress(seen);
     pthread_mutex_unlock(&lock);
     return progress;
+}
+
+bool drain_await_earlier(void)
+{
+    pthread_mutex_lock(&lock);
+    uint64_t newest = submissions;
+    while (jobs && jobs->serial <= newest && await_progress(finished))
+        continue;
+    bool have_ended = !jobs || jobs->serial > newest;
+    pthread_mutex_unlock(&lock);
+    return have_ended;
 }
 
 uint64_t drain_finished(void)
@@ -246,7 +283,7 @@ void drain_save_ended(void)
     pthread_mutex_lock(&lock);
     uint64_t request = ++sweeps_asked, newest = submissions;
     pthread_cond_signal(&submitted);
-    while (jobs && jobs->serial <= newest && sweeps_answered < request && !stopped)
+    while (jobs && jobs->serial <= newest && sweeps_answered < request && !stopped && !is_held_up)
         pthread_cond_wait(&progressed, &lock);
     pthread_mutex_unlock(&lock);
 }

@@ -60,6 +60,14 @@ bool drain_has_stalled(void);
  * in flight. */
 bool drain_await_progress(uint64_t finished);
 
+/* Likewise until all that is in flight now has ended. False if it has not. */
+bool drain_await_earlier(void);
+
+/* For maps_save: waits for the drain's stream. The device may queue that behind a copy of the program's,
+ * which follows a kernel that waits for a thread that waits for the drain. So after --max-wait, no one waits
+ * for it. */
+bool drain_await_copy(struct context *context, struct error *err);
+
 /* Saves what the context has in flight. What does not end in time is recorded as lost. */
 void drain_close_context(struct context *context);
 

@@ -31,6 +31,8 @@
 
 #define WRAPPED_FUNCTIONS(X) \
     TRANSFER_FUNCTIONS(X) X(cuStreamDestroy) X(cuStreamDestroy_v2) \
+    PTSZ(X, cuStreamBeginCapture) PTSZ(X, cuStreamBeginCapture_v2) PTSZ(X, cuStreamBeginCaptureToGraph) \
+    PTSZ(X, cuStreamEndCapture) PTSZ(X, cuGraphUpload) \
     X(cuGetProcAddress) X(cuGetProcAddress_v2) \
     X(cuModuleLoad) X(cuModuleLoadData) X(cuModuleLoadDataEx) X(cuModuleLoadFatBinary) X(cuModuleUnload) \
     X(cuModuleGetFunction) X(cuLibraryLoadData) X(cuLibraryLoadFromFile) X(cuLibraryUnload) \
@@ -81,7 +83,7 @@
     X(cuGraphAddEventRecordNode) X(cuGraphEventRecordNodeSetEvent) X(cuGraphAddDependencies) \
     X(cuGraphRemoveDependencies) \
     X(cuCtxFromGreenCtx) X(cuFuncGetName) X(cuKernelGetName) X(cuLibraryGetKernelCount) \
-    X(cuArray3DGetDescriptor_v2) X(cuDeviceGetUuid_v2)
+    X(cuFuncGetParamInfo) X(cuArray3DGetDescriptor_v2) X(cuDeviceGetUuid_v2)
 /* clang-format on */
 
 struct driver {

@@ -40,6 +40,7 @@ struct graph_part {
     CUgraphNode node; /* in the graph that was instantiated; NULL if the node cannot be named */
     bool disabled;
     bool has_conditional;
+    bool is_single;             /* it has a node that is not known to work in a second executable */
     CUDA_HOST_NODE_PARAMS host; /* of a host node */
     CUgraph child;              /* our own clone of a child graph */
     struct buffer kernels;      /* struct graph_kernel */
@@ -74,6 +75,10 @@ CUgraphNode *graph_nodes_of(CUgraph graph, size_t *count, struct error *err);
 
 /* Replaces what the two buffers hold with the nodes that `node` follows, and the CUgraphEdgeData of each. */
 bool graph_dependencies_of(CUgraphNode node, struct buffer *nodes, struct buffer *edges, struct error *err);
+
+/* wrap_graphs.c: forgets the executables that were instantiated in a context. Unless it `still_exists`, what
+ * we made for them may have gone with it, and is not touched. */
+void graphs_forget_context(CUcontext context, bool still_exists);
 
 /* graph_launch.c */
 

@@ -224,7 +224,9 @@ static CUresult launch_parts(const struct graph *graph, const struct graph_call 
                               .frame = {call->host, place_of(call, 0), .range = ranges_innermost()},
                               .type = FRAME_GRAPH};
     bool as_a_whole = session.times && call->untimed;
-    if (as_a_whole)
+    /* A twin's whole launch is a job too, though it saves nothing. It stands before those of its nodes, so
+     * their maps are not read on the word of an event that only a node records. */
+    if (session.times)
         operation_prepare(&whole);
     operation_start(&whole);
     CUresult result = issue(graph, call, parts, count);

@@ -23,7 +23,7 @@ static void clear_part(struct graph_part *part)
     if (part->child)
         driver.cuGraphDestroy(part->child);
     part->child = NULL;
-    part->has_conditional = false;
+    part->has_conditional = part->is_single = false;
 }
 
 /* Where the program's arguments are too short-lived to keep, the kernel's PTX says how much to copy. */
@@ -160,6 +160,8 @@ static bool add_node(struct graph_part *part, CUgraphNode node, bool is_nested, 
     if (!DRIVER_TRY(err, cuGraphNodeGetType, node, &type))
         return false;
     part->has_conditional |= type == CU_GRAPH_NODE_TYPE_CONDITIONAL;
+    part->is_single |= type == CU_GRAPH_NODE_TYPE_MEM_ALLOC || type == CU_GRAPH_NODE_TYPE_MEM_FREE ||
+                       type >= CU_GRAPH_NODE_TYPE_CONDITIONAL;
     if (type == CU_GRAPH_NODE_TYPE_KERNEL)
         return add_kernel_node(part, node, is_nested, err);
     if (type == CU_GRAPH_NODE_TYPE_MEMCPY || type == CU_GRAPH_NODE_TYPE_MEMSET)

@@ -39,9 +39,13 @@ void twin_free(struct twin *twin)
         driver.cuEventDestroy_v2(twin->launched);
 }
 
+/* A later driver may clone more than today's, but addresses and conditions would still be the original's. */
 static bool check_nodes(const struct graph *graph, CUcontext context, struct error *err)
 {
     for (size_t i = 0; i < graph->part_count; i++) {
+        if (graph->parts[i].is_single)
+            return error_set(
+                err, "it cannot be cloned, as one that allocates memory or has conditional nodes cannot");
         GRAPH_EACH(graph_kernel, kernel, graph->parts[i].kernels)
         {
             if (kernel->obstacle)
@@ -63,10 +67,9 @@ static bool clone_with_brackets(struct twin *made, const struct graph *graph, CU
         return error_set(err, "it has no context");
     if (!check_nodes(graph, context->handle, err))
         return false;
-    if (driver.cuGraphClone(&made->source, source) != CUDA_SUCCESS) {
+    if (!DRIVER_TRY(err, cuGraphClone, &made->source, source)) {
         made->source = NULL;
-        return error_set(err,
-                         "it cannot be cloned, as one that allocates memory or has conditional nodes cannot");
+        return false;
     }
     CUgraphNode *nodes = calloc(count + 1, sizeof(CUgraphNode));
     bool ok = nodes || error_set(err, "out of memory");
@@ -157,6 +160,13 @@ void twin_set_child(struct twin *twin, size_t index, CUgraph child)
         twin_give_up(twin, err.message);
 }
 
+/* Launches of one executable never overlap, whatever their streams, and the twin's were the program's. */
+void twin_hand_over(const struct twin *twin, CUstream stream)
+{
+    if (twin->was_launched && context_of(twin))
+        driver.cuStreamWaitEvent(stream, twin->launched, 0);
+}
+
 CUresult twin_launch(struct twin *twin, struct graph *graph, struct graph_call *call)
 {
     struct error err;
@@ -171,9 +181,7 @@ CUresult twin_launch(struct twin *twin, struct graph *graph, struct graph_call *
         }
         twin_give_up(twin, err.message);
     }
-    /* Launches of one executable never overlap, whatever their streams, and the twin's were the program's. */
-    if (twin->was_launched && context_of(twin))
-        driver.cuStreamWaitEvent(call->place.stream, twin->launched, 0);
+    twin_hand_over(twin, call->place.stream);
     call->untimed = twin->reason;
     CUresult result = graph_launch(graph, call);
     twin->was_launched &= result != CUDA_SUCCESS;

@@ -150,12 +150,6 @@ static bool prepare(struct instance *instance, struct replacement *replacement, 
         load(instance, replacement, max_registers);
     if (replacement->function && replacement->module && replacement->attributes_seen != attribute_changes)
         copy_attributes(instance, replacement);
-    struct error err;
-    if (replacement->function && instance->kernel->spliced->probes_recursion &&
-        !stack_make_room(instance->context, &err)) {
-        replacement->function = NULL;
-        replacement->reason = recorder_text(text_of(err.message));
-    }
     return replacement->function != NULL;
 }
 
@@ -186,7 +180,11 @@ CUfunction instance_probed(struct instance *instance, const struct launch_shape 
     CUfunction function = chosen->function;
     *reason = chosen->reason;
     pthread_mutex_unlock(&instance->lock);
-    return function;
+    struct error err;
+    if (!function || !instance->kernel->spliced->probes_recursion || stack_make_room(instance->context, &err))
+        return function;
+    *reason = recorder_text(text_of(err.message));
+    return NULL;
 }
 
 void instance_note_attribute_change(void)

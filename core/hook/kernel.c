@@ -102,6 +102,8 @@ static struct kernel *add_kernel(const struct function *function, const struct s
     kernel->param_count = param_count;
     if (param_count)
         kernel->param_bytes = kernel->params[param_count - 1].offset + kernel->params[param_count - 1].size;
+    for (uint32_t i = 0; parsed && i < parsed->param_count; i++)
+        kernel->is_overaligned |= parsed->params[i]->align > 16;
     uint64_t declared = parsed ? declared_local_bytes(parsed) : 0;
     struct frame_kernel frame = {
         .id = kernel->id,

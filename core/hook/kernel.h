@@ -13,11 +13,12 @@ struct kernel {
     struct frame_param *params;
     uint32_t param_count;
     uint32_t param_bytes;
-    uint32_t no_ptx; /* a text that says why, or 0 */
+    bool is_overaligned; /* it has a parameter aligned to more than 16 bytes */
+    uint32_t no_ptx;     /* a text that says why, or 0 */
     _Atomic uint64_t launches;
     _Atomic uint64_t launches_in_range;
     bool triggers_dependents; /* its PTX has griddepcontrol.launch_dependents */
-    _Atomic uint8_t sequel;   /* what has followed it in a stream; see launch.c */
+    _Atomic uint8_t sequel;   /* what has followed it in a stream; see dependents.h */
     _Atomic int chosen;       /* by the command line; -1 until asked */
 
     /* Set once, under the session's lock, by the first kernel_splice. It is without its PTX. */

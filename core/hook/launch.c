@@ -39,19 +39,32 @@ static const char *find_packed_arguments(void **extra, size_t *size)
     return packed;
 }
 
+/* Machine code aligns a parameter within the constant bank, where the first is aligned to only 16 bytes. So
+ * for more than that, a packed buffer is not laid out as the PTX is. NULL if the driver will not say how it
+ * is. */
+static const char *find_in_packed(const struct launch *launch, size_t index, const char *packed, size_t size)
+{
+    const struct frame_param *param = &launch->kernel->params[index];
+    size_t offset = param->offset, bytes = 0;
+    if (launch->kernel->is_overaligned &&
+        FORWARD(cuFuncGetParamInfo, launch->instance->original, index, &offset, &bytes) != CUDA_SUCCESS)
+        return NULL;
+    return offset + param->size <= size ? packed + offset : NULL;
+}
+
 void launch_copy_arguments(struct launch *launch, void *room)
 {
     const struct kernel *kernel = launch->kernel;
     void **given = launch->call->params, **params = room;
     size_t packed_size = 0, count = kernel->param_count;
     const char *packed = find_packed_arguments(launch->call->extra, &packed_size);
-    if (given ? packed != NULL : count > 0 && (!packed || packed_size < kernel->param_bytes))
+    if (given ? packed != NULL : count > 0 && !packed)
         return;
     params[count] = NULL;
     char *arguments = memset(params + count + 1, 0, kernel->param_bytes);
     const struct frame_param *param = kernel->params;
     for (size_t i = 0; i < count; i++, param++) {
-        const void *from = given ? given[i] : packed + param->offset;
+        const void *from = given ? given[i] : find_in_packed(launch, i, packed, packed_size);
         if (!from)
             return;
         launch_copy_argument(params[i] = arguments + param->offset, from, param->size);
@@ -171,6 +184,10 @@ static void try_to_probe(struct launch *launch, const char *obstacle)
     struct context_scope scope;
     if (launch->kernel->no_ptx) {
         launch->frame.reason = launch->kernel->no_ptx;
+    } else if (!launch->arguments && launch->kernel->is_overaligned && !driver.cuFuncGetParamInfo) {
+        leave_unprobed(
+            launch,
+            "its arguments are packed and aligned to more than 16 bytes, which needs a driver for CUDA 12.4");
     } else if (obstacle || !launch->arguments) {
         leave_unprobed(launch, obstacle ? obstacle : "its arguments do not match its parameters");
     } else if (context_enter(context->handle, &scope)) {
@@ -242,6 +259,9 @@ static CUresult issue(struct launch *launch)
         launch->job->timed = driver.cuEventRecord(launch->job->start, launch->stream) == CUDA_SUCCESS;
     if (launch->probed) {
         CUresult result = launch->call->issue(launch->call, launch->probed, launch->params, NULL);
+        if (result == CUDA_SUCCESS &&
+            (launch->call->programmatic || launch->kernel->sequel == SEQUEL_DEPENDENT))
+            dependents_report(true);
         if (result == CUDA_SUCCESS)
             return result;
         launch_fall_back(launch, result);

@@ -1,5 +1,6 @@
 #include "hook/load.h"
 
+#include "hook/dependents.h"
 #include "hook/drain.h"
 #include "hook/ptxas.h"
 #include "hook/recorder.h"
@@ -9,7 +10,7 @@
 #include <semaphore.h>
 #include <stdlib.h>
 
-enum { POLL_NS = 20000000, LOG_BYTES = 512 };
+enum { POLL_NS = 20000000, LOG_BYTES = 512, BLIND_WAITS = 6 };
 
 struct load {
     _Atomic int owners;
@@ -147,11 +148,21 @@ struct load *load_start(const struct context *context, const char *ptx, const ch
     return load;
 }
 
+/* The drain knows nothing of a kernel that has no event after it. Where there are such, only its length tells
+ * a load that one holds up from a slow compilation. */
+static bool is_held_up(const struct load *load)
+{
+    uint64_t waited = (uint64_t)(thread_clock_ns() - load->started_ns);
+    if (waited <= session.max_wait_ns)
+        return false;
+    bool is_blind = !session.times || dependents_were_spared;
+    return drain_has_stalled() || (is_blind && waited / BLIND_WAITS > session.max_wait_ns);
+}
+
 bool load_wait(struct load *load, struct error *err)
 {
     while (!load->ended) {
-        bool is_late = thread_clock_ns() - load->started_ns > (int64_t)session.max_wait_ns;
-        bool gives_up = is_late && drain_has_stalled();
+        bool gives_up = is_held_up(load);
         struct timespec deadline = thread_deadline(gives_up ? 0 : POLL_NS);
         load->ended = sem_clockwait(&load->signal, CLOCK_MONOTONIC, &deadline) == 0;
         if (gives_up && !load->ended)

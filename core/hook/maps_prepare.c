@@ -16,6 +16,7 @@ enum {
     LARGEST_GUESS = 512 << 20,
     DURABLE_GUESS = 1 << 20,
     ALIGNMENT = 256,
+    LARGEST_UPLOAD = 64 << 10, /* a longer copy from pageable memory may wait for its stream */
 };
 
 enum part {
@@ -159,9 +160,9 @@ static bool fill(const struct layout *layout, uint64_t cleared, CUstream stream,
                 layout->parts[i] >= PART_HOST_CURSORS ? maps->host.address : maps->device.address;
         const struct buffer *table =
             maps->ids[i] == REGION_ALLOCATIONS ? &layout->allocations : &layout->tensor_maps;
-        if (layout->parts[i] == PART_TABLES && table->length)
-            ok = DRIVER_TRY(err, cuMemcpyHtoDAsync_v2, maps->regions[i].base, table->data, table->length,
-                            stream);
+        for (size_t at = 0; ok && layout->parts[i] == PART_TABLES && at < table->length; at += LARGEST_UPLOAD)
+            ok = DRIVER_TRY(err, cuMemcpyHtoDAsync_v2, maps->regions[i].base + at, table->data + at,
+                            smaller(table->length - at, LARGEST_UPLOAD), stream);
     }
     return ok;
 }

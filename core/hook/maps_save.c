@@ -1,4 +1,5 @@
 /* Copies the used parts of a launch's maps to the journal, a staging buffer at a time. */
+#include "hook/drain.h"
 #include "hook/maps.h"
 #include "hook/recorder.h"
 #include "hook/session.h"
@@ -22,12 +23,12 @@ static bool in_host_block(const struct launch_maps *maps, uint64_t address)
 /* Valid until the next call. `bytes` fits the staging buffer. */
 static const char *fetch(const struct saver *saver, uint64_t address, uint64_t bytes)
 {
-    const struct context *context = saver->context;
+    struct context *context = saver->context;
     if (in_host_block(saver->maps, address))
         return saver->maps->host.host + (address - saver->maps->host.address);
     bool ok = DRIVER_TRY(saver->err, cuMemcpyDtoHAsync_v2, context->staging, address, bytes,
                          context->drain_stream) &&
-              DRIVER_TRY(saver->err, cuStreamSynchronize, context->drain_stream);
+              drain_await_copy(context, saver->err);
     return ok ? context->staging : NULL;
 }
 

@@ -3,8 +3,10 @@
 #include "hook/drain.h"
 #include "hook/recorder.h"
 #include "hook/session.h"
+#include "hook/streams.h"
 
-enum { SMALLEST_BLOCK = 64 << 10 };
+/* Thousands of launches may be in flight, each with a block for a few counters. */
+enum { SMALLEST_BLOCK = 4 << 10 };
 
 /* Four sizes to each power of two: blocks serve launches of similar size, and waste at most a fifth. */
 static uint64_t size_class(uint64_t bytes)
@@ -72,11 +74,13 @@ static bool allocate(struct context *context, uint64_t bytes, bool in_host_memor
     return error_prefix(err, "no memory is left for its maps; lower --log-size");
 }
 
-/* Freeing waits for the device, so it is done only when no launch that we know of is running. */
+/* Freeing waits for the device, so it is done only when no launch that we know of is running, and no stream
+ * is capturing. */
 static bool free_idle(struct context *context)
 {
     bool freed = false;
-    for (struct block block; drain_is_idle() && take_idle(context, 0, false, &block); freed = true) {
+    for (struct block block;
+         drain_is_idle() && !streams_are_capturing() && take_idle(context, 0, false, &block); freed = true) {
         if (block.host)
             driver.cuMemFreeHost(block.host);
         else
@@ -120,9 +124,7 @@ bool pool_give_back(void)
                                   : NULL;
     if (!context || !context_enter(handle, &scope))
         return false;
-    while (drain_await_progress(drain_finished()))
-        continue;
-    bool freed = free_idle(context);
+    bool freed = drain_await_earlier() && free_idle(context);
     context_leave(&scope);
     return freed;
 }

@@ -10,6 +10,7 @@ struct stream {
     struct context *context;
     struct device_place place;
     _Atomic(struct kernel *) last_kernel; /* if that was the last work that it got */
+    _Atomic bool spared_last;             /* see dependents.h */
 };
 
 /* Where the work of one call goes. */
@@ -47,6 +48,9 @@ static inline bool place_find(CUstream stream, bool per_thread, struct place *pl
     *place = (struct place){stream, owner, owner == current, known->stream, caller};
     return true;
 }
+
+/* wrap_stream_captures.c: whether any stream of the process is. Waiting for a whole device would break it. */
+bool streams_are_capturing(void);
 
 /* Before the driver destroys a stream. */
 void streams_remove(CUstream handle);

@@ -3,6 +3,7 @@
 #include "hook/allocations.h"
 #include "hook/context.h"
 #include "hook/instance.h"
+#include "hook/session.h"
 
 CUresult variables_look_up(const struct instance *instance, const char *name, bool managed,
                            CUdeviceptr *address, size_t *bytes)
@@ -59,5 +60,6 @@ bool variables_share(struct instance *instance, CUmodule replacement, const stru
     for (uint32_t slot = 0; slot < spliced->variables.count; slot++)
         if (!share(instance, spliced, slot, table, err))
             return false;
-    return DRIVER_TRY(err, cuStreamSynchronize, instance->context->setup_stream);
+    return driver_check(context_await(instance->context->setup_stream, session.max_wait_ns),
+                        "waiting for the addresses of its variables to reach the device", err);
 }

@@ -3,6 +3,7 @@
 #include "hook/allocations.h"
 #include "hook/context.h"
 #include "hook/drain.h"
+#include "hook/graph.h"
 #include "hook/recorder.h"
 #include "hook/registry.h"
 #include "hook/streams.h"
@@ -12,8 +13,10 @@ enum { MOST_DEVICES = 256 };
 /* Only the last release destroys a primary context, and the others must not wait for its kernels. */
 static _Atomic int retained[MOST_DEVICES];
 
-static void before_end(CUcontext handle)
+static void before_end(CUcontext handle, bool is_certain)
 {
+    if (is_certain)
+        graphs_forget_context(handle, true);
     struct context *context = handle && recorder_has_started() ? context_find(handle) : NULL;
     if (context)
         drain_close_context(context);
@@ -21,6 +24,7 @@ static void before_end(CUcontext handle)
 
 static void after_end(CUcontext handle)
 {
+    graphs_forget_context(handle, false);
     if (!handle || !recorder_has_started())
         return;
     registry_remove_context(handle);
@@ -44,7 +48,7 @@ static CUresult destroy(CUresult (*real)(CUcontext), CUcontext context)
 {
     if (!real)
         return CUDA_ERROR_NOT_SUPPORTED;
-    before_end(context);
+    before_end(context, true);
     CUresult result = real(context);
     if (result == CUDA_SUCCESS)
         after_end(context);
@@ -86,7 +90,7 @@ CUresult cuGreenCtxDestroy(CUgreenCtx hCtx)
     CUcontext context = NULL;
     if (!recorder_has_started() || FORWARD(cuCtxFromGreenCtx, &context, hCtx) != CUDA_SUCCESS)
         context = NULL;
-    before_end(context);
+    before_end(context, true);
     CUresult result = FORWARD(cuGreenCtxDestroy, hCtx);
     if (result == CUDA_SUCCESS)
         after_end(context);
@@ -128,8 +132,8 @@ static CUresult end_primary(CUresult (*real)(CUdevice), CUdevice device, bool re
     if ((unsigned)device >= MOST_DEVICES)
         return real(device);
     bool may_end = resets || retained[device]-- <= 1;
-    CUcontext primary = may_end && recorder_has_started() ? primary_of(device) : NULL;
-    before_end(primary);
+    CUcontext primary = !may_end ? NULL : recorder_has_started() ? primary_of(device) : primaries[device];
+    before_end(primary, resets);
     CUresult result = real(device);
     if (primary && result == CUDA_SUCCESS && (resets || !is_active(device)))
         after_end(primary);

@@ -6,6 +6,7 @@
 #include "hook/session.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 /* An update names a node of the graph that was instantiated. Programs often destroy that graph at once, so
  * its end is put off until that of its last executable. */
@@ -18,6 +19,8 @@ struct origin {
 struct executable {
     pthread_mutex_t lock;
     struct origin *origin;
+    CUgraphExec handle;
+    CUcontext context; /* that it was instantiated in */
     uint32_t number;
     struct graph graph;
     struct twin twin;
@@ -31,6 +34,13 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct table executables;
 static struct table origins;
 static _Atomic uint32_t executable_count;
+static _Atomic pid_t owner;
+
+/* Also once recording has stopped: our copies hold the program's user objects, and NCCL waits for those. */
+static bool has_executables(void)
+{
+    return executable_count > 0 && (recorder_has_started() || owner == getpid());
+}
 
 static struct origin *hold_origin(CUgraph graph)
 {
@@ -49,7 +59,7 @@ static struct origin *hold_origin(CUgraph graph)
     return origin;
 }
 
-static void release_origin(struct origin *origin)
+static void release_origin(struct origin *origin, bool is_valid)
 {
     pthread_mutex_lock(&lock);
     bool is_last = origin && --origin->executables == 0;
@@ -58,19 +68,32 @@ static void release_origin(struct origin *origin)
     pthread_mutex_unlock(&lock);
     if (!is_last)
         return;
-    if (origin->destroyed)
+    if (origin->destroyed && is_valid)
         driver.cuGraphDestroy(origin->graph);
     free(origin);
 }
 
-static void free_executable(struct executable *executable)
+static void disown_children(struct graph *graph)
+{
+    for (size_t i = 0; i < graph->part_count; i++)
+        graph->parts[i].child = NULL;
+}
+
+/* Unless it `is_valid`, the driver has destroyed it behind our back, and our handles may be another's by now.
+ */
+static void free_executable(struct executable *executable, bool is_valid)
 {
     if (!executable)
         return;
+    if (!is_valid) {
+        executable->twin = (struct twin){.graph = executable->twin.graph};
+        disown_children(&executable->twin.graph);
+        disown_children(&executable->graph);
+    }
     twin_free(&executable->twin);
     graph_free(&executable->graph);
     table_free(&executable->parts);
-    release_origin(executable->origin);
+    release_origin(executable->origin, is_valid);
     pthread_mutex_destroy(&executable->lock);
     free(executable);
 }
@@ -83,10 +106,27 @@ static struct executable *take_executable(CUgraphExec handle)
     return executable;
 }
 
+void graphs_forget_context(CUcontext context, bool still_exists)
+{
+    struct buffer handles = {0};
+    if (!context || !has_executables())
+        return;
+    pthread_mutex_lock(&lock);
+    TABLE_EACH (slot, &executables) {
+        const struct executable *executable = slot->value;
+        if (executable->context == context)
+            buffer_append(&handles, &executable->handle, sizeof(CUgraphExec));
+    }
+    pthread_mutex_unlock(&lock);
+    for (size_t i = 0; i < BUFFER_COUNT(handles, CUgraphExec); i++)
+        free_executable(take_executable(BUFFER_ITEMS(handles, CUgraphExec)[i]), still_exists);
+    buffer_free(&handles);
+}
+
 /* The caller unlocks the result, if there is one. */
 static struct executable *lock_executable(CUgraphExec handle)
 {
-    if (!recorder_has_started())
+    if (!has_executables())
         return NULL;
     pthread_mutex_lock(&lock);
     struct executable *executable = table_get_id(&executables, (uintptr_t)handle);
@@ -113,7 +153,10 @@ static CUresult instantiated(CUresult result, const CUgraphExec *handle, CUgraph
         result == CUDA_SUCCESS && session_is_on() ? calloc(1, sizeof *executable) : NULL;
     if (!executable)
         return result;
-    free_executable(take_executable(*handle));
+    free_executable(take_executable(*handle), false);
+    executable->handle = *handle;
+    driver.cuCtxGetCurrent(&executable->context);
+    owner = getpid();
     pthread_mutex_init(&executable->lock, NULL);
     if (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) {
         executable->obstacle = "its graph can be launched from the device";
@@ -129,7 +172,7 @@ static CUresult instantiated(CUresult result, const CUgraphExec *handle, CUgraph
     bool kept = executable->origin && table_put_id(&executables, (uintptr_t)*handle, executable);
     pthread_mutex_unlock(&lock);
     if (!kept)
-        free_executable(executable);
+        free_executable(executable, true);
     return result;
 }
 
@@ -170,15 +213,15 @@ CUresult cuGraphInstantiateWithParams_ptsz(CUgraphExec *phGraphExec, CUgraph hGr
 
 CUresult cuGraphExecDestroy(CUgraphExec hGraphExec)
 {
-    struct executable *executable = recorder_has_started() ? take_executable(hGraphExec) : NULL;
+    struct executable *executable = has_executables() ? take_executable(hGraphExec) : NULL;
     CUresult result = FORWARD(cuGraphExecDestroy, hGraphExec);
-    free_executable(executable);
+    free_executable(executable, true);
     return result;
 }
 
 CUresult cuGraphDestroy(CUgraph hGraph)
 {
-    if (!recorder_has_started())
+    if (!has_executables())
         return FORWARD(cuGraphDestroy, hGraph);
     pthread_mutex_lock(&lock);
     struct origin *origin = table_get_id(&origins, (uintptr_t)hGraph);
@@ -242,7 +285,7 @@ struct setting {
 /* If true, end_setting must follow. */
 static bool begin_setting(struct setting *setting, CUgraphExec handle, CUgraphNode node, struct change change)
 {
-    struct executable *executable = lock_executable(handle);
+    struct executable *executable = recorder_has_started() ? lock_executable(handle) : NULL;
     if (!executable)
         return false;
     struct graph_part *part = executable->is_known ? table_get_id(&executable->parts, (uintptr_t)node) : NULL;
@@ -352,7 +395,8 @@ static bool update(struct executable *executable, CUgraph source)
 
 static CUresult updated(CUresult result, CUgraphExec handle, CUgraph graph)
 {
-    struct executable *executable = result == CUDA_SUCCESS ? lock_executable(handle) : NULL;
+    struct executable *executable =
+        result == CUDA_SUCCESS && recorder_has_started() ? lock_executable(handle) : NULL;
     if (executable) {
         executable->is_known = executable->is_known && update(executable, graph);
         pthread_mutex_unlock(&executable->lock);
@@ -389,6 +433,45 @@ static CUresult launch_executable(struct executable *executable, struct graph_ca
     return result;
 }
 
+/* For a launch that is only forwarded, as when the disk has filled up, and for an upload. */
+static void follow_twin(CUgraphExec handle, CUstream stream, bool per_thread)
+{
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    struct executable *executable = lock_executable(handle);
+    if (!executable)
+        return;
+    stream = stream ? stream : per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+    if (driver.cuStreamIsCapturing(stream, &capture) == CUDA_SUCCESS &&
+        capture == CU_STREAM_CAPTURE_STATUS_NONE)
+        twin_hand_over(&executable->twin, stream);
+    pthread_mutex_unlock(&executable->lock);
+}
+
+/* The program wants its first launch to be quick, and that will be the twin's. */
+static CUresult upload(__typeof__(cuGraphUpload) *real, CUgraphExec handle, CUstream stream, bool per_thread)
+{
+    CUresult result = real ? real(handle, stream) : CUDA_ERROR_NOT_SUPPORTED;
+    if (result != CUDA_SUCCESS)
+        return result;
+    follow_twin(handle, stream, per_thread);
+    struct executable *executable = lock_executable(handle);
+    if (executable && executable->twin.executable)
+        real(executable->twin.executable, stream);
+    if (executable)
+        pthread_mutex_unlock(&executable->lock);
+    return result;
+}
+
+CUresult cuGraphUpload(CUgraphExec hGraphExec, CUstream hStream)
+{
+    return upload(driver_find() ? driver.cuGraphUpload : NULL, hGraphExec, hStream, false);
+}
+
+CUresult cuGraphUpload_ptsz(CUgraphExec hGraphExec, CUstream hStream)
+{
+    return upload(driver_find() ? driver.cuGraphUpload_ptsz : NULL, hGraphExec, hStream, true);
+}
+
 static CUresult launch(__typeof__(cuGraphLaunch) *real, CUgraphExec handle, CUstream stream, bool per_thread,
                        struct constant_text *name)
 {
@@ -396,8 +479,10 @@ static CUresult launch(__typeof__(cuGraphLaunch) *real, CUgraphExec handle, CUst
     struct context_scope scope;
     if (!real)
         return CUDA_ERROR_NOT_SUPPORTED;
-    if (!place_find(stream, per_thread, &call.place) || !context_enter(call.place.context, &scope))
+    if (!place_find(stream, per_thread, &call.place) || !context_enter(call.place.context, &scope)) {
+        follow_twin(handle, stream, per_thread);
         return launch_forwarded(real(handle, stream));
+    }
     call.host = host_call_begin(call.place.caller, name);
     struct executable *executable = lock_executable(handle);
     CUresult result = launch_executable(executable, &call);

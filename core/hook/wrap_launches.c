@@ -31,6 +31,26 @@ static CUresult issue_configured(const struct launch_call *call, CUfunction func
                             : FORWARD(cuLaunchKernelEx, call->config, function, params, extra);
 }
 
+/* What stands before a probed kernel is the memset of its maps. The driver may do that with a kernel, and a
+ * dependent launch would be free to start before its writes can be seen. */
+static CUresult issue_dependent(const struct launch_call *call, CUfunction function, void **params,
+                                void **extra)
+{
+    enum { MOST_ATTRIBUTES = 32 };
+    if (params == call->params)
+        return issue_configured(call, function, params, extra);
+    if (call->config->numAttrs > MOST_ATTRIBUTES)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    CUlaunchAttribute attributes[MOST_ATTRIBUTES];
+    CUlaunchConfig config = *call->config;
+    config.attrs = memcpy(attributes, config.attrs, config.numAttrs * sizeof *attributes);
+    for (unsigned i = 0; i < config.numAttrs; i++)
+        if (attributes[i].id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+            attributes[i].value.programmaticStreamSerializationAllowed = 0;
+    return issue_configured(&(struct launch_call){.per_thread = call->per_thread, .config = &config},
+                            function, params, extra);
+}
+
 #define SHAPE_PARAMETERS                                                                         \
     unsigned int gridDimX, unsigned int gridDimY, unsigned int gridDimZ, unsigned int blockDimX, \
         unsigned int blockDimY, unsigned int blockDimZ, unsigned int sharedMemBytes
@@ -90,6 +110,7 @@ static CUresult launch_configured(const CUlaunchConfig *config, CUfunction funct
         else if (config->attrs[i].id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
             memcpy(call.cluster, &value->clusterDim, sizeof call.cluster);
     }
+    call.issue = call.programmatic ? issue_dependent : issue_configured;
     return launch_intercept(&call);
 }
 

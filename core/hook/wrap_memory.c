@@ -12,7 +12,9 @@
                                                                         : attempt;                 \
              }))
 #define PROVIDE(...) RECORDED(CALL_ALLOCATES, NULL, FORWARD(__VA_ARGS__))
-#define FREE(...) RECORDED(CALL_FREES, NULL, FORWARD(__VA_ARGS__))
+
+/* Freeing waits for the device. */
+#define FREE(...) calls_save_ended(RECORDED(CALL_FREES, NULL, FORWARD(__VA_ARGS__)))
 
 static CUresult allocated(CUresult result, const CUdeviceptr *base, size_t bytes)
 {

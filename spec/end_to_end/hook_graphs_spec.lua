@@ -54,7 +54,7 @@ describe("a node runs unprobed, with the reason,", function()
 
   it("in the body of a loop or a choice, and the nodes round those are probed", function()
     local outcome = neutrino.check({ "gmem_bytes" }, { cuda.compile(cases.folder .. "conditional.cu") })
-    assert.equal(("sum %d, odd 2, even 1, cudaSuccess\n"):format(3 * (1 + 2 + 3 + 4 + 5)), outcome.stdout)
+    assert.equal(("sum %d, odd 2, even 1, turns 0 1 1, cudaSuccess\n"):format(3 * (1 + 2 + 3 + 4 + 5)), outcome.stdout)
     assert.equal(3 * 8, outcome.kernels.begin.metrics["gmem.write_bytes"])
     assert.equal(3, outcome.kernels.decide.launches)
     assert.is_nil(outcome.kernels.iterate or outcome.kernels.tally)

@@ -150,7 +150,7 @@ describe("a kernel that spins until a later one runs", function()
   end)
 
   it("finishes when it holds all the memory for maps, and the later one is counted as unprobed", function()
-    local words = { "--max-memory", "64K", "--max-wait", 0.5 }
+    local words = { "--max-memory", "4K", "--max-wait", 0.5 }
     local release = run("spins_for_a_later_kernel", { script = "gmem_bytes", words = words }).kernels.release
     assert.same({ 2, 0 }, { release.chosen, release.probed })
   end)
@@ -158,7 +158,7 @@ end)
 
 describe("memory for maps", function()
   it("is waited for, past its cap, while launches are finishing", function()
-    local outcome = run("exits_without_waiting", { words = { "--max-memory", "64K" } })
+    local outcome = run("exits_without_waiting", { words = { "--max-memory", "4K" } })
     assert.same(cases.counting(20), cases.launches(outcome))
   end)
 

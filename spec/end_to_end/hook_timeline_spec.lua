@@ -91,6 +91,25 @@ describe("the timeline", function()
   end)
 
   it(
+    "has a row for each kind of copy in a batch of boxes",
+    function()
+      assert.same(
+        { "cuMemcpy3DBatchAsync d2h 10 device pinned 1", "cuMemcpy3DBatchAsync h2d 32 pinned device 2" },
+        list(record("batched_boxes").copies, "call kind bytes from to count", "copies")
+      )
+    end
+  )
+
+  it("tells copies between two devices, on the device of their stream", function()
+    local all, outcome = record("between_devices", {}, { env = { NEUTRINO_CPU_DEVICES = "2" } })
+    if outcome.stdout:find "^missing" then return pending "needs two devices" end
+    assert.same(
+      { "cuMemcpyPeer p2p 200 1", "cuMemcpyAsync p2p 200 1" },
+      list(all.copies, "call kind bytes device", "copies")
+    )
+  end)
+
+  it(
     "numbers streams from 1, anew when a handle is reused and for each thread's own",
     function() assert.same({ "0", "1", "1", "2", "2", "3", "4", "0" }, list(record("streams").launches, "stream")) end
   )
@@ -241,6 +260,22 @@ describe("on compute capability 9", function()
   it("whether a kernel is timed follows from what came after it before", function()
     if not kernels.can_run "sm_90" then return pending "needs compute capability 9" end
     assert.same({ false, true, false, true, false, false }, timed(hopper "unforeseen_sequels"))
+  end)
+
+  it("the first of a chain of dependents has no event after it, and a wait is no dependent", function()
+    if not kernels.can_run "sm_90" then return pending "needs compute capability 9" end
+    assert.same({ false, false, false, true }, timed(hopper "chains_and_waits"))
+  end)
+
+  it("the summary says when an overlap was lost, and only then", function()
+    if not kernels.can_run "sm_90" then return pending "needs compute capability 9" end
+    local function notices(case, words)
+      local outcome = select(2, record(case, words, { env = { NEUTRINO_CPU_ARCH = "sm_90" } }))
+      return table.concat(list(outcome.summary.notices or {}, "message"), "\n")
+    end
+    assert.equal("", notices "dependent_launches")
+    assert.matches("was not foreseen", notices "unforeseen_sequels")
+    assert.matches("a probed kernel does not overlap", notices("dependent_launches", { "gmem_bytes" }))
   end)
 
   it("a probed launch gets the attributes of cuLaunchKernelEx", function()

@@ -17,7 +17,7 @@ local CONCERNS = {
 
 --- Patterns for whole names, less their version and stream suffixes, by the reason that they need no wrapper.
 local HARMLESS = {
-  ["it runs no kernel"] = "cuLaunchHostFunc cuGraphUpload cuFuncLoad",
+  ["it runs no kernel"] = "cuLaunchHostFunc cuFuncLoad",
   ["it only answers a question"] = "cuFuncIsLoaded cuFuncGet%a+ cuKernelGetAttribute cuKernelGetName "
     .. "cuKernelGetLibrary cuKernelGetParamInfo cuModuleGetLoadingMode cuModuleGetFunctionCount cuModuleGetGlobal "
     .. "cuModuleGet%a+Ref cuLibraryGetKernelCount cuLibraryGetGlobal cuLibraryGetManaged "

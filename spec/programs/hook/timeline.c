@@ -75,6 +75,47 @@ CASE(every_copy)
     OK(cuCtxSynchronize());
 }
 
+CASE(batched_boxes)
+{
+    start();
+    CUstream stream = new_stream();
+    CUdeviceptr device = zeros(ROOM);
+    char *host = pinned(ROOM);
+    memset(host, 9, 24);
+#define AT(address) {.type = CU_MEMCPY_OPERAND_TYPE_POINTER, .op.ptr.ptr = (CUdeviceptr)(address)}
+    CUDA_MEMCPY3D_BATCH_OP boxes[] = {
+        {AT(host), AT(device), {4, 3, 2}, CU_MEMCPY_SRC_ACCESS_ORDER_STREAM, 0},
+        {AT(host), AT(device + 24), {8, 1, 1}, CU_MEMCPY_SRC_ACCESS_ORDER_STREAM, 0},
+        {AT(device + 1024), AT(host + 1024), {5, 2, 1}, CU_MEMCPY_SRC_ACCESS_ORDER_STREAM, 0},
+    };
+    nvtxRangePushA("copies");
+    OK(cuMemcpy3DBatchAsync(3, boxes, 0, stream));
+    nvtxRangePop();
+    expect_range(device, 0, 8, 0x09090909);
+}
+
+CASE(between_devices)
+{
+    int count = 0;
+    CUcontext second = NULL;
+    start();
+    OK(cuDeviceGetCount(&count));
+    if (count < 2) {
+        puts("missing");
+        return;
+    }
+    add(5, NULL);
+    OK(cuCtxSynchronize());
+    OK(cuDevicePrimaryCtxRetain(&second, 1));
+    OK(cuCtxSetCurrent(second));
+    CUdeviceptr there = zeros(COUNT);
+    nvtxRangePushA("copies");
+    OK(cuMemcpyPeer(there, second, data, context, 200));
+    OK(cuMemcpyAsync(there + 200, data, 200, new_stream()));
+    nvtxRangePop();
+    expect_range(there, 0, COUNT, 5);
+}
+
 /* Frames go up, through a kernel and down again, in turn on each of the streams. */
 enum { FRAMES = 4, FRAME_WORDS = 1 << 21, KERNEL_WORDS = 1 << 12 };
 
@@ -243,6 +284,21 @@ CASE(unforeseen_sequels)
         launch_with("consumer", stream, 1, &early, 1);
     }
     expect_range(data, 0, 1, 222);
+}
+
+/* The first of a chain has the attribute too. A kernel that might have a dependent is only ever waited for.
+ */
+CASE(chains_and_waits)
+{
+    start();
+    CUstream stream = new_stream();
+    for (int i = 0; i < 2; i++)
+        launch_with("consumer", stream, 1, &early, 1);
+    for (int i = 0; i < 2; i++) {
+        launch_with("producer", stream, 1, NULL, 0);
+        OK(cuStreamSynchronize(stream));
+    }
+    expect_range(data, 0, 1, 22);
 }
 
 CASE(dependent_nodes)
