@@ -62,12 +62,14 @@ local function each_block(launch, visit)
   end
 end
 
---- Adds a launch to `sum`. Returns the cycles that it lasted, and each SM's clock at its first block.
+--- Adds a launch to `sum`. Returns the cycles that it lasted, each SM's clock at its first block, and how many times
+--- the mean block's cycles its slowest took.
 ---@param launch nt.Launch
 ---@param sum table<string, number>
----@return number, table<integer, any>
+---@return number, table<integer, any>, number
 local function measure(launch, sum)
-  local origins, sms, by_id, lives, ends, running = {}, {}, {}, {}, {}, 0
+  local origins, sms, by_id, lives, ends = {}, {}, {}, {}, {}
+  local running, count, slowest = 0, 0, 0
   -- A clock may be beyond 2^53, so times count from their SM's origin.
   each_block(launch, function(block)
     if not origins[block.sm] or block.first < origins[block.sm] then origins[block.sm] = block.first end
@@ -78,10 +80,11 @@ local function measure(launch, sum)
     table.insert(sm.starts, tonumber(block.first - origins[block.sm]))
     table.insert(sm.ends, tonumber(block.last - origins[block.sm]))
     lives[block.block], ends[block.block] = tonumber(block.last - block.first), bit.tobit(block.last)
-    running, sum.blocks = running + lives[block.block], sum.blocks + 1
+    running, count, slowest = running + lives[block.block], count + 1, math.max(slowest, lives[block.block])
   end)
-  for records, count in warps:batches(launch) do
-    for i = 0, count - 1 do
+  sum.blocks = sum.blocks + count
+  for records, length in warps:batches(launch) do
+    for i = 0, length - 1 do
       local block = records[i].block
       local early = lives[block] and math.max(bit.tobit(ends[block] - records[i].last), 0)
       sum.warp_cycles = sum.warp_cycles + (early and math.max(lives[block] - early, 0) or 0)
@@ -96,7 +99,7 @@ local function measure(launch, sum)
   if #sms > 0 then
     sum.running, sum.cycles, sum.tail = sum.running + running / #sms, sum.cycles + latest, sum.tail + latest - earliest
   end
-  return latest, origins
+  return latest, origins, slowest * count / math.max(running, 1)
 end
 
 ---@param run nt.Run
@@ -157,13 +160,15 @@ end
 ---@param run nt.Run
 ---@param launch nt.Launch
 ---@param tail number
-local function advise(run, launch, tail)
+---@param spread number
+local function advise(run, launch, tail, spread)
   local count, places = wave_of(run, launch)
   local sms, message = run.device.multiprocessors, nil
   if count < sms then
     message = ("its grid has work for only %d of %d SMs. Use more and smaller blocks"):format(count, sms)
   elseif tail >= 0.2 then
-    local uneven = count % sms == 0 and "Some blocks take longer than others: even out their work"
+    local uneven = (spread >= 2 or count % sms == 0)
+        and ("Its slowest block takes %.1f times as long as the mean: even out their work"):format(spread)
       or ("Its %d blocks make %.2f waves of %d: fill the last wave, or use smaller blocks"):format(
         count,
         count / places,
@@ -182,9 +187,11 @@ local function report(run, kernel)
   for launch in run:launches(kernel) do
     if launch.probed and not launch.lost then
       local count, places = wave_of(run, launch)
-      local cycles, origins = measure(launch, sum)
+      local cycles, origins, spread = measure(launch, sum)
       waves, launched = waves + count / places, launched + count
-      if cycles > longest.cycles then longest = { cycles = cycles, launch = launch, origins = origins } end
+      if cycles > longest.cycles then
+        longest = { cycles = cycles, launch = launch, origins = origins, spread = spread }
+      end
     end
   end
   kernel:metric("sched.blocks", sum.blocks)
@@ -199,7 +206,7 @@ local function report(run, kernel)
     local occupancy = sum.warp_cycles / sum.sm_cycles / (run.device.threads_per_sm / 32)
     kernel:metric("sched.achieved_occupancy", occupancy, { unit = "ratio", basis = "measured" })
   end
-  advise(run, longest.launch, sum.tail / sum.cycles)
+  advise(run, longest.launch, sum.tail / sum.cycles, longest.spread)
 end
 
 nt.on("report", function(run)

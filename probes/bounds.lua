@@ -124,13 +124,9 @@ local function report(run, kernel)
         first.place, ("%s, launch %d%s"):format(launch:thread_name(first.block, first.thread), launch.nth, process)
     end
     if first and rank <= 3 then
-      local access = ("%s of %d bytes%s"):format(
-        line.access,
-        first.bytes,
-        line.line and "" or " (" .. line.where .. ")"
-      )
+      local message = "out of bounds: the %s of %d bytes %s, in %s"
       run:finding(
-        ("out of bounds: the %s %s, in %s"):format(access, line.place, line.thread),
+        message:format(line.access, first.bytes, line.place, line.thread),
         { kernel = kernel, site = line.site }
       )
     end

@@ -45,7 +45,8 @@ local function filling(run, kernel)
   local threads, lanes, most = 0, 0, 0
   for launch in run:launches(kernel) do
     if launch.probed then
-      local blocks, size = launch.grid.x * launch.grid.y * launch.grid.z, launch.block.x * launch.block.y * launch.block.z
+      local blocks, size =
+        launch.grid.x * launch.grid.y * launch.grid.z, launch.block.x * launch.block.y * launch.block.z
       threads, lanes, most = threads + blocks * size, lanes + blocks * 32 * math.ceil(size / 32), math.max(most, blocks)
     end
   end

@@ -287,7 +287,10 @@ local function explain(run, device, say)
     pace or ""
   )
   if device.idle_ns > device.window_ns / 2 and #engines == 3 and kernel_text == "" then
-    say("no engine runs for %.0f%% of the window, so it is the host that sets the pace", 100 * device.idle_ns / device.window_ns)
+    say(
+      "no engine runs for %.0f%% of the window, so it is the host that sets the pace",
+      100 * device.idle_ns / device.window_ns
+    )
   end
   if device.busy_ns <= ROUNDING * (device.window_ns - device.idle_ns) and busy_ns < SERIAL_SHARE * work_ns then
     say "the engines take turns; with more streams and pinned memory, copies can overlap kernels"

@@ -251,10 +251,12 @@ local COLUMNS =
 ---@param matters boolean
 ---@return table?
 local function report(run, kernel, matters)
-  local rows, metrics = { { title = "Launches", value = nt.format(kernel.launches), basis = "counted" } }, kernel.metrics
+  local rows, metrics =
+    { { title = "Launches", value = nt.format(kernel.launches), basis = "counted" } }, kernel.metrics
   local function set(title, name, value, unit, basis, with_probes)
     kernel:metric(name, value, { unit = unit, basis = basis })
-    basis = (basis and run.device.kind == "cpu" and "modelled" or basis or "counted") .. (with_probes and ", with probes" or "")
+    basis = (basis and run.device.kind == "cpu" and "modelled" or basis or "counted")
+      .. (with_probes and ", with probes" or "")
     table.insert(rows, { title = title, value = nt.format(value, unit), basis = basis })
   end
   measure(run, kernel, set)

@@ -66,7 +66,7 @@ local function find_local_memory(run, kernel, rows)
     end
   end
   local share = count / kernel.metrics["mix.warp_instructions"]
-  if share >= 0.1 then run:finding(ADVICE:format(100 * share), { kernel = kernel, site = worst.site }) end
+  if worst and share >= 0.1 then run:finding(ADVICE:format(100 * share), { kernel = kernel, site = worst.site }) end
 end
 
 nt.on("report", function(run)

@@ -73,6 +73,8 @@ end
 
 -- CUDA's log() scales a tiny argument up, makes a NaN with fma(x, inf, inf), and then picks a constant for log(0).
 local LOG_SCALE = { f32 = 2 ^ 23, f64 = 2 ^ 54 }
+-- In double precision, exp() and pow() start with fma(x, log2(e), 1.5 * 2^52), and pick a constant if x is far too large.
+local LOG2_E, ROUNDER, CONSTANT_FROM = 1.4426950408889634, 1.5 * 2 ^ 52, 745
 
 nt.probe("float", { when = "after" }, function(op)
   -- These make nothing new; a conversion to 8 bits saturates, and one from them is exact.
@@ -92,6 +94,13 @@ nt.probe("float", { when = "after" }, function(op)
       is_log_of_zero, result = inputs[1] == 0 and 1 or 0, 0
     elseif op.opcode:find "^fma.*f64" and is_log_of_zero == 1 and inputs[2] == math.huge then
       result = 0
+    elseif
+      op.opcode:find "^fma.*f64"
+      and inputs[2] == LOG2_E
+      and inputs[3] == ROUNDER
+      and inputs[1] >= CONSTANT_FROM
+    then
+      result = math.huge
     end
     judge(op, result, inputs, soundness(inputs))
   end
@@ -150,14 +159,17 @@ end)
 
 -- A store often has only bits, which are read as the type of the thread's last result that was not finite.
 nt.probe("global:store shared:store red", function(op)
-  local high, low, finite = bit.band(exponents, 0xffff0000), bit.band(exponents, 0xffff), soundness(op.inputs)
+  local high, low, finite, ordered = bit.band(exponents, 0xffff0000), bit.band(exponents, 0xffff), soundness(op.inputs)
+  if not ordered and firsts[NAN].id == 0 then
+    firsts[NAN].id, firsts[NAN].step = op.id, step + 1
+  end
   for _, value in ipairs(op.type and op.type:find "^[bus]%d" and op.inputs or {}) do
     for shift = 0, op.type:find "64" and 32 or 0, 32 do
       local word = bit.rshift(math.floor(value), shift)
       finite = finite and bit.band(word, high) ~= high and (low == 0 or bit.band(word, low) ~= low)
     end
   end
-  if exponents ~= 0 and not finite then stored = stored + 1 end
+  if exponents ~= 0 and not finite or not ordered then stored = stored + 1 end
 end)
 
 nt.probe("kernel:exit", function()
@@ -166,7 +178,13 @@ nt.probe("kernel:exit", function()
     local kind, narrow, wide = first.count > 0 and made or SEEN, first.narrow, first.wide
     if nt.leader(nt.match((first.id * 4 + kind) * 2 ^ 32 + first.step)) and first.id ~= 0 then
       examples:save {
-        kind = kind, id = first.id, step = first.step, a = narrow[1], b = narrow[2], wide_a = wide[1], wide_b = wide[2],
+        kind = kind,
+        id = first.id,
+        step = first.step,
+        a = narrow[1],
+        b = narrow[2],
+        wide_a = wide[1],
+        wide_b = wide[2],
       }
     end
   end
@@ -182,8 +200,9 @@ local function describe(example)
   local name, operands = site.opcode, example.kind == SEEN and 0 or OPERANDS[site.opcode:match "^%w+"] or 1
   if name:find "^selp" or name:find "^fma" and example.b == math.huge and a < 0 and operands > 0 then
     name, operands, a = "log", 1, a / (LOG_SCALE[site.type] or 1)
+  elseif name:find "^fma" and example.b == LOG2_E and a >= CONSTANT_FROM and operands > 0 then
+    name, operands = "exp", 1
   end
-  name = name .. (site.line and "" or " at PTX line " .. site.ptx_line)
   return name .. ({ [0] = "", " of %.7g", " of %.7g and %.7g" })[operands]:format(a, example.b)
 end
 
@@ -215,7 +234,8 @@ local COLUMNS = {
   { key = "whose", title = "In" },
   { key = "stored", title = "Its launch stored one" },
 }
-local ORIGINS = "; it came from the host, uninitialised memory, a constant, an unprobed kernel or wgmma"
+local ORIGINS =
+  "; it came from the host, uninitialised memory, an unprobed kernel, wgmma, or a constant such as pow(-2, 0.5) returns"
 
 --- Adds a row for each line that is new to its kernel, and a finding for each kind that is new to the run.
 ---@param run nt.Run

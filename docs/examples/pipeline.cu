@@ -28,9 +28,12 @@ int main(int argc, char **argv)
 {
     int stream_count = argc > 1 ? atoi(argv[1]) : 2, frames = argc > 2 ? atoi(argv[2]) : 8;
     int side = argc > 3 ? atoi(argv[3]) : 256;
-    if (stream_count < 1 || stream_count > MOST_STREAMS || frames < 1 || side < 16 || side > MOST_SIDE || side % 16) {
-        fprintf(stderr, "usage: pipeline [STREAMS [FRAMES [SIDE]]], with 1 to %d streams and a side that is a "
-                        "multiple of 16, up to %d\n", MOST_STREAMS, MOST_SIDE);
+    if (stream_count < 1 || stream_count > MOST_STREAMS || frames < 1 || side < 16 || side > MOST_SIDE ||
+        side % 16) {
+        fprintf(stderr,
+                "usage: pipeline [STREAMS [FRAMES [SIDE]]], with 1 to %d streams and a side that is a "
+                "multiple of 16, up to %d\n",
+                MOST_STREAMS, MOST_SIDE);
         return 2;
     }
     size_t frame_pixels = (size_t)side * side, bytes = frame_pixels * sizeof(float);

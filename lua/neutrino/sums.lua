@@ -38,6 +38,16 @@ local function place_of(site)
   return where, where
 end
 
+--- Even with -lineinfo some instructions have no line, as in the math library under -G.
+---@param kernel nt.Kernel
+---@return boolean
+local function has_any_line(kernel)
+  for _, site in ipairs(kernel.code:sites()) do
+    if site.line then return true end
+  end
+  return false
+end
+
 ---@param kernel nt.Kernel
 ---@param rows any
 ---@param options nt.ByLineOptions?
@@ -75,7 +85,7 @@ function sums.by_line(kernel, rows, options)
   if rank then
     table.sort(lines, function(a, b) return a[rank] > b[rank] or a[rank] == b[rank] and order[a] < order[b] end)
   end
-  if #lines > 0 and not has_lines and kernel.run and not warned[kernel.run] then
+  if #lines > 0 and not has_lines and kernel.run and not warned[kernel.run] and not has_any_line(kernel) then
     warned[kernel.run] = true
     kernel.run:warn(NO_LINES)
   end

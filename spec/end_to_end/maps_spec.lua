@@ -11,7 +11,8 @@ end
 
 describe("a map", function()
   it("gives a NaN of any sign and payload as a number, which stays one when negated", function()
-    local outcome = probe([[
+    local outcome = probe(
+      [[
       local FIELDS = { "single:f32", "double:f64" }
       local log, array = nt.log("log", FIELDS), nt.array("array", FIELDS)
       local counter = nt.counter("counter", FIELDS)
@@ -30,7 +31,9 @@ describe("a map", function()
         for row in log:records(run) do check(row) end
         for row in array:records(run) do check(row) end
         check(counter:total(run))
-      end)]], { block = 2 })
+      end)]],
+      { block = 2 }
+    )
     assert.equal(10, #outcome.emitted)
     for _, said in ipairs(outcome.emitted) do
       assert.same({ "number", true }, said)

@@ -83,16 +83,21 @@ describe("metrics", function()
     local _, _, _, _, outcome = run({ "bounds", "lines", unpack(QUICK) }, "900,0", "900,0", "900,0")
     assert.matches("bounds, lines saw only 1 of 3 launches", outcome.stderr)
     assert.matches("lines: its cycles include the probes of gmem_bytes, flops, bounds;", outcome.stderr)
-    local metrics, _, probed, _, whole = run({ "bounds", "--set", "every_launch=true", unpack(QUICK) }, "900,0", "900,0")
+    local metrics, _, probed, _, whole =
+      run({ "bounds", "--set", "every_launch=true", unpack(QUICK) }, "900,0", "900,0")
     assert.same({ { 1, 2 }, 3600, 1 }, { probed, metrics["flops.fp32"], metrics["duration.probed"] })
     assert.not_matches("warning", whole.stderr)
   end)
 
   it("draws a roof for each kind of arithmetic that ran", function()
     if not kernels.can_run "sm_80" then return pending "needs sm_80" end
-    local outcome = kernels.probe("metrics", kernels.write [[
-      ld.global.b32 %r2, [%pa]; mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%r3, %r4}, {%r2, %r2}, {%r2}, {%r2, %r2};
-      st.global.b32 [%pb], %r3; ret;]])
+    local outcome = kernels.probe(
+      "metrics",
+      kernels.write [[
+      ld.global.b32 %r2, [%pa];
+      mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%r3, %r4}, {%r2, %r2}, {%r2}, {%r2, %r2};
+      st.global.b32 [%pb], %r3; ret;]]
+    )
     local plot, device = shell.read(outcome.folder .. "/plots/metrics-Roofline.svg"), outcome.summary.device
     -- An A100's 108 SMs at 1.41 GHz give 312 TFLOP/s, which is 2,048 for each SM and cycle. Others of its age do half.
     local peak = (device.arch == "sm_80" and 2048 or 1024) * device.multiprocessors * device.clock_khz / 1e9
@@ -198,7 +203,8 @@ describe("the probes of metrics", function()
 
   it("find an array in local memory", function()
     -- 2 of 13 instructions, with the 9 that start every kernel.
-    local file = kernels.write ".local .b32 own[8]; st.local.b32 [own], %t; ld.local.b32 %r2, [own]; st.global.b32 [%pb], %r2; ret;"
+    local file =
+      kernels.write ".local .b32 own[8]; st.local.b32 [own], %t; ld.local.b32 %r2, [own]; st.global.b32 [%pb], %r2; ret;"
     assert.matches("15%% of its instructions access local memory", by_line.findings(kernels.probe("mix", file)))
   end)
 

@@ -1,4 +1,5 @@
 -- block_sched and progress, on kernels that spin for a known number of cycles or rounds.
+local cuda = require "spec.support.cuda"
 local faults = require "spec.programs.probes.faults"
 local kernels = require "spec.support.kernels"
 local neutrino = require "spec.support.neutrino"
@@ -65,6 +66,23 @@ describe("block_sched", function()
       assert.matches("last wave", shell.read(outcome.folder .. "/plots/block_sched-kernel.svg"))
       local row = "\n| *%d+ *| *%d+ *| *[%d,]+ *| *[%d,]+ *| *[%d,]+ *| *[%d,]+ *|"
       assert.equal(count, select(2, shell.read(outcome.folder .. "/report.md"):gsub(row, "")))
+    end)
+
+    it("blames a slow block for its tail, and not a wave that is far from full", function()
+      local file = spinning "setp.eq.u32 %p1, %r0, 0; selp.u32 %n, %n, 100, %p1;"
+      local outcome = kernels.probe("block_sched", file, { grid = sms + 1, n = SPIN })
+      assert.matches("Its slowest block takes [%d.]+ times as long as the mean", outcome.summary.findings[1].message)
+    end)
+
+    it("gives the waves of the mean launch", function()
+      local module = cuda.compile("spec/programs/repeats.cu", { "-ptx", "-arch=sm_75", "-lineinfo" }, "repeats.ptx")
+      local outcome = neutrino.check(
+        { "block_sched" },
+        { cuda.compile "spec/programs/repeats.c", module, "9000,0", "9000,0" }
+      )
+      local kernel = outcome.summary.kernels[1]
+      local blocks = kernel.metrics["sched.blocks"] / 2
+      assert.near(blocks / (sms * kernel.blocks_per_sm), kernel.metrics["sched.waves"], 1e-9)
     end)
 
     it("does not count warps that have left as occupying their SM", function()

@@ -57,6 +57,19 @@ describe("nan", function()
     has(outcome.stderr, "the first NaN seen: mul.f32, in " .. faults.ODD_ONE)
   end)
 
+  it("finds what the math library returns as a constant", function()
+    local outcome = faults.run({ "nan" }, "exp_double", "power")
+    assert.same({ 1, { 0, 1 } }, { outcome.status, made(outcome.kernels.exp_double.metrics) })
+    has(
+      outcome.stderr,
+      ("faults.cu:%d: the first infinity: exp of 800, in %s"):format(faults.line "exp_double", faults.ODD_ONE)
+    )
+    has(
+      outcome.stderr,
+      ("faults.cu:%d: the first NaN seen: st.global.f32, in %s"):format(faults.line "power", faults.ODD_ONE)
+    )
+  end)
+
   it("lets infinities or everything pass on request", function()
     assert.equal(0, faults.run({ "nan", "--set", "fail=nan" }, "packed").status)
     assert.equal(0, faults.run({ "nan", "--set", "fail=none" }, "divide").status)
@@ -78,7 +91,7 @@ describe("nan", function()
     assert.same({ 1, { THREADS, 0 }, 0 }, { outcome.status, made(outcome.kernel.metrics), outcome.kernel.dropped })
     assert.equal(THREADS, outcome.kernel.metrics["nan.stored"])
     assert.is_true(#shell.read(shell.glob(outcome.folder .. "/raw/*.results")[1]) < 256 * 1024)
-    assert.matches("div.rn.f32 at PTX line %d+ of 0 and 0", outcome.stderr)
+    assert.matches("div.rn.f32 at PTX line %d+: the first NaN: div.rn.f32 of 0 and 0", outcome.stderr)
     has(outcome.stderr, "compile with -lineinfo")
   end)
 
@@ -163,7 +176,7 @@ describe("bounds", function()
       kernels.probe("bounds", file, { block = 1, a = "iota:7", may_fail = true, options = { "--set", "fail=false" } })
     assert.same({ 1, {} }, { outcome.kernel.metrics["bounds.violations"], outcome.summary.checks })
     assert.matches(
-      "of 16 bytes %(ld.global.v4.u32 at PTX line %d+%) runs 4 bytes over the end of argument 1",
+      "ld.global.v4.u32 at PTX line %d+: out of bounds: the load of 16 bytes runs 4 bytes over the end of argument 1",
       outcome.stderr
     )
     has(outcome.stderr, "compile with -lineinfo")

@@ -37,6 +37,14 @@ KERNEL(log_double)
 {
     out[position()] = (float)log((double)X); // @log_double
 }
+KERNEL(exp_double)
+{
+    out[position()] = (float)exp((double)X); // @exp_double
+}
+KERNEL(power)
+{
+    out[position()] = powf(X, 0.3f); // @power
+}
 KERNEL(narrow)
 {
     ((__half2 *)out)[position()] = __floats2half2_rn(-INFINITY * in[0], X); // @narrow
@@ -174,7 +182,8 @@ static void run(const char *name)
         {"divide", divide, 0},         {"overflow", overflow, 1e30f}, {"log_zero", log_single, 0},
         {"log_minus", log_single, -2}, {"log_double", log_double, 0}, {"narrow", narrow, 1e5f},
         {"packed", packed, 300},       {"brain", brain, 1e30f},       {"accumulate", accumulate, 3e38f},
-        {"softmax", softmax, 2},       {"given_nan", overflow, NAN}};
+        {"softmax", softmax, 2},       {"given_nan", overflow, NAN},  {"exp_double", exp_double, 800},
+        {"power", power, -2}};
     for (auto &each : cases)
         if (!strcmp(name, each.name))
             each.kernel<<<GRID, BLOCK>>>(on_device(each.odd_value), zeros());
