@@ -48,6 +48,17 @@ end
 
 local function archive(name, folder) component(name, "StaticLib", build .. "/obj", { folder .. "/**.c" }) end
 
+-- A sanitizer's runtime must precede the C library, even in a program that was not built with it. The loader
+-- puts a library's auxiliaries just before it.
+local function bring_sanitizer()
+  for name, runtime in pairs { address = "libasan.so", thread = "libtsan.so" } do
+    if (_OPTIONS.sanitize or ""):find(name) then
+      local found = io.popen("cc -print-file-name=" .. runtime):read()
+      linkoptions { ("-Wl,-f,'%s',-f,'%s/spec/libleak_policy.so'"):format(found, build) }
+    end
+  end
+end
+
 -- `exports` is a version script that lists the library's symbols.
 local function shared_library(name, folder, soname, sources, exports)
   component(name, "SharedLib", folder, sources)
@@ -59,6 +70,7 @@ local function shared_library(name, folder, soname, sources, exports)
     "-Wl,-Bsymbolic,--no-undefined,--as-needed",
     "-Wl,--version-script=" .. path.getrelative(build .. "/make", root .. "/" .. exports),
   }
+  bring_sanitizer()
 end
 
 archive("base", "core/base")
@@ -132,6 +144,8 @@ shared_library(
   "spec/cpu/engine/shim.map"
 )
 links { "engine", "ptx", "base", "iberty", "m" }
+
+if _OPTIONS.sanitize then component("leak_policy", "SharedLib", build .. "/spec", { "spec/support/leak_policy.c" }) end
 
 component("describe_image", "ConsoleApp", build .. "/spec", { "spec/image/describe.c" })
 links { "image", "base", "elf", "zstd", "lz4" }
