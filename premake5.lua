@@ -131,6 +131,8 @@ shared_library("hook", private, "libneutrino.so", { "core/hook/*.c" }, "core/hoo
 links { "capture" }
 links(probing_libraries)
 
+shared_library("plot", private, "libneutrino-plot.so", { "core/plot/*.c" }, "core/plot/exports.map")
+
 component("replayer", "ConsoleApp", private, { "core/capture/replayer/*.c" })
 links { "capture", "splice", "image", "ptx", "base", "iberty", "elf", "zstd", "lz4", "m", "dl" }
 
