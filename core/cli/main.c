@@ -3,16 +3,26 @@
 #include "script/script.h"
 #include "store/cache.h"
 
+#include <signal.h>
 #include <string.h>
 
 EMBED_HEADER(cli_header, "cli/cli.h");
 
 enum { OWN_FAILURE = 2 };
 
+/* Unlike SIG_IGN, a handler does not pass to the program. */
+static void do_nothing(int signal_number)
+{
+    (void)signal_number;
+}
+
 int main(int argc, char **argv)
 {
     if (argc == 2 && strcmp(argv[1], "--self-test") == 0)
         return self_test() ? 0 : OWN_FAILURE;
+    /* A write past `ulimit -f` then fails as one to a full disk does. */
+    if (signal(SIGXFSZ, do_nothing) == SIG_IGN)
+        signal(SIGXFSZ, SIG_IGN);
     struct cli cli = {
         .argument_count = argc - 1,
         .arguments = argv + 1,
