@@ -174,7 +174,9 @@ local function inline(context, closure, arguments)
     context.steps = context.steps + 1
     local instruction = closure.code[frame.pc]
     frame.line, frame.pc = instruction.line, frame.pc + 1
-    if context.steps > MOST_STEPS then error("the probe's loops unroll too far", 0) end
+    if context.steps > MOST_STEPS then
+      error(("the probe's loops unroll too far, past %d steps"):format(MOST_STEPS), 0)
+    end
     local operation = operations[instruction.op] or error("this construct cannot run on the device", 0)
     operation(frame, instruction)
   end

@@ -192,7 +192,7 @@ function maps.log(name, fields, options)
   local durable, limit = options.durable or false, options.limit
   mistake.need(durable, "boolean", "durable")
   if limit ~= nil and not (type(limit) == "number" and limit >= 1 and limit < 2 ^ 31 and limit % 1 == 0) then
-    mistake.raise("a log's limit must be a whole number of records from 1, got %s", mistake.show(limit))
+    mistake.raise("a log's limit must be a whole number of records from 1 to 2147483647, got %s", mistake.show(limit))
   end
   local log = declare("log", name, fields, nil, durable)
   log.limit = limit or 0
