@@ -147,7 +147,7 @@ return function(console, options)
   local sm = options.arch
     and (
       tonumber(options.arch:match "^s?m?_?(%d%d%d?)[af]?$")
-      or error(("--arch needs such as sm_90, got '%s'"):format(options.arch), 0)
+      or error(("--arch needs a target such as sm_90, got '%s'"):format(options.arch), 0)
     )
   local subject = subjects.open(options.path, sm)
   if view == "probed" and subject.kind ~= "run" then return splice_file(console, options, subject) end

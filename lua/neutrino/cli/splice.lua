@@ -85,7 +85,7 @@ end
 return function(console, options)
   local path = table.remove(options.files)
   local sm = tonumber((options.arch or "0"):match "^s?m?_?(%d+)[af]?$")
-    or error(("--arch needs such as sm_90, got '%s'"):format(options.arch), 0)
+    or error(("--arch needs a target such as sm_90, got '%s'"):format(options.arch), 0)
   if path:match "%.lua$" then
     error("expected a file of device code after the scripts, as in 'neutrino splice dmat kernel.ptx'", 0)
   end
