@@ -12,7 +12,7 @@
 
 struct allocation {
     struct frame_allocation frame;
-    CUcontext context;
+    CUcontext context; /* that it ends with, or NULL */
     unsigned users;
     bool is_mapping;
 };
@@ -42,19 +42,28 @@ static void drop(struct allocation *allocation)
     free(allocation);
 }
 
-void allocations_add(uint64_t base, uint64_t bytes, const char *name)
+enum source { FROM_CONTEXT, FROM_POOL, FROM_MAPPING };
+
+static void add(uint64_t base, uint64_t bytes, const char *name, enum source source)
 {
     struct memory_home home = memory_home_of(base);
+    /* A graph's memory is unknown to the driver until the graph runs. */
+    CUdevice device = 0;
+    if (source == FROM_POOL && home.kind == MEMORY_KIND_PAGEABLE &&
+        driver.cuCtxGetDevice(&device) == CUDA_SUCCESS)
+        home = (struct memory_home){MEMORY_KIND_DEVICE, device};
     struct allocation fresh = {.frame = {.base = base,
                                          .bytes = bytes,
                                          .name = name ? recorder_text(text_of(name)) : 0,
                                          .kind = home.kind,
                                          .time_ns = session_now_ns(),
                                          .device = home.device},
-                               .users = 1};
+                               .users = 1,
+                               .is_mapping = source == FROM_MAPPING};
     if (bytes == 0)
         return;
-    driver.cuCtxGetCurrent(&fresh.context);
+    if (source == FROM_CONTEXT)
+        driver.cuCtxGetCurrent(&fresh.context);
     pthread_mutex_lock(&lock);
     struct allocation *allocation = overlapping(base, bytes);
     if (name && allocation && allocation->frame.base == base && allocation->frame.name == fresh.frame.name) {
@@ -74,14 +83,19 @@ void allocations_add(uint64_t base, uint64_t bytes, const char *name)
     pthread_mutex_unlock(&lock);
 }
 
+void allocations_add(uint64_t base, uint64_t bytes, const char *name)
+{
+    add(base, bytes, name, FROM_CONTEXT);
+}
+
 void allocations_add_mapping(uint64_t base, uint64_t bytes)
 {
-    allocations_add(base, bytes, NULL);
-    pthread_mutex_lock(&lock);
-    struct allocation *allocation = overlapping(base, bytes);
-    if (allocation)
-        allocation->is_mapping = true;
-    pthread_mutex_unlock(&lock);
+    add(base, bytes, NULL, FROM_MAPPING);
+}
+
+void allocations_add_pooled(uint64_t base, uint64_t bytes)
+{
+    add(base, bytes, NULL, FROM_POOL);
 }
 
 void allocations_remove(uint64_t base, uint64_t bytes)

@@ -12,6 +12,9 @@ void allocations_add(uint64_t base, uint64_t bytes, const char *name);
 /* For cuMemMap. One array may span several mappings that adjoin. */
 void allocations_add_mapping(uint64_t base, uint64_t bytes);
 
+/* For a pool's or a graph's memory. Like a mapping, it outlives every context. */
+void allocations_add_pooled(uint64_t base, uint64_t bytes);
+
 /* Removes those that start within the range. */
 void allocations_remove(uint64_t base, uint64_t bytes);
 void allocations_remove_context(CUcontext context);

@@ -206,6 +206,10 @@ void launch_choose(struct launch *launch, const char *obstacle)
     describe(launch, obstacle);
     if (frame->chosen)
         try_to_probe(launch, obstacle);
+    if (launch->job && !launch->probed && launch->shuns_events) {
+        drain_discard(launch->job);
+        launch->job = NULL;
+    }
     if (frame->untimed || launch->job)
         return;
     if (launch->shuns_events)

@@ -191,7 +191,12 @@ static bool lay_out(struct layout *layout, struct context *context, const void *
      * one. */
     if (host_bytes)
         memset(maps->host.host, 0, host_bytes);
-    return fill(layout, cleared, stream, err);
+    if (fill(layout, cleared, stream, err))
+        return true;
+    /* The stream may yet write to it, so it is not reused. */
+    if (cleared && layout->allocations.length + layout->tensor_maps.length > 0)
+        maps->device = (struct block){0};
+    return false;
 }
 
 struct launch_maps *maps_prepare(struct context *context, struct kernel *kernel,

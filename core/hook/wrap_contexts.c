@@ -22,13 +22,15 @@ static void before_end(CUcontext handle, bool is_certain)
         drain_close_context(context);
 }
 
-static void after_end(CUcontext handle)
+/* A green context's memory is its primary context's. */
+static void after_end(CUcontext handle, bool frees_memory)
 {
     graphs_forget_context(handle, false);
     if (!handle || !recorder_has_started())
         return;
     registry_remove_context(handle);
-    allocations_remove_context(handle);
+    if (frees_memory)
+        allocations_remove_context(handle);
     context_forget(handle);
 }
 
@@ -51,7 +53,7 @@ static CUresult destroy(CUresult (*real)(CUcontext), CUcontext context)
     before_end(context, true);
     CUresult result = real(context);
     if (result == CUDA_SUCCESS)
-        after_end(context);
+        after_end(context, true);
     return result;
 }
 
@@ -93,7 +95,7 @@ CUresult cuGreenCtxDestroy(CUgreenCtx hCtx)
     before_end(context, true);
     CUresult result = FORWARD(cuGreenCtxDestroy, hCtx);
     if (result == CUDA_SUCCESS)
-        after_end(context);
+        after_end(context, false);
     return result;
 }
 
@@ -136,7 +138,7 @@ static CUresult end_primary(CUresult (*real)(CUdevice), CUdevice device, bool re
     before_end(primary, resets);
     CUresult result = real(device);
     if (primary && result == CUDA_SUCCESS && (resets || !is_active(device)))
-        after_end(primary);
+        after_end(primary, true);
     return result;
 }
 

@@ -23,6 +23,13 @@ static CUresult allocated(CUresult result, const CUdeviceptr *base, size_t bytes
     return result;
 }
 
+static CUresult pooled(CUresult result, const CUdeviceptr *base, size_t bytes)
+{
+    if (result == CUDA_SUCCESS && session_is_on())
+        allocations_add_pooled(*base, bytes);
+    return result;
+}
+
 static CUdeviceptr device_address_of(void *host)
 {
     CUdeviceptr address = 0;
@@ -76,22 +83,22 @@ CUresult cuMemAllocManaged(CUdeviceptr *dptr, size_t bytesize, unsigned int flag
 
 CUresult cuMemAllocAsync(CUdeviceptr *dptr, size_t bytesize, CUstream hStream)
 {
-    return allocated(ALLOCATE(cuMemAllocAsync, dptr, bytesize, hStream), dptr, bytesize);
+    return pooled(ALLOCATE(cuMemAllocAsync, dptr, bytesize, hStream), dptr, bytesize);
 }
 
 CUresult cuMemAllocAsync_ptsz(CUdeviceptr *dptr, size_t bytesize, CUstream hStream)
 {
-    return allocated(ALLOCATE(cuMemAllocAsync_ptsz, dptr, bytesize, hStream), dptr, bytesize);
+    return pooled(ALLOCATE(cuMemAllocAsync_ptsz, dptr, bytesize, hStream), dptr, bytesize);
 }
 
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr *dptr, size_t bytesize, CUmemoryPool pool, CUstream hStream)
 {
-    return allocated(ALLOCATE(cuMemAllocFromPoolAsync, dptr, bytesize, pool, hStream), dptr, bytesize);
+    return pooled(ALLOCATE(cuMemAllocFromPoolAsync, dptr, bytesize, pool, hStream), dptr, bytesize);
 }
 
 CUresult cuMemAllocFromPoolAsync_ptsz(CUdeviceptr *dptr, size_t bytesize, CUmemoryPool pool, CUstream hStream)
 {
-    return allocated(ALLOCATE(cuMemAllocFromPoolAsync_ptsz, dptr, bytesize, pool, hStream), dptr, bytesize);
+    return pooled(ALLOCATE(cuMemAllocFromPoolAsync_ptsz, dptr, bytesize, pool, hStream), dptr, bytesize);
 }
 
 CUresult cuGraphAddMemAllocNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphNode *dependencies,
@@ -99,7 +106,39 @@ CUresult cuGraphAddMemAllocNode(CUgraphNode *phGraphNode, CUgraph hGraph, const 
 {
     CUresult result =
         FORWARD(cuGraphAddMemAllocNode, phGraphNode, hGraph, dependencies, numDependencies, nodeParams);
-    return result == CUDA_SUCCESS ? allocated(result, &nodeParams->dptr, nodeParams->bytesize) : result;
+    return result == CUDA_SUCCESS ? pooled(result, &nodeParams->dptr, nodeParams->bytesize) : result;
+}
+
+static CUresult added_node(CUresult result, const CUgraphNodeParams *params)
+{
+    bool allocates = result == CUDA_SUCCESS && params->type == CU_GRAPH_NODE_TYPE_MEM_ALLOC;
+    return allocates ? pooled(result, &params->alloc.dptr, params->alloc.bytesize) : result;
+}
+
+CUresult cuGraphAddNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphNode *dependencies,
+                        size_t numDependencies, CUgraphNodeParams *nodeParams)
+{
+    return added_node(FORWARD(cuGraphAddNode, phGraphNode, hGraph, dependencies, numDependencies, nodeParams),
+                      nodeParams);
+}
+
+CUresult cuGraphAddNode_v2(CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphNode *dependencies,
+                           const CUgraphEdgeData *dependencyData, size_t numDependencies,
+                           CUgraphNodeParams *nodeParams)
+{
+    return added_node(FORWARD(cuGraphAddNode_v2, phGraphNode, hGraph, dependencies, dependencyData,
+                              numDependencies, nodeParams),
+                      nodeParams);
+}
+
+/* It gives no address yet, but it is where PyTorch's expandable segments run out of memory. */
+CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size, const CUmemAllocationProp *prop,
+                     unsigned long long flags)
+{
+    CUresult result = FORWARD(cuMemCreate, handle, size, prop, flags);
+    return result == CUDA_ERROR_OUT_OF_MEMORY && pool_give_back()
+               ? driver.cuMemCreate(handle, size, prop, flags)
+               : result;
 }
 
 CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAllocationHandle handle,

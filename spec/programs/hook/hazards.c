@@ -250,3 +250,41 @@ CASE(crashes_after_a_free)
     OK(cuMemFree(data));
     OK(raise(SIGKILL));
 }
+
+CASE(uses_a_mapping_after_its_context)
+{
+    CUcontext passing = NULL;
+    CUdeviceptr mapped = 0;
+    CUmemGenericAllocationHandle handle = 0;
+    CUmemAllocationProp where = {CU_MEM_ALLOCATION_TYPE_PINNED, .location.type = CU_MEM_LOCATION_TYPE_DEVICE};
+    size_t bytes = 0;
+    start();
+    OK(cuCtxCreate(&passing, NULL, 0, 0));
+    OK(cuMemGetAllocationGranularity(&bytes, &where, CU_MEM_ALLOC_GRANULARITY_MINIMUM));
+    OK(cuMemCreate(&handle, bytes, &where, 0));
+    OK(cuMemAddressReserve(&mapped, bytes, 0, 0, 0));
+    OK(cuMemMap(mapped, bytes, 0, handle, 0));
+    OK(cuMemSetAccess(mapped, bytes, &(CUmemAccessDesc){where.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE},
+                      1));
+    OK(cuCtxDestroy(passing));
+    OK(apply(kernel("add"), mapped, COUNT, 1, NULL));
+    OK(cuCtxSynchronize());
+}
+
+CASE(allocates_in_a_general_node)
+{
+    CUgraph graph = NULL;
+    CUgraphNode first = NULL, second = NULL;
+    CUgraphNodeParams memory = {.type = CU_GRAPH_NODE_TYPE_MEM_ALLOC};
+    memory.alloc.poolProps =
+        (CUmemPoolProps){CU_MEM_ALLOCATION_TYPE_PINNED, .location.type = CU_MEM_LOCATION_TYPE_DEVICE};
+    memory.alloc.bytesize = COUNT * sizeof(int);
+    start();
+    OK(cuGraphCreate(&graph, 0));
+    OK(cuGraphAddNode(&first, graph, NULL, NULL, 0, &memory));
+    CUDA_KERNEL_NODE_PARAMS call = {
+        kernel("add"), GRID, 1, 1, BLOCK, 1, 1, .kernelParams = ARGUMENTS(memory.alloc.dptr, COUNT, 1)};
+    OK(cuGraphAddKernelNode(&second, graph, &first, 1, &call));
+    OK(cuGraphLaunch(use_up(graph), NULL));
+    OK(cuCtxSynchronize());
+}
