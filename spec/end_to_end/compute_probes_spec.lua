@@ -191,6 +191,13 @@ describe("lines", function()
     assert.same({ 0, "" }, { outcome.kernel.metrics["lines.barrier_share"], by_line.findings(outcome) })
   end)
 
+  it("shows the source of a line that is far from its basic block's start", function()
+    local source = shell.write(shell.scratch "source" .. "/long.cu", ("\n"):rep(49) .. "the_fiftieth();\n")
+    local body = ".loc 1 1 0\nadd.u32 %r2, %t, 1;\n.loc 1 50 0\nst.global.u32 [%pb], %r2;\n.loc 1 99 0\nret;"
+    local outcome = kernels.probe("lines", kernels.write(body, { before = ('.file 1 "%s"'):format(source) }))
+    assert.matches("the_fiftieth();", outcome.stderr, 1, true)
+  end)
+
   it("does not touch what a load returns, so loads stay in flight", function()
     local _, ptx = kernels.assemble(
       { "lines" },

@@ -40,14 +40,19 @@ end
 ---@return nt.Sources
 function Sources.keep(run)
   local wanted, files = {}, {}
+  local function want(site)
+    if not (site.file and site.line) then return end
+    local numbers = wanted[site.file] or {}
+    for number = site.line - Sources.CONTEXT, site.line + Sources.CONTEXT do
+      numbers[number] = true
+    end
+    wanted[site.file] = numbers
+  end
   for _, kernel in ipairs(run.rows) do
     for _, site in ipairs((kernel.code:sites())) do
-      if site.file and site.line then
-        local numbers = wanted[site.file] or {}
-        for number = site.line - Sources.CONTEXT, site.line + Sources.CONTEXT do
-          numbers[number] = true
-        end
-        wanted[site.file] = numbers
+      want(site)
+      for _, instruction in ipairs(site.body or {}) do
+        want(instruction)
       end
     end
   end
