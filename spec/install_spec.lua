@@ -6,6 +6,7 @@ local SIZE = 64
 local is_root = shell.check { "id", "-u" } == "0\n"
 
 describe("an installed Neutrino", function()
+  if shell.sanitized then return pending "a build with sanitizers is not for installing" end
   local place
 
   -- Outside the checkout, which an ordinary user may not be able to enter.
