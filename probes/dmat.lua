@@ -12,8 +12,10 @@ local nt = require "neutrino"
 local page = nt.param("page", 4096, "bytes in a row of the plot")
 local time = nt.param("time", "thread", "thread: cycles since each thread began; global: ns by the GPU-wide timer")
 local bins = nt.param("bins", 256, "the most rows, and columns, of the matrix in run.sqlite")
+local plots = nt.param("plots", 40, "the most kernels to draw, of those that took longest")
 assert(page >= 1 and page % 1 == 0, "page must be a whole number of bytes")
 assert(time == "thread" or time == "global", "time must be thread or global")
+assert(plots >= 0 and plots % 1 == 0, "plots must be a whole number")
 assert(bins >= 2, "bins must be at least 2")
 local global = time == "global"
 
@@ -82,8 +84,53 @@ local function save_bins(run, kernel, density, ids)
   run:table("bins", rows, { kernel = kernel, columns = columns, show = false })
 end
 
-nt.on("report", function(run)
+--- A plot takes tens of milliseconds, and a framework launches hundreds of kernels.
+---@param run nt.Run
+---@return table<nt.Kernel, boolean>
+local function choose_plots(run)
+  local ranked, order, chosen = {}, {}, {}
+  for index, kernel in ipairs(run:kernels()) do
+    ranked[#ranked + 1], order[kernel] = kernel.probed > kernel.lost and kernel or nil, index
+  end
+  table.sort(ranked, function(a, b)
+    if a.probed_time_ns ~= b.probed_time_ns then return a.probed_time_ns > b.probed_time_ns end
+    return order[a] < order[b]
+  end)
+  for index, kernel in ipairs(ranked) do
+    chosen[kernel] = index <= plots
+  end
+  if #ranked > plots then
+    local message = "dmat drew the %d kernels that took longest. For all %d: `neutrino analyze RUN --set plots=%d`"
+    run:markdown(message:format(plots, #ranked, #ranked))
+  end
+  return chosen
+end
+
+---@param run nt.Run
+---@param kernel nt.Kernel
+---@param density neutrino.Density
+local function draw(run, kernel, density)
   local basis = run.device.kind == "cpu" and "modelled on the CPU device" or "measured on " .. run.device.name
+  run:plot(kernel.label, density, {
+    kernel = kernel,
+    subtitle = ("Global memory accesses in %d launch%s; time is %s"):format(
+      kernel.probed,
+      kernel.probed == 1 and "" or "es",
+      basis
+    ),
+    labels = {
+      x = global and "time since the kernel's first access" or "time since the thread began",
+      y = "offset in allocation",
+      count = "accesses",
+    },
+    units = { x = global and "ns" or "cycles", y = "bytes" },
+    relative_x = global,
+    dropped = accesses:dropped(kernel),
+  })
+end
+
+nt.on("report", function(run)
+  local drawn = choose_plots(run)
   for kernel in run:kernels() do
     if kernel.probed > kernel.lost then
       local density, ids, total, longest = nt.density { y_step = page }, {}, 0, 0
@@ -97,21 +144,7 @@ nt.on("report", function(run)
         )
       end
       kernel:metric("dmat.accesses", total)
-      run:plot(kernel.label, density, {
-        kernel = kernel,
-        subtitle = ("Global memory accesses in %d launch%s; time is %s"):format(
-          kernel.probed,
-          kernel.probed == 1 and "" or "es",
-          basis
-        ),
-        labels = {
-          x = global and "time" or "time since the thread began",
-          y = "offset in allocation",
-          count = "accesses",
-        },
-        units = { x = global and "ns" or "cycles", y = "bytes" },
-        dropped = accesses:dropped(kernel),
-      })
+      if drawn[kernel] then draw(run, kernel, density) end
       save_bins(run, kernel, density, ids)
     end
   end

@@ -83,6 +83,21 @@ describe("a script saved in a run", function()
     assert.matches("no script is called", select(2, as_if(nil, ("%s nt.use %q"):format(START, other))))
   end)
 
+  it(
+    "cannot overrun a density's buffer by catching its errors",
+    function()
+      assert.same({ 0, "" }, {
+        as_if [[
+      local density = nt.density()
+      density:bands(function() error "no" end)
+      for i = 1, 200 * 512 do pcall(density.add, density, i, i) end
+      density:bands(function() end)
+      density:add(1, 1, 7)
+      assert(density:bins()().count == 7)]],
+      })
+    end
+  )
+
   it("prints to stderr, but no escape sequences", function()
     local _, stderr = as_if 'print("\\27[2Ja", 1); io.write("b", 2, "\\n")'
     assert.matches("^[^\27]*a\t1\nb2\n$", stderr)
@@ -114,11 +129,9 @@ describe("confined scripts", function()
         nt.on("report", function(run) run:metric("answer", twice(base.answer)) end)]]
       ),
     }
-    for name in ("dmat coalescing block_sched engines"):gmatch "%S+" do
-      table.insert(
-        scripts,
-        shell.write(("%s/%s.lua"):format(home, name), shell.read("probes/" .. name .. ".lua") .. "-- edited\n")
-      )
+    -- Any of them may be the bundled probe of an earlier release.
+    for _, path in ipairs(shell.glob "probes/*.lua") do
+      table.insert(scripts, shell.write(home .. path:match "/.*", shell.read(path) .. "-- edited\n"))
     end
     local folder = kernels.probe(scripts, kernels.write(LOAD), { grid = 3 }).folder
     shell.check { "rm", "-r", home }

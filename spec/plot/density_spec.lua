@@ -1,6 +1,8 @@
 local mosaic = require "neutrino.plot.mosaic"
 local plot = require "neutrino.plot"
 
+require("neutrino.core").prefix = require("spec.support.shell").build
+
 local PAGE, MIB, BASE = 4096, 2 ^ 20, 0x7f1200000000
 
 local function locator(ranges)
@@ -267,5 +269,17 @@ describe("a batch", function()
     for _, bin in ipairs(bins) do
       assert.same({ 16 * 16, 16, 15 }, { bin.count, bin.height, bin.x_max - bin.x_min })
     end
+  end)
+end)
+
+describe("relative_x", function()
+  it("counts the axis from the first point", function()
+    local density = plot.density()
+    for step = 0, 99 do
+      density:add(1e9 + 10 * step, step)
+    end
+    density:flush()
+    local columns = mosaic.columns(density, 384, "ns", true)
+    assert.same({ 0, 0, 1000 }, { columns.low, columns.axis.low, columns.axis.high })
   end)
 end)

@@ -5,6 +5,8 @@ local plot = require "neutrino.plot"
 local shell = require "spec.support.shell"
 local text = require "neutrino.terminal.text"
 
+require("neutrino.core").prefix = require("spec.support.shell").build
+
 ffi.cdef [[
   cairo_surface_t *cairo_image_surface_create_from_png(const char *);
   int cairo_image_surface_get_width(cairo_surface_t *);

@@ -3,6 +3,7 @@
 --- Bins start as fine as the data allows, and double when they no longer fit, so merging them is exact. Columns are a
 --- ring that all bands share. Rows come from a pool and exist only where a point fell, so that a few small pieces of
 --- a huge range keep their detail.
+local bins = require "neutrino.plot.bins"
 local ffi = require "ffi"
 local row_cache = require "neutrino.plot.row_cache"
 
@@ -21,8 +22,7 @@ local STRIDE = COLUMNS + 8
 local ROW_BYTES = STRIDE * ffi.sizeof "double"
 
 local Doubles = ffi.typeof "double[?]"
-local Points =
-  ffi.typeof("struct { double x, y, weight, miss; int64_t whole_y; int32_t position, row, slot; }[$]", BLOCK)
+local Points = ffi.typeof("struct bins_point[$]", BLOCK)
 
 ---@class neutrino.Band
 ---@field base number
@@ -50,7 +50,7 @@ local Points =
 ---@field package capacity integer rows allocated
 ---@field package used integer rows ever handed out
 ---@field package free integer[] rows that were given back
----@field package changes integer times that rows have merged or a band has joined the search
+---@field package job any a `struct bins`
 ---@field package points ffi.cdata* added, and not yet counted
 ---@field package waiting integer how many
 ---@field package cache neutrino.RowCache
@@ -145,7 +145,7 @@ function Density:merge_rows(band)
       rows[key] = row
     end
   end
-  band.rows, band.height, self.changes = rows, band.height * 2, self.changes + 1
+  band.rows, band.height = rows, band.height * 2
   self.cache:forget(band)
 end
 
@@ -220,7 +220,7 @@ function Density:ask_for_band(y)
     self.named[base][size] = band
   end
   add_label(band, label and tostring(label))
-  if self.cache:insert(band) then self.changes = self.changes + 1 end
+  self.cache:insert(band)
   return band
 end
 
@@ -241,51 +241,38 @@ function Density:find_row(position, y)
   return row
 end
 
---- Finds each waiting point's row. False if it must start again, as rows or bands have moved.
+--- Counts a point that needs a new column, or whose row the cache lacks.
 ---@package
----@return boolean
-function Density:find_rows()
-  local points, changes = self.points, self.changes
-  if not self.cache:look_up(points, self.waiting) then return true end
-  for i = 0, self.waiting - 1 do
-    if points[i].miss > 0 then
-      points[i].row = self:find_row(points[i].position, points[i].y)
-      if self.changes ~= changes then return false end
+---@param point any
+---@param position integer where the cache's search ended
+function Density:count_slowly(point, position)
+  local x, y, weight = point.x, point.y, point.weight
+  local is_finite = abs(x) + abs(y) + abs(weight) < LARGEST
+  if not is_finite then
+    self.skipped = self.skipped + 1
+    return
+  end
+  local row, key = self:find_row(position, y), floor(x / self.width)
+  if key < self.first or key > self.last then self:reach(key, key) end
+  local slot = self:slot(floor(x / self.width))
+  self.least[slot], self.greatest[slot] = min(self.least[slot], x), max(self.greatest[slot], x)
+  self.counts[row + slot] = self.counts[row + slot] + weight
+end
+
+--- Counts the waiting points. If `locate` raises, those that are left are given up.
+function Density:flush()
+  local points, count, job, counted = self.points, self.waiting, self.job, 0
+  self.waiting = 0
+  while counted < count do
+    self.cache:describe(job)
+    job.counts, job.least, job.greatest = self.counts, self.least, self.greatest
+    job.column_scale, job.first, job.last, job.origin = 1 / self.width, self.first, self.last, self.origin
+    counted = bins().bins_count(job, points, counted, count)
+    if counted < count then
+      self:count_slowly(points[counted], job.missed_position)
+      counted = counted + 1
     end
   end
-  return true
-end
-
---- Finds each waiting point's column.
----@package
-function Density:find_slots()
-  local points, low, high = self.points, math.huge, -math.huge
-  for i = 0, self.waiting - 1 do
-    low, high = min(low, points[i].x), max(high, points[i].x)
-  end
-  self:reach(floor(low / self.width), floor(high / self.width))
-  local scale, least, greatest = 1 / self.width, self.least, self.greatest
-  for i = 0, self.waiting - 1 do
-    points[i].slot = self:slot(floor(points[i].x * scale))
-  end
-  for i = 0, self.waiting - 1 do
-    local x, slot = points[i].x, points[i].slot
-    least[slot], greatest[slot] = min(least[slot], x), max(greatest[slot], x)
-  end
-end
-
---- Counts the waiting points. In separate short loops, the processor overlaps one point's cache misses with the next's.
-function Density:flush()
-  if self.waiting == 0 then return end
-  self:find_slots()
-  repeat
-  until self:find_rows()
-  local points, counts = self.points, self.counts
-  for i = 0, self.waiting - 1 do
-    local cell = points[i].row + points[i].slot
-    counts[cell] = counts[cell] + points[i].weight
-  end
-  self.waiting = 0
 end
 
 --- Divides later points among bands. `locate` is given a y, and returns the base, size and label of the range that
@@ -307,14 +294,10 @@ function Density:add(x, y, weight)
   if not (across and up and amount) then
     error(("density: add needs numbers, got %s, %s and %s"):format(type(x), type(y), type(weight)), 2)
   end
-  if abs(across) + abs(up) + abs(amount) < LARGEST then
-    local points, last = self.points, self.waiting
-    points[last].x, points[last].y, points[last].weight = across, up, amount
-    self.waiting = last + 1
-    if self.waiting == BLOCK then self:flush() end
-  else
-    self.skipped = self.skipped + 1
-  end
+  local point = self.points[self.waiting]
+  point.x, point.y, point.weight = across, up, amount
+  self.waiting = self.waiting + 1
+  if self.waiting == BLOCK then self:flush() end
 end
 
 --- Counts a batch of a map's records, as `add` would, but faster.
@@ -328,19 +311,15 @@ function Density:add_batch(records, count, fields)
   if type(count) ~= "number" or count % 1 ~= 0 then error("density: add_batch needs a whole number of records", 2) end
   self:flush()
   for first = 0, count - 1, BLOCK do
-    local size, sum, bulk = min(BLOCK, count - first), 0, 0
+    local size, sum = min(BLOCK, count - first), 0
     for i = 0, size - 1 do
       local record, point = records[first + i], points[i]
       ---@type any, any, any
       local across, up, amount = tonumber(record[x]), tonumber(record[y]), weight and tonumber(record[weight]) or 1
       point.x, point.y, point.weight = across, up, amount
-      sum, bulk = sum + amount, bulk + (abs(across) + abs(up) + abs(amount))
+      sum = sum + amount
     end
-    total, self.waiting = total + sum, bulk < LARGEST and size or 0
-    -- A block with a point that is not finite goes the slow way, which never overtakes what it reads.
-    for i = 0, size - self.waiting - 1 do
-      self:add(points[i].x, points[i].y, points[i].weight)
-    end
+    total, self.waiting = total + sum, size
     self:flush()
   end
   return total
@@ -457,7 +436,7 @@ function density.new(options)
     capacity = FIRST_ROWS,
     used = 0,
     free = {},
-    changes = 0,
+    job = ffi.new("struct bins", { largest = LARGEST, column_mask = COLUMNS - 1 }),
     points = Points(),
     waiting = 0,
   }, Density)

@@ -37,7 +37,7 @@ local function build(title, data, given)
   if counted and name ~= "density" then options.fail("a density cannot be drawn as %s", name) end
   ---@type neutrino.PlotKind
   local kind = require("neutrino.plot.kinds." .. name)
-  local settings = options.settle(given, counted and {} or kind.options)
+  local settings = options.settle(given, counted and { "relative_x" } or kind.options)
   return new_figure(title, kind.chart(data, settings), settings)
 end
 

@@ -63,11 +63,12 @@ end
 ---@param density neutrino.Density flushed, and not empty
 ---@param room integer the most columns
 ---@param unit? string
+---@param relative? boolean the axis counts from the first column
 ---@return neutrino.MosaicColumns
-function mosaic.columns(density, room, unit)
+function mosaic.columns(density, room, unit, relative)
   local slots, values = used_columns(density)
   local step, first, last = mosaic.common_step(values), values[1], values[#values]
-  local axis_low = first >= 0 and (first <= last - first or first == last) and 0 or first
+  local axis_low = not relative and first >= 0 and (first <= last - first or first == last) and 0 or first
   -- The density's columns serve as they are if each holds about as many steps as the next.
   local even = step * 16 < density.width or density.width % step == 0
   local grain = even and density.width or step
@@ -87,7 +88,9 @@ function mosaic.columns(density, room, unit)
   end
   -- A mark that stands alone is kept clear of the edge.
   local high = low + (columns.count + (#slots < FEWEST_CELLS / 2 and columns.count > #slots and 1 or 0)) * width
-  columns.axis = scale.new(min(axis_low, low), high, { unit = unit, whole = step >= 1 })
+  local shift = relative and low or 0
+  columns.low = low - shift
+  columns.axis = scale.new(min(axis_low, low) - shift, high - shift, { unit = unit, whole = step >= 1 })
   return columns
 end
 

@@ -13,6 +13,7 @@ local text = require "neutrino.terminal.text"
 ---@field labels? { x?: string, y?: string, count?: string }
 ---@field units? { x?: string, y?: string }
 ---@field log? { x?: boolean, y?: boolean }
+---@field relative_x? boolean
 ---@field y_step? number
 ---@field bins? integer
 ---@field subtitle? string
@@ -115,6 +116,7 @@ local PARTICULAR = {
   series = FIELD,
   weight = FIELD,
   log = nested { x = BOOLEAN, y = BOOLEAN },
+  relative_x = BOOLEAN,
   y_step = number_in("a positive number", 2 ^ -60, 2 ^ 64),
   bins = number_in("a number from 1 to 500", 1, 500),
 }

@@ -122,7 +122,7 @@ function preview.density(density, settings, columns, coloured)
     label_width = math.max(label_width, text.width(labels[i]))
   end
   local width, per_line = columns - label_width - 3, coloured and 2 or 1
-  local across = mosaic.columns(density, width, settings.units.x)
+  local across = mosaic.columns(density, width, settings.units.x, settings.relative_x)
   local sizes = mosaic.strip_sizes(strips, math.max(USUAL_LINES, #strips), 1)
   for i, strip in ipairs(strips) do
     sizes[i] = math.floor(sizes[i] + 0.5) * per_line

@@ -254,7 +254,7 @@ local function chart(data, settings)
   rows.note_left_out(settings, density.skipped)
   if #strips == 0 then return nil end
 
-  local columns = mosaic.columns(density, MOST_COLUMNS, settings.units.x)
+  local columns = mosaic.columns(density, MOST_COLUMNS, settings.units.x, settings.relative_x)
   local picture = setmetatable({ density = density, settings = settings, strips = strips, bottoms = {} }, Picture)
   picture.columns = columns
   picture:arrange()
@@ -266,4 +266,4 @@ local function chart(data, settings)
   }
 end
 
-return { options = { "x", "y", "weight", "y_step" }, chart = chart }
+return { options = { "x", "y", "weight", "y_step", "relative_x" }, chart = chart }
