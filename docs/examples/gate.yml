@@ -36,7 +36,7 @@ jobs:
 
       - name: Gate
         run: |
-          limits=(--max 'gmem.*_bytes=0%' --max 'gmem.*_sectors=5%' --max smem.bank_conflicts=0)
+          limits=(--max launches=0 --max 'gmem.*_bytes=0%' --max 'gmem.*_sectors=5%' --max smem.bank_conflicts=0)
           neutrino diff baseline.json run "${limits[@]}" -q --format markdown >>"$GITHUB_STEP_SUMMARY" || true
           neutrino diff baseline.json run "${limits[@]}" -q --format junit >run/junit.xml || true
           neutrino diff baseline.json run "${limits[@]}"

@@ -9,12 +9,16 @@ ffi.cdef [[
   int neutrino_access(const char *path, int mode) __asm__("access");
   char *neutrino_realpath(const char *path, char *resolved) __asm__("realpath");
   const char *neutrino_strerror(int number) __asm__("strerror");
+  struct neutrino_status { char before[28]; uint16_t mode; char between[10]; uint64_t size; char after[208]; };
+  int neutrino_statx(int folder, const char *path, int flags, unsigned mask, struct neutrino_status *status)
+    __asm__("statx");
 ]]
 
 local C = ffi.C
 local fs = {}
 
 local EEXIST, EXECUTE, PATH_MAX = 17, 1, 4096
+local AT_FDCWD, STATX_TYPE_AND_SIZE, FILE_TYPE, REGULAR = -100, 0x201, 0xF000, 0x8000
 
 ---@param action string
 ---@param path string
@@ -39,6 +43,15 @@ function fs.is_file(path) return fs.exists(path) and not fs.is_folder(path) end
 ---@param path string
 ---@return boolean
 function fs.is_program(path) return fs.is_file(path) and C.neutrino_access(path, EXECUTE) == 0 end
+
+--- Nil for anything but an ordinary file, such as a pipe or a device.
+---@param path string
+---@return integer?
+function fs.ordinary_size(path)
+  local status = ffi.new "struct neutrino_status" ---@type any
+  if C.neutrino_statx(AT_FDCWD, path, 0, STATX_TYPE_AND_SIZE, status) ~= 0 then return nil end
+  return bit.band(status.mode, FILE_TYPE) == REGULAR and tonumber(status.size) --[[@as integer]] or nil
+end
 
 --- The absolute path of something that exists, or else `path` as it is.
 ---@param path string

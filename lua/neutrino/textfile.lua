@@ -1,16 +1,8 @@
 --- Text files as people save them: with a byte-order mark, or as UTF-16, which PowerShell writes.
-local ffi = require "ffi"
 local fs = require "neutrino.fs"
-
-ffi.cdef [[
-  struct neutrino_text_status { char before[28]; uint16_t mode; char between[10]; uint64_t size; char after[208]; };
-  int neutrino_text_statx(int folder, const char *path, int flags, unsigned mask, struct neutrino_text_status *status)
-    __asm__("statx");
-]]
 
 local textfile = {}
 
-local AT_FDCWD, STATX_TYPE_AND_SIZE, FILE_TYPE, REGULAR = -100, 0x201, 0xF000, 0x8000
 local REPLACEMENT = 0xFFFD
 
 ---@param code integer
@@ -69,9 +61,8 @@ function textfile.read(path) return textfile.decode(fs.read(path)) end
 ---@param most_bytes integer
 ---@return string?
 function textfile.read_if_small(path, most_bytes)
-  local status = ffi.new "struct neutrino_text_status" ---@type any
-  if ffi.C.neutrino_text_statx(AT_FDCWD, path, 0, STATX_TYPE_AND_SIZE, status) ~= 0 then return nil end
-  if bit.band(status.mode, FILE_TYPE) ~= REGULAR or status.size == 0 or status.size > most_bytes then return nil end
+  local size = fs.ordinary_size(path)
+  if not size or size == 0 or size > most_bytes then return nil end
   local read, text = pcall(textfile.read, path)
   return read and text or nil
 end

@@ -63,6 +63,29 @@ describe("a limit", function()
     assert.equal(0, (diff(base, new, "--max", "*=0", "--min", "*=0")))
   end)
 
+  it("is not per launch for a metric that is not additive, whichever run says so", function()
+    local info = { metric_info = { m = { unit = "count", additive = false } } }
+    local base, new = one(10), one(20, { launches = 4, probed = 4 })
+    assert.equal(0, (diff(base, new, "--max", "m=0")))
+    assert.equal(1, (diff(run(base.kernels, info), new, "--max", "m=0")))
+    assert.equal(1, (diff(base, run(new.kernels, info), "--max", "m=0")))
+    base.metric_info = { m = { additive = true } }
+    assert.equal(2, (diff(base, run(new.kernels, info), "--max", "m=0")))
+  end)
+
+  it("is refused for a modelled time, though a GPU's baseline has lost its metric_info", function()
+    local base = run(one(5).kernels, { device = { kind = "gpu" } })
+    local new = run(one(5).kernels, { metric_info = { m = { unit = "ns", basis = "modelled" } } })
+    local status, _, stderr = diff(base, new, "--max", "m=0")
+    assert.equal(2, status)
+    assert.matches("from a GPU in the baseline and a CPU in the new run", stderr, 1, true)
+  end)
+
+  it("on bytes says which probe would name the lines", function()
+    local function reading(bytes) return run { kernel("k", { ["gmem.read_bytes"] = bytes }) } end
+    assert.matches("add the probe coalescing", (select(2, diff(reading(1), reading(2), "--max", "gmem.*=0"))))
+  end)
+
   it("takes * for any text, and nothing else as special", function()
     local base, new = run { kernel("k", { ["a.x"] = 1, abx = 1 }) }, run { kernel("k", { ["a.x"] = 1, abx = 2 }) }
     assert.same({ 0, 1 }, { (diff(base, new, "--max", "a.*=0")), (diff(base, new, "--max", "a*x=0")) })
@@ -100,6 +123,15 @@ describe("what cannot be checked fails a limit, and nothing without one:", funct
     ["the new run lost the results of 1 launch"] = { one(1), one(1, { launches = 2, probed = 2, lost = 1 }) },
     ["the new run is incomplete"] = { one(1), run(one(1).kernels, { complete = false }) },
     ["a program that exited with 3"] = { one(1), run(one(1).kernels, { exit_status = 3 }) },
+    ["a program that was not seen to end"] = { one(1), run(one(1).kernels, { exit_status = -1 }) },
+    ["k: 2 chosen launches of the new run ran unprobed: no memory"] = {
+      one(1),
+      one(1, { launches = 3, chosen = 3, unprobed_reason = "no memory" }),
+    },
+    ["k: probes cannot see into 1 instruction, up from 0, such as tex.1d at k.cu:7"] = {
+      one(1),
+      one(0, { unreached = { { opcode = "tex.1d", reason = "no address", file = "k.cu", line = 7 } } }),
+    },
     ["one block in 1, and the new run one in 4"] = { one(1), run(one(1).kernels, { sample_blocks = 4 }) },
     ["failed a check: wrong"] = { one(1), run(one(1).kernels, { checks = { { message = "wrong", passed = false } } }) },
   } do

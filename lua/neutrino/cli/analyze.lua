@@ -2,6 +2,7 @@
 local Run = require "neutrino.report.run"
 local Sources = require "neutrino.report.sources"
 local bind = require "neutrino.analysis.binding"
+local checked = require "neutrino.report.checked"
 local device_code = require "neutrino.analysis.device_code"
 local folder = require "neutrino.cli.folder"
 local fs = require "neutrino.fs"
@@ -13,6 +14,7 @@ local rerun_results = require "neutrino.analysis.results"
 local sandbox = require "neutrino.analysis.sandbox"
 local scripts = require "neutrino.scripts"
 local setups = require "neutrino.cli.setup"
+local summary = require "neutrino.report.summary"
 
 --- The saved scripts. They are confined, but for those that are word for word a bundled probe.
 ---@param setup nt.Setup
@@ -106,6 +108,24 @@ local function output_folder(path, options)
   return output, holds_run and fs.absolute(output .. "/raw") ~= fs.absolute(path .. "/raw")
 end
 
+--- Where records have been removed or damaged since, the reports are all that is left of them.
+---@param run nt.Run
+---@param path string
+local function refuse_to_lose_launches(run, path)
+  local function records_of(kernels)
+    local count = 0
+    for _, kernel in ipairs(kernels) do
+      count = count + kernel.launches + kernel.probed - kernel.lost
+    end
+    return count
+  end
+  local readable, earlier = pcall(function() return checked(summary.read(path), path) end)
+  if readable and records_of(earlier.kernels) > records_of(run.rows) then
+    local message = "%s/raw has lost records that its reports were made from; to keep those, write new ones with -o"
+    error(message:format(path), 0)
+  end
+end
+
 ---@param console nt.Console
 ---@param options table
 ---@return integer
@@ -122,6 +142,7 @@ return function(console, options)
   progress.start(not options.quiet and console.err or nil)
   local exit_status = folder.exit_status(path)
   local run = Run.load(path, setup, exit_status or -1, true)
+  if output == path then refuse_to_lose_launches(run, path) end
   if not exit_status then run:notice("neutrino did not see the program end, so its exit status is unknown", false) end
   run.sources, run.warnings = Sources.load(path), warnings
   local document = folder.with_staging(output, function(scratch)

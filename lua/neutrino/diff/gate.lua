@@ -45,7 +45,11 @@ local function doubt_coverage(kernel, add)
     if side.probed > 0 and missed > 0 then
       local message = "%s of %s ran unprobed: %s"
       local launches = overview.counted(missed, "chosen launch", "chosen launches")
-      add(who .. ": unprobed", message:format(launches, who, side.unprobed_reason or "no reason is given"), kernel.label)
+      add(
+        who .. ": unprobed",
+        message:format(launches, who, side.unprobed_reason or "no reason is given"),
+        kernel.label
+      )
     end
   end
   if #new.unreached > #base.unreached then

@@ -36,7 +36,9 @@ local BLOCKS = {
   script = function(lines, block) table.insert(lines, require("neutrino.html.cmark").tame(block.text)) end,
   remarks = function(lines, block)
     for _, remark in ipairs(block.remarks) do
-      local kernel = remark.kernel and escape.code(remark.kernel) .. ", " or ""
+      local kernel = remark.kernel
+          and escape.code(remark.kernel) .. (remark.text:find "^`" and ", " or remark.text:find "^and %d" and " " or ": ")
+        or ""
       table.insert(lines, ("- **%s:** %s%s"):format(remark.level, kernel, remark.text))
     end
     if block.text then table.insert(lines, "\n" .. block.text) end

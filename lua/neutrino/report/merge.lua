@@ -114,6 +114,8 @@ local function read_process(run, path, known_code, keeps_results)
   if not keeps_results then process.files.returned = File.new "/dev/null" end
   for _, name in ipairs { "launches", "results" } do
     local ok, problem = pcall(process.catch_up, process, name)
+    -- What is left of a damaged journal is worth a report. Nothing of a newer one can be trusted.
+    if not ok and tostring(problem):find "needs a newer Neutrino$" then error(problem, 0) end
     if not ok then run:notice(tostring(problem), true) end
   end
   for _, message in ipairs(sorted_keys(process.notices)) do

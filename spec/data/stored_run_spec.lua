@@ -1,0 +1,239 @@
+-- A run of format 1 must always open. It is of spec/fixtures/run/twice.cu: two launches of 4 blocks of 64 threads, each
+-- of which loads a float and stores one.
+local dkjson = require "dkjson"
+local neutrino = require "spec.support.neutrino"
+local shell = require "spec.support.shell"
+
+local STORED = shell.root .. "/spec/fixtures/run/format-1"
+local LAUNCHES, BLOCK, THREADS = 2, 64, 256
+local METRICS = {
+  ["dmat.accesses"] = LAUNCHES * THREADS * 2,
+  ["gmem.read_bytes"] = LAUNCHES * THREADS * 4,
+  ["gmem.write_bytes"] = LAUNCHES * THREADS * 4,
+  ["gmem.atomic_bytes"] = 0,
+  ["stores.count"] = LAUNCHES * THREADS,
+  ["stores.last_thread"] = BLOCK - 1,
+}
+
+local function copy()
+  local folder = shell.scratch "stored" .. "/run"
+  shell.check { "cp", "-r", STORED, folder }
+  return folder
+end
+
+local function succeed(words, options)
+  local status, stdout, stderr = neutrino.command(words, options)
+  assert.equal(0, status, stderr)
+  return stdout
+end
+
+local function edit_json(path, edit)
+  local document = dkjson.decode(shell.read(path))
+  edit(document)
+  shell.write(path, dkjson.encode(document))
+end
+
+--- The values in a column of a CSV file that has no quoted comma before it.
+local function column(path, name)
+  local values, position = {}, nil
+  for line in shell.read(path):gmatch "[^\r\n]+" do
+    local index, is_header = 0, not position
+    for cell in (line .. ","):gmatch "(.-)," do
+      index = index + 1
+      if is_header and cell == name then position = index end
+      if not is_header and index == position then table.insert(values, tonumber(cell) or cell) end
+    end
+  end
+  return values
+end
+
+describe("a stored run of format 1", function()
+  it("is shown", function()
+    local stdout = succeed { "show", STORED }
+    assert.matches("twice +2 +2 .* 1,024 +0 B +2 KiB +2 KiB", stdout)
+    assert.same(METRICS, dkjson.decode(succeed { "show", STORED, "--json" }).kernels[1].metrics)
+  end)
+
+  it("is analysed by its own scripts, though the bundled ones have changed, and keeps its records", function()
+    local folder = copy()
+    edit_json(folder .. "/raw/setup.json", function(setup)
+      for _, source in ipairs(setup.sources) do
+        source.text = source.text .. "-- An earlier release's.\n"
+      end
+    end)
+    local kernel = dkjson.decode(succeed { "analyze", folder, "--json" }).kernels[1]
+    assert.same(METRICS, kernel.metrics)
+    assert.same({ "twice.cu", "out[i] = 2 * in[i];" }, { kernel.lines[1].file, kernel.lines[1].text })
+    assert.is_true(shell.exists(folder .. "/plots/dmat-twice.png"))
+    shell.check { "diff", "-r", "-x", "setup.json", STORED .. "/raw", folder .. "/raw" }
+  end)
+
+  it("is analysed by today's probes", function()
+    local summary = dkjson.decode(succeed { "analyze", "dmat", "gmem_bytes", "engines", copy(), "--json" })
+    assert.equal(METRICS["dmat.accesses"], summary.kernels[1].metrics["dmat.accesses"])
+    assert.equal(METRICS["gmem.read_bytes"], summary.kernels[1].metrics["gmem.read_bytes"])
+    assert.equal(1, summary.metrics["engine.d2h.count"])
+  end)
+
+  for _, journal in ipairs { "launches", "results" } do
+    it("keeps its reports if its " .. journal .. " have gone", function()
+      local folder = copy()
+      os.remove(shell.glob(folder .. "/raw/*." .. journal)[1])
+      local status, _, stderr = neutrino.command { "analyze", folder }
+      assert.equal(2, status)
+      assert.matches("has lost records", stderr, 1, true)
+      assert.equal(shell.read(STORED .. "/summary.json"), shell.read(folder .. "/summary.json"))
+    end)
+  end
+
+  it("is exported", function()
+    local out = shell.scratch "export"
+    succeed { "export", STORED, "--format", "csv", "-o", out .. "/csv" }
+    assert.same({ "h2d", "d2h" }, column(out .. "/csv/copies.csv", "kind"))
+    assert.same({ THREADS * 4, THREADS * 4 }, column(out .. "/csv/copies.csv", "bytes"))
+    assert.same({ "work" }, column(out .. "/csv/ranges.csv", "name"))
+    assert.same({ "work", "work" }, column(out .. "/csv/launches.csv", "range"))
+    local records, expected = {}, {}
+    for _, offset in ipairs(column(out .. "/csv/records_dmat_accesses.csv", "address_offset")) do
+      records[offset] = (records[offset] or 0) + 1
+    end
+    for warp = 0, THREADS / 32 - 1 do
+      expected[warp * 128] = LAUNCHES * 2
+    end
+    assert.same(expected, records)
+    for _, format in ipairs { "perfetto", "nsys" } do
+      succeed { "export", STORED, "--format", format, "-o", out .. "/" .. format }
+    end
+  end)
+
+  it("is a baseline", function()
+    local folder = copy()
+    succeed { "analyze", folder, "--set", "scale=3" }
+    succeed { "diff", STORED, folder, "--max", "gmem.*=0", "--max", "stores.count=" .. 2 * THREADS }
+    local status, stdout = neutrino.command { "diff", STORED, folder, "--max", "stores.*=199%" }
+    assert.equal(1, status)
+    assert.matches("stores.count rose from 256 to 768 a launch.*\n +at twice.cu:9: %+512", stdout)
+    assert.matches("stores.last_thread +63 +63", stdout)
+  end)
+end)
+
+describe("a newer format is refused in plain words:", function()
+  local function overwrite(path, offset, bytes)
+    local whole = shell.read(path)
+    shell.write(path, whole:sub(1, offset) .. bytes .. whole:sub(offset + #bytes + 1))
+  end
+  local function newer_json(path) shell.write(path, '{ "format": 2 }') end
+  for name, case in pairs {
+    journal = { "raw/*.launches", function(path) overwrite(path, 8, "\2") end, "analyze" },
+    setup = { "raw/setup.json", newer_json, "analyze" },
+    summary = { "summary.json", newer_json, "show" },
+    -- SQLite's user_version is big-endian, at byte 60.
+    database = { "run.sqlite", function(path) overwrite(path, 63, "\2") end, "export", "--format", "csv", "-o", "csv" },
+  } do
+    it(name, function()
+      local folder = copy()
+      case[2](shell.glob(folder .. "/" .. case[1])[1])
+      local status, _, stderr = neutrino.command({ case[3], folder, unpack(case, 4) }, { cwd = folder .. "/.." })
+      assert.equal(2, status)
+      assert.matches("needs a newer Neutrino", stderr, 1, true)
+    end)
+  end
+end)
+
+describe("in a run from someone else", function()
+  it("no Lua is loaded from the current folder", function()
+    local folder = copy()
+    for _, name in ipairs { "dmat", "dkjson", "lpeg", "helper" } do
+      shell.write(("%s/%s.lua"):format(folder, name), 'io.open("marker", "w")')
+    end
+    local script = neutrino.script 'assert(not pcall(require, "helper") and not package.cpath:find "%./")'
+    for _, path in ipairs { false, "?.lua;./?.lua;;" } do
+      succeed({ "analyze", "dmat", script, "." }, { cwd = folder, env = { LUA_PATH = path, LUA_CPATH = false } })
+    end
+    assert.is_false(shell.exists(folder .. "/marker"))
+    succeed({ "analyze", "dmat.lua", "." }, { cwd = folder })
+    assert.is_true(shell.exists(folder .. "/marker"))
+  end)
+
+  it("a pipe in the summary's place stops nothing, though one may be named", function()
+    local folder = copy()
+    os.remove(folder .. "/summary.json")
+    shell.check { "mkfifo", folder .. "/summary.json" }
+    local status, _, stderr = neutrino.command({ "show", folder }, { timeout = 30 })
+    assert.equal(2, status)
+    assert.matches("not an ordinary file", stderr, 1, true)
+    succeed({ "analyze", folder }, { timeout = 30 })
+    shell.check {
+      "sh",
+      "-c",
+      'cat "$1/summary.json" | "$2" diff /dev/stdin "$1" --max "*=0"',
+      "-",
+      folder,
+      neutrino.path,
+    }
+  end)
+
+  it("an endless script ends with the command, and the next analysis clears up after it", function()
+    local folder = copy()
+    local saved = shell.read(folder .. "/raw/setup.json")
+    edit_json(
+      folder .. "/raw/setup.json",
+      function(setup)
+        setup.sources[3].text = 'require("neutrino").on("result", function() print "begun"; while true do end end)'
+      end
+    )
+    -- `cat` returns only when no process holds the pipe.
+    local stop = [[cd "$1/.." && mkfifo said && { "$2" analyze run 2>said & }
+      exec <said; until [ "$line" = begun ]; do read -r line || exit 1; done; kill $!; cat]]
+    shell.check({ "sh", "-c", stop, "-", folder, neutrino.path }, { timeout = 30 })
+    assert.equal(1, #shell.glob(folder .. "/.neutrino-new-*"))
+    shell.write(folder .. "/raw/setup.json", saved)
+    succeed { "analyze", folder }
+    assert.same({}, shell.glob(folder .. "/.neutrino-new-*"))
+  end)
+
+  it("records that are a link to those of the output folder survive --force", function()
+    local output, linked = copy(), shell.scratch "linked"
+    shell.check { "ln", "-s", output .. "/raw", linked .. "/raw" }
+    succeed { "analyze", linked, "-o", output, "--force" }
+    shell.check { "diff", "-r", STORED .. "/raw", output .. "/raw" }
+  end)
+end)
+
+describe("a metric", function()
+  local function analyze(body)
+    local script = neutrino.script(('nt.on("report", function(run) local k = run:kernels()[1]; %s end)'):format(body))
+    local _, stdout, stderr = neutrino.command { "analyze", script, copy(), "--json" }
+    return dkjson.decode(stdout), stderr
+  end
+
+  it("is a sum unless it is a ratio or says so, and is a time if its unit is", function()
+    local info = analyze [[k:metric("sum", 1); k:metric("most", 1, { additive = false }); k:metric("most", 2)
+      k:metric("share", 1, { unit = "ratio" }); k:metric("a_per_b", 1, { additive = true })
+      k:metric("time", 1, { unit = "ns" }); k:metric("rate", 1, { unit = "bytes/s" })]].metric_info
+    local found = {}
+    for name in ("sum most share a_per_b time rate"):gmatch "%S+" do
+      found[name] = { info[name].additive, info[name].basis }
+    end
+    assert.same({
+      sum = { true, "counted" },
+      most = { false, "counted" },
+      share = { false, "counted" },
+      a_per_b = { true, "counted" },
+      time = { true, "modelled" },
+      rate = { false, "modelled" },
+    }, found)
+  end)
+
+  it("cannot be both", function()
+    local _, stderr = analyze 'k:metric("m", 1); k:metric("m", 1, { additive = false })'
+    assert.matches("metric 'm' was first given additive = true", stderr, 1, true)
+  end)
+end)
+
+describe("dmat", function()
+  it("draws no more kernels than `plots`, and still counts them", function()
+    local summary = dkjson.decode(succeed { "analyze", "dmat", copy(), "--set", "plots=0", "--json" })
+    assert.same({ {}, METRICS["dmat.accesses"] }, { summary.plots, summary.kernels[1].metrics["dmat.accesses"] })
+  end)
+end)
