@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -34,8 +35,21 @@ bool file_read(const char *path, struct buffer *contents, struct error *err)
     return ok;
 }
 
+bool file_may_reach(uint64_t size)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur)
+        return true;
+    errno = EFBIG;
+    return false;
+}
+
 bool file_write_all(int descriptor, const void *data, size_t size)
 {
+    struct stat status;
+    if (fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode) &&
+        !file_may_reach((uint64_t)status.st_size + size))
+        return false;
     for (const char *next = data; size > 0;) {
         ssize_t written = write(descriptor, next, size);
         if (written < 0 && errno == EINTR)

@@ -14,7 +14,8 @@ static struct probe_set *probes_new(void)
 
 static void probes_delete(struct probe_set *set)
 {
-    probes_free(set);
+    if (set)
+        probes_free(set);
     free(set);
 }
 
