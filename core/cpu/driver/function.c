@@ -1,5 +1,5 @@
 /* The attributes, names and parameters of functions and kernels. */
-#include "cpu/driver/module.h"
+#include "cpu/driver/launch.h"
 
 /* A function or a kernel. What is set on a function overrides what is set on its kernel. */
 struct subject {
@@ -176,7 +176,7 @@ static CUresult get_parameter(const struct program *program, const struct kernel
     /* Programs count the parameters by asking until this fails, so it needs no explanation. */
     if (index >= code->declaration->param_count)
         return CUDA_ERROR_INVALID_VALUE;
-    GIVE(offset, code->declaration->params[index]->offset);
+    GIVE(offset, launch_param_offset(code->declaration, (uint32_t)index));
     GIVE(size, code->declaration->params[index]->bytes);
     return CUDA_SUCCESS;
 }
