@@ -6,13 +6,11 @@
 wrap_luajit() {
     local runtimes
     runtimes=$(ldd "$build/bin/neutrino" | awk '/lib[a-z]+san\.so/ { printf "%s ", $3 }')
-    mkdir -p "$build/spec/bin"
-    cat >"$build/spec/bin/luajit" <<END
+    cat >"$build/spec/luajit" <<END
 #!/bin/sh
 LD_PRELOAD='$runtimes' exec '$(command -v luajit)' -l spec.support.sanitized_luajit "\$@"
 END
-    chmod +x "$build/spec/bin/luajit"
-    PATH=$build/spec/bin:$PATH
+    chmod +x "$build/spec/luajit"
 }
 
 prepare_sanitized_run() {

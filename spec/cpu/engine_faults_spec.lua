@@ -42,7 +42,7 @@ describe("memory", function()
   it("cannot be read through a host pointer", function()
     local script = [[local array = require("spec.cpu.engine.harness").array("int", 1, 7)
       print(array.data[0]) io.flush() print(require("ffi").cast("int *", array.address)[0])]]
-    local status, stdout = shell.run({ "luajit", "-e", script }, { segfaults = true })
+    local status, stdout = shell.run({ shell.luajit, "-e", script }, { segfaults = true })
     assert.equal(128 + 11, status)
     assert.equal("7\n", stdout)
   end)
@@ -228,7 +228,7 @@ end)
 
 describe("code", function()
   it("may be mangled without crashing the engine", function()
-    local summary = shell.check { "luajit", "spec/cpu/engine/mangle.lua", 10000, 1 }
+    local summary = shell.check { shell.luajit, "spec/cpu/engine/mangle.lua", 10000, 1 }
     assert.matches("^%d%d%d+ ran, %d%d%d+ refused, %d%d+ faulted\n$", summary)
   end)
 

@@ -33,6 +33,8 @@ shell.build = os.getenv "NEUTRINO_BUILD" or shell.root .. "/build"
 shell.neutrino = shell.build .. "/bin/neutrino"
 --- Whether this build has sanitizers.
 shell.sanitized = shell.build:find "/sanitize%-[^/]+$" ~= nil
+--- A LuaJIT that can open this build's libraries.
+shell.luajit = shell.sanitized and shell.build .. "/spec/luajit" or "luajit"
 
 ---@param path string
 ---@return boolean
