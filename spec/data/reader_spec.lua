@@ -80,14 +80,15 @@ describe("the reader", function()
 
   it("takes a float argument that is any NaN for a NaN", function()
     local params = ffi.new("struct frame_param[2]", { { 0, 4, ffi.C.PARAM_FLOAT }, { 8, 8, ffi.C.PARAM_FLOAT } })
-    local where = { params = ffi.string(params, ffi.sizeof(params)), arguments = ("\255"):rep(16) }
+    local where =
+      { params = ffi.string(params, ffi.sizeof(params)), arguments = "\255\255\255\127" .. ("\255"):rep(12) }
     local folder = journal.run(function(process) process:kernel("k", 0, 1, where) end)
     assert.same({ nans = 2 }, (metrics_of(
       folder,
       [[
       local nans = 0
       for _, value in ipairs(run:launches()().args) do
-        if type(value) == "number" and value ~= value then nans = nans + 1 end
+        if type(value) == "number" and type(-value) == "number" and value ~= value then nans = nans + 1 end
       end
       run:metric("nans", nans)]]
     )))

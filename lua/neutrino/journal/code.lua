@@ -68,13 +68,14 @@ local SCALARS = {
   [core.C.PARAM_FLOAT] = { [4] = "float", [8] = "double" },
 }
 
---- LuaJIT keeps its other values in the payloads of negative NaNs, and would take such a float for one of them.
+--- LuaJIT keeps its other values in the payloads of negative NaNs, and would take such a float for one of them, or a
+--- positive one once it is negated.
 ---@param bytes string A float or a double.
 ---@return string
 local function without_nan_payload(bytes)
-  local high = ffi.cast("const uint32_t *", bytes)[#bytes / 4 - 1]
-  if #bytes == 4 then return high > 0xff800000 and "\0\0\192\127" or bytes end
-  return high > 0xfff00000 and "\0\0\0\0\0\0\248\127" or bytes
+  local high = bit.band(ffi.cast("const uint32_t *", bytes)[#bytes / 4 - 1], 0x7fffffff)
+  if #bytes == 4 then return high > 0x7f800000 and "\0\0\192\127" or bytes end
+  return high > 0x7ff00000 and "\0\0\0\0\0\0\248\127" or bytes
 end
 
 --- Scalars become numbers, or 64-bit cdata where a number would round; structs become strings of their bytes.
