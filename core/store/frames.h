@@ -82,8 +82,8 @@ struct device_place {
 struct frame_process {
     uint32_t format;
     uint32_t pid;
-    int32_t rank; /* or -1 */
-    uint32_t unused;
+    int32_t rank;         /* or -1 */
+    uint32_t write_error; /* an errno, which is written over the 0 if a later frame cannot be */
     char host[64];
 };
 

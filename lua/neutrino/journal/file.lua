@@ -37,10 +37,10 @@ function File:open()
   if self.reader then return self.reader end
   if #open == MOST_OPEN then
     local earliest = table.remove(open, 1)
-    core.call.journal_reader_close(earliest.reader)
+    core.call.journal_reader_close(ffi.gc(earliest.reader, nil))
     earliest.reader = nil
   end
-  self.reader = core.must(core.call.journal_open, self.path)
+  self.reader = ffi.gc(core.must(core.call.journal_open, self.path), core.call.journal_reader_close)
   open[#open + 1] = self
   return self.reader
 end

@@ -214,6 +214,7 @@ function Launch.why_untimed(process, frame, result)
   if result and result.span.timed ~= 0 then return nil end
   return process.texts[frame.untimed]
     or result and (process.texts[result.span.untimed] or process.texts[result.lost] or "its events could not be read")
+    or process.write_error and "its times could not be written: " .. process.write_error
     or "the process died before its times were saved"
 end
 

@@ -8,6 +8,8 @@ local device = require "neutrino.journal.device"
 local ffi = require "ffi"
 local indexes = require "neutrino.journal.index"
 
+ffi.cdef [[ const char *neutrino_strerror(int number) __asm__("strerror"); ]]
+
 local C = core.C
 
 --- Later texts, such as ranges named for each frame of a video, are read from the file when asked for.
@@ -25,6 +27,7 @@ local TEXTS_IN_MEMORY = 20000
 ---@field pid integer
 ---@field rank integer?
 ---@field ended boolean
+---@field write_error string? Why it could not write the rest of its journal.
 ---@field texts string[]
 ---@field text_count integer
 ---@field threads table<integer, string> Their names, by id.
@@ -123,6 +126,7 @@ on(C.FRAME_PROCESS, "frame_process", function(process, head)
   end
   process.host, process.pid = ffi.string(head.host, ffi.sizeof(head.host)):match "^%Z*", head.pid
   process.rank = head.rank >= 0 and head.rank or nil
+  process.write_error = head.write_error ~= 0 and ffi.string(ffi.C.neutrino_strerror(head.write_error)) or nil
 end)
 
 on(C.FRAME_TEXT, nil, function(process, _, frame)
