@@ -203,6 +203,7 @@ static struct image_code paired(const struct image_code *text, const struct imag
     both.target = machine->target;
     both.cubin = machine->cubin;
     both.cubin_size = machine->cubin_size;
+    both.kernels = machine->kernels;
     both.ptxas_options = machine->ptxas_options;
     return both;
 }

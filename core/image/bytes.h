@@ -47,8 +47,11 @@ static inline bool within(uint64_t size, uint64_t offset, uint64_t length)
 static inline bool is_mapped(const uint8_t *at, uint64_t offset, uint64_t length)
 {
     uintptr_t start = (uintptr_t)at + offset, skip = start % (uintptr_t)getpagesize();
-    return within(INTPTR_MAX - (uintptr_t)at, offset, length) &&
-           msync((void *)(start - skip), skip + length, MS_ASYNC) == 0;
+    void *page = (void *)(start - skip);
+    if (!within(INTPTR_MAX - (uintptr_t)at, offset, length) || msync(page, skip + length, MS_ASYNC) != 0)
+        return false;
+    /* Allocators and drivers reserve ranges that cannot be read. Linux tells those apart from 5.14 on. */
+    return madvise(page, skip + length, MADV_POPULATE_READ) == 0 || madvise(page, 0, MADV_POPULATE_READ) != 0;
 }
 
 #endif

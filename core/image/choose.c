@@ -10,7 +10,14 @@ struct choice {
     struct image *image;
     struct image_code code;
     struct buffer units; /* struct image_unit */
+    uint64_t unpacked_bytes;
     struct error *err;
+};
+
+/* A failure is kept too, or each kernel of a damaged image would unpack it again. */
+struct result {
+    struct image_code code;
+    const char *failure;
 };
 
 struct target_name {
@@ -93,9 +100,20 @@ static bool add_unit(struct choice *choice, char *ptx)
     return buffer_append(&choice->units, &unit, sizeof unit) || error_set(choice->err, "out of memory");
 }
 
+static void *unpack(struct choice *choice, const struct entry *entry)
+{
+    if (entry->unpacked_size > IMAGE_MAX_BYTES - choice->unpacked_bytes) {
+        error_set(choice->err, "the code at byte %zu unpacks to more than the limit of %d MiB",
+                  entry->position, IMAGE_MAX_BYTES >> 20);
+        return NULL;
+    }
+    choice->unpacked_bytes += entry->unpacked_size;
+    return image_adopt(choice->image, fatbin_unpack(entry, choice->err), choice->err);
+}
+
 static bool take_ptx(struct choice *choice, const struct entry *entry)
 {
-    char *ptx = image_adopt(choice->image, fatbin_unpack(entry, choice->err), choice->err);
+    char *ptx = unpack(choice, entry);
     return ptx && add_unit(choice, ptx) && keep_string(choice, &choice->code.ptxas_options, entry->options);
 }
 
@@ -105,10 +123,14 @@ static bool take_target(struct choice *choice, struct image_target target)
     const struct entry *own = entry_for(choice->image, ENTRY_PTX, target, 0);
     if (own)
         return take_ptx(choice, own);
-    EACH_ENTRY (entry, choice->image)
-        if (entry->kind == ENTRY_PTX && entry == entry_for(choice->image, ENTRY_PTX, target, entry->object) &&
-            !take_ptx(choice, entry))
+    uint32_t taken = 0; /* entries are in the order of their objects */
+    EACH_ENTRY (entry, choice->image) {
+        if (entry->kind != ENTRY_PTX || entry->object == taken || rank(entry->target) != rank(target))
+            continue;
+        taken = entry->object;
+        if (!take_ptx(choice, entry))
             return false;
+    }
     return true;
 }
 
@@ -134,7 +156,7 @@ static bool take_cubin(struct choice *choice, const struct entry *entry)
 {
     struct bytes bytes = {entry->payload.at, entry->unpacked_size};
     if (entry->packing != PACKING_NONE)
-        bytes.at = image_adopt(choice->image, fatbin_unpack(entry, choice->err), choice->err);
+        bytes.at = unpack(choice, entry);
     struct cubin cubin;
     if (!bytes.at)
         return false;
@@ -144,7 +166,9 @@ static bool take_cubin(struct choice *choice, const struct entry *entry)
     choice->code.cubin = bytes.at;
     choice->code.cubin_size = bytes.size;
     struct image_target source = {.sm = cubin_source_sm(&cubin)};
-    bool ok = keep_string(choice, &choice->code.ptxas_options, cubin_options(&cubin)) &&
+    choice->code.kernels = cubin_index_kernels(&cubin, &choice->image->arena);
+    bool ok = (choice->code.kernels || error_set(choice->err, "out of memory")) &&
+              keep_string(choice, &choice->code.ptxas_options, cubin_options(&cubin)) &&
               take_target(choice, source.sm == entry->target.sm ? entry->target : source) &&
               (choice->units.length > 0 || take_embedded(choice, &cubin));
     cubin_close(&cubin);
@@ -230,41 +254,45 @@ static bool explain_no_ptx(struct choice *choice)
     return keep_string(choice, &choice->code.why_no_ptx, text_of(why.message));
 }
 
-static const struct image_code *publish(struct choice *choice, uint64_t key)
+static bool complete(struct choice *choice)
 {
     struct image_code *code = &choice->code;
-    struct arena *arena = &choice->image->arena;
     code->unit_count = BUFFER_COUNT(choice->units, struct image_unit);
-    if (code->unit_count > 0)
-        code->units = arena_copy(arena, choice->units.data, choice->units.length);
-    if (code->unit_count == 1 && code->units) {
-        code->ptx = code->units[0].ptx;
-        code->ptx_size = code->units[0].size;
-    } else if (!explain_no_ptx(choice)) {
+    if (code->unit_count > 0 &&
+        !(code->units = arena_copy(&choice->image->arena, choice->units.data, choice->units.length)))
+        return error_set(choice->err, "out of memory");
+    if (code->unit_count != 1)
+        return explain_no_ptx(choice);
+    code->ptx = code->units[0].ptx;
+    code->ptx_size = code->units[0].size;
+    return true;
+}
+
+/* NULL when out of memory, which may pass. */
+static struct result *make_result(struct image *image, uint32_t sm, bool any_ptx)
+{
+    struct error why;
+    struct choice choice = {.image = image, .err = &why};
+    bool ok = (image_fits(image, sm) || refuse(image, sm, &why)) &&
+              (sm ? take_for_device(&choice, sm, any_ptx) : take_newest(&choice)) && complete(&choice);
+    buffer_free(&choice.units);
+    struct result result = {.code = choice.code};
+    if (!ok && (strstr(why.message, "out of memory") ||
+                !(result.failure = arena_string(&image->arena, text_of(why.message)))))
         return NULL;
-    }
-    struct image_code *kept = arena_copy(arena, code, sizeof *code);
-    if (kept && (code->units || code->unit_count == 0) && table_put_id(&choice->image->choices, key, kept))
-        return kept;
-    error_set(choice->err, "out of memory");
-    return NULL;
+    return arena_copy(&image->arena, &result, sizeof result);
 }
 
 static const struct image_code *choose(struct image *image, uint32_t sm, bool any_ptx, struct error *err)
 {
     uint64_t key = (uint64_t)sm << 1 | any_ptx;
-    const struct image_code *code = table_get_id(&image->choices, key);
-    if (code)
-        return code;
-    if (!image_fits(image, sm)) {
-        refuse(image, sm, err);
-        return NULL;
-    }
-    struct choice choice = {.image = image, .err = err};
-    if (sm ? take_for_device(&choice, sm, any_ptx) : take_newest(&choice))
-        code = publish(&choice, key);
-    buffer_free(&choice.units);
-    return code;
+    struct result *result = table_get_id(&image->choices, key);
+    if (!result && (result = make_result(image, sm, any_ptx)) && !table_put_id(&image->choices, key, result))
+        result = NULL;
+    if (result && !result->failure)
+        return &result->code;
+    error_set(err, "%s", result ? result->failure : "out of memory");
+    return NULL;
 }
 
 const struct image_code *image_code_for(struct image *image, uint32_t sm, struct error *err)

@@ -10,7 +10,7 @@ struct image {
     enum image_kind kind;
     struct buffer entries; /* struct entry */
     struct buffer blocks;  /* void *: copies and decompressed payloads, to free */
-    struct table choices;  /* struct image_code, by request */
+    struct table choices;  /* struct result, by request */
     struct arena arena;
 };
 

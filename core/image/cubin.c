@@ -65,6 +65,26 @@ static bool check_sections(const struct cubin *cubin, size_t table, struct error
     return true;
 }
 
+/* Sections and names may share bytes, but if they did so without limit, reading them all would take for ever.
+ */
+static bool check_sharing(const struct cubin *cubin, size_t table, struct error *err)
+{
+    enum { MOST_USES_OF_A_BYTE = 16 };
+    uint64_t used = 0, allowed = (uint64_t)MOST_USES_OF_A_BYTE * cubin->bytes.size;
+    for (struct cubin_section section = {0}; used <= allowed && cubin_next_section(cubin, &section);) {
+        used += section.bytes.size + strlen(section.name);
+        bool has_symbols = strcmp(section.name, ".symtab") == 0;
+        GElf_Sym symbol;
+        const char *name = NULL;
+        for (size_t i = 0;
+             has_symbols && used <= allowed && (name = cubin_symbol(cubin, &section, i, &symbol)); i++)
+            used += strlen(name);
+    }
+    return used <= allowed ||
+           error_set(err, "corrupt cubin at byte %zu: its sections or their names overlap many times over",
+                     table);
+}
+
 bool cubin_open(struct cubin *cubin, struct bytes bytes, struct error *err)
 {
     Elf64_Ehdr header = {0};
@@ -75,7 +95,7 @@ bool cubin_open(struct cubin *cubin, struct bytes bytes, struct error *err)
     *cubin = (struct cubin){.elf = elf_memory((char *)bytes.at, bytes.size), .bytes = bytes};
     if (!cubin->elf || elf_getshdrstrndx(cubin->elf, &cubin->names) != 0)
         error_set(err, "corrupt cubin at byte 0: %s", elf_errmsg(-1));
-    else if (check_sections(cubin, header.e_shoff, err))
+    else if (check_sections(cubin, header.e_shoff, err) && check_sharing(cubin, header.e_shoff, err))
         return true;
     cubin_close(cubin);
     return false;

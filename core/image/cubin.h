@@ -2,7 +2,7 @@
 #ifndef NEUTRINO_IMAGE_CUBIN_H
 #define NEUTRINO_IMAGE_CUBIN_H
 
-#include "base/text.h"
+#include "base/arena.h"
 #include "image/bytes.h"
 #include "image/image.h"
 
@@ -62,5 +62,8 @@ uint32_t cubin_source_sm(const struct cubin *cubin);
 
 /* The options of the ptxas that made it, or empty. */
 struct text cubin_options(const struct cubin *cubin);
+
+/* kernels.c: an index, so that a look-up costs little among thousands. NULL when out of memory. */
+const struct cubin_kernels *cubin_index_kernels(const struct cubin *cubin, struct arena *arena);
 
 #endif

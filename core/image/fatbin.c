@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <zstd.h>
 
-enum { HEADER_SIZE = 16, ENTRY_HEADER_SIZE = 64, LZ4_BEST_RATIO = 255 };
+enum { HEADER_SIZE = 16, ENTRY_HEADER_SIZE = 64 };
 
 /* Offsets in an entry's header. */
 enum {
@@ -104,14 +104,13 @@ bool fatbin_read(struct bytes fatbin, uint32_t object, struct buffer *entries, s
 
 static bool size_is_credible(const struct entry *entry)
 {
-    if (entry->unpacked_size > LZ4_MAX_INPUT_SIZE)
-        return false;
     if (entry->packing == PACKING_LZ4)
         return entry->unpacked_size <= entry->payload.size * LZ4_BEST_RATIO;
     if (entry->packing == PACKING_NONE)
         return true;
     unsigned long long framed = ZSTD_getFrameContentSize(entry->payload.at, entry->payload.size);
-    return framed == ZSTD_CONTENTSIZE_UNKNOWN || framed == entry->unpacked_size;
+    return entry->unpacked_size <= entry->payload.size * ZSTD_BEST_RATIO &&
+           (framed == ZSTD_CONTENTSIZE_UNKNOWN || framed == entry->unpacked_size);
 }
 
 static bool unpack_into(const struct entry *entry, uint8_t *out)

@@ -9,6 +9,9 @@
 #define FATBIN_MAGIC 0xBA55ED50u
 #define FATBIN_WRAPPER_MAGIC 0x466243B1u
 
+/* No honest data unpacks to more than this many times its size, so a greater claim gets no memory. */
+enum { LZ4_BEST_RATIO = 255, ZSTD_BEST_RATIO = 32768 };
+
 enum entry_kind { ENTRY_PTX = 1, ENTRY_CUBIN = 2 };
 enum entry_packing { PACKING_NONE, PACKING_LZ4, PACKING_ZSTD };
 
@@ -30,7 +33,7 @@ uint64_t fatbin_size(const uint8_t *header);
 /* Appends a `struct entry` to `entries` for each one. They borrow `fatbin`. */
 bool fatbin_read(struct bytes fatbin, uint32_t object, struct buffer *entries, struct error *err);
 
-/* Returns `entry->unpacked_size` bytes and a NUL, which the caller frees. */
+/* Returns `entry->unpacked_size` bytes, which the caller has limited, and a NUL. The caller frees them. */
 uint8_t *fatbin_unpack(const struct entry *entry, struct error *err);
 
 #endif

@@ -15,6 +15,9 @@ struct image_target {
     char suffix; /* 'a', 'f' or 0 */
 };
 
+/* Of the code that one device would run, once unpacked. */
+enum { IMAGE_MAX_BYTES = 1 << 30 };
+
 struct image;
 
 /* For a pointer passed to the driver, which comes with no size. Follows a fatbin wrapper. The bytes are
@@ -44,8 +47,9 @@ struct image_code {
     const char *why_no_ptx; /* then one sentence: the reason, and the compiler flag that cures it */
     const void *cubin;      /* or NULL, if the driver would compile the PTX */
     size_t cubin_size;
-    const char *ptxas_options; /* as recorded by the compiler, or "" */
-    bool ptx_from_cubin;       /* so it has no .loc directives; see image_lines_read */
+    const struct cubin_kernels *kernels; /* goes with `cubin` */
+    const char *ptxas_options;           /* as recorded by the compiler, or "" */
+    bool ptx_from_cubin;                 /* so it has no .loc directives; see image_lines_read */
     /* Code linked from several units has no `ptx`, but may have the PTX of each, which needs linking again.
      * Where there is `ptx`, it is the only unit. */
     const struct image_unit *units;
@@ -91,7 +95,7 @@ struct image_kernel {
     struct image_resources resources;
 };
 
-/* Appends a struct image_kernel for each kernel of `code->cubin`, in time that is linear in their number. */
+/* Appends a struct image_kernel for each kernel of `code->cubin`. */
 bool image_list_kernels(const struct image_code *code, struct buffer *kernels);
 
 struct image_param {

@@ -2,11 +2,25 @@
 #include "base/table.h"
 #include "image/cubin.h"
 
+#include <stdlib.h>
+
 /* A record of .nv.info is a format, an attribute, and a value that in one format is a payload's length. */
 enum { FORMAT_SIZED = 4, INFO_FRAME_SIZE = 0x11, INFO_STACK_SIZE = 0x12, INFO_REGISTERS = 0x2f };
 enum { INFO_PARAM = 0x17, INFO_LARGE_PARAM = 0x45 };
 
 enum { SYMBOL_IS_KERNEL = 0x10, SYMBOL_TYPE_DEVICE_OBJECT = 13, RESERVED_SHARED_BYTES = 1024 };
+
+struct indexed_kernel {
+    struct image_kernel kernel;
+    struct bytes text; /* in these two, `at` is NULL if there is no such section */
+    struct bytes info;
+};
+
+struct cubin_kernels {
+    size_t count;
+    struct indexed_kernel *in_order;
+    struct indexed_kernel **by_name;
+};
 
 static bool open_code(struct cubin *cubin, const struct image_code *code)
 {
@@ -16,21 +30,6 @@ static bool open_code(struct cubin *cubin, const struct image_code *code)
 static bool is_kernel_symbol(const GElf_Sym *symbol)
 {
     return GELF_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_other & SYMBOL_IS_KERNEL;
-}
-
-bool image_kernel_text(const struct image_code *code, const char *kernel, const void **text, size_t *size)
-{
-    struct cubin cubin;
-    struct cubin_section section;
-    if (!open_code(&cubin, code))
-        return false;
-    bool found = cubin_find_section(&cubin, ".text.", kernel, &section);
-    if (found) {
-        *text = section.bytes.at;
-        *size = section.bytes.size;
-    }
-    cubin_close(&cubin);
-    return found;
 }
 
 /* Moves `*at` past the next record. `payload` is empty unless the record has one. */
@@ -64,73 +63,104 @@ static void read_usage(struct bytes info, const struct table *by_symbol)
     }
 }
 
-static struct image_kernel *owner_of(const char *section, const char *prefix, const struct table *by_name)
+static int compare_kernels(const void *left, const void *right)
 {
-    return text_starts(text_of(section), prefix) ? table_get(by_name, text_of(section + strlen(prefix)))
-                                                 : NULL;
+    const struct indexed_kernel *const *a = left, *const *b = right;
+    return strcmp((*a)->kernel.name, (*b)->kernel.name);
 }
 
-static bool read_resources(const struct cubin *cubin, struct image_kernel *kernels, size_t count)
+static struct indexed_kernel *find_kernel(const struct cubin_kernels *kernels, const char *name)
 {
-    struct table by_name = {0}, by_symbol = {0};
+    const struct indexed_kernel key = {.kernel.name = name}, *wanted = &key;
+    struct indexed_kernel **found =
+        kernels ? bsearch(&wanted, kernels->by_name, kernels->count, sizeof(void *), compare_kernels) : NULL;
+    return found ? *found : NULL;
+}
+
+static struct indexed_kernel *owner_of(const char *section, const char *prefix,
+                                       const struct cubin_kernels *kernels)
+{
+    return text_starts(text_of(section), prefix) ? find_kernel(kernels, section + strlen(prefix)) : NULL;
+}
+
+static bool read_sections(const struct cubin *cubin, const struct cubin_kernels *kernels)
+{
+    struct table by_symbol = {0};
     bool ok = true;
-    for (size_t i = 0; ok && i < count; i++)
-        ok = table_put(&by_name, text_of(kernels[i].name), &kernels[i]) &&
-             table_put_id(&by_symbol, kernels[i].symbol, &kernels[i]);
+    for (size_t i = 0; ok && i < kernels->count; i++)
+        ok = table_put_id(&by_symbol, kernels->in_order[i].kernel.symbol, &kernels->in_order[i].kernel);
     /* From sm_90 on, a shared section also covers what the system reserves in each block. */
     uint32_t reserved = cubin_target(cubin).sm >= 90 ? RESERVED_SHARED_BYTES : 0;
     for (struct cubin_section section = {0}; ok && cubin_next_section(cubin, &section);) {
         uint32_t size = (uint32_t)section.header.sh_size;
-        struct image_kernel *kernel = owner_of(section.name, ".text.", &by_name);
-        if (kernel)
-            kernel->resources.code_bytes = size;
-        else if ((kernel = owner_of(section.name, ".nv.shared.", &by_name)))
-            kernel->resources.shared_bytes = size >= reserved ? size - reserved : size;
-        else if (strcmp(section.name, ".nv.info") == 0)
+        struct indexed_kernel *owner = owner_of(section.name, ".text.", kernels);
+        if (owner) {
+            owner->kernel.resources.code_bytes = size;
+            owner->text = section.bytes;
+        } else if ((owner = owner_of(section.name, ".nv.shared.", kernels))) {
+            owner->kernel.resources.shared_bytes = size >= reserved ? size - reserved : size;
+        } else if ((owner = owner_of(section.name, ".nv.info.", kernels))) {
+            owner->info = section.bytes;
+        } else if (strcmp(section.name, ".nv.info") == 0) {
             read_usage(section.bytes, &by_symbol);
+        }
     }
-    table_free(&by_name);
     table_free(&by_symbol);
     return ok;
 }
 
-/* With `only`, just the kernel of that name. */
-static bool list_kernels(const struct image_code *code, const char *only, struct buffer *kernels)
+static void list_kernels(const struct cubin *cubin, struct buffer *list)
 {
-    struct cubin cubin;
     struct cubin_section table;
-    if (!open_code(&cubin, code))
-        return false;
-    size_t first = BUFFER_COUNT(*kernels, struct image_kernel);
-    bool has_symbols = cubin_find_section(&cubin, ".symtab", "", &table);
+    if (!cubin_find_section(cubin, ".symtab", "", &table))
+        return;
     GElf_Sym symbol;
     for (struct image_kernel kernel = {.symbol = 1};
-         has_symbols && (kernel.name = cubin_symbol(&cubin, &table, kernel.symbol, &symbol)); kernel.symbol++)
-        if (symbol.st_shndx != SHN_UNDEF && is_kernel_symbol(&symbol) &&
-            (!only || strcmp(kernel.name, only) == 0))
-            buffer_append(kernels, &kernel, sizeof kernel);
-    size_t count = BUFFER_COUNT(*kernels, struct image_kernel) - first;
-    bool ok =
-        !kernels->failed &&
-        (count == 0 || read_resources(&cubin, BUFFER_ITEMS(*kernels, struct image_kernel) + first, count));
-    cubin_close(&cubin);
-    return ok;
+         (kernel.name = cubin_symbol(cubin, &table, kernel.symbol, &symbol)); kernel.symbol++)
+        if (symbol.st_shndx != SHN_UNDEF && is_kernel_symbol(&symbol))
+            buffer_append(list, &(struct indexed_kernel){.kernel = kernel}, sizeof(struct indexed_kernel));
+}
+
+const struct cubin_kernels *cubin_index_kernels(const struct cubin *cubin, struct arena *arena)
+{
+    struct buffer list = {0};
+    list_kernels(cubin, &list);
+    struct cubin_kernels kernels = {.count = BUFFER_COUNT(list, struct indexed_kernel)};
+    kernels.in_order = list.failed ? NULL : arena_copy(arena, list.data, list.length);
+    kernels.by_name = arena_alloc(arena, kernels.count * sizeof(void *));
+    buffer_free(&list);
+    if (!kernels.in_order || !kernels.by_name)
+        return NULL;
+    for (size_t i = 0; i < kernels.count; i++)
+        kernels.by_name[i] = &kernels.in_order[i];
+    qsort(kernels.by_name, kernels.count, sizeof(void *), compare_kernels);
+    return read_sections(cubin, &kernels) ? arena_copy(arena, &kernels, sizeof kernels) : NULL;
 }
 
 bool image_list_kernels(const struct image_code *code, struct buffer *kernels)
 {
-    return list_kernels(code, NULL, kernels);
+    for (size_t i = 0; code->kernels && i < code->kernels->count; i++)
+        buffer_append(kernels, &code->kernels->in_order[i].kernel, sizeof(struct image_kernel));
+    return code->kernels && !kernels->failed;
 }
 
 bool image_kernel_resources(const struct image_code *code, const char *kernel,
                             struct image_resources *resources)
 {
-    struct buffer list = {0};
-    bool found = list_kernels(code, kernel, &list) && list.length > 0;
+    const struct indexed_kernel *found = find_kernel(code->kernels, kernel);
     if (found)
-        *resources = BUFFER_ITEMS(list, struct image_kernel)->resources;
-    buffer_free(&list);
-    return found;
+        *resources = found->kernel.resources;
+    return found != NULL;
+}
+
+bool image_kernel_text(const struct image_code *code, const char *kernel, const void **text, size_t *size)
+{
+    const struct indexed_kernel *found = find_kernel(code->kernels, kernel);
+    if (!found || !found->text.at)
+        return false;
+    *text = found->text.at;
+    *size = found->text.size;
+    return true;
 }
 
 /* A parameter's record holds 32 unused bits, its position and its offset in 16 each, and then its size. */
@@ -160,13 +190,8 @@ static bool read_params(struct bytes info, struct buffer *params)
 
 bool image_kernel_params(const struct image_code *code, const char *kernel, struct buffer *params)
 {
-    struct cubin cubin;
-    struct cubin_section info;
-    if (!open_code(&cubin, code))
-        return false;
-    bool ok = cubin_find_section(&cubin, ".nv.info.", kernel, &info) && read_params(info.bytes, params);
-    cubin_close(&cubin);
-    return ok;
+    const struct indexed_kernel *found = find_kernel(code->kernels, kernel);
+    return found && found->info.at && read_params(found->info, params);
 }
 
 void image_each_symbol(const struct image_code *code,

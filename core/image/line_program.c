@@ -14,6 +14,7 @@ enum {
     OP_FIXED_ADVANCE_PC
 };
 enum { EXTENDED_END_SEQUENCE = 1, EXTENDED_SET_ADDRESS = 2, EXTENDED_INLINED_CALL = 0x90 };
+enum { PATH_BYTES_FOR_A_BYTE = 128 };
 
 /* Reading past the end gives zeros and sets `failed`. */
 struct cursor {
@@ -30,6 +31,8 @@ struct program {
     bool has_addends;
     struct arena *arena;
     struct buffer *rows;
+    uint64_t path_bytes; /* so far. Each file repeats its folder, so these could outgrow the section without
+                            end. */
 
     /* The unit being read. */
     struct buffer folders, files; /* const char * */
@@ -113,17 +116,21 @@ static const char *separator(const char *folder, const char *name)
     return *folder ? "/" : "";
 }
 
-static void add_file(struct program *program, const char *folder, const char *name)
+static bool add_file(struct program *program, const char *folder, const char *name)
 {
     if (!folder || name[0] == '/')
         folder = "";
     size_t size = strlen(folder) + strlen(name) + 2;
+    program->path_bytes += size;
+    if (program->path_bytes > PATH_BYTES_FOR_A_BYTE * program->section.bytes.size)
+        return false;
     char *path = arena_alloc(program->arena, size);
     if (path) {
         snprintf(path, size, "%s%s%s", folder, separator(folder, name), name);
         unescape(path);
     }
     buffer_append(&program->files, (const void *)&path, sizeof path);
+    return true;
 }
 
 static bool read_header(struct program *program, struct cursor *unit)
@@ -141,7 +148,8 @@ static bool read_header(struct program *program, struct cursor *unit)
     for (const char *folder = take_string(&in); *folder; folder = take_string(&in))
         buffer_append(&program->folders, (const void *)&folder, sizeof folder);
     for (const char *name = take_string(&in); *name; name = take_string(&in)) {
-        add_file(program, nth_string(&program->folders, take_leb128(&in, false)), name);
+        if (!add_file(program, nth_string(&program->folders, take_leb128(&in, false)), name))
+            return false;
         take_leb128(&in, false); /* its time */
         take_leb128(&in, false); /* its size */
     }

@@ -81,6 +81,26 @@ static void fill_runs(struct image_lines *lines, const char *ptx)
     }
 }
 
+/* Comments became blank lines too, so inline assembly cuts one position into runs, some of which have no row:
+ * the later matrix instructions of a wgmma group, for one. Those go with the first, and other gaps with
+ * neighbours that agree. */
+static void fill_gaps(struct image_lines *lines, const char *ptx)
+{
+    struct position *positions = lines->positions;
+    size_t known = 0;
+    for (size_t number = 1; *ptx; number++) {
+        if (!positions[number].file && strncmp(ptx, "wgmma.mma_async", strlen("wgmma.mma_async")) == 0)
+            positions[number] = positions[known];
+        struct position here = positions[number], before = positions[known];
+        if (here.file && before.file && here.line == before.line && strcmp(here.file, before.file) == 0)
+            while (++known < number)
+                positions[known] = here;
+        known = here.file ? number : known;
+        ptx = strchrnul(ptx, '\n');
+        ptx += *ptx != 0;
+    }
+}
+
 static bool read_tables(struct image_lines *lines, const struct image_code *code, struct error *err)
 {
     struct cubin cubin;
@@ -92,6 +112,7 @@ static bool read_tables(struct image_lines *lines, const struct image_code *code
     if (ok && source_rows.length > 0) {
         join(lines, &ptx_rows, &source_rows);
         fill_runs(lines, code->ptx);
+        fill_gaps(lines, code->ptx);
     }
     buffer_free(&ptx_rows);
     buffer_free(&source_rows);

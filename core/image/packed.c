@@ -2,15 +2,15 @@
  * unit's PTX. Every part is a zstd frame. */
 #include "image/packed.h"
 
-#include "base/arena.h"
-#include "image/bytes.h"
+#include "image/cubin.h"
+#include "image/fatbin.h"
 
 #include <stdlib.h>
 #include <zstd.h>
 
 #define MAGIC "NTCODE\0\1"
 
-enum { MOST_UNITS = 1 << 16, MOST_BYTES = 1 << 30, QUICK_LEVEL = 1 };
+enum { MOST_UNITS = 1 << 16, QUICK_LEVEL = 1 };
 
 struct header {
     char magic[8];
@@ -64,8 +64,9 @@ static char *take_part(struct unpacker *from, size_t *size)
 {
     size_t packed = ZSTD_findFrameCompressedSize(from->rest.at, from->rest.size);
     unsigned long long claimed = ZSTD_getFrameContentSize(from->rest.at, from->rest.size);
-    char *part =
-        !ZSTD_isError(packed) && claimed <= from->allowance ? arena_alloc(from->arena, claimed + 1) : NULL;
+    bool is_credible =
+        !ZSTD_isError(packed) && claimed <= from->allowance && claimed <= packed * ZSTD_BEST_RATIO;
+    char *part = is_credible ? arena_alloc(from->arena, claimed + 1) : NULL;
     if (!part || ZSTD_decompress(part, claimed, from->rest.at, packed) != claimed)
         return NULL;
     part[ *size = claimed] = 0;
@@ -93,6 +94,11 @@ static bool take_parts(struct unpacker *from, struct image_code *code)
         code->ptx = units[0].ptx;
         code->ptx_size = units[0].size;
     }
+    struct cubin cubin;
+    if (code->cubin && cubin_open(&cubin, (struct bytes){code->cubin, code->cubin_size}, NULL)) {
+        code->kernels = cubin_index_kernels(&cubin, from->arena);
+        cubin_close(&cubin);
+    }
     return true;
 }
 
@@ -107,7 +113,7 @@ struct image_code *image_code_unpack(const void *data, size_t size, struct error
                                              .ptx_from_cubin = header.ptx_from_cubin,
                                              .unit_count = header.unit_count};
         struct unpacker from = {
-            {(const uint8_t *)data + sizeof header, size - sizeof header}, MOST_BYTES, &unpacked->arena};
+            {(const uint8_t *)data + sizeof header, size - sizeof header}, IMAGE_MAX_BYTES, &unpacked->arena};
         if (take_parts(&from, &unpacked->code))
             return &unpacked->code;
         image_code_free(&unpacked->code);

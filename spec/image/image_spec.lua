@@ -130,7 +130,7 @@ describe("a cubin", function()
     assert.equal(read(again.cubin, 90, "code", "gather").text, code.code)
   end)
 
-  --- The source line that each global load and store has by the tables, and by .loc in the compiler's own PTX.
+  --- The source line that each global access and matrix instruction has by the tables, and by .loc in the compiler's own PTX.
   local function access_lines(path, ptx_path)
     local found, wanted, lines, number, outermost = {}, {}, read(path, 0, "lines"), 0, {}
     local current
@@ -141,7 +141,7 @@ describe("a cubin", function()
         local caller = text:match "inlined_at (%d+ %d+ %d+)"
         current = caller and outermost[caller] or line
         outermost[place] = current
-      elseif text:match "[ls][dt]%.global" then
+      elseif text:match "[ls][dt]%.global" or text:match "mma[._]" then
         wanted[number], found[number] = current, (lines[number] or ""):match ":(%d+)$"
       end
     end
@@ -167,6 +167,13 @@ describe("a cubin", function()
       assert.same(wanted, found)
     end)
   end
+
+  it("gives every wgmma of a group its line, though only the first has a row", function()
+    local ptx = "spec/corpus/triton_matmul_sm90.ptx"
+    local found, wanted = access_lines(cuda.assemble(shell.read(ptx), { flags = { "-lineinfo" } }).cubin, ptx)
+    assert.is_not_nil(next(wanted))
+    assert.same(wanted, found)
+  end)
 
   it("that was linked keeps its units apart", function()
     local units = { "spec/cpu/runtime/unit_kernel.cu", "spec/cpu/runtime/unit_device.cu" }
