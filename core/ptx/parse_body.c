@@ -246,7 +246,7 @@ static void parse_body(struct parser *p, void *argument)
     lexer_expect(p, '{');
 
     struct ptx_location source = {0};
-    while (p->scopes.depth > 2 || !lexer_at(p, '}')) {
+    while (p->scopes.depth > OUTER_SCOPES || !lexer_at(p, '}')) {
         if (lexer_accept_word(p, ".loc"))
             parse_loc(p, &source);
         else if (text_is(p->token.text, ".file"))

@@ -212,7 +212,9 @@ static struct constant binary(struct parser *p, int lowest)
     for (enum binary_op op; at_binary_op(p, &op) && binary_ops[op].precedence >= lowest;) {
         for (size_t i = strlen(binary_ops[op].spelling); i > 0; i--)
             lexer_advance(p);
+        parser_enter(p);
         left = apply(p, op, left, binary(p, binary_ops[op].precedence + 1));
+        parser_leave(p);
     }
     return left;
 }

@@ -230,6 +230,7 @@ static void parse_variables(struct parser *p, const char *start, enum ptx_linkag
         struct ptx_variable *earlier = ptx_find_variable(p->module, variable->name);
         if (variable->space == PTX_SPACE_REG || variable->space == PTX_SPACE_PARAM)
             parser_fail(p, "'%.*s' must be declared inside a function", TEXT_ARGS(variable->name));
+        variable->index = earlier ? earlier->index : (uint32_t)kept;
         if (!earlier) {
             parser_need_memory(p, table_put(&p->module->variables_by_name, variable->name, variable));
             variables[kept++] = variable;
@@ -304,6 +305,11 @@ static void parse_module(struct parser *p, void *argument)
 
 struct ptx_module *ptx_parse(struct text text, struct error *err)
 {
+    if (text.length > PTX_MAX_BYTES) {
+        error_set(err, "a module may have at most %d MiB of PTX, and this has %zu bytes", PTX_MAX_BYTES >> 20,
+                  text.length);
+        return NULL;
+    }
     struct ptx_module *module = calloc(1, sizeof *module);
     if (!module) {
         error_set(err, "out of memory");

@@ -199,9 +199,9 @@ static void parse_initial_elements(struct parser *p, const struct initializer_wa
     uint64_t count = dimension < variable->dimension_count ? variable->dimensions[dimension] : scalars;
     uint64_t next = first;
     while (!lexer_at(p, '}')) {
-        if (next >= first + scalars)
-            parser_fail(p, "'%.*s' has too many initial values", TEXT_ARGS(variable->name));
         uint64_t step = lexer_at(p, '{') ? scalars / count : 1;
+        if (next + step > first + scalars)
+            parser_fail(p, "'%.*s' has too many initial values", TEXT_ARGS(variable->name));
         parse_initial_elements(p, walk, dimension + 1, next, step);
         next += step;
         if (!lexer_accept(p, ','))

@@ -69,7 +69,7 @@ void *parser_keep(struct parser *p, struct buffer *stack, size_t mark)
 void parser_enter(struct parser *p)
 {
     if (++p->nesting > PTX_MAX_NESTING)
-        parser_fail(p, "nested more than %d deep", PTX_MAX_NESTING);
+        parser_fail(p, "operands and initial values may be nested at most %d deep", PTX_MAX_NESTING);
 }
 
 void parser_leave(struct parser *p)

@@ -31,6 +31,9 @@ struct token {
     uint32_t line;
 };
 
+/* One for a function's parameters, and one for its body. */
+enum { OUTER_SCOPES = 2 };
+
 /* The names visible inside one function body. */
 struct scopes {
     struct arena arena;

@@ -12,7 +12,13 @@
 #include "ptx/opcodes.h"
 #include "ptx/types.h"
 
-enum { PTX_MAX_NESTING = 256, PTX_MAX_DIMENSIONS = 4, PTX_MAX_REGISTERS = 1 << 26 };
+enum {
+    PTX_MAX_BYTES = 512 << 20,
+    PTX_MAX_SCOPES = 1024, /* inside a body's own braces */
+    PTX_MAX_NESTING = 64,  /* of operands, expressions and initializers, which take room on the stack */
+    PTX_MAX_DIMENSIONS = 4,
+    PTX_MAX_REGISTERS = 1 << 22,
+};
 
 enum ptx_linkage { PTX_INTERNAL, PTX_VISIBLE, PTX_EXTERN, PTX_WEAK, PTX_COMMON };
 
@@ -36,6 +42,7 @@ struct ptx_variable {
     uint32_t offset;         /* parameters and results in .param space: within their list */
     uint32_t range;          /* registers: N of name<N>, else 0 */
     uint32_t first_register; /* registers: the first index, in the function's numbering */
+    uint32_t index;          /* at module scope: in the module's list */
     uint32_t line;
 };
 

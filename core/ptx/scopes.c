@@ -23,7 +23,8 @@ static struct table *table_for(struct scopes *scopes, const struct ptx_variable 
 void scopes_open(struct parser *p)
 {
     struct scopes *scopes = &p->scopes;
-    parser_enter(p);
+    if (scopes->depth == OUTER_SCOPES + PTX_MAX_SCOPES)
+        parser_fail(p, "scopes may be nested at most %d deep", PTX_MAX_SCOPES);
     parser_push(p, &scopes->parents, &scopes->current, sizeof scopes->current);
     scopes->current = (uint32_t)BUFFER_COUNT(scopes->parents, uint32_t) - 1;
     scopes->depth++;
@@ -42,7 +43,6 @@ void scopes_close(struct parser *p)
     }
     scopes->current = BUFFER_ITEMS(scopes->parents, uint32_t)[scopes->current];
     scopes->depth--;
-    parser_leave(p);
 }
 
 void scopes_declare(struct parser *p, struct ptx_variable *variable)

@@ -23,7 +23,7 @@ struct scan {
     uint32_t position;
     uint32_t block_start; /* in the kernel as it was */
     uint32_t splits;
-    uint32_t scopes[PTX_MAX_NESTING + 1]; /* each changes whenever what its names mean may have */
+    uint32_t scopes[PTX_MAX_SCOPES + 1]; /* each changes whenever what its names mean may have */
     uint32_t depth;
 };
 

@@ -73,31 +73,38 @@ static struct low_bits either(struct low_bits a, struct low_bits b)
                 a.value);
 }
 
-/* Adds the shared variables of `list` to `offset`, and stops at `wanted`. */
-static bool advance_to(const struct ptx_variable *wanted, struct ptx_variable *const *list, size_t count,
-                       uint64_t *offset)
+/* ptxas lays shared variables out itself, so it knows more than their declared alignment. */
+static bool lay_out(struct plan *plan, struct ptx_variable *const *list, size_t count, uint64_t *offset)
 {
     for (size_t i = 0; i < count; i++) {
         if (list[i]->space != PTX_SPACE_SHARED || list[i]->unsized)
             continue;
         *offset = (*offset + list[i]->align - 1) / list[i]->align * list[i]->align;
-        if (list[i] == wanted)
-            return true;
+        uint64_t *address = arena_copy(&plan->arena, offset, sizeof *offset);
+        if (!address || !table_put_id(&plan->shared_addresses, (uintptr_t)list[i], address))
+            return false;
         *offset += list[i]->bytes;
     }
-    return false;
+    return true;
 }
 
-/* ptxas lays shared variables out itself, so it knows more than their declared alignment. */
 static struct low_bits variable_address(const struct model *model, const struct ptx_variable *variable)
 {
-    const struct buffer *module_variables = &model->plan->reach.variables;
-    uint64_t offset = 0;
-    if (advance_to(variable, BUFFER_ITEMS(*module_variables, struct ptx_variable *),
-                   BUFFER_COUNT(*module_variables, struct ptx_variable *), &offset) ||
-        advance_to(variable, model->function->variables, model->function->variable_count, &offset))
-        return bits(LOW_BITS, offset);
-    return bits((unsigned)__builtin_ctz(variable->align), 0);
+    const uint64_t *address = table_get_id(&model->plan->shared_addresses, (uintptr_t)variable);
+    return address ? bits(LOW_BITS, *address) : bits((unsigned)__builtin_ctz(variable->align), 0);
+}
+
+/* The module's variables come first, and are laid out once for all functions. */
+static bool lay_out_function(struct plan *plan, const struct ptx_function *function)
+{
+    const struct buffer *variables = &plan->reach.variables;
+    if (!plan->has_shared_layout &&
+        !lay_out(plan, BUFFER_ITEMS(*variables, struct ptx_variable *),
+                 BUFFER_COUNT(*variables, struct ptx_variable *), &plan->module_shared_bytes))
+        return false;
+    plan->has_shared_layout = true;
+    uint64_t offset = plan->module_shared_bytes;
+    return lay_out(plan, function->variables, function->variable_count, &offset);
 }
 
 static struct low_bits operand_bits(const struct model *model, const struct ptx_operand *operand)
@@ -302,12 +309,12 @@ static void find_groups(struct model *model)
     settle(model);
 }
 
-int8_t *merges_predict(const struct plan *plan, const struct ptx_function *function)
+int8_t *merges_predict(struct plan *plan, const struct ptx_function *function)
 {
     struct model *model = calloc(1, sizeof *model);
     int8_t *merges = malloc(function->statement_count + 1);
     struct register_bits *registers = calloc(function->register_count + 1, sizeof *registers);
-    if (model && merges && registers) {
+    if (model && merges && registers && lay_out_function(plan, function)) {
         model->plan = plan;
         model->function = function;
         model->registers = registers;

@@ -111,56 +111,6 @@ static bool plan_routines(struct plan *plan, struct error *err)
     return true;
 }
 
-static bool runs_probes(const struct plan *plan, const struct routine *routine)
-{
-    for (uint32_t i = 0; i < routine->function->statement_count; i++) {
-        const struct ptx_statement *statement = &routine->function->statements[i];
-        if (statement->kind != PTX_INSTRUCTION)
-            continue;
-        if (plan->flush && plan_ends_thread(routine, statement))
-            return true;
-        if (statement->opcode->op == PTX_OP_CALL &&
-            plan_routine(plan, ptx_callee(statement)->function)->needs_frame)
-            return true;
-    }
-    return routine->end_firing > routine->first_firing;
-}
-
-/* For the kernel, needs_frame says that it must make the frame. */
-static void plan_frames(struct plan *plan)
-{
-    for (bool changed = true; changed;) {
-        changed = false;
-        for (size_t i = plan->routine_count; i-- > 1;) {
-            struct routine *routine = &plan->routines[i];
-            if (!routine->needs_frame && runs_probes(plan, routine))
-                changed = routine->needs_frame = plan->routines[0].needs_frame = true;
-        }
-    }
-}
-
-static bool calls_only_what_ends(const struct plan *plan, const struct ptx_function *function)
-{
-    for (uint32_t i = 0; i < function->statement_count; i++) {
-        const struct ptx_statement *statement = &function->statements[i];
-        if (statement->opcode && statement->opcode->op == PTX_OP_CALL &&
-            !plan_routine(plan, ptx_callee(statement)->function)->ends)
-            return false;
-    }
-    return true;
-}
-
-bool plan_probes_recursion(struct plan *plan)
-{
-    for (bool changed = plan->routines[0].needs_frame; changed;) {
-        changed = false;
-        for (struct routine *routine = plan->routines + plan->routine_count; routine-- > plan->routines;)
-            if (!routine->ends && calls_only_what_ends(plan, routine->function))
-                changed = routine->ends = true;
-    }
-    return plan->routines[0].needs_frame && !plan->routines[0].ends;
-}
-
 /* Strings and tables that a compiler made up never change, and perhaps cannot be looked up by name. */
 static bool may_be_literal(const struct ptx_variable *variable)
 {
@@ -179,9 +129,7 @@ static bool reach_pointee(void *context, const struct ptx_initial_value *value, 
     struct reach *reach = context;
     const struct ptx_variable *pointee = value->operand.variable;
     return value->operand.kind != PTX_OPERAND_VARIABLE || pointee->space != PTX_SPACE_GLOBAL ||
-           pointee->linkage == PTX_EXTERN || reach_has(reach, pointee) ||
-           (table_put_id(&reach->seen, (uintptr_t)pointee, reach) &&
-            buffer_append(&reach->variables, (const void *)&pointee, sizeof(struct ptx_variable *)));
+           pointee->linkage == PTX_EXTERN || reach_note(reach, &reach->variables, pointee);
 }
 
 static void plan_redirects(struct plan *plan)
@@ -248,10 +196,42 @@ static bool check_namesakes(const struct plan *plan, struct error *err)
     return true;
 }
 
+/* Each site has its own copy of a probe, so a long probe at many sites could take all of the program's
+ * memory. */
+static bool check_growth(const struct plan *plan, struct error *err)
+{
+    enum { BYTES_TO_TEST_A_CONSTANT = 160 };
+    size_t count = BUFFER_COUNT(plan->firings, struct firing);
+    uint64_t constants = 0, added = 0;
+    for (size_t i = 0; plan->makes_constants_generic && i < BUFFER_COUNT(plan->redirects, struct redirect);
+         i++)
+        constants += BUFFER_ITEMS(plan->redirects, struct redirect)[i].variable->space == PTX_SPACE_CONST;
+    for (size_t i = 0; i < count; i++) {
+        const struct firing *firing = &BUFFER_ITEMS(plan->firings, struct firing)[i];
+        added += firing->fragment->text.length;
+        if (firing->space == PTX_SPACE_GLOBAL && firing->statement->opcode->spaces[0] == PTX_SPACE_GENERIC)
+            added += constants * BYTES_TO_TEST_A_CONSTANT;
+    }
+    return added <= SPLICE_MAX_ADDED_BYTES ||
+           error_set(err, "its probes, in %zu places, would add more than %d MiB of PTX; choose fewer sites",
+                     count, SPLICE_MAX_ADDED_BYTES >> 20);
+}
+
+/* ptxas aligns a parameter within the constant bank, where the first lies at a multiple of only 16. */
+static size_t most_param_padding(const struct ptx_function *kernel)
+{
+    enum { FIRST_ALIGNMENT = 16 };
+    uint32_t align = FIRST_ALIGNMENT;
+    for (uint32_t i = 0; i < kernel->param_count; i++)
+        align = kernel->params[i]->align > align ? kernel->params[i]->align : align;
+    return align - FIRST_ALIGNMENT;
+}
+
 static bool check_limits(struct plan *plan, struct error *err)
 {
     enum { OLD_PARAM_LIMIT = 4096, PARAM_LIMIT = 32764, LARGE_PARAM_VERSION = 81, LARGE_PARAM_SM = 70 };
-    size_t needed = plan_param_offset(plan) + BUFFER_COUNT(plan->regions, uint32_t) * sizeof(struct region);
+    size_t needed = plan_param_offset(plan) + most_param_padding(plan->kernel) +
+                    BUFFER_COUNT(plan->regions, uint32_t) * sizeof(struct region);
     size_t limit = plan->target.sm >= LARGE_PARAM_SM ? PARAM_LIMIT : OLD_PARAM_LIMIT;
     if (plan->regions.length && needed > limit)
         return error_set(
@@ -262,7 +242,7 @@ static bool check_limits(struct plan *plan, struct error *err)
     for (size_t i = 0; plan->redirects.length && i < plan->routine_count; i++)
         if (!check_constant_pointers(plan, plan->routines[i].function, err))
             return false;
-    return true;
+    return check_growth(plan, err);
 }
 
 static bool plan_probes(struct plan *plan, struct error *err)
@@ -276,7 +256,7 @@ static bool plan_probes(struct plan *plan, struct error *err)
             return false;
         if (plan->flush)
             plan_use_fragment(plan, plan->flush);
-        plan_frames(plan);
+        calls_follow(plan);
         plan_redirects(plan);
     }
     bool out_of_memory = plan->out_of_memory || plan->firings.failed || plan->regions.failed ||
@@ -310,6 +290,7 @@ void plan_free(struct plan *plan)
         buffer_free(buffers[i]);
     table_free(&plan->routines_by_function);
     table_free(&plan->redirects_by_variable);
+    table_free(&plan->shared_addresses);
     table_free(&plan->string_offsets);
     reach_free(&plan->reach);
     arena_free(&plan->arena);

@@ -30,8 +30,7 @@ struct routine {
     size_t first_firing;                         /* firings are in the order of their statements */
     size_t end_firing;
     struct sunk_multiplies *sunk; /* by statement, or NULL */
-    bool ends;                    /* no chain of calls from it comes back round */
-    bool needs_frame;             /* it, or something that it calls, runs probes */
+    bool needs_frame;             /* it, or something that it calls, runs probes; a kernel makes the frame */
 };
 
 /* A module variable that the probed kernel reaches at the original's address. */
@@ -64,12 +63,17 @@ struct plan {
     struct buffer redirects;
     struct table redirects_by_variable;
 
+    struct table shared_addresses; /* uint64_t by variable, as merges.c expects them */
+    uint64_t module_shared_bytes;
+    bool has_shared_layout;
+
     struct buffer sites;
     struct buffer gaps;
     struct buffer strings;
     struct table string_offsets;
     bool makes_constants_generic;
     bool may_round_differently;
+    bool probes_recursion;
     bool out_of_memory;
 };
 
@@ -81,7 +85,6 @@ void plan_use_region(struct plan *plan, uint32_t region);
 void plan_use_fragment(struct plan *plan, const struct fragment *fragment);
 struct routine *plan_routine(const struct plan *plan, const struct ptx_function *function);
 const struct redirect *plan_redirect(const struct plan *plan, const struct ptx_operand *operand);
-bool plan_probes_recursion(struct plan *plan);
 uint32_t plan_param_offset(const struct plan *plan);
 bool plan_ends_thread(const struct routine *routine, const struct ptx_statement *statement);
 
@@ -90,12 +93,15 @@ static inline bool plan_inserts_code(const struct plan *plan)
     return plan->firings.length > 0;
 }
 
+/* calls.c: sets each routine's needs_frame, and probes_recursion. */
+void calls_follow(struct plan *plan);
+
 /* sites.c */
 bool sites_match(struct plan *plan, struct routine *routine, struct error *err);
 
 /* merges.c: by statement, -1 or the bytes of the wide shared-memory access that ptxas is expected to make of
  * it, which is 0 for all but the first of the accesses that it joins. The caller frees the result. */
-int8_t *merges_predict(const struct plan *plan, const struct ptx_function *function);
+int8_t *merges_predict(struct plan *plan, const struct ptx_function *function);
 
 /* sequences.c */
 void sequences_keep_whole(struct plan *plan, const struct routine *routine);

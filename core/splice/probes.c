@@ -85,6 +85,8 @@ static bool has_after(const struct selector *selector)
 bool probes_add(struct probe_set *set, const char *sites, bool after, uint32_t script, struct error *err)
 {
     static const char blanks[] = " \t\r\n";
+    if (BUFFER_COUNT(set->probes, struct probe) == SPLICE_MAX_PROBES)
+        return error_set(err, "a run may have at most %d probes", SPLICE_MAX_PROBES);
     const char *at = arena_string(&set->arena, text_of(sites));
     struct selector *selectors = arena_alloc(&set->arena, (strlen(sites) / 2 + 1) * sizeof *selectors);
     if (!at || !selectors)

@@ -21,12 +21,15 @@ static void refuse(struct reach *reach, const char *format, ...)
     reach->refused = true;
 }
 
+bool reach_note(struct reach *reach, struct buffer *list, const void *item)
+{
+    return reach_has(reach, item) ||
+           (table_put_id(&reach->seen, (uintptr_t)item, reach) && buffer_append(list, &item, sizeof item));
+}
+
 static void add(struct walk *walk, struct buffer *list, const void *item)
 {
-    if (reach_has(walk->reach, item))
-        return;
-    walk->out_of_memory |= !table_put_id(&walk->reach->seen, (uintptr_t)item, walk->reach) ||
-                           !buffer_append(list, &item, sizeof item);
+    walk->out_of_memory |= !reach_note(walk->reach, list, item);
 }
 
 static void add_symbol(struct walk *walk, const struct ptx_operand *operand)
@@ -57,7 +60,8 @@ static void visit_operand(void *context, const struct ptx_operand *operand)
     const struct ptx_opcode *opcode = walk->statement->opcode;
     add_symbol(walk, operand);
     if (operand->kind == PTX_OPERAND_FUNCTION && opcode &&
-        (opcode->op != PTX_OP_CALL || operand != ptx_callee(walk->statement))) {
+        (opcode->op != PTX_OP_CALL || operand != ptx_callee(walk->statement) ||
+         operand->function->is_kernel)) {
         if (operand->function->is_kernel)
             refuse(walk->reach, "it launches %.*s from the device", TEXT_ARGS(operand->function->name));
         else

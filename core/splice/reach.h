@@ -17,6 +17,8 @@ struct reach {
 /* Adds what `kernel` reaches. With `initializers`, also what the variables' initial values name. */
 bool reach_add(struct reach *reach, struct ptx_module *module, struct ptx_function *kernel, bool initializers,
                struct error *err);
+/* Adds one item to `list`, which is one of the reach's two, unless it is there. False when out of memory. */
+bool reach_note(struct reach *reach, struct buffer *list, const void *item);
 void reach_free(struct reach *reach);
 
 /* Whether the variable's initial value holds the address of something. */

@@ -55,6 +55,7 @@ void source_free(struct source *source)
     buffer_free(&source->joined_text);
     if (source->lines)
         image_lines_free(source->lines);
+    free(source->damage);
     free(source->modules);
     free(source);
 }
@@ -73,20 +74,24 @@ struct ptx_module *source_module(struct source *source, size_t unit, struct erro
 struct ptx_module *source_whole(struct source *source, struct error *err)
 {
     size_t count = source->code->unit_count;
-    if (count == 0) {
-        error_set(err, "%s", source->code->why_no_ptx);
+    if (count == 0 || source->damage) {
+        error_set(err, "%s", count ? source->damage : source->code->why_no_ptx);
         return NULL;
     }
+    if (source->joined)
+        return source->joined;
     bool ok = true;
     for (size_t unit = 0; ok && unit < count; unit++)
         ok = source_module(source, unit, err);
-    if (ok && count > 1 && !source->joined) {
+    if (ok && count > 1) {
         buffer_free(&source->joined_text);
         ok = join_units(source->modules, count, &source->joined_text, err) &&
              (source->joined = ptx_parse(buffer_text(&source->joined_text), err));
     }
     if (!ok)
         error_prefix(err, "its PTX cannot be read");
+    if (!ok && err && !strstr(err->message, "out of memory"))
+        source->damage = strdup(err->message);
     return !ok ? NULL : count > 1 ? source->joined : source->modules[0];
 }
 

@@ -19,6 +19,7 @@ struct source {
     struct ptx_module **modules; /* one for each unit, once parsed */
     struct ptx_module *joined;   /* of several units */
     struct buffer joined_text;
+    char *damage; /* why the PTX cannot be read, kept so that each kernel does not parse it again */
     struct image_lines *lines;
     struct hash128 hash;
 };

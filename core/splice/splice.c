@@ -8,7 +8,7 @@
 struct output {
     struct ptx_module *module;
     struct reach unchanged; /* printed as it is: unprobed kernels and all that they use */
-    struct table
+    struct reach
         declared; /* what probed kernels use as it is: shared memory, literals, the driver's functions */
     struct buffer probed; /* their text */
     struct buffer files;  /* see struct emitter */
@@ -16,9 +16,9 @@ struct output {
     bool out_of_memory;
 };
 
-static void declare(struct output *output, const void *item)
+static void declare(struct output *output, struct buffer *list, const void *item)
 {
-    output->out_of_memory |= !table_put_id(&output->declared, (uintptr_t)item, output);
+    output->out_of_memory |= !reach_note(&output->declared, list, item);
 }
 
 static void write_declarator(struct buffer *out, const struct ptx_variable *variable, const char *suffix)
@@ -72,7 +72,7 @@ static void add_probed(struct output *output, const struct plan *plan)
     for (size_t i = 0; i < BUFFER_COUNT(plan->reach.variables, struct ptx_variable *); i++) {
         const struct ptx_variable *variable = BUFFER_ITEMS(plan->reach.variables, struct ptx_variable *)[i];
         if (!table_get_id(&plan->redirects_by_variable, (uintptr_t)variable))
-            declare(output, variable);
+            declare(output, &output->declared.variables, variable);
     }
     if (plan->redirects.length)
         write_variable_table(e.out, plan);
@@ -80,16 +80,11 @@ static void add_probed(struct output *output, const struct plan *plan)
         if (plan->routines[i].function->body_text.length)
             emit_prototype(&e, plan->routines[i].function);
         else
-            declare(output, plan->routines[i].function);
+            declare(output, &output->declared.functions, plan->routines[i].function);
     }
     for (size_t i = plan->routine_count; i-- > 0;)
         if (plan->routines[i].function->body_text.length)
             emit_function(&e, plan->routines[i].function);
-}
-
-static bool is_wanted(const struct output *output, const void *item)
-{
-    return reach_has(&output->unchanged, item) || table_get_id(&output->declared, (uintptr_t)item);
 }
 
 static bool is_wanted_alias(const struct output *output, const struct ptx_function *function)
@@ -105,9 +100,45 @@ static void write_file(struct buffer *out, size_t number, const char *path)
     buffer_add_string(out, "\"\n");
 }
 
-/* Debug sections describe code that is no longer there, so they go, and `debug` goes from the target. */
-static void write_module(const struct output *output, struct buffer *out)
+static int compare_functions(const void *left, const void *right)
 {
+    const struct ptx_function *const *a = left, *const *b = right;
+    return ((*a)->index > (*b)->index) - ((*a)->index < (*b)->index);
+}
+
+static int compare_variables(const void *left, const void *right)
+{
+    const struct ptx_variable *const *a = left, *const *b = right;
+    return ((*a)->index > (*b)->index) - ((*a)->index < (*b)->index);
+}
+
+/* Adds `more` to what is declared, and puts it all in the module's order. */
+static void complete(struct output *output, struct buffer *list, const struct buffer *more,
+                     int (*compare)(const void *, const void *))
+{
+    for (size_t i = 0; i < BUFFER_COUNT(*more, void *); i++)
+        declare(output, list, BUFFER_ITEMS(*more, void *)[i]);
+    if (list->length)
+        qsort(list->data, BUFFER_COUNT(*list, void *), sizeof(void *), compare);
+}
+
+/* A probed kernel alone costs only what it uses, since a module may hold thousands. */
+static void complete_declarations(struct output *output)
+{
+    const struct ptx_module *module = output->module;
+    for (uint32_t i = 0; output->unchanged.functions.length && i < module->function_count; i++)
+        if (is_wanted_alias(output, module->functions[i]))
+            declare(output, &output->declared.functions, module->functions[i]);
+    complete(output, &output->declared.functions, &output->unchanged.functions, compare_functions);
+    complete(output, &output->declared.variables, &output->unchanged.variables, compare_variables);
+}
+
+/* Debug sections describe code that is no longer there, so they go, and `debug` goes from the target. */
+static void write_module(struct output *output, struct buffer *out)
+{
+    complete_declarations(output);
+    struct ptx_function **functions = BUFFER_ITEMS(output->declared.functions, struct ptx_function *);
+    size_t function_count = BUFFER_COUNT(output->declared.functions, struct ptx_function *);
     const struct ptx_module *module = output->module;
     struct emitter e = {.out = out};
     buffer_printf(out, ".version %u.%u\n.target sm_%u%.1s\n.address_size %u\n", output->version / 10,
@@ -116,22 +147,21 @@ static void write_module(const struct output *output, struct buffer *out)
         buffer_printf(out, "%.*s\n", TEXT_ARGS(module->directives[i]));
     for (size_t i = 0; i < BUFFER_COUNT(output->files, char *); i++)
         write_file(out, i + 1, BUFFER_ITEMS(output->files, const char *)[i]);
-    for (uint32_t i = 0; i < module->function_count; i++)
-        if (is_wanted(output, module->functions[i]) || is_wanted_alias(output, module->functions[i]))
-            emit_prototype(&e, module->functions[i]);
-    for (uint32_t i = 0; i < module->variable_count; i++) {
-        if (is_wanted(output, module->variables[i])) {
-            buffer_add_text(out, module->variables[i]->head);
-            write_declarator(out, module->variables[i], "");
-        }
+    for (size_t i = 0; i < function_count; i++)
+        emit_prototype(&e, functions[i]);
+    for (size_t i = 0; i < BUFFER_COUNT(output->declared.variables, struct ptx_variable *); i++) {
+        const struct ptx_variable *variable =
+            BUFFER_ITEMS(output->declared.variables, struct ptx_variable *)[i];
+        buffer_add_text(out, variable->head);
+        write_declarator(out, variable, "");
     }
-    for (uint32_t i = 0; i < module->function_count; i++)
-        if (module->functions[i]->body_text.length && reach_has(&output->unchanged, module->functions[i]))
-            emit_function(&e, module->functions[i]);
-    for (uint32_t i = 0; i < module->function_count; i++)
-        if (is_wanted_alias(output, module->functions[i]))
-            buffer_printf(out, ".alias %.*s, %.*s;\n", TEXT_ARGS(module->functions[i]->name),
-                          TEXT_ARGS(module->functions[i]->alias_of->name));
+    for (size_t i = 0; i < function_count; i++)
+        if (functions[i]->body_text.length && reach_has(&output->unchanged, functions[i]))
+            emit_function(&e, functions[i]);
+    for (size_t i = 0; i < function_count; i++)
+        if (is_wanted_alias(output, functions[i]))
+            buffer_printf(out, ".alias %.*s, %.*s;\n", TEXT_ARGS(functions[i]->name),
+                          TEXT_ARGS(functions[i]->alias_of->name));
     buffer_add_text(out, buffer_text(&output->probed));
     out->failed |= output->out_of_memory || output->probed.failed;
 }
@@ -139,7 +169,7 @@ static void write_module(const struct output *output, struct buffer *out)
 static void output_free(struct output *output)
 {
     reach_free(&output->unchanged);
-    table_free(&output->declared);
+    reach_free(&output->declared);
     buffer_free(&output->probed);
     buffer_free(&output->files);
 }
@@ -154,7 +184,7 @@ static struct spliced_array pack_array(struct buffer *block, const struct buffer
 }
 
 /* With `output`, its module is the result's PTX. NULL means out of memory. */
-static struct spliced *pack(struct plan *plan, const struct output *output)
+static struct spliced *pack(struct plan *plan, struct output *output)
 {
     struct buffer variables = {0};
     for (size_t i = 0; i < BUFFER_COUNT(plan->redirects, struct redirect); i++) {
@@ -167,7 +197,7 @@ static struct spliced *pack(struct plan *plan, const struct output *output)
     struct spliced header = {
         .param_offset = plan_param_offset(plan),
         .may_round_differently = plan->may_round_differently,
-        .probes_recursion = plan_probes_recursion(plan),
+        .probes_recursion = plan->probes_recursion,
         .variable_table = plan_intern(plan, text_of("$nt_variables")),
     };
     struct buffer block = {0};

@@ -7,9 +7,11 @@
 
 enum {
     SPLICE_MAX_SCRIPTS = 32,
+    SPLICE_MAX_PROBES = 512,
     SPLICE_MAX_MAPS = 64,
-    SPLICE_MAX_STATES = 256,    /* shared registers and counter fields, of each width */
-    SPLICE_MAX_SITES = 4194303, /* ids start at 1, and take 22 bits of a record */
+    SPLICE_MAX_ADDED_BYTES = 1073741824, /* of the probes' code in one kernel */
+    SPLICE_MAX_STATES = 256,             /* shared registers and counter fields, of each width */
+    SPLICE_MAX_SITES = 4194303,          /* ids start at 1, and take 22 bits of a record */
 };
 
 /* A region is an array in device memory that probes may index. Map N owns regions 2N and 2N + 1. */

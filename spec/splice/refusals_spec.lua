@@ -31,6 +31,8 @@ describe("a kernel is left as it is, with the reason, if it", function()
       before = ".global .texref image;",
     },
     ["parameters take 32760 bytes"] = { "", params = ", .param .b8 bulk[32740]", version = "8.1" },
+    -- Without its alignment, this would leave room.
+    ["parameters take 32704 bytes"] = { "", params = ", .param .align 64 .b8 bulk[32640]", version = "8.1" },
   } do
     it(reason, function()
       local status, ptx, warnings = splice(kernels.write(LOAD .. kernel[1] .. " ret;", kernel), "-k", "kernel")
@@ -86,11 +88,11 @@ describe("damaged input", function()
     ["@%r2 ret;"] = "line 15: the guard '%r2' is not a predicate register",
     ["mov.u32 %r2, 1/0;"] = "line 15: a constant is divided by zero",
     ["mov.f32 %f0, 0f123;"] = "line 15: a 0f literal needs 8 hexadecimal digits",
-    ["/* open"] = "line 15: a comment is never closed",
-    ["{ ret;"] = "line 6: this '{' is never closed",
+    ["/* open"] = "its PTX cannot be read: line 15: a comment is never closed",
+    ["{ ret;"] = "its PTX cannot be read: line 6: this '{' is never closed",
     ["L: L: ret;"] = "line 15: label 'L' is defined twice",
-    [("{"):rep(300) .. ("}"):rep(300)] = "line 15: nested more than 256 deep",
-    ["mov.u32 %r2, " .. ("("):rep(100000) .. ";"] = "line 15: nested more than 256 deep",
+    [("{"):rep(3000) .. ("}"):rep(3000)] = "line 15: scopes may be nested at most 1024 deep",
+    ["mov.u32 %r2, " .. ("("):rep(100000) .. ";"] = "line 15: operands and initial values may be nested at most 64 deep",
   } do
     it("says " .. message .. " for " .. text:sub(1, 20), function()
       local status, _, stderr = splice(kernels.write(text))

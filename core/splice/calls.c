@@ -1,0 +1,98 @@
+/* What a function learns from those that it calls. Facts travel from callee to caller through a list of work,
+ * so calls may be of any depth and in any order, and each is looked at once. */
+#include "splice/plan.h"
+
+struct call {
+    struct node *caller;
+    const struct call *next; /* of the same callee */
+};
+
+struct node {
+    struct routine *routine;
+    const struct call *callers;
+    size_t open_calls; /* that are not yet known to end */
+    bool ends_thread;
+    struct node *next_in_work;
+};
+
+static void add_work(struct node **work, struct node *node)
+{
+    node->next_in_work = *work;
+    *work = node;
+}
+
+static struct node *take_work(struct node **work)
+{
+    struct node *node = *work;
+    *work = node ? node->next_in_work : NULL;
+    return node;
+}
+
+static bool list_calls(struct plan *plan, struct node *nodes, struct node *caller)
+{
+    const struct ptx_function *function = caller->routine->function;
+    for (uint32_t i = 0; i < function->statement_count; i++) {
+        const struct ptx_statement *statement = &function->statements[i];
+        if (statement->kind != PTX_INSTRUCTION)
+            continue;
+        caller->ends_thread |= plan_ends_thread(caller->routine, statement);
+        if (statement->opcode->op != PTX_OP_CALL)
+            continue;
+        struct node *callee = &nodes[plan_routine(plan, ptx_callee(statement)->function) - plan->routines];
+        callee->callers =
+            arena_copy(&plan->arena, &(struct call){caller, callee->callers}, sizeof(struct call));
+        if (!callee->callers)
+            return false;
+        caller->open_calls++;
+    }
+    return true;
+}
+
+static void need_frame(struct node **work, struct node *node)
+{
+    if (!node->routine->needs_frame)
+        add_work(work, node);
+    node->routine->needs_frame = true;
+}
+
+/* A kernel's own probes need no frame. */
+static void spread_frames(const struct plan *plan, struct node *nodes)
+{
+    struct node *work = NULL;
+    for (struct node *node = nodes + 1; node < nodes + plan->routine_count; node++)
+        if (node->routine->end_firing > node->routine->first_firing || (plan->flush && node->ends_thread))
+            need_frame(&work, node);
+    for (struct node *node; (node = take_work(&work));)
+        for (const struct call *call = node->callers; call; call = call->next)
+            need_frame(&work, call->caller);
+}
+
+static bool reaches_recursion(const struct plan *plan, struct node *nodes)
+{
+    struct node *work = NULL;
+    for (struct node *node = nodes; node < nodes + plan->routine_count; node++)
+        if (node->open_calls == 0)
+            add_work(&work, node);
+    for (struct node *node; (node = take_work(&work));)
+        for (const struct call *call = node->callers; call; call = call->next)
+            if (--call->caller->open_calls == 0)
+                add_work(&work, call->caller);
+    return nodes[0].open_calls > 0;
+}
+
+void calls_follow(struct plan *plan)
+{
+    if (plan->routine_count == 1)
+        return;
+    struct node *nodes = arena_alloc(&plan->arena, plan->routine_count * sizeof *nodes);
+    bool ok = nodes != NULL;
+    for (size_t i = 0; ok && i < plan->routine_count; i++) {
+        nodes[i].routine = &plan->routines[i];
+        ok = list_calls(plan, nodes, &nodes[i]);
+    }
+    plan->out_of_memory |= !ok;
+    if (!ok)
+        return;
+    spread_frames(plan, nodes);
+    plan->probes_recursion = plan->routines[0].needs_frame && reaches_recursion(plan, nodes);
+}
