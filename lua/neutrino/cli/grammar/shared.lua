@@ -9,6 +9,7 @@ function shared.size(text)
   local number, multiple = text:lower():match "^([%d.]+)%s*([kmg]?)i?b?$"
   local bytes = tonumber(number) and math.floor(tonumber(number) * MULTIPLES[multiple])
   if bytes and bytes >= 1 and bytes <= 2 ^ 40 then return bytes end
+  if bytes then return nil, ("expected a size from 1 byte to 1024G, got '%s'"):format(text) end
   return nil, ("expected a size such as 64M or 2G, got '%s'"):format(text)
 end
 

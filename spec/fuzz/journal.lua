@@ -1,0 +1,110 @@
+-- What journal.c calls: loads the input as a run's journal, and makes one of the reports from it.
+local Run = require "neutrino.report.run"
+local Sources = require "neutrino.report.sources"
+local bind = require "neutrino.analysis.binding"
+local database = require "neutrino.export.database"
+local ffi = require "ffi"
+local fs = require "neutrino.fs"
+local html = require "neutrino.html"
+local json = require "neutrino.json"
+local markdown = require "neutrino.report.markdown"
+local scripts = require "neutrino.scripts"
+local setups = require "neutrino.cli.setup"
+local summary = require "neutrino.report.summary"
+local terminal = require "neutrino.terminal"
+local text = require "neutrino.report.text"
+
+local setup = setups.read "run"
+scripts.load_all(setup, {})
+bind(setup)
+local all_scripts = scripts.loaded
+local nowhere = terminal.open(assert(io.open("/dev/null", "w")))
+
+--- Parts the frames between the two files. What is left over goes to both.
+local function write_journal(stream)
+  local files, at = { [false] = {}, [true] = {} }, 0
+  while at + 8 <= #stream do
+    local header = ffi.cast("const struct frame_header *", ffi.cast("const char *", stream) + at)
+    local following = at + 8 + math.ceil(header.size / 8) * 8
+    if following > #stream then break end
+    table.insert(files[bit.band(header.type, ffi.C.FRAME_IN_RESULTS) ~= 0], stream:sub(at + 1, following))
+    at = following
+  end
+  fs.write("run/raw/1.launches", table.concat(files[false]) .. stream:sub(at + 1))
+  fs.write("run/raw/1.results", table.concat(files[true]) .. stream:sub(at + 1))
+end
+
+local function raise(message) error(message, 0) end
+
+local function fresh(name)
+  os.remove("run/" .. name)
+  return "run/" .. name
+end
+
+local function summarise(run) return json.decode(summary.encode(run), "the summary") end
+
+--- An input gets one of these, so that it takes milliseconds.
+local reports = {
+  function(run) database.write(run, fresh "run.sqlite") end,
+  function(run) require "neutrino.export.nsys"(run, fresh "export", "export") end,
+  function(run) require "neutrino.export.perfetto"(run, fresh "export", "export", summarise(run)) end,
+  function(run)
+    local document = summarise(run)
+    markdown.render(document, run.sections, run.sources)
+    html.render(document, run.sections, run.sources, run.folder)
+  end,
+}
+for _, script in ipairs(all_scripts) do
+  local callbacks = script.callbacks.report or {}
+  reports[#reports + 1] = function(run)
+    -- A callback that fails is dropped, and the next input needs it.
+    scripts.loaded, script.callbacks.report = { script }, { unpack(callbacks) }
+    scripts.notify("report", run, raise)
+    scripts.loaded = all_scripts
+    text.print(nowhere, summarise(run), run.sections, "run", run.sources)
+  end
+end
+
+local SLIPS = { "attempt to ", "bad argument", "table index is", "must be a number", "not enough memory", "overflow" }
+
+--- An error that names the damage has no position in Neutrino's own sources, and is not in Lua's words.
+local function check(message)
+  local first = message:match "[^\n]*"
+  if first:find "neutrino/[%w_/]+%.lua:%d+:" then raise(message) end
+  for _, slip in ipairs(SLIPS) do
+    if first:find(slip, 1, true) then raise(message) end
+  end
+end
+
+local function report_on(choice)
+  scripts.loaded = all_scripts
+  local run = Run.load("run", setup, 0)
+  for _, notice in ipairs(run.notices) do
+    if not run.processes[1].notices[notice.message] then check(notice.message) end
+  end
+  run.sources = Sources.load "run"
+  reports[choice % #reports + 1](run)
+end
+
+-- Hooks do not fire in compiled code.
+jit.off()
+
+local fuzzer = {}
+
+function fuzzer.read(pointer)
+  local input = ffi.cast("struct fuzz_input *", pointer)
+  local bytes, counts, previous, band = ffi.string(input.data, input.size), input.line_pairs, 0, bit.band
+  write_journal(bytes:sub(9))
+  local seen = {}
+  debug.sethook(function(_, line)
+    seen[previous + line], previous = true, line * 509
+  end, "l")
+  local ok, problem = pcall(report_on, bytes:byte())
+  debug.sethook()
+  for pair in pairs(seen) do
+    counts[band(pair, 0xffff)] = 1
+  end
+  if not ok then check(tostring(problem)) end
+end
+
+return fuzzer
