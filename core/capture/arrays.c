@@ -42,6 +42,17 @@ const struct array *pairing_find(const struct pairing *pairing, int side, uint64
     return address - region->address <= region->size ? array : NULL;
 }
 
+const struct array *pairing_find_near(const struct pairing *pairing, int side, uint64_t address)
+{
+    const struct array *holder = pairing_find(pairing, side, address);
+    size_t next = address_ranges_up_to(&pairing->starts[side], address);
+    if (holder || next == BUFFER_COUNT(pairing->starts[side], struct address_range))
+        return holder;
+    const struct address_range *start = &BUFFER_ITEMS(pairing->starts[side], struct address_range)[next];
+    return start->address - address <= array_at(pairing, start->value)->lead ? array_at(pairing, start->value)
+                                                                             : NULL;
+}
+
 bool array_may_hold_pointers(const struct pairing *pairing, const struct array *array)
 {
     return trace_may_follow(pairing->traces[REFERENCE], array->sides[REFERENCE].origins) ||
@@ -67,6 +78,7 @@ static bool add_array(struct builder *builder, const struct array *fresh)
     if (known) {
         for (int side = 0; side < SIDES; side++)
             origins_add(&known->sides[side].origins, fresh->sides[side].origins);
+        known->is_variable = false;
         known->tensor_type |= fresh->tensor_type;
         return true;
     }
@@ -152,6 +164,7 @@ static bool add_variable(struct builder *builder, uint32_t number)
         if (strcmp(name, capture_string(other, capture_region(other, i)->name)) != 0)
             continue;
         struct array fresh = {
+            .is_variable = true,
             .sides = {{.region = number, .origins = trace_variable(pairing->traces[REFERENCE], name)},
                       {.region = i, .origins = trace_variable(pairing->traces[OTHER], name)}}};
         if (!demangle(name, fresh.name, sizeof fresh.name))
@@ -173,6 +186,7 @@ static bool follow_in_memory(struct builder *builder, const struct capture_link 
         (!takes_doubtful || builder->reached[REFERENCE][link->to]))
         return true;
     struct array fresh = *holder;
+    fresh.is_variable = false;
     uint64_t offset = place - array_address(pairing, holder, REFERENCE);
     int stem = (int)smaller(strlen(holder->name), sizeof fresh.name / 2);
     if (++fresh.depth <= NAMED_DEPTH) {

@@ -20,6 +20,7 @@ struct array {
     } sides[SIDES];
     uint64_t lead;        /* bytes before it that belong to no other array */
     uint32_t depth;       /* pointers followed */
+    bool is_variable;     /* and nothing is known to point to it */
     uint32_t tensor_type; /* of a tensor map that describes it, as for element_type_among */
 };
 
@@ -36,6 +37,9 @@ void pairing_free(struct pairing *pairing);
 
 /* The array that holds an address of that side, or ends at it; or NULL. */
 const struct array *pairing_find(const struct pairing *pairing, int side, uint64_t address);
+
+/* Once the pairing is made: likewise, or else the array in whose lead the address is. */
+const struct array *pairing_find_near(const struct pairing *pairing, int side, uint64_t address);
 
 uint64_t array_address(const struct pairing *pairing, const struct array *array, int side);
 

@@ -22,6 +22,7 @@ struct window {
     int64_t start; /* in bytes from the array's address */
     uint64_t size;
     const char *after[SIDES];
+    bool has_leftovers; /* two builds may begin with different bytes here, which are not inputs */
 };
 
 /* What an address of the other side would be on the reference's. Any other word stays as it is. */
@@ -30,7 +31,7 @@ static uint64_t translate(const struct work *work, uint64_t word)
     const struct pairing *pairing = &work->comparison->pairing;
     if (work->is_one_capture || !address_ranges_find(&pairing->captures[OTHER]->by_address, word))
         return word;
-    const struct array *array = pairing_find(pairing, OTHER, word);
+    const struct array *array = pairing_find_near(pairing, OTHER, word);
     return array ? word - array_address(pairing, array, OTHER) + array_address(pairing, array, REFERENCE)
                  : word;
 }
@@ -90,8 +91,14 @@ static void compare_element(const struct work *work, const struct window *window
         values[side] = element_at(window->after[side] + at, size);
         changed[side] = values[side] != element_at(work->before[side] + at, size);
     }
-    if (!changed[REFERENCE] && !changed[OTHER])
+    if (!changed[REFERENCE] && !changed[OTHER]) {
+        result->left_since_output += window->has_leftovers && result->compared &&
+                                     values[REFERENCE] != values[OTHER] &&
+                                     !is_same_pointer(work, window->after, at, window->size);
         return;
+    }
+    result->left_differing += result->left_since_output;
+    result->left_since_output = 0;
     result->compared++;
     uint64_t other = size == WORD ? translate(work, values[OTHER]) : values[OTHER];
     if (values[REFERENCE] == other ? !element_is_nan(result->type, other)
@@ -101,8 +108,14 @@ static void compare_element(const struct work *work, const struct window *window
     struct distance distance =
         element_distance(result->type, values[REFERENCE], other, &work->options->tolerance);
     note_distance(result, distance, index);
-    if (distance.passes) {
-        result->inexact += distance.absolute > 0;
+    if (distance.passes && result->may_hold_integers && values[REFERENCE] != other &&
+        element_looks_like_integer(result->type, values[REFERENCE]) &&
+        element_looks_like_integer(result->type, other)) {
+        result->like_integers++;
+    } else if (distance.passes) {
+        bool is_number = !element_is_nan(result->type, other);
+        result->inexact += is_number;
+        result->zero_signs += is_number && distance.absolute == 0;
         return;
     }
     result->both_nan += distance.is_nan;
@@ -121,7 +134,9 @@ static void compare_outputs(const struct work *work, const struct window *window
     for (uint64_t block = 0; block < window->size; block += BLOCK) {
         uint64_t length = smaller(BLOCK, window->size - block);
         if (memcmp(work->before[REFERENCE] + block, window->after[REFERENCE] + block, length) == 0 &&
-            memcmp(work->before[OTHER] + block, window->after[OTHER] + block, length) == 0)
+            memcmp(work->before[OTHER] + block, window->after[OTHER] + block, length) == 0 &&
+            !(window->has_leftovers && window->result->compared &&
+              memcmp(work->before[REFERENCE] + block, work->before[OTHER] + block, length) != 0))
             continue;
         for (uint64_t at = block; at < block + length; at += size)
             compare_element(work, window, at, size);
@@ -175,6 +190,7 @@ static bool compare_window(const struct work *work, struct window window, bool h
         memset(work->before[side] + window.size, 0, element);
         memset(work->after[side] + window.size, 0, element);
     }
+    window.has_leftovers = !has_inputs && !work->is_one_capture;
     if (has_inputs)
         compare_inputs(work, &window);
     if (differs[REFERENCE] || differs[OTHER])
@@ -182,29 +198,45 @@ static bool compare_window(const struct work *work, struct window window, bool h
     return true;
 }
 
+static bool is_of_kind(enum element_type type, enum element_kind kind)
+{
+    return type != ELEMENT_UNKNOWN && element_types[type].kind == kind;
+}
+
+/* A float type that is given for all arrays would let a tolerance into those of indices. */
+static enum element_type chosen_type(const struct compare_options *options, const struct array *array,
+                                     enum element_type traced)
+{
+    enum element_type named = ELEMENT_UNKNOWN, general = ELEMENT_UNKNOWN;
+    for (size_t i = 0; i < options->type_count; i++) {
+        if (options->types[i].array.length == 0)
+            general = options->types[i].type;
+        else if (text_is(options->types[i].array, array->name))
+            named = options->types[i].type;
+    }
+    bool is_integer = is_of_kind(traced, KIND_SIGNED) || is_of_kind(traced, KIND_UNSIGNED);
+    return named != ELEMENT_UNKNOWN || (is_integer && is_of_kind(general, KIND_FLOAT)) ? named : general;
+}
+
 static void choose_type(const struct work *work, struct array_result *result)
 {
     const struct array *array = result->array;
-    result->type = ELEMENT_UNKNOWN;
-    for (size_t i = 0; i < work->options->type_count; i++) {
-        const struct type_choice *choice = &work->options->types[i];
-        if (choice->array.length ? text_is(choice->array, array->name) : result->type == ELEMENT_UNKNOWN)
-            result->type = choice->type;
-    }
-    result->type_was_chosen = result->type != ELEMENT_UNKNOWN;
     enum element_type traced[SIDES];
-    for (int side = 0; side < SIDES; side++)
-        traced[side] =
-            element_type_among(array->tensor_type ? array->tensor_type
-                                                  : trace_stored_types(work->comparison->pairing.traces[side],
-                                                                       array->sides[side].origins));
-    bool reference_knows =
-        traced[REFERENCE] != ELEMENT_UNKNOWN && element_types[traced[REFERENCE]].kind != KIND_BITS;
-    if (!result->type_was_chosen)
-        result->type =
-            reference_knows || traced[OTHER] == ELEMENT_UNKNOWN ? traced[REFERENCE] : traced[OTHER];
-    if (result->type == ELEMENT_UNKNOWN)
-        result->type = ELEMENT_B32;
+    uint32_t stored = 0;
+    for (int side = 0; side < SIDES; side++) {
+        uint32_t types = array->tensor_type ? array->tensor_type
+                                            : trace_stored_types(work->comparison->pairing.traces[side],
+                                                                 array->sides[side].origins);
+        traced[side] = element_type_among(types);
+        stored |= types;
+    }
+    bool reference_knows = traced[REFERENCE] != ELEMENT_UNKNOWN && !is_of_kind(traced[REFERENCE], KIND_BITS);
+    enum element_type known = traced[reference_knows || traced[OTHER] == ELEMENT_UNKNOWN ? REFERENCE : OTHER];
+    enum element_type chosen = chosen_type(work->options, array, known);
+    result->type = chosen != ELEMENT_UNKNOWN ? chosen : known != ELEMENT_UNKNOWN ? known : ELEMENT_B32;
+    result->may_hold_integers = chosen == ELEMENT_UNKNOWN
+                                    ? stored & (STORED_INTEGERS | STORED_UNTYPED)
+                                    : stored & STORED_INTEGERS && stored & STORED_FLOATS;
 }
 
 static uint64_t common_size(const struct array *array)
@@ -217,13 +249,21 @@ static uint64_t whole_lead(const struct array_result *result)
     return result->array->lead - result->array->lead % element_types[result->type].bytes;
 }
 
+/* A variable that a kernel does not name is saved too, and is no input. */
+static bool may_read(const struct pairing *pairing, const struct array *array, int side)
+{
+    const struct array_side *place = &array->sides[side];
+    bool is_unused = pairing->traces[side] && array->is_variable &&
+                     memcmp(&place->origins, &(struct origins){0}, sizeof place->origins) == 0;
+    return !is_unused && trace_may_read(pairing->traces[side], place->origins);
+}
+
 static bool compare_array(const struct work *work, struct array_result *result)
 {
     const struct array *array = result->array;
-    const struct trace *const *traces = work->comparison->pairing.traces;
+    const struct pairing *pairing = &work->comparison->pairing;
     bool is_input =
-        !work->is_one_capture && (trace_may_read(traces[REFERENCE], array->sides[REFERENCE].origins) ||
-                                  trace_may_read(traces[OTHER], array->sides[OTHER].origins));
+        !work->is_one_capture && (may_read(pairing, array, REFERENCE) || may_read(pairing, array, OTHER));
     choose_type(work, result);
     for (int64_t start = -(int64_t)whole_lead(result), end = (int64_t)common_size(array); start < end;) {
         struct window window = {.result = result,
@@ -350,6 +390,14 @@ bool compare_outcomes(struct comparison *comparison, const struct outcome outcom
                   : error_set(err, "out of memory");
     free(buffers);
     return ok;
+}
+
+bool comparison_has_mismatch(const struct comparison *comparison)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(comparison->results, struct array_result); i++)
+        if (BUFFER_ITEMS(comparison->results, struct array_result)[i].mismatches)
+            return true;
+    return comparison->unpaired[REFERENCE] || comparison->unpaired[OTHER];
 }
 
 void comparison_free(struct comparison *comparison)

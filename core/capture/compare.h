@@ -19,11 +19,13 @@ struct compare_options {
 struct array_result {
     const struct array *array;
     enum element_type type;
-    bool type_was_chosen;
+    bool may_hold_integers; /* among its floats, as a struct's fields */
     uint64_t compared;
     uint64_t mismatches;
     uint64_t inexact;             /* unequal, but within the tolerance */
+    uint64_t zero_signs;          /* of those: zeros of opposite signs */
     uint64_t both_nan;            /* of the mismatches */
+    uint64_t like_integers;       /* likewise: within the tolerance, were they floats */
     uint64_t changed_only[SIDES]; /* likewise */
     struct distance largest;      /* each of its measures alone */
     int64_t largest_index;
@@ -31,6 +33,8 @@ struct array_result {
     char first_values[SIDES][128];
     uint64_t inputs_differing;
     int64_t first_input_index;
+    uint64_t left_differing; /* between outputs, but changed by neither run */
+    uint64_t left_since_output;
 };
 
 struct comparison {
@@ -46,5 +50,7 @@ bool compare_outcomes(struct comparison *comparison, const struct outcome outcom
                       const struct trace *const traces[SIDES], const struct compare_options *options,
                       struct error *err);
 void comparison_free(struct comparison *comparison);
+
+bool comparison_has_mismatch(const struct comparison *comparison);
 
 #endif

@@ -30,7 +30,7 @@ enum element_type element_type_sized(enum element_kind kind, unsigned bytes)
 /* Stores of plain bits, such as a constant or a copy, say nothing against the others. */
 enum element_type element_type_among(uint32_t types)
 {
-    uint32_t typed = types & ~((1u << ELEMENT_U8) - 1);
+    uint32_t typed = types & (STORED_INTEGERS | STORED_FLOATS);
     unsigned bytes = sizeof(uint64_t);
     bool all_integers = true;
     if (typed && (typed & (typed - 1)) == 0)
@@ -60,6 +60,12 @@ static uint64_t largest_number(enum element_type type)
 bool element_is_nan(enum element_type type, uint64_t bits)
 {
     return element_types[type].kind == KIND_FLOAT && (bits & (sign_bit(type) - 1)) > largest_number(type);
+}
+
+bool element_looks_like_integer(enum element_type type, uint64_t bits)
+{
+    uint64_t top = bits >> (8 * element_types[type].bytes - 4);
+    return (type == ELEMENT_F32 || type == ELEMENT_F64) && (top == 0 || top == 0xf);
 }
 
 static double float_value(enum element_type type, uint64_t bits)

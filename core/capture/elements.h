@@ -50,6 +50,11 @@ enum element_type element_type_named(struct text name);
 /* The type of that kind, which is not KIND_FLOAT, with as many of `bytes` as there can be. */
 enum element_type element_type_sized(enum element_kind kind, unsigned bytes);
 
+/* In a set of types: a value was stored whose type is not known, and that may be an integer. */
+#define STORED_UNTYPED (UINT32_C(1) << ELEMENT_UNKNOWN)
+#define STORED_INTEGERS ((UINT32_C(1) << ELEMENT_E4M3) - (UINT32_C(1) << ELEMENT_U8))
+#define STORED_FLOATS (STORED_UNTYPED - (UINT32_C(1) << ELEMENT_E4M3))
+
 /* The one type for an array that is written with these, a bit for each. Where they disagree it is of bits. */
 enum element_type element_type_among(uint32_t types);
 
@@ -71,6 +76,10 @@ struct distance {
 /* Only floats are given any tolerance. */
 struct distance element_distance(enum element_type type, uint64_t reference, uint64_t other,
                                  const struct tolerance *tolerance);
+
+/* Whether an f32 or f64 has the bits of an integer of everyday size, and so is absurdly small, huge or a NaN.
+ */
+bool element_looks_like_integer(enum element_type type, uint64_t bits);
 
 bool element_is_nan(enum element_type type, uint64_t bits);
 

@@ -1,7 +1,11 @@
 /* A capture on disk, format 1. Numbers are little-endian.
  *
  * capture.manifest is a header, a struct capture_launch, and then each table of `enum capture_table` as a
- * 64-bit length and that many bytes. capture.chunks is the chunks' zstd frames, end to end. */
+ * 64-bit length and that many bytes. capture.chunks is the chunks' zstd frames, end to end. Checksums and
+ * hashes are those of base/hash.h.
+ *
+ * A reader skips any tables after those that it knows. So what a replay can do without goes into a new table
+ * at the end, which is empty where it is missing. Anything else needs a new format number. */
 #ifndef NEUTRINO_CAPTURE_FORMAT_H
 #define NEUTRINO_CAPTURE_FORMAT_H
 

@@ -75,7 +75,10 @@ static bool take_tables(struct capture *capture, struct text rest)
             return false;
         rest = (struct text){rest.at + length, rest.length - length};
     }
-    return rest.length == 0;
+    for (uint64_t length = 0; rest.length; rest = (struct text){rest.at + length, rest.length - length})
+        if (!take(&rest, &length, sizeof length) || length > rest.length)
+            return false;
+    return true;
 }
 
 static bool is_string(const struct capture *capture, uint32_t offset)
@@ -267,6 +270,21 @@ bool outcome_may_differ(const struct outcome *outcome, struct extent extent)
     return false;
 }
 
+/* Every byte changes. Each type reads these as a large number, which no tolerance hides and no NaN matches.
+ */
+static void apply_poison(const struct buffer *ranges, uint64_t address, char *bytes, uint64_t size)
+{
+    enum { POISON = 0x7b };
+    for (size_t i = address_ranges_up_to(ranges, address + size - 1); i > 0; i--) {
+        const struct address_range *range = &BUFFER_ITEMS(*ranges, struct address_range)[i - 1];
+        if (range->address + range->size <= address)
+            break;
+        uint64_t end = smaller(range->address + range->size - address, size);
+        for (uint64_t at = range->address > address ? range->address - address : 0; at < end; at++)
+            bytes[at] = (char)(POISON - (bytes[at] == POISON));
+    }
+}
+
 bool outcome_read(const struct outcome *outcome, struct extent extent, bool after, char *into,
                   struct error *err)
 {
@@ -274,13 +292,17 @@ bool outcome_read(const struct outcome *outcome, struct extent extent, bool afte
     for (uint64_t at = extent.offset, end = at + extent.size; at < end;) {
         uint64_t place = capture_region(capture, extent.region)->first_chunk + at / CHUNK_BYTES;
         uint64_t size = smaller(end - at, CHUNK_BYTES - at % CHUNK_BYTES);
+        bool was_changed = after && outcome->after[place] != UNCHANGED;
         const char *chunk =
-            after && outcome->after[place] != UNCHANGED
+            was_changed
                 ? chunks_get(outcome->store, outcome->after[place], err)
                 : chunks_get(&capture->store, CAPTURE_ITEMS(capture, TABLE_BEFORE, uint32_t)[place], err);
         if (!chunk)
             return false;
         memcpy(into + (at - extent.offset), chunk + at % CHUNK_BYTES, size);
+        if (outcome->poison && !was_changed)
+            apply_poison(outcome->poison, capture_region(capture, extent.region)->address + at,
+                         into + (at - extent.offset), size);
         at += size;
     }
     return true;

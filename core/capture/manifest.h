@@ -73,11 +73,13 @@ struct outcome {
     struct capture *capture;
     struct chunk_store *store;
     const uint32_t *after; /* as TABLE_AFTER, but in `store` */
+    /* struct address_range, sorted: where the run began with other bytes than the captured ones. Or NULL. */
+    const struct buffer *poison;
 };
 
 static inline struct outcome captured_outcome(struct capture *capture)
 {
-    return (struct outcome){capture, &capture->store, CAPTURE_ITEMS(capture, TABLE_AFTER, uint32_t)};
+    return (struct outcome){capture, &capture->store, CAPTURE_ITEMS(capture, TABLE_AFTER, uint32_t), NULL};
 }
 
 /* Some bytes of a region. */

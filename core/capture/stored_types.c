@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-/* A register's set has a bit for each float type, and this one for any integer. */
+/* A register's set has a bit for each float type, this one for any integer, and STORED_UNTYPED. */
 enum {
     INTEGER = 1 << ELEMENT_S32,
     NARROW_FLOATS = 1 << ELEMENT_E4M3 | 1 << ELEMENT_E5M2 | 1 << ELEMENT_F16 | 1 << ELEMENT_BF16,
@@ -22,7 +22,12 @@ static uint32_t float_set(enum ptx_type type)
 
 static uint32_t set_of(const uint32_t *registers, const struct ptx_operand *operand)
 {
-    uint32_t set = operand->kind == PTX_OPERAND_REGISTER ? registers[operand->index] : 0;
+    bool is_untyped = operand->kind == PTX_OPERAND_SPECIAL ||
+                      (operand->kind == PTX_OPERAND_INTEGER && operand->value &&
+                       element_looks_like_integer(ELEMENT_F32, (uint32_t)operand->value));
+    uint32_t set = operand->kind == PTX_OPERAND_REGISTER ? registers[operand->index]
+                   : is_untyped                          ? STORED_UNTYPED
+                                                         : 0;
     for (uint32_t i = 0; operand->kind == PTX_OPERAND_VECTOR && i < operand->count; i++)
         set |= set_of(registers, &operand->elements[i]);
     return set;
@@ -71,12 +76,13 @@ static uint32_t set_of_result(const uint32_t *registers, const struct ptx_statem
         return both;
     case PTX_OP_LD:
     case PTX_OP_LDMATRIX:
-        return opcode->spaces[0] == PTX_SPACE_SHARED || opcode->op == PTX_OP_LDMATRIX ? staged : 0;
+        return opcode->spaces[0] == PTX_SPACE_SHARED || opcode->op == PTX_OP_LDMATRIX ? staged
+                                                                                      : STORED_UNTYPED;
     case PTX_OP_LDU:
     case PTX_OP_ATOM:
     case PTX_OP_CALL:
     case PTX_OP_TCGEN05:
-        return 0;
+        return STORED_UNTYPED;
     /* Halves are packed and unpacked with these. */
     case PTX_OP_CVT:
         return !float_set(opcode->types[1]) && (first & NARROW_FLOATS) ? first : INTEGER;
@@ -84,9 +90,10 @@ static uint32_t set_of_result(const uint32_t *registers, const struct ptx_statem
         return first & NARROW_FLOATS ? first : INTEGER;
     /* Before sm_80, a bf16 is the upper half of a float, plus a carry. */
     case PTX_OP_SHR:
-        return first & NARROW_FLOATS                                        ? first
-               : first == 1 << ELEMENT_F32 && takes_upper_half(instruction) ? 1 << ELEMENT_BF16
-                                                                            : INTEGER;
+        return first & NARROW_FLOATS ? first
+               : (first & ~STORED_UNTYPED) == 1 << ELEMENT_F32 && takes_upper_half(instruction)
+                   ? 1 << ELEMENT_BF16
+                   : INTEGER;
     case PTX_OP_ADD:
         return ptx_types[opcode->types[0]].bits == 16 && both & 1 << ELEMENT_BF16 ? 1 << ELEMENT_BF16
                                                                                   : INTEGER;
@@ -151,7 +158,7 @@ uint32_t stored_types_of(const uint32_t *registers, const struct ptx_statement *
     bool counts = instruction->opcode->op != PTX_OP_ST && ptx_types[type].kind != PTX_KIND_BITS &&
                   ptx_types[type].kind != PTX_KIND_FLOAT;
     if (!counts && !(set & INTEGER))
-        return set ? set : 1u << element_type_sized(KIND_BITS, bytes);
+        return set & ~STORED_UNTYPED ? set : set | 1u << element_type_sized(KIND_BITS, bytes);
     /* nvcc stores every integer as unsigned, and small ones of either sign read well as signed. */
     return (set & ~(uint32_t)INTEGER) |
            1u << element_type_sized(bytes == 1 ? KIND_UNSIGNED : KIND_SIGNED, bytes);

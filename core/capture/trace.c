@@ -365,6 +365,16 @@ bool trace_may_read(const struct trace *trace, struct origins memory)
     return false;
 }
 
+bool trace_only_writes(const struct trace *trace, struct origins memory)
+{
+    if (trace_may_read(trace, memory))
+        return false;
+    EACH_ORIGIN (number, trace, memory)
+        if (trace->origins[number].is_used)
+            return true;
+    return false;
+}
+
 bool trace_may_follow(const struct trace *trace, struct origins memory)
 {
     if (!trace || trace->has_gaps)

@@ -28,6 +28,7 @@ enum match { PART_OF_NAME, WHOLE_NAME, MATCHES };
 
 bool capture_is_wanted;
 static char *wanted_name;
+static uint64_t wanted_reach;
 
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER; /* held from a claim to the capture's end */
 static bool is_taken[MATCHES];
@@ -37,7 +38,8 @@ static _Thread_local const struct launch *claimed;
 
 __attribute__((constructor)) static void read_request(void)
 {
-    const char *name = getenv("NEUTRINO_CAPTURE");
+    const char *name = getenv("NEUTRINO_CAPTURE"), *reach = getenv("NEUTRINO_CAPTURE_REACH");
+    wanted_reach = reach ? strtoull(reach, NULL, 10) : 0;
     wanted_name = name ? strdup(name) : NULL;
     capture_is_wanted = wanted_name != NULL;
 }
@@ -162,7 +164,7 @@ static bool write_file(const char *name, struct text contents, struct error *err
 
 void capture_begin(struct capture_job *job)
 {
-    *job = (struct capture_job){.launch = claimed};
+    *job = (struct capture_job){.launch = claimed, .reach = wanted_reach};
     capture_calls_find(dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD), real_dlsym);
     dlerror();
     job->failed = !CUDA_TRY(&job->err, cuStreamCreate, &job->stream, CU_STREAM_NON_BLOCKING);
@@ -257,6 +259,7 @@ void capture_end(struct capture_job *job, CUresult launched)
         CUDA_CALL(cuStreamDestroy_v2, job->stream);
     buffer_free(&job->known);
     buffer_free(&job->candidates);
+    buffer_free(&job->pieces);
     buffer_free(&job->cubin);
     claimed = NULL;
     pthread_mutex_unlock(&turn);

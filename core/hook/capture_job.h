@@ -16,6 +16,8 @@ struct capture_job {
     char *staging;       /* pinned, so that no copy blocks us; never freed, as that waits for every stream */
     struct buffer known; /* struct address_range: what a pointer may lead to */
     struct buffer candidates; /* by their values; see capture_memory.c */
+    struct buffer pieces;     /* one for each chunk of each region; likewise */
+    uint64_t reach;           /* how far from a pointer memory is saved; 0 for its whole allocation */
     struct buffer cubin;
 };
 
@@ -43,7 +45,7 @@ void capture_describe_node(struct capture_job *job, CUgraphNode node);
 /* capture_memory.c */
 void capture_list_allocations(struct capture_job *job);
 
-/* One that is not `used` is saved only if a pointer leads to it. */
+/* One that is not `used` is saved only if it is small, or a pointer leads to it. */
 void capture_add_variable(struct capture_job *job, const char *name, uint64_t address, uint64_t size,
                           bool used);
 bool capture_read_before(struct capture_job *job);

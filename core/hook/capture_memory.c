@@ -7,7 +7,7 @@
 
 #include <inttypes.h>
 
-enum { WORD = sizeof(uint64_t), STAGING_BYTES = 8 * CHUNK_BYTES, MOST_LINKS = 16384 };
+enum { WORD = sizeof(uint64_t), STAGING_BYTES = 8 * CHUNK_BYTES, MOST_LINKS = 16384, SMALL_VARIABLE = 1024 };
 
 #define NOT_REACHED UINT32_MAX
 #define UNREADABLE (UINT32_MAX - 1)
@@ -17,6 +17,44 @@ struct candidate {
     uint32_t name;
     bool used;
 };
+
+/* What is known of one chunk of a region. One that stays FAR is saved as zeros, and must not change. */
+struct piece {
+    enum { FAR, WANTED, SAVED } state;
+    bool is_pointed_at;
+    uint64_t hash; /* of a FAR one */
+};
+
+static struct piece *pieces_of(const struct capture_job *job, uint32_t region)
+{
+    return &BUFFER_ITEMS(job->pieces, struct piece)[capture_region(&job->capture, region)->first_chunk];
+}
+
+static bool add_pieces(struct capture_job *job, const struct capture_region *region)
+{
+    struct piece piece = {.state = job->reach && region->kind != CAPTURED_VARIABLE ? FAR : WANTED};
+    for (uint64_t i = 0; i < region_chunks(region); i++)
+        if (!buffer_append(&job->capture.tables[TABLE_BEFORE], &(uint32_t){0}, sizeof(uint32_t)) ||
+            !buffer_append(&job->capture.tables[TABLE_AFTER], &(uint32_t){UNCHANGED}, sizeof(uint32_t)) ||
+            !buffer_append(&job->pieces, &piece, sizeof piece)) {
+            job->candidates.failed = true;
+            return false;
+        }
+    return true;
+}
+
+static void want_around(struct capture_job *job, uint32_t region, uint64_t offset)
+{
+    uint64_t count = region_chunks(capture_region(&job->capture, region));
+    uint64_t middle = smaller(offset / CHUNK_BYTES, count - 1),
+             far = (job->reach + CHUNK_BYTES - 1) / CHUNK_BYTES;
+    struct piece *pieces = pieces_of(job, region);
+    if (pieces[middle].is_pointed_at)
+        return;
+    pieces[middle].is_pointed_at = true;
+    for (uint64_t i = middle - smaller(middle, far); i < smaller(middle + far + 1, count); i++)
+        pieces[i].state = pieces[i].state == FAR ? WANTED : pieces[i].state;
+}
 
 static bool overlaps_known(const struct capture_job *job, uint64_t address, uint64_t size)
 {
@@ -83,7 +121,7 @@ static void reach(struct capture_job *job, const struct address_range *range)
                                             : kind == MEMORY_KIND_PINNED  ? CAPTURED_HOST
                                                                           : CAPTURED_DEVICE,
                                     .name = candidate->name};
-    bool ok = kind != MEMORY_KIND_PAGEABLE && is_readable(job, range) &&
+    bool ok = kind != MEMORY_KIND_PAGEABLE && is_readable(job, range) && add_pieces(job, &region) &&
               buffer_append(&capture->tables[TABLE_REGIONS], &region, sizeof region);
     candidate->region = ok ? count : UNREADABLE;
     if (!ok)
@@ -98,7 +136,10 @@ static void follow(struct capture_job *job, const struct address_range *range, u
                      CAPTURE_COUNT(&job->capture, TABLE_LINKS, struct capture_link) < MOST_LINKS;
     reach(job, range);
     struct capture_link link = {offset, word - range->address, from, candidate->region};
-    if (is_listed && candidate->region != UNREADABLE)
+    if (candidate->region == UNREADABLE)
+        return;
+    want_around(job, link.to, link.target);
+    if (is_listed)
         buffer_append(&job->capture.tables[TABLE_LINKS], &link, sizeof link);
 }
 
@@ -176,56 +217,127 @@ static bool fetch(struct capture_job *job, uint64_t address, size_t size)
                      cuda_error_name(result));
 }
 
-static bool save_chunk(struct capture_job *job, struct text bytes, uint32_t region, uint64_t offset,
-                       bool is_after)
+/* A chunk that has been fetched. */
+struct visit {
+    struct text bytes;
+    uint32_t region;
+    uint64_t offset;
+    uint64_t place; /* in TABLE_BEFORE */
+};
+
+static struct piece *piece_of(const struct capture_job *job, struct visit visit)
 {
-    struct capture *capture = &job->capture;
-    uint64_t place = capture_region(capture, region)->first_chunk + offset / CHUNK_BYTES;
-    uint32_t number = 0;
-    if (!chunks_put(&capture->store, bytes.at, bytes.length, &number, &job->err))
-        return false;
-    if (is_after) {
-        if (number != CAPTURE_ITEMS(capture, TABLE_BEFORE, uint32_t)[place])
-            CAPTURE_ITEMS(capture, TABLE_AFTER, uint32_t)[place] = number;
-        return true;
-    }
-    scan_chunk(job, bytes, region, offset);
-    return (buffer_append(&capture->tables[TABLE_BEFORE], &number, sizeof number) &&
-            buffer_append(&capture->tables[TABLE_AFTER], &(uint32_t){UNCHANGED}, sizeof(uint32_t))) ||
-           error_set(&job->err, "out of memory");
+    return &BUFFER_ITEMS(job->pieces, struct piece)[visit.place];
 }
 
-/* Before the launch, the list of regions grows as it is walked. */
-static bool save_regions(struct capture_job *job, bool is_after)
+static bool store_before(struct capture_job *job, struct visit visit)
+{
+    return chunks_put(&job->capture.store, visit.bytes.at, visit.bytes.length,
+                      &CAPTURE_ITEMS(&job->capture, TABLE_BEFORE, uint32_t)[visit.place], &job->err);
+}
+
+static bool save_alone(struct capture_job *job, struct visit visit)
+{
+    piece_of(job, visit)->state = SAVED;
+    return store_before(job, visit);
+}
+
+static bool save_and_scan(struct capture_job *job, struct visit visit)
+{
+    bool ok = save_alone(job, visit);
+    scan_chunk(job, visit.bytes, visit.region, visit.offset);
+    return ok;
+}
+
+static bool save_after(struct capture_job *job, struct visit visit)
+{
+    uint32_t number = 0;
+    if (!chunks_put(&job->capture.store, visit.bytes.at, visit.bytes.length, &number, &job->err))
+        return false;
+    if (number != CAPTURE_ITEMS(&job->capture, TABLE_BEFORE, uint32_t)[visit.place])
+        CAPTURE_ITEMS(&job->capture, TABLE_AFTER, uint32_t)[visit.place] = number;
+    return true;
+}
+
+static bool leave_out(struct capture_job *job, struct visit visit)
+{
+    piece_of(job, visit)->hash = hash_bytes(visit.bytes.at, visit.bytes.length);
+    memset(job->staging + (visit.bytes.at - job->staging), 0, visit.bytes.length);
+    return store_before(job, visit);
+}
+
+static bool check_unchanged(struct capture_job *job, struct visit visit)
+{
+    return piece_of(job, visit)->hash == hash_bytes(visit.bytes.at, visit.bytes.length) ||
+           error_set(&job->err,
+                     "it changed memory that is further from every pointer than --reach; raise that");
+}
+
+static bool any_piece_is(const struct capture_job *job, unsigned state)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(job->pieces, struct piece); i++)
+        if (BUFFER_ITEMS(job->pieces, struct piece)[i].state == state)
+            return true;
+    return false;
+}
+
+/* Fetches each chunk in that state. The list of regions may grow as it is walked. */
+static bool visit_pieces(struct capture_job *job, unsigned state,
+                         bool (*take)(struct capture_job *, struct visit))
 {
     for (uint32_t i = 0; i < capture_region_count(&job->capture); i++) {
         const struct capture_region region = *capture_region(&job->capture, i);
-        for (uint64_t offset = 0; offset < region.size; offset += CHUNK_BYTES) {
-            uint64_t left = region.size - offset;
-            struct text bytes = {job->staging + offset % STAGING_BYTES, smaller(left, CHUNK_BYTES)};
-            if (offset % STAGING_BYTES == 0 &&
-                !fetch(job, region.address + offset, smaller(left, STAGING_BYTES)))
+        for (uint64_t first = 0, end = 0; first < region_chunks(&region); first = end + (end == first)) {
+            for (end = first; end < smaller(first + STAGING_BYTES / CHUNK_BYTES, region_chunks(&region)) &&
+                              pieces_of(job, i)[end].state == state;)
+                end++;
+            if (end > first && !fetch(job, region.address + first * CHUNK_BYTES,
+                                      smaller(end * CHUNK_BYTES, region.size) - first * CHUNK_BYTES))
                 return false;
-            if (!save_chunk(job, bytes, i, offset, is_after))
-                return false;
+            for (uint64_t chunk = first; chunk < end; chunk++) {
+                struct text bytes = {job->staging + (chunk - first) * CHUNK_BYTES,
+                                     region_chunk_size(&region, chunk)};
+                if (!take(job, (struct visit){bytes, i, chunk * CHUNK_BYTES, region.first_chunk + chunk}))
+                    return false;
+            }
         }
     }
     return true;
 }
 
+static void reach_variables(struct capture_job *job, uint64_t unused_up_to)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(job->known, struct address_range); i++) {
+        const struct address_range *range = &BUFFER_ITEMS(job->known, struct address_range)[i];
+        const struct candidate *candidate = candidate_of(job, range);
+        if (candidate->used || (candidate->name && range->size <= unused_up_to))
+            reach(job, range);
+    }
+}
+
+static bool has_room(struct capture_job *job)
+{
+    return !(job->known.failed || job->candidates.failed || job->capture.tables[TABLE_REGIONS].failed) ||
+           error_set(&job->err, "out of memory");
+}
+
+/* A variant may use a variable that the kernel does not, so small ones are saved too, but lead nowhere. */
 bool capture_read_before(struct capture_job *job)
 {
     if (!CUDA_TRY(&job->err, cuMemHostAlloc, (void **)&job->staging, STAGING_BYTES, 0))
         return false;
     scan_arguments(job);
-    for (size_t i = 0; i < BUFFER_COUNT(job->known, struct address_range); i++)
-        if (candidate_of(job, &BUFFER_ITEMS(job->known, struct address_range)[i])->used)
-            reach(job, &BUFFER_ITEMS(job->known, struct address_range)[i]);
-    return job->known.failed || job->candidates.failed ? error_set(&job->err, "out of memory")
-                                                       : save_regions(job, false);
+    reach_variables(job, 0);
+    while (any_piece_is(job, WANTED))
+        if (!has_room(job) || !visit_pieces(job, WANTED, save_and_scan))
+            return false;
+    reach_variables(job, SMALL_VARIABLE);
+    if (any_piece_is(job, FAR))
+        capture_note(job, "memory beyond --reach is not saved, and holds zeros in a replay");
+    return has_room(job) && visit_pieces(job, WANTED, save_alone) && visit_pieces(job, FAR, leave_out);
 }
 
 bool capture_read_after(struct capture_job *job)
 {
-    return save_regions(job, true);
+    return visit_pieces(job, SAVED, save_after) && visit_pieces(job, FAR, check_unchanged);
 }

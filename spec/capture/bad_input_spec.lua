@@ -118,7 +118,13 @@ describe("a capture's folder", function()
     assert.matches("capture.chunks: it is a symbolic link", (complaint("capture.chunks", link)))
     assert.matches("kernel.ptx: it is a symbolic link", (complaint("kernel.ptx", link)))
     local function pipe(_, path) shell.check { "sh", "-c", 'rm "$0" && mkfifo "$0"', path } end
-    assert.matches("not a plain file", (complaint("capture.manifest", pipe)))
+    for _, name in ipairs { "capture.manifest", "capture.chunks", "kernel.cubin", "kernel.ptx" } do
+      local message, copy = complaint(name, pipe)
+      assert.matches("not a plain file", message)
+      if name == "kernel.ptx" then
+        assert.matches("not a plain file", captures.refusal { "replay", sound, "--with", copy .. "/kernel.ptx" })
+      end
+    end
   end)
 
   it("can be moved, and needs none of the files that are for people", function()

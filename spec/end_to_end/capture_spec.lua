@@ -80,9 +80,24 @@ describe("a capture", function()
 
   it("names the tensors of a pool apart, and stores little of the pool", function()
     local folder, description = captures.make("add", "pool")
-    assert.equal(64 * 2 ^ 20, description.memory.bytes)
+    local small_variables = 16 + 4 + 8 + 8
+    assert.equal(64 * 2 ^ 20 + small_variables, description.memory.bytes)
     assert.is_true(#shell.read(folder .. "/capture.chunks") < 4096)
     assert.same({ "arg 2 f32 128 0" }, arrays(captures.replay({ folder }).original.comparison))
+  end)
+
+  it("leaves out a pool's other live tensors with --reach, and follows pointers back within it", function()
+    local folder, description = captures.make("fill_rows", "live_pool", { words = { "--reach", "1M" } })
+    -- Three pointers, each with its own chunk and one on either side, of 24 that do not compress.
+    assert.near(9 * 2 ^ 20, description.memory.stored_bytes - 2 * 2 ^ 20, 2 ^ 16)
+    assert.matches("beyond %-%-reach", description.notes[1])
+    expect_replay(folder, { "arg 0 → +0 f64 64 0", "arg 0 → +8 f64 64 0" })
+  end)
+
+  it("is refused if the kernel writes beyond --reach, and its program goes on", function()
+    local _, status, stdout, stderr = captures.try("scale_far", "live_pool", { words = { "--reach", "1M" } })
+    assert.same({ 2, "done\n" }, { status, stdout })
+    assert.matches("further from every pointer than %-%-reach", stderr)
   end)
 
   it(

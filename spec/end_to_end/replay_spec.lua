@@ -177,6 +177,11 @@ describe("validate", function()
     assert.same({}, comparison.differing_inputs)
   end)
 
+  it("pairs the pointers of a list that runs backwards through one allocation", function()
+    local document = captures.validate { builds("walk", "backward_list") }
+    assert.same({ {}, {} }, { document.comparison.differing_inputs, document.warnings })
+  end)
+
   it("says when the inputs already differed", function()
     local reference, new = builds("weigh", "variables", { OPERAND = 5 })
     local comparison = captures.validate({ reference, new }, 1).comparison

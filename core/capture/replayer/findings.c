@@ -128,6 +128,9 @@ static void describe_array(struct buffer *json, const struct array_result *resul
     json_number(json, "compared", (double)result->compared);
     json_number(json, "mismatches", (double)result->mismatches);
     json_number(json, "within_tolerance", (double)result->inexact);
+    json_number(json, "zero_signs", (double)result->zero_signs);
+    json_number(json, "like_integers", (double)result->like_integers);
+    json_number(json, "left_differing", (double)result->left_differing);
     json_number(json, "both_nan", (double)result->both_nan);
     json_number(json, "only_reference_wrote", (double)result->changed_only[REFERENCE]);
     json_number(json, "only_new_wrote", (double)result->changed_only[OTHER]);
@@ -182,8 +185,11 @@ bool findings_check_names(const struct pairing *pairing, const struct compare_op
         if (found)
             continue;
         struct buffer names = {0};
-        for (size_t j = 0; j < smaller(count, NAMES_LISTED); j++)
-            buffer_printf(&names, "%s'%s'", j ? ", " : "", arrays[j].name);
+        size_t listed = 0;
+        for (int wants_variables = 0; wants_variables <= 1; wants_variables++)
+            for (size_t j = 0; j < count && listed < NAMES_LISTED; j++)
+                if (arrays[j].is_variable == wants_variables)
+                    buffer_printf(&names, "%s'%s'", listed++ ? ", " : "", arrays[j].name);
         error_set(err, "--type: no array is called '%.*s'; there are %s%s", TEXT_ARGS(wanted),
                   count ? buffer_text(&names).at : "none", count > NAMES_LISTED ? " and more" : "");
         buffer_free(&names);

@@ -63,6 +63,7 @@ static bool read_option(struct options *options, const char *word, struct error 
         {"rtol", .number = &tolerance->relative},
         {"equal_nan", .flag = &tolerance->equal_nan},
         {"relocate", .flag = &options->relocates},
+        {"no_poison", .flag = &options->skips_poison},
         {"runs_ptx", .flag = &options->runs_ptx},
     };
     for (size_t i = 0; i < COUNT_OF(plain); i++) {

@@ -19,8 +19,9 @@ enum { ORIGINAL, VARIANT };
 /* What became of one program's runs. */
 struct trial {
     struct program program;
-    uint32_t *first; /* these two are as TABLE_AFTER */
-    uint32_t *different;
+    uint32_t *first;     /* these two are as TABLE_AFTER */
+    uint32_t *different; /* a repeat beyond the tolerance, or else the first that differs at all */
+    bool is_unsteady;    /* it is beyond */
     uint32_t runs_differing;
     uint64_t stray_bytes;
     double longest_wait;
@@ -135,6 +136,22 @@ static bool await(struct trial *trial, double patience)
     return result == CUDA_SUCCESS;
 }
 
+static struct outcome replayed(const uint32_t *after)
+{
+    return state_outcome(&replay.state, after);
+}
+
+static bool compare_runs(const struct trial *trial, const struct outcome outcomes[SIDES], bool *has_mismatch,
+                         struct error *err)
+{
+    const struct trace *const traces[SIDES] = {replay.trials[ORIGINAL].program.trace, trial->program.trace};
+    struct comparison comparison = {0};
+    bool ok = compare_outcomes(&comparison, outcomes, traces, &replay.options->comparing, err);
+    *has_mismatch = comparison_has_mismatch(&comparison);
+    comparison_free(&comparison);
+    return ok;
+}
+
 /* Equal chunks have equal numbers. */
 static bool note_outputs(struct trial *trial, bool everything, struct error *err)
 {
@@ -142,12 +159,16 @@ static bool note_outputs(struct trial *trial, bool everything, struct error *err
     bool ok = state_collect(&replay.state, everything, &after, err);
     bool differs =
         ok && trial->first && memcmp(after, trial->first, replay.capture->tables[TABLE_AFTER].length) != 0;
-    uint32_t **kept = !trial->first ? &trial->first : differs && !trial->different ? &trial->different : NULL;
+    uint32_t **kept = trial->first ? NULL : &trial->first;
     trial->runs_differing += differs;
+    if (differs && !trial->is_unsteady) {
+        ok = compare_runs(trial, (struct outcome[]){replayed(trial->first), replayed(after)},
+                          &trial->is_unsteady, err);
+        kept = trial->is_unsteady || !trial->different ? &trial->different : NULL;
+    }
+    free(kept ? *kept : after);
     if (kept)
         *kept = after;
-    else
-        free(after);
     return ok;
 }
 
@@ -155,7 +176,7 @@ static bool note_outputs(struct trial *trial, bool everything, struct error *err
 static bool run_trial(struct trial *trial, double patience, struct error *err)
 {
     uint32_t repeats = replay.options->repeats;
-    if (!placement_bind(&replay.state.placement, &trial->program, err))
+    if (!state_bind(&replay.state, &trial->program, err))
         return false;
     for (uint32_t run = 0; run <= repeats; run++) {
         float milliseconds = 0;
@@ -195,11 +216,6 @@ static void describe_program(struct buffer *json, const struct program *program)
         json_number(json, "blocks_per_sm", value);
 }
 
-static struct outcome replayed(const uint32_t *after)
-{
-    return (struct outcome){replay.capture, &replay.state.store, after};
-}
-
 static bool describe_runs(struct buffer *json, const struct trial *trial, struct outcome reference,
                           struct error *err)
 {
@@ -224,13 +240,63 @@ static bool try(struct buffer *json, const char *key, struct trial *trial, struc
 {
     json_open(json, key, '{');
     describe_program(json, &trial->program);
-    if (!run_trial(trial, replay.options->max_wait ? replay.options->max_wait : patience, err) ||
-        (!*trial->failure && !describe_runs(json, trial, reference, err)))
+    if (!run_trial(trial, patience, err) || (!*trial->failure && !describe_runs(json, trial, reference, err)))
         return false;
     if (*trial->failure)
         json_string(json, "failure", trial->failure);
     json_close(json, '}');
     return true;
+}
+
+/* `*after` stays NULL if the run fails. Its comparison with `reference` goes under `key`. */
+static bool run_poisoned(struct buffer *json, const char *key, struct trial *trial, struct outcome reference,
+                         double patience, uint32_t **after, struct error *err)
+{
+    const struct trace *const traces[SIDES] = {replay.trials[ORIGINAL].program.trace, trial->program.trace};
+    if (!state_bind(&replay.state, &trial->program, err) || !state_restore(&replay.state, true, err) ||
+        !queue(&trial->program, err))
+        return false;
+    json_open(json, key, '{');
+    if (!await(trial, patience))
+        json_string(json, "failure", trial->failure);
+    else if (!state_collect(&replay.state, true, after, err) ||
+             !findings_compare(json, "comparison", (struct outcome[]){reference, replayed(*after)}, traces,
+                               &replay.options->comparing, err))
+        return false;
+    json_close(json, '}');
+    return true;
+}
+
+/* A store of the value that was there changes nothing, and nor does its absence. So each runs once more, with
+ * other bytes in the arrays that the original only writes. That shows something only if the original still
+ * gives its outputs, as it may read those bytes through another pointer. */
+static bool try_poisoned(struct buffer *json, double patience, struct error *err)
+{
+    struct trial *original = &replay.trials[ORIGINAL], *variant = &replay.trials[VARIANT];
+    struct outcome plain = replayed(original->first);
+    uint32_t *after[2] = {NULL, NULL};
+    bool has_changed = true;
+    replay.state.is_poisoned = true;
+    json_open(json, "poisoned", '{');
+    bool ok =
+        run_poisoned(json, "original", original, plain, patience, &after[ORIGINAL], err) &&
+        (!after[ORIGINAL] ||
+         compare_runs(original, (struct outcome[]){plain, replayed(after[ORIGINAL])}, &has_changed, err)) &&
+        (has_changed || !replay.options->has_variant ||
+         run_poisoned(json, "variant", variant, replayed(after[ORIGINAL]), patience, &after[VARIANT], err));
+    json_close(json, '}');
+    free(after[ORIGINAL]);
+    free(after[VARIANT]);
+    return ok;
+}
+
+static bool wants_poison(void)
+{
+    bool has_outputs = false;
+    CAPTURE_EACH (uint32_t, after, replay.capture, TABLE_AFTER)
+        has_outputs |= *after != UNCHANGED;
+    return !replay.options->skips_poison && replay.state.write_only.length && !replay.capture->launch.fault &&
+           !*replay.trials[VARIANT].failure && (replay.options->has_variant || !has_outputs);
 }
 
 /* A variant answers to the original on this device, which may round otherwise than the captured one. */
@@ -250,10 +316,18 @@ bool replay_and_compare(struct capture *capture, const struct options *options, 
         return false;
     json_number(json, "sm", replay.device.sm);
     json_number(json, "relocated", replay.state.placement.moved);
-    return try(json, "original", original, captured_outcome(capture), INFINITY, err) &&
-           (!options->has_variant || *original->failure ||
-            try(json, "variant", variant, replayed(original->first),
-                fmax(LEAST_PATIENCE, PATIENCE_FACTOR * original->longest_wait), err));
+    json_open(json, "own_variables", '[');
+    if (options->variant &&
+        !state_keep_own_values(&replay.state, &original->program, &variant->program, json, err))
+        return false;
+    json_close(json, ']');
+    double limit = options->max_wait;
+    if (!try(json, "original", original, captured_outcome(capture), limit ? limit : INFINITY, err))
+        return false;
+    limit = limit ? limit : fmax(LEAST_PATIENCE, PATIENCE_FACTOR * original->longest_wait);
+    return *original->failure ||
+           ((!options->has_variant || try(json, "variant", variant, replayed(original->first), limit, err)) &&
+            (!wants_poison() || try_poisoned(json, limit, err)));
 }
 
 /* Scripts ask which allocation an address is in. They get true answers if each is allocated anew, which is
@@ -266,17 +340,29 @@ static enum placing placing_for_scripts(void)
     return AS_ALLOCATIONS;
 }
 
+static bool keep_own_values(struct program *variant, struct error *err)
+{
+    struct program *original = &replay.trials[ORIGINAL].program;
+    CAPTURE_EACH (struct capture_region, region, replay.capture, TABLE_REGIONS)
+        if (region->kind == CAPTURED_VARIABLE)
+            return program_load_original(original, replay.capture, &replay.device, replay.options, false,
+                                         err) &&
+                   state_keep_own_values(&replay.state, original, variant, NULL, err);
+    return true;
+}
+
 bool replay_once(struct capture *capture, const struct options *options, const char *scratch,
                  struct error *err)
 {
-    struct trial *trial = &replay.trials[ORIGINAL];
+    struct trial *trial = &replay.trials[options->has_variant ? VARIANT : ORIGINAL];
     struct program *program = &trial->program;
     replay = (struct replay){.capture = capture, .options = options};
     return start(placing_for_scripts(), err) &&
            (options->has_variant ? program_load_variant : program_load_original)(
                program, capture, &replay.device, options, true, err) &&
            open_state(program, program, scratch, err) &&
-           placement_bind(&replay.state.placement, program, err) && state_restore(&replay.state, true, err) &&
+           (!options->variant || keep_own_values(program, err)) && state_bind(&replay.state, program, err) &&
+           state_restore(&replay.state, true, err) &&
            program_launch(program, capture, replay.state.arguments, replay.device.stream, err) &&
            (await(trial, INFINITY) || error_set(err, "%s %s", program->name, trial->failure));
 }

@@ -21,6 +21,7 @@ struct options {
     double max_wait;
     bool has_variant;
     bool relocates;
+    bool skips_poison;
     bool runs_ptx; /* the device executes nothing else */
     struct compare_options comparing;
 };
@@ -43,6 +44,7 @@ struct program {
     CUfunction function;
     struct text ptx;
     struct trace *trace;
+    char **own_values; /* by chunk: what a variant's variable starts with, if not what was captured */
     bool is_from_ptx;
     uint32_t grid[3];
     uint32_t block[3];
@@ -93,6 +95,10 @@ struct state {
     struct capture *capture;
     struct placement placement;
     CUstream stream;
+    const struct program *program;
+    struct buffer
+        write_only;       /* struct address_range: the arrays that the original writes and does not read */
+    bool is_poisoned;     /* those are restored with other bytes */
     bool *holds_pointers; /* by region */
     bool *is_dirty;       /* by chunk: some run has changed it */
     char *arguments;
@@ -102,6 +108,17 @@ struct state {
 };
 
 bool state_open(struct state *state, const struct pairing *pairing, const char *scratch, struct error *err);
+
+/* Before either has run. A variable that the program had left as it was initialised is part of the code, so
+ * the variant keeps its own. Appends the names of those that differ to `json`. */
+bool state_keep_own_values(struct state *state, const struct program *original, struct program *variant,
+                           struct buffer *json, struct error *err);
+
+/* Chooses the program whose variables are restored and read. */
+bool state_bind(struct state *state, const struct program *program, struct error *err);
+
+/* Of a run from what is now being restored. */
+struct outcome state_outcome(struct state *state, const uint32_t *after);
 
 /* Without `everything`, each keeps to the chunks that are known to be dirty. */
 bool state_restore(struct state *state, bool everything, struct error *err);

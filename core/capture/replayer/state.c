@@ -33,7 +33,15 @@ bool state_open(struct state *state, const struct pairing *pairing, const char *
     for (size_t i = 0; i < BUFFER_COUNT(pairing->arrays, struct array); i++) {
         const struct array *array = &BUFFER_ITEMS(pairing->arrays, struct array)[i];
         state->holds_pointers[array->sides[REFERENCE].region] |= array_may_hold_pointers(pairing, array);
+        if (trace_only_writes(pairing->traces[REFERENCE], array->sides[REFERENCE].origins))
+            buffer_append(&state->write_only,
+                          &(struct address_range){array_address(pairing, array, REFERENCE),
+                                                  array->sides[REFERENCE].size, 0},
+                          sizeof(struct address_range));
     }
+    if (state->write_only.failed)
+        return error_set(err, "out of memory");
+    address_ranges_sort(&state->write_only);
     snprintf(path, sizeof path, "%s/outputs.XXXXXX", scratch);
     int file = mkostemp(path, O_CLOEXEC);
     if (file < 0)
@@ -41,6 +49,18 @@ bool state_open(struct state *state, const struct pairing *pairing, const char *
     unlink(path);
     chunks_open(&state->store, file, &state->entries);
     return CUDA_TRY(err, cuMemHostAlloc, (void **)&state->staging, (size_t)PARTS * CHUNK_BYTES, 0);
+}
+
+bool state_bind(struct state *state, const struct program *program, struct error *err)
+{
+    state->program = program;
+    return placement_bind(&state->placement, program, err);
+}
+
+struct outcome state_outcome(struct state *state, const uint32_t *after)
+{
+    return (struct outcome){state->capture, &state->store, after,
+                            state->is_poisoned ? &state->write_only : NULL};
 }
 
 static bool encode(const struct state *state, const struct capture_tensor_map *map, char *into,
@@ -91,9 +111,12 @@ static bool prepare(const struct state *state, struct extent chunk, struct error
 {
     struct outcome captured = captured_outcome(state->capture);
     char *restored = part_of(state, AS_RESTORED);
+    size_t place = capture_region(state->capture, chunk.region)->first_chunk + chunk.offset / CHUNK_BYTES;
+    const char *own = state->program->own_values ? state->program->own_values[place] : NULL;
+    captured.poison = state->is_poisoned ? &state->write_only : NULL;
     if (!outcome_read(&captured, chunk, false, part_of(state, AS_CAPTURED), err))
         return false;
-    memcpy(restored, part_of(state, AS_CAPTURED), chunk.size);
+    memcpy(restored, own ? own : part_of(state, AS_CAPTURED), chunk.size);
     if (state->placement.any_moved && state->holds_pointers[chunk.region])
         for (size_t at = 0; at + WORD <= chunk.size; at += WORD)
             put_word(restored + at, placement_to_new(&state->placement, word_at(restored + at)));
@@ -125,6 +148,49 @@ static bool next_chunk(const struct state *state, bool everything, struct extent
         }
     }
     return false;
+}
+
+/* False if the module lacks the variable, or has it in another size. */
+static bool read_variable(const struct state *state, const struct program *program, struct extent chunk,
+                          int part)
+{
+    const struct capture_region *region = capture_region(state->capture, chunk.region);
+    CUdeviceptr address = 0;
+    size_t size = 0;
+    return region->kind == CAPTURED_VARIABLE &&
+           CUDA_CALL(cuModuleGetGlobal_v2, &address, &size, program->module,
+                     capture_string(state->capture, region->name)) == CUDA_SUCCESS &&
+           size == region->size &&
+           copy(state, (uintptr_t)part_of(state, part), address + chunk.offset, chunk.size, NULL);
+}
+
+bool state_keep_own_values(struct state *state, const struct program *original, struct program *variant,
+                           struct buffer *json, struct error *err)
+{
+    struct outcome captured = captured_outcome(state->capture);
+    struct extent chunk = {0};
+    size_t place = 0;
+    uint32_t named = UINT32_MAX;
+    if (!(variant->own_values = calloc(chunk_count(state) + 1, sizeof(char *))))
+        return error_set(err, "out of memory");
+    while (next_chunk(state, true, &chunk, &place)) {
+        if (!read_variable(state, original, chunk, AS_RESTORED) ||
+            !read_variable(state, variant, chunk, ON_DEVICE) ||
+            memcmp(part_of(state, AS_RESTORED), part_of(state, ON_DEVICE), chunk.size) == 0)
+            continue;
+        if (!outcome_read(&captured, chunk, false, part_of(state, AS_CAPTURED), err))
+            return false;
+        if (memcmp(part_of(state, AS_RESTORED), part_of(state, AS_CAPTURED), chunk.size) != 0)
+            continue;
+        if (!(variant->own_values[place] = malloc(chunk.size)))
+            return error_set(err, "out of memory");
+        memcpy(variant->own_values[place], part_of(state, ON_DEVICE), chunk.size);
+        if (json && named != chunk.region)
+            json_string(json, NULL,
+                        capture_string(state->capture, capture_region(state->capture, chunk.region)->name));
+        named = chunk.region;
+    }
+    return true;
 }
 
 bool state_restore(struct state *state, bool everything, struct error *err)

@@ -6,7 +6,7 @@ local words = require "neutrino.capture.words"
 
 local comparison = {}
 
-local LISTED, EXPLAINED, ROUNDING_ULPS = 20, 5, 16
+local LISTED, EXPLAINED, ROUNDING_ULPS, NARROW_ROUNDING_ULPS = 20, 5, 16, 2
 local KEYS = "passed verdict compared mismatches within_tolerance arrays differing_inputs unpaired_bytes"
 local ARRAY_KEYS = "name type compared mismatches within_tolerance largest_error first_mismatch"
 
@@ -37,6 +37,26 @@ function comparison.outcome(found)
   if not found.passed then return "memory was changed that has no counterpart" end
   if found.within_tolerance == 0 then return extent .. ", all equal" end
   return ("%s, %s of them unequal but within the tolerance"):format(extent, units.fixed(found.within_tolerance))
+end
+
+--- What a pass does not vouch for.
+---@param found table
+---@return string[]
+function comparison.warnings(found)
+  local warnings = {}
+  for _, array in ipairs(found.arrays) do
+    local function add(count, message)
+      if count > 0 and #warnings < EXPLAINED then
+        table.insert(warnings, message:format(array.name, words.counted(count, "element")))
+      end
+    end
+    add(array.zero_signs, "%s has zeros of opposite signs in %s, which count as a match")
+    add(
+      array.left_differing,
+      "%s also differs in %s among the outputs that neither kernel changed; replay --with shows whether one skips them"
+    )
+  end
+  return warnings
 end
 
 --- The replayer writes an infinite error as null.
@@ -93,8 +113,12 @@ local function explanation(array, names)
   add(array.only_new_wrote, "only " .. names.new:gsub("%%", "%%%%") .. " wrote %s")
   add(array.only_reference_wrote, "only " .. names.reference:gsub("%%", "%%%%") .. " wrote %s")
   add(array.both_nan, "both have NaN in %s, which --equal-nan would pass")
-  local ulps = array.largest_error.ulps
-  if ulps and ulps <= ROUNDING_ULPS then parts[#parts + 1] = "that may be rounding; see --rtol and --ulps" end
+  add(array.like_integers, "%s may be integers, so got no tolerance; if the array has only floats, give its --type")
+  local ulps = array.like_integers == 0 and array.largest_error.ulps
+  local is_wide = array.type == "f32" or array.type == "f64"
+  if ulps and ulps <= (is_wide and ROUNDING_ULPS or NARROW_ROUNDING_ULPS) then
+    parts[#parts + 1] = "that may be rounding; see --rtol and --ulps"
+  end
   if array.type:match "^b%d" then parts[#parts + 1] = "its type is not known, so bits were compared; see --type" end
   return table.concat(parts, "; ")
 end

@@ -60,17 +60,38 @@ local function set_aside(path)
   return aside
 end
 
+--- The files that are for editing, and the checksums that they were written with.
+---@param path string
+---@return string[] names, table<string, string> checksums
+local function editable_files(path)
+  local text = textfile.read_if_small(path .. "/capture.json", LARGEST_TEXT)
+  local _, earlier = pcall(json.decode, text or "", "")
+  local written = type(earlier) == "table" and type(earlier.editable) == "table" and earlier.editable or {}
+  local editable = { "kernel.ptx" }
+  for name in pairs(written) do
+    editable[#editable + 1] = tostring(name):match "^source/[^/%z]+$" and owns_source_folder(path) and name or nil
+  end
+  return editable, written
+end
+
+---@param path string
+---@return string[] paths
+function folder.edited_sources(path)
+  local names, written = editable_files(path)
+  local edited = {}
+  for index = 2, #names do
+    local checksum = checksum_of(path .. "/" .. names[index])
+    edited[#edited + 1] = checksum and checksum ~= written[names[index]] and path .. "/" .. names[index] or nil
+  end
+  return edited
+end
+
 --- Removes an earlier capture. A file that has been edited is the user's, and is renamed.
 ---@param path string
 ---@return string[] renamed
 local function clear(path)
-  local text = textfile.read_if_small(path .. "/capture.json", LARGEST_TEXT)
-  local _, earlier = pcall(json.decode, text or "", "")
-  local written = type(earlier) == "table" and type(earlier.editable) == "table" and earlier.editable or {}
-  local editable, renamed = { "kernel.ptx" }, {}
-  for name in pairs(written) do
-    editable[#editable + 1] = tostring(name):match "^source/[^/%z]+$" and owns_source_folder(path) and name or nil
-  end
+  local editable, written = editable_files(path)
+  local renamed = {}
   for _, name in ipairs(editable) do
     local checksum = checksum_of(path .. "/" .. name)
     if checksum and checksum ~= written[name] then

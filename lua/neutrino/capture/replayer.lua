@@ -1,9 +1,12 @@
 --- Calls the replayer, core/capture/replayer, which is the only reader of a capture's manifest and memory.
 local core = require "neutrino.core"
 local environment = require "neutrino.cli.environment"
+local ffi = require "ffi"
 local folder = require "neutrino.cli.folder"
 local fs = require "neutrino.fs"
 local json = require "neutrino.json"
+
+ffi.cdef [[char *neutrino_replay_mkdtemp(char *pattern) __asm__("mkdtemp");]]
 
 local replayer = {}
 
@@ -13,7 +16,16 @@ local replayer = {}
 ---@return T
 function replayer.with_scratch(work)
   local parent = os.getenv "TMPDIR" or ""
-  return folder.with_staging(fs.is_folder(parent) and parent ~= "" and parent or "/tmp", work)
+  -- It gets a parent of its own, since staging folders that look abandoned are swept from theirs.
+  local pattern = (fs.is_folder(parent) and parent ~= "" and parent or "/tmp") .. "/neutrino-replay-XXXXXX"
+  local name = ffi.new("char[?]", #pattern + 1, pattern)
+  if ffi.C.neutrino_replay_mkdtemp(name) == nil then
+    error(("cannot make a folder in %s; set TMPDIR"):format(pattern:match "^(.*)/"), 0)
+  end
+  local ok, result = pcall(folder.with_staging, ffi.string(name), work)
+  os.remove(ffi.string(name))
+  if not ok then error(result, 0) end
+  return result
 end
 
 ---@param action "describe"|"validate"|"replay"|"once"

@@ -59,13 +59,15 @@ local function print_times(out, document)
   end
   if not document.speedup then return end
   local other = document.variant.time_ns
+  local poisoned = document.variant.poisoned and document.variant.poisoned.comparison
+  local differs = document.variant.comparison.verdict == "mismatch" or poisoned and not poisoned.passed
   local overlap = document.speedup ~= 1 and other.min <= time.max and time.min <= other.max
   out:line(
     "\n",
     out:style(("Speed-up: %.2f×"):format(document.speedup), "bold"),
     (" (%s%s)"):format(document.time_basis, overlap and ", and within the spread" or ""),
     (", from %s to %s"):format(units.format(time.median, "ns"), units.format(other.median, "ns")),
-    document.variant.comparison.verdict == "mismatch" and out:style(", but its outputs differ", "bold red") or ""
+    differs and out:style(", but its outputs differ", "bold red") or ""
   )
 end
 
@@ -108,6 +110,10 @@ function text.print(out, document, changes)
   if variant then
     local names = { reference = "the original", new = "the variant" }
     print_section(out, variant.comparison, "The variant against the original", names)
+    local poisoned = variant.poisoned and variant.poisoned.comparison
+    if poisoned and variant.comparison.passed and not poisoned.passed then
+      print_section(out, poisoned, "The same, with other bytes in the outputs beforehand", names)
+    end
   end
   for index, trial in ipairs { original, variant } do
     local title = ("The %s against itself"):format(index == 1 and "original" or "variant")

@@ -16,7 +16,7 @@ ffi.cdef [[
 
 local variant = {}
 
-local OLDEST_TARGET = 75
+local OLDEST_TARGET, LARGEST_FILE = 75, 2 ^ 31 - 1
 
 ---@return string
 local function toolkit() return os.getenv "CUDA_HOME" or "/usr/local/cuda" end
@@ -137,6 +137,9 @@ function variant.check(path, options)
   if path and not fs.is_file(path) then error(("cannot read %s: there is no such file"):format(path), 0) end
   if path and kind ~= "cu" and kind ~= "ptx" and kind ~= "cubin" and kind ~= "fatbin" then
     error(("--with needs a .cu, .ptx, .cubin or .fatbin file, got %s"):format(path), 0)
+  end
+  if path and not textfile.read_if_small(path, LARGEST_FILE) then
+    error(("cannot read %s: it is empty, closed to you, or not a plain file"):format(path), 0)
   end
   if kind ~= "cu" and (#options.include + #options.define > 0 or options.compiler) then
     error("-I, -D and --compiler are for a .cu file given with --with", 0)

@@ -1,11 +1,12 @@
 --- What a replay comes to: its times, its checks and its warnings. The result is what --json prints.
 local comparison = require "neutrino.capture.comparison"
+local core = require "neutrino.core"
 local json = require "neutrino.json"
 local words = require "neutrino.capture.words"
 
 local FORMAT = 1
 local KEYS = "format passed checks warnings speedup time_basis device relocated original variant"
-local TRIAL_KEYS = "name symbol code grid block shared time_ns failure comparison deterministic"
+local TRIAL_KEYS = "name symbol code grid block shared time_ns failure comparison poisoned deterministic"
 
 ---@param times number[]
 ---@return table
@@ -14,6 +15,19 @@ local function summarise(times)
   table.sort(sorted)
   local median = (sorted[math.floor((#sorted + 1) / 2)] + sorted[math.floor(#sorted / 2) + 1]) / 2
   return json.object({ median = median, min = sorted[1], max = sorted[#sorted], runs = times }, "median min max runs")
+end
+
+--- The last run began with other bytes in the outputs. It counts if the original's outputs did not depend on them.
+---@param findings table
+local function take_poisoned(findings)
+  local runs = findings.poisoned
+  if not runs or runs.original.failure or not comparison.judge(runs.original.comparison).passed then return end
+  for _, name in ipairs { "original", "variant" } do
+    local trial, run = findings[name], runs[name]
+    if run then
+      trial.poisoned = { failure = run.failure, comparison = run.comparison and comparison.judge(run.comparison) }
+    end
+  end
 end
 
 --- `against` names what its outputs were compared with.
@@ -28,11 +42,21 @@ local function judge(document, trial, against)
   json.object(trial, TRIAL_KEYS)
   if trial.failure then return check(false, "%s %s", trial.name, trial.failure) end
   trial.time_ns, trial.times_ns, trial.deterministic = summarise(trial.times_ns), nil, trial.repeats_differing == 0
-  local found = comparison.judge(trial.comparison)
+  local found, poisoned = comparison.judge(trial.comparison), trial.poisoned
+  if found.verdict == "nothing compared" and poisoned and poisoned.comparison then
+    found, trial.comparison, poisoned = poisoned.comparison, poisoned.comparison, nil
+  end
+  for _, warning in ipairs(comparison.warnings(found)) do
+    table.insert(document.warnings, trial.name .. ": " .. warning)
+  end
   if trial == document.original and document.capture.fault then
     check(false, "nothing was compared, as the captured launch ended with %s", document.capture.fault)
   else
     check(found.passed, "%s against %s: %s", trial.name, against, comparison.outcome(found))
+  end
+  if found.passed and poisoned and (poisoned.failure or not poisoned.comparison.passed) then
+    local message = "%s is right only with what its outputs held before; with other bytes there: %s; see --no-poison"
+    check(false, message, trial.name, poisoned.failure or comparison.outcome(poisoned.comparison))
   end
   if trial.repeat_comparison then
     found = comparison.judge(trial.repeat_comparison)
@@ -91,6 +115,7 @@ return function(findings, device, variant_name)
     capture = findings.capture,
   }
   original.name = "the original"
+  take_poisoned(findings)
   judge(document, original, "the capture")
   if variant then
     variant.name = variant_name
@@ -99,6 +124,10 @@ return function(findings, device, variant_name)
         and variant.time_ns.median > 0
         and original.time_ns.median / variant.time_ns.median
       or nil
+  end
+  for _, symbol in ipairs(findings.own_variables) do
+    local message = "%s initialises %s with other values than the original, and ran with its own"
+    table.insert(document.warnings, message:format(variant_name, core.demangle(symbol)))
   end
   add_warnings(document)
   return json.object(document, KEYS)

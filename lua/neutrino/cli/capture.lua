@@ -12,6 +12,7 @@ local text = require "neutrino.report.text"
 local words = require "neutrino.capture.words"
 
 local DEFAULT_MAX_WAIT, LISTED, OWN_FAILURE = 60, 40, 2
+local LARGE_BYTES = 2 ^ 30
 
 --- Where core/hook/capture.c leaves the first launch whose whole name is -k, and the first that it matches otherwise.
 local WHOLE, PART = "/whole", "/part"
@@ -87,18 +88,21 @@ end
 ---@param console nt.Console
 ---@param capture table
 ---@param path string
----@param quiet boolean?
-local function report(console, capture, path, quiet)
+---@param options table
+local function report(console, capture, path, options)
   local out, warnings = console.err, { unpack(capture.notes) }
-  if not quiet then
+  if not options.quiet then
     out:line(out:style("Captured ", "bold green"), words.launch(capture))
     out:line("  ", words.memory(capture))
+    if capture.memory.stored_bytes > LARGE_BYTES and not options.reach then
+      out:line "  If most of that is a pool's other tensors, --reach SIZE leaves them out."
+    end
     out:line("  Go on with ", out:style("neutrino replay " .. words.quoted(path), "cyan"), "; its README.md has more.")
   end
   if capture.fault then
     table.insert(warnings, ("the kernel ended with %s, so only its inputs are saved"):format(capture.fault))
   elseif not capture.memory.changed then
-    table.insert(warnings, "the launch changed no memory, so there is nothing to compare; try another --launch")
+    table.insert(warnings, "the launch changed no memory, so there may be nothing to compare; try another --launch")
   end
   if not capture.has_ptx then
     table.insert(warnings, "the kernel has no PTX, so it replays only on a like GPU, and scripts cannot probe it")
@@ -136,6 +140,7 @@ return function(console, options)
   local function capture_into(run)
     local summary
     environment.set("NEUTRINO_CAPTURE", options.kernel[1])
+    environment.set("NEUTRINO_CAPTURE_REACH", ("%d"):format(options.reach or 0))
     status, summary = probing.run(console, setup, {
       command = options.command,
       output = run,
@@ -153,7 +158,7 @@ return function(console, options)
     for _, name in ipairs(capture_folder.publish(run .. slot, path, capture)) do
       text.finding(console.err, "warning", "a file of the earlier capture had been edited, and is now " .. name)
     end
-    report(console, capture, path, options.quiet)
+    report(console, capture, path, options)
   end
 
   local ok, problem = pcall(folder.with_staging, path, function(staging)

@@ -1,4 +1,5 @@
 --- neutrino replay
+local capture_folder = require "neutrino.capture.folder"
 local core = require "neutrino.core"
 local diff = require "neutrino.diff"
 local diff_data = require "neutrino.diff.data"
@@ -82,6 +83,7 @@ local function run_unprobed(replay)
   local options, device = replay.options, replay.device
   local settings = completed(replay, replayer.comparing(options), replay.variant)
   settings.repeats, settings.max_wait = options.repeats or REPEATS[device.kind], options.max_wait
+  settings.no_poison = options.no_poison
   settings.driver = device.kind == "cpu" and core.prefix .. "/lib/neutrino/cpu/libcuda.so.1"
   if device.arch then environment.set("NEUTRINO_CPU_ARCH", device.arch) end
   return replayer.run(replay.console, replayer.command("replay", replay.scratch, settings), replay.scratch)
@@ -158,6 +160,9 @@ local function replay_and_report(replay)
   replay.device = choose_device(replay, capture)
   replay.variant = prepare_variant(replay, capture)
   local document = verdict(run_unprobed(replay), replay.device, replay.variant.variant_name)
+  for _, name in ipairs(not options.with and capture_folder.edited_sources(replay.path) or {}) do
+    table.insert(document.warnings, ("%s has been edited, but was NOT run; give it to --with"):format(name))
+  end
   local status, changes = 0, nil
   if (#replay.scripts > 0 or options.output) and not (document.original.failure or ""):match "^did not end" then
     status, changes = profile(replay, document)

@@ -35,6 +35,9 @@ return function(console, options)
   )
   local found, out = comparison.judge(findings.comparison), console.out
   local warnings = warnings_about({ reference = findings.capture, new = findings.other }, paths)
+  for _, warning in ipairs(comparison.warnings(found)) do
+    table.insert(warnings, warning)
+  end
   local passed = found.passed and not findings.capture.fault and not findings.other.fault
   if options.json then
     local document = {

@@ -159,6 +159,16 @@ CASE(list)
     expect_range(total, 0, 1, 50 * 51 / 2);
 }
 
+CASE(backward_list)
+{
+    begin();
+    CUdeviceptr nodes = zeros(4 * 50), head = 0, total = zeros(2);
+    for (uint64_t i = 0; i < 50; head = nodes + 16 * i++)
+        put(nodes + 16 * i, (uint64_t[]){head, i + 1}, 16);
+    run("walk", 1, 1, (void *[]){&head, &total});
+    expect_range(total, 0, 1, 50 * 51 / 2);
+}
+
 static CUdeviceptr variable(const char *name)
 {
     CUdeviceptr address = 0;
@@ -202,6 +212,26 @@ CASE(pool)
     count_into(y, operand(10));
     run("add", 2, BLOCK, (void *[]){&x, &y, &sum});
     expect_float(1 + operand(10), sum, 0);
+}
+
+/* A pool that is full of data which does not compress. Its table lies above the rows that it points to. */
+CASE(live_pool)
+{
+    enum { WORDS = 24 * MIB / 8 };
+    begin();
+    uint64_t *noise = malloc(WORDS * sizeof *noise), word = 1;
+    for (int i = 0; i < WORDS; i++) {
+        word ^= word << 13;
+        word ^= word >> 7;
+        noise[i] = word ^= word << 17;
+    }
+    CUdeviceptr pool = copy_of(noise, WORDS * sizeof *noise), table = pool + 20 * MIB;
+    put(table, (CUdeviceptr[]){pool + 2 * MIB, pool + 10 * MIB}, 2 * sizeof pool);
+    run("fill_rows", 2, BLOCK, (void *[]){&table});
+    scale_on(NULL, "scale_far", pool, 3);
+    expect_float(3, pool, COUNT + MIB);
+    free(noise);
+    puts("done");
 }
 
 /* One array over two mappings, as in a range that grows. */

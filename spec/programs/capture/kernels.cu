@@ -41,6 +41,11 @@ KERNEL scale_overflowing(float *x, int count, float factor)
     x[INDEX < count ? INDEX : 128] *= factor;
 }
 
+KERNEL scale_far(float *x, int count, float factor)
+{
+    x[count + (1 << 20)] = factor;
+}
+
 KERNEL scale_faulting(float *x, int count, float factor)
 {
     x[count + (1LL << 40)] = factor;

@@ -8,6 +8,10 @@ return function(parser)
   capture:option("--exclude", "Leave such kernels out."):argname("TEXT"):count "*"
   capture:option("--launch", "Its nth launch, from 1. Default: the first."):argname("N"):convert(shared.launch_range)
   capture:option("--range", "Choose only launches inside this NVTX range, and count --launch there."):argname "NAME"
+  capture
+    :option("--reach", "Save only memory this near to a pointer, for a huge pool. Default: whole allocations.")
+    :argname("SIZE")
+    :convert(shared.size)
   capture:option("-o --output", "The capture's folder."):argname "DIR"
   capture:flag("--force", "Replace an earlier capture in that folder.")
   capture:option("--device", "auto, gpu, cpu, or such as cpu:sm_90. Default: auto."):argname "DEVICE"

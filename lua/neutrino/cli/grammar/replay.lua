@@ -47,6 +47,7 @@ return function(parser)
     :option("--max-wait", "The longest that a run may take. Default: a variant's is 100 times the original's, or 10.")
     :argname("SECONDS")
     :convert(shared.seconds)
+  replay:flag("--no-poison", "Skip the last run, which begins with other bytes in the outputs.")
   replay:flag("--relocate", "Put the memory at new addresses, even where the old ones are free.")
   replay:option("--device", "auto, gpu, cpu, or such as cpu:sm_90. Default: auto."):argname "DEVICE"
   replay:option("--set", "Give a script's parameter a value."):argname("[SCRIPT.]NAME=VALUE"):count "*"
