@@ -81,6 +81,16 @@ describe("a limit", function()
     assert.matches("from a GPU in the baseline and a CPU in the new run", stderr, 1, true)
   end)
 
+  it("is not needed on metrics of a probe that only one run had, which are named once", function()
+    local new = run({ kernel("k", { m = 1, extra = 2 }) }, { metric_info = { extra = { unit = "count" } } })
+    local status, stdout = diff(one(1), new, "--max", "m=0")
+    assert.same(
+      { 0, "No change in 1 kernel.\nwarning: only the new run has extra\n1 check passed.\n" },
+      { status, stdout }
+    )
+    assert.equal(1, (diff(one(1), new, "--max", "*=0")))
+  end)
+
   it("on bytes says which probe would name the lines", function()
     local function reading(bytes) return run { kernel("k", { ["gmem.read_bytes"] = bytes }) } end
     assert.matches("add the probe coalescing", (select(2, diff(reading(1), reading(2), "--max", "gmem.*=0"))))

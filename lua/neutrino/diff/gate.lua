@@ -5,6 +5,8 @@ local words = require "neutrino.diff.words"
 
 local gate = {}
 
+local MOST_NAMED = 6
+
 ---@class nt.Verdict
 ---@field passed boolean
 ---@field kind "limit"|"missing"|"unpaired"|"run"
@@ -238,14 +240,24 @@ local function notes_on(comparison)
   local function add(note)
     notes[#notes + 1], seen[note] = not seen[note] and note or nil, true
   end
-  local function add_refusals(metrics)
+  local lone = { ["the baseline"] = {}, ["the new run"] = {} }
+  local function add_uncompared(metrics)
     for _, metric in ipairs(metrics) do
+      local who = words.only_in(comparison, metric)
+      if who then lone[who][metric.name] = 0 end
       if metric.refusal then add(("%s is not compared: it is %s"):format(metric.name, metric.refusal)) end
     end
   end
-  add_refusals(comparison.metrics)
+  add_uncompared(comparison.metrics)
   for _, kernel in ipairs(comparison.kernels) do
-    add_refusals(kernel.metrics)
+    add_uncompared(kernel.metrics)
+  end
+  for _, who in ipairs { "the baseline", "the new run" } do
+    local names = overview.names_in { lone[who] }
+    local more = #names > MOST_NAMED and (" and %d more metrics"):format(#names - MOST_NAMED) or ""
+    if #names > 0 then
+      add(("only %s has %s%s"):format(who, table.concat(names, ", ", 1, math.min(#names, MOST_NAMED)), more))
+    end
   end
   local before, after = comparison.base.device.arch, comparison.new.device.arch
   if before and after and before ~= after then

@@ -19,7 +19,7 @@ local function print_metrics(out, group)
   end
   local function style(row) return row.failed and "bold red" or nil end
   out:table({
-    { title = "Metric", style = style },
+    { title = "Metric", style = style, wrap = true },
     { title = "Base", align = "right" },
     { title = "New", align = "right" },
     { title = "Change", align = "right", style = style },

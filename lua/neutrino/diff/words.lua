@@ -79,6 +79,18 @@ end
 ---@return string
 function words.verdict(verdict) return (verdict.kernel and verdict.kernel .. ": " or "") .. verdict.message end
 
+--- The run that has a script's metric, if the other has it nowhere.
+---@param comparison nt.Comparison
+---@param metric nt.MetricChange
+---@return "the baseline"|"the new run"|nil
+function words.only_in(comparison, metric)
+  local before, after = comparison.base.metric_info[metric.name], comparison.new.metric_info[metric.name]
+  if metric.own then return nil end
+  return before and not after and not metric.new and "the baseline"
+    or after and not before and not metric.base and "the new run"
+    or nil
+end
+
 ---@class nt.ChangeGroup
 ---@field kernel nt.KernelChange? Nil for the metrics of the whole run.
 ---@field metrics nt.MetricChange[]
@@ -97,7 +109,9 @@ function words.groups(comparison, all)
   local function add(kernel, metrics)
     local shown, changed, fails = {}, false, false
     for _, metric in ipairs(metrics) do
-      local differs = metric.change ~= 0 and not metric.refusal
+      -- A note names those that only one run has at all.
+      local is_lone = failed[metric] == nil and words.only_in(comparison, metric)
+      local differs = metric.change ~= 0 and not metric.refusal and not is_lone
       shown[#shown + 1] = (all or differs or failed[metric] ~= nil) and metric or nil
       changed, fails = changed or differs, fails or failed[metric]
     end

@@ -273,7 +273,12 @@ end
 --- "FILE:LINE" of one of the scripts' findings, if it has a place.
 ---@param finding table
 ---@return string?
-function overview.place(finding) return finding.file and finding.file .. (finding.line and ":" .. finding.line or "") end
+function overview.place(finding)
+  if not finding.file then return nil end
+  -- The way to a far folder, such as a library's, says less than its last steps.
+  local file = finding.file:gsub("^%.%./%.%./.+/([^/]+/[^/]+)$", "…/%1")
+  return file .. (finding.line and ":" .. finding.line or "")
+end
 
 --- The scripts' findings, those of the kernels that took longest first.
 ---@param summary table

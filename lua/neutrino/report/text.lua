@@ -81,8 +81,14 @@ local SECTIONS = {
   end,
   markdown = function(out, section)
     out:line()
+    local in_code = false
     for line in (section.text:gsub("%s+$", "") .. "\n"):gmatch "(.-)\r?\n" do
-      out:line(out:style(line))
+      in_code = in_code ~= (line:find "^```" ~= nil)
+      if in_code or not line:find "^[^%s|]" then
+        out:line(out:style(line))
+      else
+        out:paragraph(line)
+      end
     end
   end,
 }
