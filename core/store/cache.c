@@ -45,11 +45,19 @@ static uint64_t checksum(struct hash128 key, const void *value, size_t size)
     return hash_bytes(value, size) ^ key.low;
 }
 
+/* Reading anything else might never end. */
+static bool is_plain_file(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
 bool cache_get(struct hash128 key, struct buffer *value)
 {
     char path[PATH_MAX];
     uint64_t stored;
-    if (find_entry(key, path) && file_read(path, value, NULL) && value->length > sizeof stored) {
+    if (find_entry(key, path) && is_plain_file(path) && file_read(path, value, NULL) &&
+        value->length > sizeof stored) {
         memcpy(&stored, value->data + value->length - sizeof stored, sizeof stored);
         buffer_truncate(value, value->length - sizeof stored);
         if (stored == checksum(key, value->data, value->length)) {

@@ -1,5 +1,6 @@
 #include "store/journal.h"
 
+#include "base/file.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -54,7 +55,7 @@ static bool move_window(struct journal *journal)
                                                                 : LARGEST_WINDOW);
     unmap(journal);
     void *window =
-        fallocate(journal->descriptor, 0, (off_t)start, (off_t)size) == 0
+        file_may_reach(start + size) && fallocate(journal->descriptor, 0, (off_t)start, (off_t)size) == 0
             ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, journal->descriptor, (off_t)start)
             : MAP_FAILED;
     if (window == MAP_FAILED)
@@ -105,6 +106,8 @@ static bool write_frame(struct journal *journal, struct frame_header header, con
                             {(void *)tail, header.size - header.head_size},
                             {(void *)zeros, frame_padded(header.size) - header.size}};
     uint64_t offset = journal->length;
+    if (!file_may_reach(offset + sizeof header + frame_padded(header.size)))
+        return false;
     bool ok = journal->has_spare_room
                   ? write_parts(journal->descriptor, offset + sizeof header, parts + 1, 3) &&
                         write_parts(journal->descriptor, offset, parts, 1)
@@ -125,10 +128,10 @@ __attribute__((noinline)) static bool append_past_window(struct journal *journal
         store(journal, header, head, tail);
     else if (journal->failed || !write_frame(journal, header, head, tail))
         journal->failed = true;
+    saved_errno = journal->failed ? errno : saved_errno;
     if (journal->failed)
-        journal->window_end = 0;
-    else
-        errno = saved_errno;
+        unmap(journal);
+    errno = saved_errno;
     return !journal->failed;
 }
 
@@ -141,6 +144,15 @@ bool journal_append(struct journal *journal, enum frame_type type, const void *h
         return append_past_window(journal, header, head, tail, size);
     store(journal, header, head, tail);
     return true;
+}
+
+void journal_note_write_error(const struct journal *journal, int cause)
+{
+    const off_t offset = sizeof(struct frame_header) + offsetof(struct frame_process, write_error);
+    uint32_t word = (uint32_t)cause;
+    while (file_may_reach(offset + sizeof word) &&
+           pwrite(journal->descriptor, &word, sizeof word, offset) < 0 && errno == EINTR)
+        continue;
 }
 
 void journal_trim(struct journal *journal)

@@ -52,6 +52,10 @@ static inline void journal_commit(struct journal *journal, struct frame_header h
     journal->length += sizeof header + frame_padded(header.size);
 }
 
+/* Sets `write_error` in the FRAME_PROCESS that begins the journal, which takes no more room on the disk.
+ * Another thread may be appending. */
+void journal_note_write_error(const struct journal *journal, int cause);
+
 /* Gives back the room that was set aside beyond the last frame. More may still be appended. */
 void journal_trim(struct journal *journal);
 
