@@ -73,7 +73,7 @@ end
 
 -- CUDA's log() scales a tiny argument up, makes a NaN with fma(x, inf, inf), and then picks a constant for log(0).
 local LOG_SCALE = { f32 = 2 ^ 23, f64 = 2 ^ 54 }
--- In double precision, exp() and pow() start with fma(x, log2(e), 1.5 * 2^52), and pick a constant if x is far too large.
+-- In double precision, exp() and pow() start with fma(x, log2(e), 1.5 * 2^52), and pick a constant for a huge x.
 local LOG2_E, ROUNDER, CONSTANT_FROM = 1.4426950408889634, 1.5 * 2 ^ 52, 745
 
 nt.probe("float", { when = "after" }, function(op)
