@@ -73,7 +73,11 @@ local ruler
 ---@param style neutrino.TextStyle
 ---@return number width
 function canvas.measure(line, style)
-  ruler = ruler or new_context(cairo.image_surface_create(cairo.FORMAT_RGB24, 1, 1))
+  if not ruler then
+    local surface = cairo.image_surface_create(cairo.FORMAT_RGB24, 1, 1)
+    ruler = ffi.gc(new_context(surface), cairo.destroy)
+    cairo.surface_destroy(surface)
+  end
   local extents = ffi.new "cairo_text_extents_t[1]"
   set_font(ruler, style)
   cairo.text_extents(ruler, line, extents)
