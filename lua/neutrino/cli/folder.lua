@@ -11,6 +11,7 @@ ffi.cdef [[
   int neutrino_folder_open(const char *path, int flags) __asm__("open");
   int neutrino_folder_flock(int descriptor, int operation) __asm__("flock");
   int neutrino_folder_close(int descriptor) __asm__("close");
+  int neutrino_folder_usleep(unsigned microseconds) __asm__("usleep");
 ]]
 
 local folder = {}
@@ -20,6 +21,7 @@ local DERIVED = { "run.sqlite", "report.md", "report.html", "summary.json" }
 local RAW = { "*.launches", "*.results", "*.modules", "sources.json", "exit_status", "setup.json" }
 local STAGING = ".neutrino-new-"
 local WRITE, O_CLOEXEC, LOCK_SH, LOCK_EX, LOCK_NB = 2, 0x80000, 1, 2, 4
+local EWOULDBLOCK, LOCK_TRIES, LOCK_PAUSE_US = 11, 1000, 10000
 
 ---@param path string
 ---@return boolean
@@ -239,7 +241,11 @@ end
 local function occupy(path)
   local descriptor = ffi.C.neutrino_folder_open(path .. "/", O_CLOEXEC)
   if ffi.C.neutrino_folder_flock(descriptor, LOCK_EX + LOCK_NB) == 0 then discard_stagings(path) end
-  ffi.C.neutrino_folder_flock(descriptor, LOCK_SH + LOCK_NB)
+  -- Another's sweep is brief. A file system with no locks gives another error, and then nobody sweeps.
+  for _ = 1, LOCK_TRIES do
+    if ffi.C.neutrino_folder_flock(descriptor, LOCK_SH + LOCK_NB) == 0 or ffi.errno() ~= EWOULDBLOCK then break end
+    ffi.C.neutrino_folder_usleep(LOCK_PAUSE_US)
+  end
   return descriptor
 end
 
