@@ -54,7 +54,10 @@ describe("the hook's copies of a graph", function()
   )
 
   it("go with their context, and are not taken for later ones", function()
-    local kernel = run("leaves_executables_to_resets", { words = { "--strict" } }).kernels.add
+    local outcome =
+      run("leaves_executables_to_resets", { words = { "--strict" }, env = { NEUTRINO_CPU_EXPLAIN = "1" } })
+    local kernel = outcome.kernels.add
+    assert.not_matches("no longer one", outcome.stderr)
     assert.same({ 48, 48, 0 }, { kernel.launches, kernel.probed, kernel.untimed })
   end)
 
