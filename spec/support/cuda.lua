@@ -84,6 +84,8 @@ function cuda.assemble(ptx, options)
   local folder = shell.scratch "ptxas"
   local cubin = folder .. "/module.cubin"
   local argv = { cuda.ptxas, "-v", "-arch=" .. arch, shell.write(folder .. "/module.ptx", ptx), "-o", cubin }
+  -- Sanitized runs have fixed addresses, with which ptxas never gives its other result for an sm_100 input.
+  if shell.sanitized then argv = append({ "setarch", "x86_64" }, argv) end
   local status, stdout, stderr = shell.run(append(argv, options.flags or {}))
   local log = stdout .. stderr
   local result = { ok = status == 0, log = log, cubin = cubin, registers = 0, spill_bytes = 0, kernels = {} }
