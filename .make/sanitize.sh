@@ -29,7 +29,7 @@ collect_reports() {
     export LSAN_OPTIONS="suppressions='$root/spec/support/leaks.supp':print_suppressions=0"
     # Beside gcc's AddressSanitizer only the summary line reaches the file, and the rest goes to stderr.
     export UBSAN_OPTIONS="$common:print_stacktrace=1:print_summary=1:report_error_type=1"
-    export TSAN_OPTIONS="$common:atexit_sleep_ms=0:second_deadlock_stack=1"
+    export TSAN_OPTIONS="$common:atexit_sleep_ms=0:second_deadlock_stack=1:suppressions='$root/spec/support/races.supp'"
 }
 
 # count_reports FOLDER LOG: if the folder has any, adds them to the log as one more failure, and fails.
