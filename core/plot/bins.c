@@ -116,8 +116,11 @@ static int32_t count_some(struct bins *shared, const struct bins_point *points, 
     }
     for (int32_t i = 0; i < found; i++) {
         double x = points[i].x, *least = &bins.least[slots[i]], *greatest = &bins.greatest[slots[i]];
-        *least = *least < x ? *least : x;
-        *greatest = *greatest > x ? *greatest : x;
+        /* Storing only a change spares each point a wait for the one before. */
+        if (x < *least)
+            *least = x;
+        if (x > *greatest)
+            *greatest = x;
     }
     for (int32_t i = 0; i < found; i++)
         bins.counts[rows[i] + slots[i]] += points[i].weight;
