@@ -72,12 +72,12 @@ static void add(uint64_t base, uint64_t bytes, const char *name, enum source sou
         /* Whatever is in the way was released by a route that we did not see. */
         for (; allocation; allocation = overlapping(base, bytes))
             drop(allocation);
-        if ((allocation = malloc(sizeof *allocation))) {
-            *allocation = fresh;
-            if (tsearch(allocation, &tree, compare))
-                recorder_append(FRAME_ALLOCATION, &fresh.frame, sizeof fresh.frame, NULL, 0);
-            else
-                free(allocation);
+        if ((allocation = malloc(sizeof *allocation)) &&
+            tsearch(memcpy(allocation, &fresh, sizeof fresh), &tree, compare)) {
+            recorder_append(FRAME_ALLOCATION, &fresh.frame, sizeof fresh.frame, NULL, 0);
+        } else {
+            free(allocation);
+            recorder_note_no_memory();
         }
     }
     pthread_mutex_unlock(&lock);

@@ -1,6 +1,7 @@
 #include "hook/caller.h"
 
 #include "base/table.h"
+#include "hook/streams.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -23,6 +24,7 @@ static pthread_key_t key;
 
 static void end_thread(void *caller)
 {
+    streams_remove_thread(caller);
     pthread_mutex_lock(&lock);
     if (has_flushed)
         free(table_remove_id(&names, ((struct caller *)caller)->id));

@@ -188,6 +188,14 @@ struct context *context_get(CUcontext handle, struct error *err)
     return context;
 }
 
+void context_each(void (*visit)(struct context *context, const void *argument), const void *argument)
+{
+    pthread_mutex_lock(&lock);
+    TABLE_EACH (slot, &contexts)
+        visit(slot->value, argument);
+    pthread_mutex_unlock(&lock);
+}
+
 void context_forget(CUcontext handle)
 {
     pthread_mutex_lock(&lock);

@@ -57,6 +57,9 @@ struct context *context_get(CUcontext handle, struct error *err);
 /* NULL if the context has had no work. */
 struct context *context_find(CUcontext handle);
 
+/* No context is forgotten meanwhile. */
+void context_each(void (*visit)(struct context *context, const void *argument), const void *argument);
+
 /* After the driver has destroyed the context, and all that we made in it. */
 void context_forget(CUcontext handle);
 

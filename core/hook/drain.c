@@ -14,8 +14,8 @@ enum { MOST_JOBS = 4096, MOST_QUEUES = 64, MOST_OVERTAKERS = 256, ROUNDING_NS = 
  */
 enum { SHORTEST_NAP_NS = 20000, LONGEST_NAP_NS = 1000000, WAKEFUL_NS = 50000000 };
 
-struct constant_text drain_is_full = {"too many earlier operations were in flight, and none was finishing",
-                                      0};
+struct constant_text drain_is_full = {
+    "too many earlier operations were in flight and none was finishing, or memory ran out", 0};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t submitted = PTHREAD_COND_INITIALIZER;

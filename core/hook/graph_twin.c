@@ -161,10 +161,15 @@ void twin_set_child(struct twin *twin, size_t index, CUgraph child)
 }
 
 /* Launches of one executable never overlap, whatever their streams, and the twin's were the program's. */
-void twin_hand_over(const struct twin *twin, CUstream stream)
+CUresult twin_hand_over(const struct twin *twin, CUstream stream)
 {
-    if (twin->was_launched && context_of(twin))
-        driver.cuStreamWaitEvent(stream, twin->launched, 0);
+    if (!twin->was_launched || !context_of(twin))
+        return CUDA_SUCCESS;
+    CUresult result = twin->recorded ? twin->recorded : driver.cuStreamWaitEvent(stream, twin->launched, 0);
+    if (result != CUDA_SUCCESS)
+        recorder_notice(false, "a graph's launch failed with %s, as it could not be put after the one before",
+                        driver_error_name(result));
+    return result;
 }
 
 CUresult twin_launch(struct twin *twin, struct graph *graph, struct graph_call *call)
@@ -176,14 +181,15 @@ CUresult twin_launch(struct twin *twin, struct graph *graph, struct graph_call *
         struct graph_call own = *call;
         own.executable = twin->executable;
         if (driver_check(graph_launch(&twin->graph, &own), "launching its timed copy", &err)) {
-            twin->was_launched |= driver.cuEventRecord(twin->launched, call->place.stream) == CUDA_SUCCESS;
+            twin->was_launched = true;
+            twin->recorded = driver.cuEventRecord(twin->launched, call->place.stream);
             return CUDA_SUCCESS;
         }
         twin_give_up(twin, err.message);
     }
-    twin_hand_over(twin, call->place.stream);
     call->untimed = twin->reason;
-    CUresult result = graph_launch(graph, call);
+    CUresult result = twin_hand_over(twin, call->place.stream);
+    result = result ? result : graph_launch(graph, call);
     twin->was_launched &= result != CUDA_SUCCESS;
     return result;
 }

@@ -19,6 +19,7 @@ struct twin {
     uint32_t context_number;
     CUevent launched; /* follows its last launch */
     bool was_launched;
+    CUresult recorded; /* what recording `launched` gave */
 };
 
 /* `graph` was read from `source`, which the program has instantiated with `flags` in the current context. */
@@ -31,8 +32,9 @@ void twin_set_child(struct twin *twin, size_t part, CUgraph child);
 /* Launches the twin, or else `graph`, with what `call` names. */
 CUresult twin_launch(struct twin *twin, struct graph *graph, struct graph_call *call);
 
-/* Before the program's own executable is launched or uploaded on `stream`, which is not capturing. */
-void twin_hand_over(const struct twin *twin, CUstream stream);
+/* Before the program's own executable is launched or uploaded on `stream`, which is not capturing. After a
+ * failure it must not be launched, as it could overlap the twin. */
+CUresult twin_hand_over(const struct twin *twin, CUstream stream);
 
 void twin_give_up(struct twin *twin, const char *why);
 void twin_free(struct twin *twin);

@@ -300,8 +300,8 @@ static CUresult launch_across_contexts(struct launch *launch, const struct place
     struct error err;
     struct context_scope scope;
     CUresult result = launch_issue_original(launch->call);
-    if (result != CUDA_SUCCESS || !context_enter(home, &scope))
-        return result;
+    if (result != CUDA_SUCCESS || !(context_enter(home, &scope) || place_lose()))
+        return place_forwarded(result);
     launch->frame.untimed = recorder_text(text_of(launch_in_other_context));
     if (launch_identify(launch, home, &err))
         launch_identified(launch, place, true);
@@ -320,8 +320,8 @@ static CUresult launch_unknown(struct launch *launch, const struct place *place)
     CUcontext home = registry_context_of(launch->call->function);
     if (home && (!place->is_current || home != place->context))
         return launch_across_contexts(launch, place, home);
-    if (!context_enter(place->context, &scope))
-        return launch_issue_original(launch->call);
+    if (!(context_enter(place->context, &scope) || place_lose()))
+        return place_forwarded(launch_issue_original(launch->call));
     CUresult result;
     if (launch_identify(launch, place->context, &err)) {
         launch_remember(launch, place, epoch);
@@ -338,7 +338,7 @@ CUresult launch_forwarded(CUresult result)
     if (result == CUDA_SUCCESS && session_has_finished())
         recorder_notice(false, "kernels that were launched while the process was exiting are neither probed "
                                "nor listed");
-    return result;
+    return place_forwarded(result);
 }
 
 CUresult launch_in_full(const struct launch_call *call, const struct place *place)

@@ -25,6 +25,8 @@ static struct file results = {"results", {LOCK_FREE}, {.descriptor = -1, .failed
 static uint64_t counts[2 * FRAME_IN_RESULTS]; /* each under its file's lock */
 
 _Atomic bool recorder_records;
+_Atomic bool recorder_is_open;
+static atomic_flag has_given_up = ATOMIC_FLAG_INIT;
 static char run[PATH_MAX - 256];
 static char base_path[PATH_MAX - 32];
 
@@ -64,7 +66,7 @@ static bool create(struct file *file, struct error *err)
 /* CUDA does not work in a child of a process that has used it, and the files are the parent's. */
 static void leave_to_parent(void)
 {
-    atomic_store(&recorder_records, false);
+    recorder_stop();
     journal_close(&launches.journal);
     journal_close(&results.journal);
 }
@@ -89,6 +91,7 @@ static void open_files(void)
         return;
     }
     pthread_atfork(NULL, NULL, leave_to_parent);
+    atomic_store(&recorder_is_open, true);
     atomic_store(&recorder_records, true);
     recorder_append(FRAME_PROCESS, &process, sizeof process, NULL, 0);
 }
@@ -107,6 +110,7 @@ bool recorder_is_on(void)
 void recorder_stop(void)
 {
     atomic_store(&recorder_records, false);
+    atomic_store(&recorder_is_open, false);
 }
 
 const char *recorder_path(void)
@@ -136,9 +140,11 @@ static bool lock_soon(struct file *file)
 
 void recorder_finish(void)
 {
+    bool is_whole = recorder_records;
     recorder_stop();
     if (lock_soon(&results)) {
-        journal_append(&results.journal, FRAME_END, NULL, 0, NULL, 0);
+        if (is_whole)
+            journal_append(&results.journal, FRAME_END, NULL, 0, NULL, 0);
         journal_trim(&results.journal);
         quick_unlock(&results.lock);
     }
@@ -150,9 +156,13 @@ void recorder_finish(void)
 
 __attribute__((cold)) static void give_up(struct file *file)
 {
-    if (atomic_exchange(&recorder_records, false))
-        warn_user("cannot write %s.%s: %s; the rest of this process runs unprobed", base_path,
-                  file->extension, strerror(errno));
+    int cause = errno;
+    if (!recorder_is_open || atomic_flag_test_and_set(&has_given_up))
+        return;
+    atomic_store(&recorder_records, false);
+    journal_note_write_error(&launches.journal, cause);
+    warn_user("cannot write %s.%s: %s; the rest of this process runs unprobed", base_path, file->extension,
+              strerror(cause));
 }
 
 uint64_t recorder_append(enum frame_type type, const void *head, size_t head_size, const void *tail,
@@ -231,4 +241,10 @@ void recorder_notice(bool fails_run, const char *format, ...)
         return;
     struct frame_notice notice = {.fails_run = fails_run};
     recorder_append(FRAME_NOTICE, &notice, sizeof notice, message.message, strlen(message.message));
+}
+
+void recorder_note_no_memory(void)
+{
+    recorder_notice(false,
+                    "the process ran out of memory, so some kernels or allocations were not recognised");
 }

@@ -9,12 +9,16 @@
  * files. */
 bool recorder_is_on(void);
 
+/* Likewise, but never opens them. */
 extern _Atomic bool recorder_records;
 
-/* Likewise, but never opens them. */
+extern _Atomic bool recorder_is_open;
+
+/* This stays true when the disk fills up: no new work is taken then, but what the hook has in flight must
+ * still end before its module, its context or the process does. */
 static inline bool recorder_has_started(void)
 {
-    return recorder_records;
+    return recorder_is_open;
 }
 
 /* After this the hook only forwards. */
@@ -59,5 +63,8 @@ static inline uint32_t recorder_constant(struct constant_text *constant)
 
 /* Leaves a message for the report, which shows equal ones once. */
 void recorder_notice(bool fails_run, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* For what could not be remembered, and leaves no other trace. */
+void recorder_note_no_memory(void);
 
 #endif

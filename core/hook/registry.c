@@ -54,6 +54,7 @@ static struct entry *add_entry(struct entry fresh)
     entry = malloc(sizeof *entry);
     if (!entry || !table_put_id(&entries, (uintptr_t)fresh.handle, entry)) {
         free(entry);
+        recorder_note_no_memory();
         return NULL;
     }
     struct family *family = family_of(fresh.code);
@@ -79,6 +80,7 @@ static bool add_family(struct code *code)
     if (family && table_put_id(&families, (uintptr_t)code, family))
         return true;
     free(family);
+    recorder_note_no_memory();
     return false;
 }
 
@@ -161,6 +163,8 @@ void registry_add_function(void *handle, void *owner, const char *symbol, bool i
             function->kernel = handle;
         add_entry((struct entry){
             .handle = handle, .context = from->context, .code = from->code, .function = function});
+    } else if (from) {
+        recorder_note_no_memory();
     }
     pthread_mutex_unlock(&lock);
 }

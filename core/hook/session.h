@@ -16,7 +16,7 @@ bool session_start(void);
 /* The first call loads the scripts. */
 static inline bool session_is_on(void)
 {
-    return session_is_running ? recorder_has_started() : session_start();
+    return session_is_running ? recorder_records : session_start();
 }
 
 /* Saves what is in flight, and runs the scripts' `finish` callbacks. After it, calls are only forwarded. */

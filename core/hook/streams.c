@@ -10,6 +10,18 @@ static uint64_t key_of(CUstream handle, const struct caller *caller)
     return handle == CU_STREAM_PER_THREAD ? caller->serial << 2 | 2 : (uintptr_t)handle;
 }
 
+THREAD_LOCAL bool place_is_lost;
+
+CUresult place_forwarded(CUresult result)
+{
+    if (place_is_lost && result == CUDA_SUCCESS && session_is_on())
+        recorder_notice(false,
+                        "work on a stream was neither probed nor listed: the driver would not tell its "
+                        "context, or memory ran out");
+    place_is_lost = false;
+    return result;
+}
+
 static struct stream *stream_in(struct context *context, uint64_t key)
 {
     static _Atomic uint32_t numbers;
@@ -37,7 +49,7 @@ bool streams_look_up(CUstream handle, CUcontext current, const struct caller *ca
     CUcontext owner = NULL;
     uint64_t seen = streams_epoch;
     if (driver.cuStreamGetCtx(handle, &owner) != CUDA_SUCCESS || !context_enter(owner, &scope))
-        return false;
+        return place_lose();
     struct context *context = context_get(owner, &err);
     context_leave(&scope);
     struct stream *stream = context ? stream_in(context, key_of(handle, caller)) : NULL;
@@ -62,6 +74,20 @@ void streams_remove(CUstream handle)
     pthread_mutex_unlock(&context->lock);
     streams_epoch += stream != NULL;
     free(stream);
+}
+
+static void remove_thread_from(struct context *context, const void *caller)
+{
+    pthread_mutex_lock(&context->lock);
+    free(table_remove_id(&context->streams, key_of(CU_STREAM_PER_THREAD, caller)));
+    pthread_mutex_unlock(&context->lock);
+}
+
+/* No other thread knows its per-thread streams. */
+void streams_remove_thread(const struct caller *caller)
+{
+    if (recorder_has_started())
+        context_each(remove_thread_from, caller);
 }
 
 void streams_remove_context(struct context *context)

@@ -27,6 +27,19 @@ extern _Atomic uint64_t streams_epoch;
 bool streams_look_up(CUstream handle, CUcontext current, const struct caller *caller,
                      struct known_stream *known);
 
+extern THREAD_LOCAL bool place_is_lost;
+
+/* Notes that the place of this thread's call cannot be told. That is the call's own fault if it then fails.
+ */
+static inline bool place_lose(void)
+{
+    place_is_lost = true;
+    return false;
+}
+
+/* Takes the result of a call that was only forwarded, and returns it. */
+CUresult place_forwarded(CUresult result);
+
 /* False for a call that is only to be forwarded: it is captured, is going to fail, or is not recorded. */
 static inline bool place_find(CUstream stream, bool per_thread, struct place *place)
 {
@@ -35,10 +48,12 @@ static inline bool place_find(CUstream stream, bool per_thread, struct place *pl
     struct caller *caller = NULL;
     stream = stream ? stream : per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
     /* The session must not begin unless CUDA works. */
-    if (FORWARD(cuStreamIsCapturing, stream, &capture) != CUDA_SUCCESS ||
-        capture != CU_STREAM_CAPTURE_STATUS_NONE || !session_is_on() ||
-        driver.cuCtxGetCurrent(&current) != CUDA_SUCCESS || !(caller = caller_get()))
+    if (FORWARD(cuStreamIsCapturing, stream, &capture) != CUDA_SUCCESS)
+        return place_lose();
+    if (capture != CU_STREAM_CAPTURE_STATUS_NONE || !session_is_on())
         return false;
+    if (driver.cuCtxGetCurrent(&current) != CUDA_SUCCESS || !(caller = caller_get()))
+        return place_lose();
     struct known_stream *known =
         &caller->streams[caller_slot((uintptr_t)stream + (uintptr_t)current, KNOWN_STREAM_BITS)];
     if ((known->epoch != streams_epoch || known->handle != stream || known->current != current) &&
@@ -54,6 +69,7 @@ bool streams_are_capturing(void);
 
 /* Before the driver destroys a stream. */
 void streams_remove(CUstream handle);
+void streams_remove_thread(const struct caller *caller);
 void streams_remove_context(struct context *context);
 
 #endif

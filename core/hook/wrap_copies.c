@@ -46,6 +46,8 @@ static void end(struct operation *operation, CUresult result, const struct copy 
         CUresult result = FORWARD(name, LIST arguments);                              \
         if (recorded)                                                                 \
             end(&operation, result, &copy, blocking);                                 \
+        else                                                                          \
+            place_forwarded(result);                                                  \
         return calls_save_ended(result);                                              \
     }
 
@@ -160,6 +162,8 @@ static void end_batch(struct operation *operation, CUresult result, const struct
         CUresult result = FORWARD(name, LIST arguments);                                \
         if (recorded)                                                                   \
             end_batch(&operation, result, &batch);                                      \
+        else                                                                            \
+            place_forwarded(result);                                                    \
         return calls_save_ended(result);                                                \
     }
 #define ASYNC_BATCH(name, ...) BATCH(name, false, __VA_ARGS__) BATCH(name##_ptsz, true, __VA_ARGS__)

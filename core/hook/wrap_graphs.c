@@ -433,18 +433,22 @@ static CUresult launch_executable(struct executable *executable, struct graph_ca
     return result;
 }
 
-/* For a launch that is only forwarded, as when the disk has filled up, and for an upload. */
-static void follow_twin(CUgraphExec handle, CUstream stream, bool per_thread)
+/* For a launch that is only forwarded, as when the disk has filled up, and for an upload. A later launch
+ * of the twin would not wait for such a launch, so there is none. */
+static CUresult follow_twin(CUgraphExec handle, CUstream stream, bool per_thread, bool launches)
 {
     CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
     struct executable *executable = lock_executable(handle);
     if (!executable)
-        return;
+        return CUDA_SUCCESS;
     stream = stream ? stream : per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
-    if (driver.cuStreamIsCapturing(stream, &capture) == CUDA_SUCCESS &&
-        capture == CU_STREAM_CAPTURE_STATUS_NONE)
-        twin_hand_over(&executable->twin, stream);
+    driver.cuStreamIsCapturing(stream, &capture);
+    bool runs = capture == CU_STREAM_CAPTURE_STATUS_NONE;
+    CUresult result = runs ? twin_hand_over(&executable->twin, stream) : CUDA_SUCCESS;
+    if (runs && launches && result == CUDA_SUCCESS)
+        twin_give_up(&executable->twin, "one of its launches was only forwarded");
     pthread_mutex_unlock(&executable->lock);
+    return result;
 }
 
 /* The program wants its first launch to be quick, and that will be the twin's. */
@@ -453,7 +457,7 @@ static CUresult upload(__typeof__(cuGraphUpload) *real, CUgraphExec handle, CUst
     CUresult result = real ? real(handle, stream) : CUDA_ERROR_NOT_SUPPORTED;
     if (result != CUDA_SUCCESS)
         return result;
-    follow_twin(handle, stream, per_thread);
+    follow_twin(handle, stream, per_thread, false);
     struct executable *executable = lock_executable(handle);
     if (executable && executable->twin.executable)
         real(executable->twin.executable, stream);
@@ -479,9 +483,10 @@ static CUresult launch(__typeof__(cuGraphLaunch) *real, CUgraphExec handle, CUst
     struct context_scope scope;
     if (!real)
         return CUDA_ERROR_NOT_SUPPORTED;
-    if (!place_find(stream, per_thread, &call.place) || !context_enter(call.place.context, &scope)) {
-        follow_twin(handle, stream, per_thread);
-        return launch_forwarded(real(handle, stream));
+    if (!place_find(stream, per_thread, &call.place) ||
+        !(context_enter(call.place.context, &scope) || place_lose())) {
+        CUresult result = follow_twin(handle, stream, per_thread, true);
+        return launch_forwarded(result ? result : real(handle, stream));
     }
     call.host = host_call_begin(call.place.caller, name);
     struct executable *executable = lock_executable(handle);

@@ -31,7 +31,7 @@ static void end(struct operation *operation, CUresult result, const CUDA_MEMSET_
         CUresult result = FORWARD(name, LIST arguments);                           \
         if (recorded)                                                              \
             end(&operation, result, &params);                                      \
-        return result;                                                             \
+        return recorded ? result : place_forwarded(result);                        \
     }
 
 /* Each with its twin for the per-thread default stream. */

@@ -35,6 +35,7 @@ static void remember(void *handle, bool is_library, struct image *image, struct 
     struct code *code = calloc(1, sizeof *code);
     if (!code) {
         image_free(image);
+        recorder_note_no_memory();
         return;
     }
     if (!image) {
