@@ -89,8 +89,10 @@ end
 ---@return table<nt.Kernel, boolean>
 local function choose_plots(run)
   local ranked, order, chosen = {}, {}, {}
-  for index, kernel in ipairs(run:kernels()) do
-    ranked[#ranked + 1], order[kernel] = kernel.probed > kernel.lost and kernel or nil, index
+  for kernel in run:kernels() do
+    if kernel.probed > kernel.lost then
+      ranked[#ranked + 1], order[kernel] = kernel, #ranked + 1
+    end
   end
   table.sort(ranked, function(a, b)
     if a.probed_time_ns ~= b.probed_time_ns then return a.probed_time_ns > b.probed_time_ns end

@@ -1,5 +1,5 @@
 --- The fast way from a y to its row: a binary search for the band, then a direct-mapped cache of that band's rows.
---- This keeps the tables, and core/plot/bins.c reads them. A miss is always safe, as the row is then found the slow way.
+--- This keeps the tables, and core/plot/bins.c reads them. A miss is safe: the row is then found the slow way.
 local bins = require "neutrino.plot.bins"
 local ffi = require "ffi"
 
@@ -110,8 +110,8 @@ end
 ---@param fallback neutrino.Band
 ---@return neutrino.RowCache
 function row_cache.new(fallback)
-  local self = setmetatable({ positions = Positions(), lines = Lines(LINES), numbers = 1 }, RowCache)
-  self.hints = ffi.new("uint8_t[?]", HINTS)
+  local hints = ffi.new("uint8_t[?]", HINTS)
+  local self = setmetatable({ positions = Positions(), lines = Lines(LINES), hints = hints, numbers = 1 }, RowCache)
   self:reset(fallback)
   return self
 end
