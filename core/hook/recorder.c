@@ -243,6 +243,12 @@ void recorder_notice(bool fails_run, const char *format, ...)
     recorder_append(FRAME_NOTICE, &notice, sizeof notice, message.message, strlen(message.message));
 }
 
+void recorder_remark(const char *message)
+{
+    struct frame_notice notice = {.is_remark = true};
+    recorder_append(FRAME_NOTICE, &notice, sizeof notice, message, strlen(message));
+}
+
 void recorder_note_no_memory(void)
 {
     recorder_notice(false,

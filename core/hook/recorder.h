@@ -61,6 +61,9 @@ static inline uint32_t recorder_constant(struct constant_text *constant)
     return number;
 }
 
+/* Leaves a message that tells of no gap in the run. */
+void recorder_remark(const char *message);
+
 /* Leaves a message for the report, which shows equal ones once. */
 void recorder_notice(bool fails_run, const char *format, ...) __attribute__((format(printf, 2, 3)));
 

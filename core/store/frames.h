@@ -213,7 +213,7 @@ struct frame_launch {
 /* Followed by a message for the user. */
 struct frame_notice {
     uint32_t fails_run;
-    uint32_t unused;
+    uint32_t is_remark; /* nothing is missing from the run, so --strict lets it pass */
 };
 
 enum range_kind { RANGE_MARK, RANGE_PUSHED, RANGE_STARTED };
