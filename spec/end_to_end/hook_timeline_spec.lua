@@ -275,7 +275,7 @@ describe("on compute capability 9", function()
     end
     assert.equal("", notices "dependent_launches")
     assert.matches("was not foreseen", notices "unforeseen_sequels")
-    assert.matches("a probed kernel does not overlap", notices("dependent_launches", { "gmem_bytes" }))
+    assert.matches("a probed kernel does not overlap", notices("dependent_launches", { "gmem_bytes", "--strict" }))
   end)
 
   it("a probed launch gets the attributes of cuLaunchKernelEx", function()

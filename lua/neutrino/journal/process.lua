@@ -35,6 +35,7 @@ local TEXTS_IN_MEMORY = 20000
 ---@field code nt.KernelCode[]
 ---@field allocations nt.Allocations
 ---@field notices table<string, boolean> Whether each fails the run.
+---@field remarks table<string, true> Notices that tell of no gap.
 ---@field launch_count integer
 ---@field launches_before integer Other processes', in the index.
 ---@field operation_counts table<integer, integer> Of the frames that are left in the files, by type.
@@ -68,6 +69,7 @@ function Process.open(path, known_code, keeps, index)
   process.launch_count, process.launches_before, process.text_count = 0, index.launches.count, 0
   process.texts, process.allocations = new_texts(process), Allocations.new(index)
   process.threads, process.devices, process.code, process.notices, process.operation_counts = {}, {}, {}, {}, {}
+  process.remarks = {}
   return process
 end
 
@@ -188,11 +190,13 @@ on(C.FRAME_LAUNCH, "frame_launch", function(process, head, _, offset, file)
   entry.frame, entry.result, entry.moment, entry.process = offset, -1, process.allocations.last, process.number
 end)
 
-on(
-  C.FRAME_NOTICE,
-  "frame_notice",
-  function(process, head, frame) process.notices[tail_of(frame)] = head.fails_run ~= 0 end
-)
+on(C.FRAME_NOTICE, "frame_notice", function(process, head, frame)
+  if head.is_remark ~= 0 then
+    process.remarks[tail_of(frame)] = true
+  else
+    process.notices[tail_of(frame)] = head.fails_run ~= 0
+  end
+end)
 
 on(C.FRAME_RECORDS, "frame_records", function(process, head, frame)
   local part = head.map < C.SPLICE_MAX_MAPS and add_part(process, head.launch, head.map, frame)

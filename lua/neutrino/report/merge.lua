@@ -124,6 +124,10 @@ local function read_process(run, path, known_code, keeps_results)
       run:notice(message, process.notices[message])
     end
   end
+  for _, message in ipairs(sorted_keys(process.remarks)) do
+    if not run.noticed[message] then table.insert(run.warnings, message) end
+    run.noticed[message] = true
+  end
   if process.write_error or process.pid == 0 then
     local why = process.write_error or "the disk was full, or it was killed as it began"
     run:notice(("a process could not write its journal (%s), so its later work is not listed"):format(why), true)

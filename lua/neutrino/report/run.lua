@@ -31,7 +31,7 @@ local sections = require "neutrino.report.sections"
 ---@field plot_names table<string, true>
 ---@field notices { message: string, fails_run: boolean }[]
 ---@field noticed table<string, true>
----@field warnings string[] The scripts' own.
+---@field warnings string[] The scripts' own, and the hook's remarks.
 ---@field checks { message: string, passed: boolean }[]
 local Run = {}
 Run.__index = Run
