@@ -219,7 +219,9 @@ static struct spliced *pack(struct plan *plan, struct output *output)
         buffer_free(&block);
         return NULL;
     }
-    return memcpy(block.data, &header, sizeof header);
+    struct spliced *spliced = memcpy(block.data, &header, sizeof header);
+    spliced->checksum = spliced_checksum(spliced);
+    return spliced;
 }
 
 enum splice_status splice_kernel(struct ptx_module *module, struct ptx_function *kernel,

@@ -38,7 +38,12 @@ bool splice_module(struct ptx_module *module, struct ptx_function **kernels, siz
                                   const char *refusal),
                    void *context, struct error *err);
 
-/* Whether `size` bytes from a file are a struct spliced whose offsets all stay inside it. */
+/* Of the arrays that come before the PTX. Scripts rely on what sites say, so damage to them must be noticed.
+ */
+uint32_t spliced_checksum(const struct spliced *spliced);
+
+/* Whether `size` bytes from a file are a struct spliced whose offsets all stay inside it, and whose checksum
+ * holds. */
 bool spliced_is_valid(const struct spliced *spliced, size_t size);
 
 #define SPLICED_ITEMS(spliced, array, type) \

@@ -1,4 +1,5 @@
 /* Checks a spliced kernel that comes from a file. */
+#include "base/hash.h"
 #include "splice/splice.h"
 
 static bool array_fits(const struct spliced *spliced, struct spliced_array array, size_t item_size)
@@ -20,6 +21,14 @@ static bool names_fit(const struct spliced *spliced, const uint32_t *first, cons
     return true;
 }
 
+uint32_t spliced_checksum(const struct spliced *spliced)
+{
+    size_t start = offsetof(struct spliced, sites), places = offsetof(struct spliced, ptx) - start;
+    uint64_t hash = hash_bytes((const char *)spliced + start, places) ^
+                    hash_bytes(spliced + 1, spliced->ptx.offset - sizeof *spliced);
+    return (uint32_t)hash | 1;
+}
+
 bool spliced_is_valid(const struct spliced *spliced, size_t size)
 {
     bool ok = size >= sizeof *spliced && spliced->size <= size &&
@@ -30,7 +39,8 @@ bool spliced_is_valid(const struct spliced *spliced, size_t size)
               spliced->regions.count <= REGION_COUNT && array_fits(spliced, spliced->strings, 1) &&
               array_fits(spliced, spliced->ptx, 1) && is_terminated(spliced, spliced->strings) &&
               (spliced->ptx.count == 0 || is_terminated(spliced, spliced->ptx)) &&
-              spliced->variable_table < spliced->strings.count;
+              spliced->variable_table < spliced->strings.count &&
+              (spliced->checksum == 0 || spliced->checksum == spliced_checksum(spliced));
     for (uint32_t i = 0; ok && i < spliced->sites.count; i++) {
         const struct site *site = &SPLICED_ITEMS(spliced, sites, struct site)[i];
         ok = site->id == i + 1 && names_fit(spliced, &site->kind, &site->file);

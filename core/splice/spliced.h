@@ -113,7 +113,7 @@ struct spliced {
     uint32_t may_round_differently;
     uint32_t variable_table; /* its name */
     uint32_t probes_recursion;
-    uint32_t unused;
+    uint32_t checksum; /* see spliced_checksum; 0 if it was not recorded */
     struct spliced_array sites;
     struct spliced_array gaps;
     struct spliced_array variables;

@@ -1,5 +1,6 @@
 -- Inputs that once crashed a parser, or took it time or memory out of all proportion to their size.
 local bounded = require "spec.fuzz.bounded"
+local cuda = require "spec.support.cuda"
 local images = require "spec.fuzz.images"
 local kernels = require "spec.support.kernels"
 local neutrino = require "spec.support.neutrino"
@@ -103,5 +104,61 @@ describe("an image", function()
     end
     assert.equal("", lines(10))
     assert.matches("a bad line table in .debug_line", lines(1000))
+  end)
+end)
+
+describe("a journal", function()
+  --- The outcome of a run whose program ends by changing `old` to `new` in one of its journal's files.
+  local function damaged(script, extension, old, new)
+    local folder = shell.scratch "run"
+    local launch = cuda.compile "spec/programs/launch.c"
+    local change = bounded.file(([[
+      local file = assert(io.open(arg[1], "r+b"))
+      file:seek("set", assert(file:read "*a":find(%q, 1, true)) - 1)
+      file:write(%q)]]):format(old, new))
+    local program = ("%s && luajit %s %s/raw/*.%s"):format(
+      shell.quote { launch, kernels.write(LOAD), "kernel", 1, 32, "iota:32", "iota:32", "u32:0" },
+      shell.quote(change),
+      shell.quote(folder),
+      extension
+    )
+    return neutrino.command { "run", "--device", neutrino.device, "-o", folder, script, "--", "sh", "-c", program }
+  end
+
+  it("whose sites have changed is called damaged, and they reach no script", function()
+    local status, _, stderr = damaged("coalescing", "launches", "\0load\0", "\0lead\0")
+    assert.equal(2, status)
+    assert.matches("sites%s+are%s+not%s+valid", stderr)
+    assert.not_matches("attempt to", stderr)
+  end)
+
+  it("with a record of no site is called damaged", function()
+    local script = neutrino.script [[
+      local log = nt.log("log", { "mark:u32" })
+      nt.probe("kernel:entry", function() log:save { mark = 0x6b72616d } end)
+      nt.on("report", function(run) for record in log:records(run) do emit(record.site.id) end end)]]
+    -- Thread 0 at site 1 becomes thread 0 at site 2, or at site 0.
+    for _, site in ipairs { "\0\8\0\0", "\0\0\0\0" } do
+      local status, _, stderr = damaged(script, "results", "\0\4\0\0mark", site)
+      assert.equal(2, status)
+      assert.matches("kernel%s+does%s+not%s+have", stderr)
+    end
+  end)
+
+  it("with a probed launch on no device is called damaged", function()
+    local size = 144 -- of a struct frame_device
+    local status, _, stderr = damaged("block_sched", "launches", numbers(2, 3, size, size, 0), "\99")
+    assert.equal(2, status)
+    assert.matches("names%s+no%s+device", stderr)
+  end)
+
+  it("whose saved result cannot be decoded is called damaged", function()
+    local script = neutrino.script [[
+      nt.on("result", function() return "marker" end)
+      nt.on("report", function(run) for launch in run:launches() do emit(launch.result) end end)
+      nt.probe("kernel:entry", function() end)]]
+    local status, _, stderr = damaged(script, "results", "\38marker", "\48marker")
+    assert.equal(2, status)
+    assert.matches("returned%s+cannot%s+be%s+decoded", stderr)
   end)
 end)

@@ -22,7 +22,6 @@ size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t room);
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed);
 
 __attribute__((section("__libfuzzer_extra_counters"))) static uint8_t line_pairs[1 << 16];
-static struct script *script;
 
 /* Pointers that only Lua holds would pass for leaks. */
 __attribute__((visibility("default"))) int
@@ -31,18 +30,18 @@ __lsan_is_turned_off(void) /* NOLINT: the name is LeakSanitizer's */
     return 1;
 }
 
-int LLVMFuzzerInitialize(int *argc, char ***argv)
-{
-    (void)argc, (void)argv;
-    struct error err;
-    script = script_open(1, "spec.fuzz.journal", EXPAND_AND_SPELL(INPUT_STRUCT) ";", &err);
-    fuzz_require(script, "the scripts load", &err);
-    return 0;
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    /* A report may declare C types, of which a Lua state holds only so many. */
+    enum { INPUTS_FOR_A_STATE = 256 };
+    static struct script *script;
+    static unsigned inputs;
     struct error err;
+    if (inputs++ % INPUTS_FOR_A_STATE == 0) {
+        script_close(script);
+        script = script_open(1, "spec.fuzz.journal", EXPAND_AND_SPELL(INPUT_STRUCT) ";", &err);
+        fuzz_require(script, "the scripts load", &err);
+    }
     struct fuzz_input input = {(const char *)data, size, line_pairs};
     fuzz_require(size < PREFIX_BYTES || script_call(script, "read", &input, &err),
                  "an error names the damage", &err);

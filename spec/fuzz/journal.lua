@@ -20,14 +20,26 @@ bind(setup)
 local all_scripts = scripts.loaded
 local nowhere = terminal.open(assert(io.open("/dev/null", "w")))
 
+local CHECKSUM_AT = ffi.offsetof("struct spliced", "checksum")
+
+--- The reader and the exports must cope with any sites, so for them the checksum is dropped. A script may rely on its
+--- sites being those that it chose, so for scripts a checksum has to hold.
+local function with_checksum(frame, head_size, for_script)
+  local at = 8 + head_size + CHECKSUM_AT
+  if #frame < at + 4 or for_script and frame:sub(at + 1, at + 4) ~= "\0\0\0\0" then return frame end
+  return frame:sub(1, at) .. (for_script and "\2\0\0\0" or "\0\0\0\0") .. frame:sub(at + 5)
+end
+
 --- Parts the frames between the two files. What is left over goes to both.
-local function write_journal(stream)
+local function write_journal(stream, for_script)
   local files, at = { [false] = {}, [true] = {} }, 0
   while at + 8 <= #stream do
     local header = ffi.cast("const struct frame_header *", ffi.cast("const char *", stream) + at)
     local following = at + 8 + math.ceil(header.size / 8) * 8
     if following > #stream then break end
-    table.insert(files[bit.band(header.type, ffi.C.FRAME_IN_RESULTS) ~= 0], stream:sub(at + 1, following))
+    local frame = stream:sub(at + 1, following)
+    if header.type == ffi.C.FRAME_SPLICED then frame = with_checksum(frame, header.head_size, for_script) end
+    table.insert(files[bit.band(header.type, ffi.C.FRAME_IN_RESULTS) ~= 0], frame)
     at = following
   end
   fs.write("run/raw/1.launches", table.concat(files[false]) .. stream:sub(at + 1))
@@ -54,6 +66,7 @@ local reports = {
     html.render(document, run.sections, run.sources, run.folder)
   end,
 }
+local LAST_OF_ANY_SITES = #reports + 1 -- the first script is reads_everything.lua
 for _, script in ipairs(all_scripts) do
   local callbacks = script.callbacks.report or {}
   reports[#reports + 1] = function(run)
@@ -83,7 +96,7 @@ local function report_on(choice)
     if not run.processes[1].notices[notice.message] then check(notice.message) end
   end
   run.sources = Sources.load "run"
-  reports[choice % #reports + 1](run)
+  reports[choice](run)
 end
 
 -- Hooks do not fire in compiled code.
@@ -94,12 +107,13 @@ local fuzzer = {}
 function fuzzer.read(pointer)
   local input = ffi.cast("struct fuzz_input *", pointer)
   local bytes, counts, previous, band = ffi.string(input.data, input.size), input.line_pairs, 0, bit.band
-  write_journal(bytes:sub(9))
+  local choice = bytes:byte() % #reports + 1
+  write_journal(bytes:sub(9), choice > LAST_OF_ANY_SITES)
   local seen = {}
   debug.sethook(function(_, line)
     seen[previous + line], previous = true, line * 509
   end, "l")
-  local ok, problem = pcall(report_on, bytes:byte())
+  local ok, problem = pcall(report_on, choice)
   debug.sethook()
   for pair in pairs(seen) do
     counts[band(pair, 0xffff)] = 1

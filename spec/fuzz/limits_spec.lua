@@ -164,8 +164,8 @@ describe("the limit on a run's", function()
   it("instructions in a probe: 100000", function()
     local function compile(turns)
       local text =
-        'local sum = nt.reg "u64"; nt.probe("global:load", function() for i = 1, %d do sum = bit.bxor(sum, i) end end)'
-      return bounded.neutrino("splice", neutrino.script(text:format(turns)), file)
+        'local sum = nt.reg "u64"; nt.probe("kernel:entry", function() for i = 1, %d do sum = bit.bxor(sum, i) end end)'
+      return neutrino.command { "splice", neutrino.script(text:format(turns)), file }
     end
     local status, ptx = compile(99900)
     assert.same({ 0, 99900 }, { status, (select(2, ptx:gsub("xor%.b64", ""))) })

@@ -166,7 +166,10 @@ local READ = {
   end,
   result = function(launch)
     local encoded = scripts.current and launch.process:returned(launch.number, scripts.current.index)
-    return encoded and buffer.decode(encoded)
+    if not encoded then return nil end
+    local is_whole, returned = pcall(buffer.decode, encoded)
+    if not is_whole then launch.process.files.returned:damaged "what a result callback returned cannot be decoded" end
+    return returned
   end,
 }
 for _, name in ipairs { "nth", "shared", "blocks_per_sm" } do

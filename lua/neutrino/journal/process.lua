@@ -147,13 +147,10 @@ on(C.FRAME_THREAD, "frame_thread", function(process, head)
   if process.index.is_whole then process.threads[head.id] = process.texts[head.name] end
 end)
 
-on(
-  C.FRAME_DEVICE,
-  "frame_device",
-  function(process, head)
-    process.devices[head.ordinal] = process.devices[head.ordinal] or device.read(head, process.texts)
-  end
-)
+on(C.FRAME_DEVICE, "frame_device", function(process, head, _, _, file)
+  if head.multiprocessors == 0 then file:damaged "a device has no multiprocessors" end
+  process.devices[head.ordinal] = process.devices[head.ordinal] or device.read(head, process.texts)
+end)
 
 on(C.FRAME_KERNEL, "frame_kernel", function(process, head, frame, _, file)
   local params, symbol = tail_of(frame), process.texts[head.symbol]
@@ -180,6 +177,7 @@ on(C.FRAME_RELEASE, "frame_allocation", function(process, head) process.allocati
 
 on(C.FRAME_LAUNCH, "frame_launch", function(process, head, _, offset, file)
   if not process.code[head.kernel] then file:damaged "a launch names no kernel" end
+  if head.probed ~= 0 and not process.devices[head.place.device] then file:damaged "a probed launch names no device" end
   local launches = process.index.launches
   process.launch_count = process.launch_count + 1
   if process.keeps and not process.keeps(head) then
@@ -290,6 +288,23 @@ function Process:parts(number, map)
     at = part.next
   end
   return parts
+end
+
+--- Raises unless each record that was written is of a site that the launch's kernel has.
+---@param code nt.KernelCode
+---@param map nt.Map
+---@param records any
+---@param count integer
+function Process:check_sites(code, map, records, count)
+  local lowest, highest = 1, map.per == "site" and count or 0
+  for index = 0, map.kind == "counter" and -1 or count - 1 do
+    local site = records[index].site
+    lowest, highest = math.min(lowest, site), math.max(highest, site)
+  end
+  local has_empty_slots = map.kind ~= "log" or map.durable
+  if highest > (code.spliced and code:header().sites.count or 0) or lowest == 0 and not has_empty_slots then
+    self.files.results:damaged "a record is of a site that its kernel does not have"
+  end
 end
 
 --- How many records a launch dropped, from one map or from all.
