@@ -99,8 +99,9 @@ static struct candidate *candidate_of(const struct capture_job *job, const struc
 /* A graph's memory is listed even while it is not mapped, and a mapping may be closed to this device. */
 static bool is_readable(const struct capture_job *job, const struct address_range *range)
 {
-    return CUDA_CALL(cuMemcpyAsync, (uintptr_t)job->staging, range->address + range->size - 1, 1,
-                     job->stream) == CUDA_SUCCESS;
+    /* The byte lands past the chunks, as one of those may be in the middle of being scanned and saved. */
+    uintptr_t spare = (uintptr_t)job->staging + STAGING_BYTES;
+    return CUDA_CALL(cuMemcpyAsync, spare, range->address + range->size - 1, 1, job->stream) == CUDA_SUCCESS;
 }
 
 /* Gives the range a region, if it has none yet. */
@@ -324,7 +325,7 @@ static bool has_room(struct capture_job *job)
 /* A variant may use a variable that the kernel does not, so small ones are saved too, but lead nowhere. */
 bool capture_read_before(struct capture_job *job)
 {
-    if (!CUDA_TRY(&job->err, cuMemHostAlloc, (void **)&job->staging, STAGING_BYTES, 0))
+    if (!CUDA_TRY(&job->err, cuMemHostAlloc, (void **)&job->staging, STAGING_BYTES + 1, 0))
         return false;
     scan_arguments(job);
     reach_variables(job, 0);
