@@ -17,12 +17,21 @@ struct level {
     enum phase phase;   /* of all the nodes, if none is chosen */
 };
 
+/* Worked out before the first launch, so that the later ones need no memory and ask the driver nothing. */
+struct part_plan {
+    CUgraphNodeType type;
+    bool is_changed;
+    CUgraph reduced[PHASES]; /* clones of a child */
+};
+
 struct plan {
     struct capture_job job;
     const struct graph *graph;
     const struct graph_call *call;
     struct level top;
-    size_t kernel; /* its number among the kernels of the chosen part */
+    struct part_plan *parts;
+    bool is_misread; /* the driver would not describe a node */
+    size_t kernel;   /* its number among the kernels of the chosen part */
     CUfunction idle_kernel;
     CUdeviceptr scratch;
 };
@@ -76,10 +85,10 @@ static bool level_read(struct level *level, CUgraph graph, struct error *err)
     return level->nodes != NULL;
 }
 
-static CUgraphNodeType type_of(CUgraphNode node)
+static CUgraphNodeType type_of(struct plan *plan, CUgraphNode node)
 {
     CUgraphNodeType type = CU_GRAPH_NODE_TYPE_CONDITIONAL;
-    CUDA_CALL(cuGraphNodeGetType, node, &type);
+    plan->is_misread |= CUDA_CALL(cuGraphNodeGetType, node, &type) != CUDA_SUCCESS;
     return type;
 }
 
@@ -90,13 +99,14 @@ static CUgraph child_of(CUgraphNode node)
     return child;
 }
 
-static size_t count_kernels(CUgraphNode node)
+static size_t count_kernels(struct plan *plan, CUgraphNode node)
 {
     struct level level = {0};
-    size_t count = type_of(node) == CU_GRAPH_NODE_TYPE_KERNEL;
-    if (type_of(node) == CU_GRAPH_NODE_TYPE_GRAPH && level_read(&level, child_of(node), NULL))
-        for (size_t i = 0; i < level.count; i++)
-            count += count_kernels(level.nodes[i]);
+    CUgraphNodeType type = type_of(plan, node);
+    size_t count = type == CU_GRAPH_NODE_TYPE_KERNEL;
+    plan->is_misread |= type == CU_GRAPH_NODE_TYPE_GRAPH && !level_read(&level, child_of(node), NULL);
+    for (size_t i = 0; level.nodes && i < level.count; i++)
+        count += count_kernels(plan, level.nodes[i]);
     level_free(&level);
     return count;
 }
@@ -141,7 +151,7 @@ static bool make_idle(struct plan *plan, CUgraphNode node, struct error *err)
     CUDA_MEMSET_NODE_PARAMS fill = {0};
     if (!load_idle_kernel(plan, err))
         return false;
-    switch (type_of(node)) {
+    switch (type_of(plan, node)) {
     case CU_GRAPH_NODE_TYPE_KERNEL:
         if (!CUDA_TRY(err, cuGraphKernelNodeGetParams_v2, node, &kernel))
             return false;
@@ -161,7 +171,7 @@ static bool make_idle(struct plan *plan, CUgraphNode node, struct error *err)
     case CU_GRAPH_NODE_TYPE_HOST:
         return CUDA_TRY(err, cuGraphHostNodeSetParams, node, &(CUDA_HOST_NODE_PARAMS){idle_callback, NULL});
     default:
-        return can_repeat(type_of(node), err);
+        return can_repeat(type_of(plan, node), err);
     }
 }
 
@@ -173,7 +183,7 @@ static bool reduce(struct plan *plan, CUgraph graph, enum phase own, size_t kern
     struct level level = {.phase = own};
     bool ok = level_read(&level, graph, err);
     for (size_t i = 0; ok && own == ITSELF && !level.chosen && i < level.count; i++) {
-        size_t count = count_kernels(level.nodes[i]);
+        size_t count = count_kernels(plan, level.nodes[i]);
         if (kernel < count)
             level.chosen = level.nodes[i];
         else
@@ -183,7 +193,7 @@ static bool reduce(struct plan *plan, CUgraph graph, enum phase own, size_t kern
         ok = level.chosen ? find_earlier(&level, err) : error_set(err, "its node was not found in its graph");
     for (size_t i = 0; ok && i < level.count; i++) {
         CUgraphNode node = level.nodes[i];
-        if (type_of(node) == CU_GRAPH_NODE_TYPE_GRAPH)
+        if (type_of(plan, node) == CU_GRAPH_NODE_TYPE_GRAPH)
             ok = reduce(plan, child_of(node), phase_of(&level, node), kernel, phase);
         else if (phase_of(&level, node) != phase)
             ok = make_idle(plan, node, err);
@@ -195,24 +205,22 @@ static bool reduce(struct plan *plan, CUgraph graph, enum phase own, size_t kern
 static bool set_child(struct plan *plan, const struct graph_part *part, enum phase phase, struct error *err)
 {
     CUgraphExec executable = plan->call->executable;
-    CUgraph clone = NULL;
     if (!part->child)
         return error_set(err, "its graph has a child that cannot be cloned");
     if (phase == WHOLE)
         return CUDA_TRY(err, cuGraphExecChildGraphNodeSetParams, executable, part->node, part->child);
-    bool ok = CUDA_TRY(err, cuGraphClone, &clone, part->child) &&
-              reduce(plan, clone, phase_of(&plan->top, part->node), plan->kernel, phase) &&
-              CUDA_TRY(err, cuGraphExecChildGraphNodeSetParams, executable, part->node, clone);
-    if (clone)
-        CUDA_CALL(cuGraphDestroy, clone);
-    return ok;
+    CUgraph *clone = &plan->parts[part - plan->graph->parts].reduced[phase];
+    return (*clone || (CUDA_TRY(err, cuGraphClone, clone, part->child) &&
+                       reduce(plan, *clone, phase_of(&plan->top, part->node), plan->kernel, phase))) &&
+           CUDA_TRY(err, cuGraphExecChildGraphNodeSetParams, executable, part->node, *clone);
 }
 
 static bool set_part(struct plan *plan, const struct graph_part *part, enum phase phase, struct error *err)
 {
     CUgraphExec executable = plan->call->executable;
     bool runs = phase == WHOLE || phase == phase_of(&plan->top, part->node);
-    switch (type_of(part->node)) {
+    CUgraphNodeType type = plan->parts[part - plan->graph->parts].type;
+    switch (type) {
     case CU_GRAPH_NODE_TYPE_KERNEL:
     case CU_GRAPH_NODE_TYPE_MEMCPY:
     case CU_GRAPH_NODE_TYPE_MEMSET:
@@ -226,7 +234,7 @@ static bool set_part(struct plan *plan, const struct graph_part *part, enum phas
     case CU_GRAPH_NODE_TYPE_MEM_FREE:
         return true;
     default:
-        return can_repeat(type_of(part->node), err);
+        return can_repeat(type, err);
     }
 }
 
@@ -234,24 +242,30 @@ static bool set_part(struct plan *plan, const struct graph_part *part, enum phas
 static bool set_phase(struct plan *plan, enum phase phase)
 {
     bool ok = true;
-    for (size_t i = 0; (ok || phase == WHOLE) && i < plan->graph->part_count; i++)
-        ok = set_part(plan, &plan->graph->parts[i], phase, plan->job.failed ? NULL : &plan->job.err) && ok;
+    for (size_t i = 0; plan->parts && (ok || phase == WHOLE) && i < plan->graph->part_count; i++) {
+        if (phase == WHOLE && !plan->parts[i].is_changed)
+            continue;
+        bool is_set = set_part(plan, &plan->graph->parts[i], phase, plan->job.failed ? NULL : &plan->job.err);
+        plan->parts[i].is_changed |= is_set;
+        ok = ok && is_set;
+    }
     plan->job.failed |= !ok;
     return ok;
 }
 
 /* Memory of the graph's own does not outlast a launch, so it must be made and freed within one phase. */
-static bool check_memory_nodes(const struct level *top, struct error *err)
+static bool check_memory_nodes(const struct plan *plan, struct error *err)
 {
+    const struct level *top = &plan->top;
     struct table unfreed = {0};
     bool ok = true;
     for (size_t i = 0; ok && i < top->count; i++) {
         CUDA_MEM_ALLOC_NODE_PARAMS made = {0};
-        if (type_of(top->nodes[i]) == CU_GRAPH_NODE_TYPE_MEM_ALLOC)
+        if (plan->parts[i].type == CU_GRAPH_NODE_TYPE_MEM_ALLOC)
             ok = CUDA_CALL(cuGraphMemAllocNodeGetParams, top->nodes[i], &made) == CUDA_SUCCESS &&
                  !table_get_id(&unfreed, made.dptr) && table_put_id(&unfreed, made.dptr, top->nodes[i]);
         CUdeviceptr freed = 0;
-        if (type_of(top->nodes[i]) != CU_GRAPH_NODE_TYPE_MEM_FREE)
+        if (plan->parts[i].type != CU_GRAPH_NODE_TYPE_MEM_FREE)
             continue;
         CUDA_CALL(cuGraphMemFreeNodeGetParams, top->nodes[i], &freed);
         CUgraphNode maker = table_remove_id(&unfreed, freed);
@@ -274,28 +288,45 @@ static bool read_top(struct plan *plan, size_t part)
         return error_set(err, "%s", plan->call->obstacle ? plan->call->obstacle : kernel->obstacle);
     top->count = plan->graph->part_count;
     top->chosen = parts[part].node;
-    if (!(top->nodes = calloc(top->count, sizeof(CUgraphNode))))
+    if (!(top->nodes = calloc(top->count, sizeof(CUgraphNode))) ||
+        !(plan->parts = calloc(top->count, sizeof *plan->parts)))
         return error_set(err, "out of memory");
-    for (size_t i = 0; i < top->count; i++)
+    for (size_t i = 0; i < top->count; i++) {
         if (!(top->nodes[i] = parts[i].node))
             return error_set(err, "a node was removed from the graph that was instantiated");
+        if (!CUDA_TRY(err, cuGraphNodeGetType, parts[i].node, &plan->parts[i].type))
+            return false;
+    }
     capture_describe_node(&plan->job, kernel->node ? kernel->node : top->chosen);
-    return find_earlier(top, err) && check_memory_nodes(top, err);
+    return find_earlier(top, err) && check_memory_nodes(plan, err);
+}
+
+/* Where there is no way back, a refusal gets a second try. */
+static bool insist_on_phase(struct plan *plan, enum phase phase)
+{
+    bool is_set = set_phase(plan, phase);
+    return is_set || set_phase(plan, phase);
+}
+
+/* A graph that has run in part, or is left with nodes held back, must not pass for one that worked. */
+static CUresult fail_launch(void)
+{
+    recorder_notice(true,
+                    "a graph's launch failed, as the driver stopped taking changes to it during the capture");
+    return CUDA_ERROR_UNKNOWN;
 }
 
 /* Every phase is set once before any is launched, since a graph that has begun cannot be given back whole. */
 static bool rehearse(struct plan *plan)
 {
-    bool ok = set_phase(plan, LATER) && set_phase(plan, ITSELF) && set_phase(plan, EARLIER);
-    if (!ok)
-        set_phase(plan, WHOLE);
-    return ok;
+    return set_phase(plan, LATER) && set_phase(plan, ITSELF) && set_phase(plan, EARLIER) &&
+           (!plan->is_misread || error_set(&plan->job.err, "its graph could not be read"));
 }
 
 static CUresult launch_phase(struct plan *plan, enum phase phase)
 {
-    return set_phase(plan, phase) ? plan->call->real(plan->call->executable, plan->call->stream)
-                                  : CUDA_ERROR_UNKNOWN;
+    return insist_on_phase(plan, phase) ? plan->call->real(plan->call->executable, plan->call->stream)
+                                        : CUDA_ERROR_UNKNOWN;
 }
 
 /* A fault fails every later call, but the program is to hear of it where it would have. */
@@ -314,11 +345,13 @@ static CUresult launch_in_phases(struct plan *plan)
     bool failed = job->failed;
     if (result == CUDA_SUCCESS)
         result = launch_phase(plan, LATER);
-    set_phase(plan, WHOLE);
+    bool is_whole = insist_on_phase(plan, WHOLE);
     CUresult state = CUDA_CALL(cuStreamQuery, job->stream);
-    if (state != CUDA_SUCCESS && state != CUDA_ERROR_NOT_READY) {
+    if (state >= CUDA_ERROR_ILLEGAL_ADDRESS && state < CUDA_ERROR_NOT_PERMITTED) {
         job->failed = failed;
         result = first;
+    } else if (first == CUDA_SUCCESS && (result != CUDA_SUCCESS || !is_whole)) {
+        result = fail_launch();
     }
     capture_end(job, first);
     return result;
@@ -350,9 +383,13 @@ CUresult capture_graph_launch(const struct launch *launch, const struct graph *g
         result = launch_in_phases(&plan);
     } else {
         plan.job.failed = true;
-        result = call->real(call->executable, call->stream);
+        result = insist_on_phase(&plan, WHOLE) ? call->real(call->executable, call->stream) : fail_launch();
         capture_end(&plan.job, result);
     }
+    for (size_t i = 0; plan.parts && i < graph->part_count * PHASES; i++)
+        if (plan.parts[i / PHASES].reduced[i % PHASES])
+            CUDA_CALL(cuGraphDestroy, plan.parts[i / PHASES].reduced[i % PHASES]);
+    free(plan.parts);
     level_free(&plan.top);
     errno = saved_errno;
     return result;
