@@ -197,7 +197,7 @@ local function report(run, kernel)
   kernel:metric("sched.blocks", sum.blocks)
   kernel:metric("sched.running_cycles", sum.running, { unit = "cycles", basis = "measured" })
   kernel:metric("sched.scheduling_cycles", sum.scheduling, { unit = "cycles", basis = "measured" })
-  kernel:metric("sched.waves", waves / (kernel.probed - kernel.lost), { unit = "waves/launch" })
+  kernel:metric("sched.waves", waves / (kernel.probed - kernel.lost), { unit = "waves", additive = false })
   if not longest.launch then return end
   show_blocks(run, longest.launch, longest.origins)
   if sum.blocks < launched then return end

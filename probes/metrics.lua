@@ -114,9 +114,9 @@ local function measure(run, kernel, set)
   local unprobed, probed = sum_launches(run, kernel, false, work_of), sum_launches(run, kernel, true, work_of)
   local times = unprobed.count > 0 and unprobed or probed
   if times.count > 0 then
-    set("Least duration", "duration.min_ns", times.min, "ns/launch", "measured", times.probed)
-    set("Mean duration", "duration.mean_ns", times.ns / times.count, "ns/launch", "measured", times.probed)
-    set("Greatest duration", "duration.max_ns", times.max, "ns/launch", "measured", times.probed)
+    set("Least duration", "duration.min_ns", times.min, "ns", "measured", times.probed)
+    set("Mean duration", "duration.mean_ns", times.ns / times.count, "ns", "measured", times.probed)
+    set("Greatest duration", "duration.max_ns", times.max, "ns", "measured", times.probed)
     kernel:metric("duration.probed", times.probed and 1 or 0, { unit = "ratio" })
   end
   if kernel.probed == kernel.lost then return end
@@ -254,7 +254,7 @@ local function report(run, kernel, matters)
   local rows, metrics =
     { { title = "Launches", value = nt.format(kernel.launches), basis = "counted" } }, kernel.metrics
   local function set(title, name, value, unit, basis, with_probes)
-    kernel:metric(name, value, { unit = unit, basis = basis })
+    kernel:metric(name, value, { unit = unit, basis = basis, additive = false })
     basis = (basis and run.device.kind == "cpu" and "modelled" or basis or "counted")
       .. (with_probes and ", with probes" or "")
     table.insert(rows, { title = title, value = nt.format(value, unit), basis = basis })

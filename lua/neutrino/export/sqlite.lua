@@ -1,6 +1,7 @@
 --- SQLite, through the FFI. Values are always bound, and names always quoted.
 local core = require "neutrino.core"
 local ffi = require "ffi"
+local fs = require "neutrino.fs"
 local json = require "neutrino.json"
 
 ffi.cdef [[
@@ -187,6 +188,10 @@ end
 ---@param path string
 ---@param work fun(database: nt.Database)
 function sqlite.read(path, work)
+  -- SQLite would wait for ever on a pipe, also in its journal's place.
+  for _, file in ipairs { path, path .. "-journal", path .. "-wal" } do
+    if fs.exists(file) and not fs.ordinary_size(file) then error(file .. " is not an ordinary file", 0) end
+  end
   with_database(path, path, "read", function(database)
     database:execute "PRAGMA trusted_schema = OFF; PRAGMA cell_size_check = ON"
     work(database)

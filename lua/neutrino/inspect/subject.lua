@@ -38,6 +38,12 @@ end
 local function open_capture(path)
   local ptx, cubin = path .. "/kernel.ptx", path .. "/kernel.cubin"
   if not fs.is_file(ptx) and not fs.is_file(cubin) then error(path .. " has neither kernel.ptx nor kernel.cubin", 0) end
+  for _, file in ipairs { ptx, cubin } do
+    local is_inside = fs.absolute(file) == fs.absolute(path) .. file:sub(#path + 1)
+    if fs.exists(file) and not (is_inside and textfile.read_if_small(file, 2 ^ 31 - 1)) then
+      error(("cannot read %s: it is empty, a link, or not a plain file"):format(file), 0)
+    end
+  end
   local kernel, copies, originals =
     read_object(path .. "/capture.json").kernel, source.on_disk(path .. "/source"), source.on_disk "."
   return {
