@@ -54,7 +54,7 @@ local function bring_sanitizer()
   for name, runtime in pairs { address = "libasan.so", thread = "libtsan.so" } do
     if (_OPTIONS.sanitize or ""):find(name) then
       local found = io.popen("cc -print-file-name=" .. runtime):read()
-      linkoptions { ("-Wl,-f,'%s',-f,'%s/spec/libleak_policy.so'"):format(found, build) }
+      linkoptions { ("-Wl,-f,'%s',-f,'%s/spec/libsanitizer_glue.so'"):format(found, build) }
     end
   end
 end
@@ -147,7 +147,9 @@ shared_library(
 )
 links { "engine", "ptx", "base", "iberty", "m" }
 
-if _OPTIONS.sanitize then component("leak_policy", "SharedLib", build .. "/spec", { "spec/support/leak_policy.c" }) end
+if _OPTIONS.sanitize then
+  component("sanitizer_glue", "SharedLib", build .. "/spec", { "spec/support/sanitizer_glue.c" })
+end
 
 component("describe_image", "ConsoleApp", build .. "/spec", { "spec/image/describe.c" })
 links { "image", "base", "elf", "zstd", "lz4" }
