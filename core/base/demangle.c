@@ -1,20 +1,80 @@
+/* libiberty takes hundreds of bytes of stack for each character of a symbol, and a program's thread may have
+ * little. It therefore runs on a thread of its own. */
 #include "base/demangle.h"
 
-#include "base/buffer.h"
-
 #include <libiberty/demangle.h>
-#include <string.h>
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
 
-static void collect(const char *piece, size_t size, void *name)
+enum {
+    LONGEST_SYMBOL = 64 << 10,
+    LONGEST_NAME = 1 << 20,
+    LEAST_STACK = 1 << 20,
+    STACK_FOR_A_CHARACTER = 1024
+};
+
+struct job {
+    const char *symbol;
+    int options;
+    struct buffer *text;
+    size_t room;
+    bool ok;
+    jmp_buf too_long;
+};
+
+/* A symbol can refer to its own parts, so a short one may stand for a name of any length. */
+static void collect(const char *piece, size_t size, void *argument)
 {
-    buffer_append(name, piece, size);
+    struct job *job = argument;
+    if (size > job->room || !buffer_append(job->text, piece, size))
+        longjmp(job->too_long, 1);
+    job->room -= size;
+}
+
+static void *work(void *argument)
+{
+    struct job *job = argument;
+    if (!setjmp(job->too_long))
+        job->ok = cplus_demangle_v3_callback(job->symbol, job->options, collect, job);
+    return NULL;
+}
+
+static void run_apart(struct job *job, size_t stack_bytes)
+{
+    pthread_t thread;
+    pthread_attr_t attributes;
+    sigset_t all;
+    int cancellation = 0;
+    sigfillset(&all);
+    pthread_attr_init(&attributes);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+    if (pthread_attr_setstacksize(&attributes, stack_bytes) == 0 &&
+        pthread_attr_setsigmask_np(&attributes, &all) == 0 &&
+        pthread_create(&thread, &attributes, work, job) == 0)
+        pthread_join(thread, NULL);
+    pthread_setcancelstate(cancellation, NULL);
+    pthread_attr_destroy(&attributes);
+}
+
+bool demangle_append(const char *symbol, bool with_params, struct buffer *text)
+{
+    size_t length = strlen(symbol), start = text->length;
+    struct job job = {.symbol = symbol,
+                      .options = DMGL_ANSI | DMGL_NO_RECURSE_LIMIT | (with_params ? DMGL_PARAMS : 0),
+                      .text = text,
+                      .room = LONGEST_NAME};
+    if (strncmp(symbol, "_Z", 2) == 0 && length <= LONGEST_SYMBOL)
+        run_apart(&job, LEAST_STACK + length * STACK_FOR_A_CHARACTER);
+    if (!job.ok)
+        buffer_truncate(text, start);
+    return text->length > start;
 }
 
 bool demangle(const char *symbol, char *name, size_t size)
 {
     struct buffer text = {0};
-    bool ok = cplus_demangle_v3_callback(symbol, DMGL_ANSI, collect, &text) && text.data && !text.failed &&
-              text.length < size;
+    bool ok = demangle_append(symbol, false, &text) && text.length < size;
     if (ok)
         memcpy(name, text.data, text.length + 1);
     buffer_free(&text);

@@ -1,19 +1,13 @@
 /* What a kernel's PTX says of it, and that PTX as text. */
 #include "cli/inspector.h"
 
+#include "base/demangle.h"
 #include "splice/reach.h"
-
-#include <libiberty/demangle.h>
 
 struct place {
     const char *file;
     uint32_t line;
 };
-
-static void collect(const char *piece, size_t size, void *text)
-{
-    buffer_append(text, piece, size);
-}
 
 static struct place place_of(const struct ptx_module *unit, const struct splice_options *options,
                              const struct ptx_statement *statement)
@@ -118,7 +112,7 @@ const struct kernel_details *inspect_kernel(struct inspected_module *shown, uint
         details->refusal = module->refusal.message;
     if (identify)
         add_machine_params(module, symbol);
-    if (identify && cplus_demangle_v3_callback(symbol, DMGL_ANSI | DMGL_PARAMS, collect, &module->text))
+    if (identify && demangle_append(symbol, true, &module->text))
         details->signature = module->text.data;
     details->params = BUFFER_ITEMS(module->params, struct inspected_param);
     details->param_count = (uint32_t)BUFFER_COUNT(module->params, struct inspected_param);

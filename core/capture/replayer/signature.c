@@ -1,22 +1,16 @@
 /* Which kernel of a variant stands in for the captured one, and whether it can. */
 #include "capture/replayer/replayer.h"
 
+#include "base/demangle.h"
 #include "splice/source.h"
-
-#include <libiberty/demangle.h>
 
 enum { NAMES_LISTED = 12 };
 
-static void collect(const char *piece, size_t size, void *text)
-{
-    buffer_append(text, piece, size);
-}
-
 /* The caller frees it. A symbol that is not mangled is its own name. */
-static struct buffer demangled(const char *symbol, int options)
+static struct buffer demangled(const char *symbol, bool with_params)
 {
     struct buffer text = {0};
-    if (!cplus_demangle_v3_callback(symbol, DMGL_ANSI | options, collect, &text)) {
+    if (!demangle_append(symbol, with_params, &text)) {
         buffer_truncate(&text, 0);
         buffer_add_string(&text, symbol);
     }
@@ -25,7 +19,7 @@ static struct buffer demangled(const char *symbol, int options)
 
 static bool has_name(const char *symbol, struct text wanted)
 {
-    struct buffer name = demangled(symbol, 0);
+    struct buffer name = demangled(symbol, false);
     bool equal = text_equal(buffer_text(&name), wanted);
     buffer_free(&name);
     return equal;
@@ -47,7 +41,7 @@ static void list_kernels(const struct buffer *symbols, struct text wanted, bool 
     struct buffer list = {0};
     size_t count = 0;
     EACH_SYMBOL (symbol, symbols) {
-        struct buffer name = demangled(symbol, 0);
+        struct buffer name = demangled(symbol, false);
         if ((!is_ambiguous || text_equal(buffer_text(&name), wanted)) && count++ < NAMES_LISTED)
             buffer_printf(&list, "%s%s", list.length ? ", " : "",
                           is_ambiguous ? symbol : buffer_text(&name).at);
@@ -67,7 +61,7 @@ static const char *choose(const struct buffer *symbols, const char *captured, co
                           struct error *err)
 {
     const char *wanted = entry ? entry : captured, *named = NULL;
-    struct buffer name = demangled(wanted, 0);
+    struct buffer name = demangled(wanted, false);
     size_t count = 0, matches = 0;
     EACH_SYMBOL (symbol, symbols) {
         count++;
@@ -129,7 +123,7 @@ static bool check_kinds(const struct ptx_function *kernel, const struct capture 
 static struct buffer declared_types(const char *symbol)
 {
     static const char *const qualifiers[] = {" const", " volatile", " restrict"};
-    struct buffer whole = demangled(symbol, DMGL_PARAMS), types = {0};
+    struct buffer whole = demangled(symbol, true), types = {0};
     size_t start = whole.length;
     for (int depth = 0;
          start > 0 && whole.data[whole.length - 1] == ')' && (depth || start == whole.length);) {
