@@ -65,6 +65,7 @@ local function pieces(map, scope)
       array, capacity = array_type(part.count), part.count
     end
     launch.process.files.results:read(part.offset, array, part.count * map.stride)
+    launch.process:check_sites(launch.kernel.code, map, array, part.count)
     if map.kind ~= "array" then clear_nan_payloads(map, array, part.count) end
     return array, part.count, launch
   end
