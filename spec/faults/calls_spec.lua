@@ -1,0 +1,22 @@
+--- Each place in the hook that calls the driver, takes memory or writes a file fails once.
+--- spec/vendor/faults_spec.lua fails every call, in every way.
+local faults = require "spec.faults.faults"
+local shell = require "spec.support.shell"
+
+if shell.sanitized then return pending "needs an allocator that the shim can stand in front of" end
+
+describe("the program is right, and each count is exact or explained, when a call of the hook's fails", function()
+  local tried = {}
+  for _, scenario in ipairs(faults.SCENARIOS) do
+    it("in " .. scenario.title, function()
+      local calls = faults.first_by(faults.calls(scenario), "caller", tried)
+      assert.is_true(#calls > 0)
+      assert.equal("", faults.inject_all(scenario, calls, "once"))
+    end)
+  end
+
+  it("from some point on", function()
+    local scenario = faults.SCENARIOS[2]
+    assert.equal("", faults.inject_all(scenario, faults.sample(faults.calls(scenario), 6, 1), "kind"))
+  end)
+end)
