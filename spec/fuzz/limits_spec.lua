@@ -1,5 +1,6 @@
 -- Each limit of docs/limits.md: what is at it is taken, and what is past it is refused quickly, with the limit.
 local bounded = require "spec.fuzz.bounded"
+local cuda = require "spec.support.cuda"
 local images = require "spec.fuzz.images"
 local kernels = require "spec.support.kernels"
 local neutrino = require "spec.support.neutrino"
@@ -180,4 +181,46 @@ describe("the limit on a run's", function()
       "from 1 byte to 1024G"
     )
   end
+end)
+
+describe("a symbol", function()
+  local function file_with(symbol, body)
+    return bounded.file((shell.read(kernels.write(LOAD .. body)):gsub("entry kernel", "entry " .. symbol)))
+  end
+  local function name_of(symbol)
+    local status, json, stderr = bounded.neutrino("inspect", file_with(symbol, ""), "--json")
+    assert.equal(0, status, stderr)
+    return json:match '"name":"(.-)"'
+  end
+  local function of_length(length) return "_Z1kI" .. ("i"):rep(length - 8) .. "Evv" end
+
+  it("is demangled up to 64 KiB", function()
+    local symbol = "_Z65528" .. ("k"):rep(65528) .. "v"
+    assert.equal(("k"):rep(65528), name_of(symbol))
+    assert.equal(symbol .. "v", name_of(symbol .. "v"))
+  end)
+
+  it("is left as it is if its name doubles with each few characters", function()
+    local symbol = "_Z1kI1aIiiE"
+    for digit in ("123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"):gmatch "." do
+      symbol = symbol .. ("S0_IS%s_S%s_E"):format(digit, digit)
+    end
+    assert.equal("k<a<int, int>, a<a<int, int>, a<int, int> > >", name_of(symbol:sub(1, 22) .. "Evv"))
+    assert.equal(symbol .. "Evv", name_of(symbol .. "Evv"))
+  end)
+
+  it("of any shape, in PTX that is nested to the limit, is probed on a stack of 128 KiB", function()
+    if neutrino.device ~= "cpu" or shell.build:find "sanitize" then return pending "others need more stack here" end
+    local deepest = "mov.u32 %r3, " .. nested("(", "1", ")", 64) .. ";"
+    for _, symbol in ipairs {
+      "_Z1kI" .. ("P"):rep(1000) .. "iEvv",
+      "_Z1kI" .. ("P"):rep(65527) .. "iEvv",
+      of_length(65536),
+    } do
+      local launch = { cuda.compile "spec/programs/launch.c", file_with(symbol, deepest), symbol, 1, 32 }
+      local command = { "prlimit", "--stack=131072", unpack(launch) }
+      table.move({ "iota:32", "iota:32", "u32:0" }, 1, 3, #command + 1, command)
+      assert.equal(1, neutrino.check({ "gmem_bytes", "-k", "k", "--strict" }, command).summary.kernels[1].probed)
+    end
+  end)
 end)

@@ -25,4 +25,5 @@ nt.on("report", function(run)
       seen[rows] = row
     end
   end
+  return seen
 end)
