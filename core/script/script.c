@@ -45,8 +45,9 @@ static const char entry_key[] = "neutrino.entry";
 /* lua_cpcall's own argument can be read only through the API, whose pointers are in the script. */
 static _Thread_local struct script *calling;
 
-/* A sanitizer cannot watch a deep-bound library, and its dlopen ends the process rather than make one. So where
- * dlopen is not the C library's, LuaJIT is deep-bound only beside another Lua, and by the C library's. */
+/* A sanitizer cannot watch a deep-bound library, and its dlopen ends the process rather than make one. So
+ * where dlopen is not the C library's, LuaJIT is deep-bound only beside another Lua, and by the C library's.
+ */
 static void *open_privately(const char *path)
 {
     int flags = RTLD_NOW | RTLD_LOCAL;
@@ -177,7 +178,8 @@ bool script_call(struct script *script, const char *function, void *argument, st
     return protect(script, call_entry, err);
 }
 
-/* Closing Lua unloads its libraries, and a leak in one of those could then be neither named nor suppressed. */
+/* Closing Lua unloads its libraries, and a leak in one of those could then be neither named nor suppressed.
+ */
 static void keep_libraries_loaded(void)
 {
     struct link_map *map = NULL;

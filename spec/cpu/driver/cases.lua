@@ -11,7 +11,10 @@ return function(it, program, expected, env)
       local settings, want = cuda.cpu_env(env), expected[name] or {}
       settings.NEUTRINO_CPU_ARCH = name:match "sm_90$" or false
       settings.NEUTRINO_CPU_DEVICES = name:match "two_devices$" and 2 or false
-      local status, stdout, stderr = shell.run({ program, name }, { env = settings, timeout = 60, segfaults = want.status == 128 + 11 })
+      local status, stdout, stderr = shell.run(
+        { program, name },
+        { env = settings, timeout = 60, segfaults = want.status == 128 + 11 }
+      )
       assert.matches(want.stderr or "^$", stderr)
       assert.equal(want.status or 0, status, stderr)
       assert.equal(want.stdout or "", stdout)
