@@ -11,6 +11,12 @@ enum { MOST_UNITS = 4, MOST_KERNELS = 4 };
 static const char *const setups[] = {"everything.json", "bundled.json"};
 static struct script_settings settings[COUNT_OF(setups)];
 
+/* Pointers that only Lua holds would pass for leaks. */
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void) /* NOLINT: LSan's name */
+{
+    return "leak:libluajit";
+}
+
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
     (void)argc, (void)argv;
