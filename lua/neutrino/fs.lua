@@ -2,9 +2,11 @@
 local ffi = require "ffi"
 
 ffi.cdef [[
-  typedef struct { size_t count; char **paths; char rest[64]; } neutrino_glob_t;
-  int neutrino_glob(const char *pattern, int flags, void *on_error, neutrino_glob_t *found) __asm__("glob");
-  void neutrino_globfree(neutrino_glob_t *found) __asm__("globfree");
+  struct neutrino_entry { char before[19]; char name[256]; };
+  void *neutrino_opendir(const char *path) __asm__("opendir");
+  struct neutrino_entry *neutrino_readdir(void *listing) __asm__("readdir");
+  int neutrino_closedir(void *listing) __asm__("closedir");
+  int neutrino_fnmatch(const char *pattern, const char *name, int flags) __asm__("fnmatch");
   int neutrino_mkdir(const char *path, unsigned mode) __asm__("mkdir");
   int neutrino_access(const char *path, int mode) __asm__("access");
   char *neutrino_realpath(const char *path, char *resolved) __asm__("realpath");
@@ -115,14 +117,18 @@ end
 ---@param pattern string
 ---@return string[]
 function fs.list(folder, pattern)
-  local found = ffi.new "neutrino_glob_t" ---@type any
-  local paths = {}
-  if C.neutrino_glob(folder:gsub("[][*?\\]", "\\%0") .. "/" .. pattern, 0, nil, found) == 0 then
-    for index = 1, tonumber(found.count) do
-      paths[index] = ffi.string(found.paths[index - 1])
+  -- Not by glob, which frees a block twice when memory runs out.
+  local listing, paths, FNM_PERIOD = C.neutrino_opendir(folder .. "/"), {}, 4
+  if listing == nil then return paths end
+  local entry = C.neutrino_readdir(listing)
+  while entry ~= nil do
+    if C.neutrino_fnmatch(pattern, entry.name, FNM_PERIOD) == 0 then
+      paths[#paths + 1] = folder .. "/" .. ffi.string(entry.name)
     end
-    C.neutrino_globfree(found)
+    entry = C.neutrino_readdir(listing)
   end
+  C.neutrino_closedir(listing)
+  table.sort(paths)
   return paths
 end
 
