@@ -20,10 +20,7 @@ function arguments.grammar()
     os.exit(0)
   end)
   for name in COMMANDS:gmatch "%S+" do
-    local module = "neutrino.cli.grammar." .. name
-    local found, declare = pcall(require, module)
-    if found then declare(parser) end
-    assert(found or declare:find("module '" .. module .. "' not found", 1, true), declare)
+    require("neutrino.cli.grammar." .. name)(parser)
   end
   for _, command in ipairs { parser, unpack(parser._commands) } do
     command.get_help = function() return require("neutrino.cli.usage").text(command) end
