@@ -130,7 +130,7 @@ describe("a cubin", function()
     assert.equal(read(again.cubin, 90, "code", "gather").text, code.code)
   end)
 
-  --- The source line that each global access and matrix instruction has by the tables, and by .loc in the compiler's own PTX.
+  --- The source line of each global access and matrix instruction: by the tables, and by .loc in the compiler's PTX.
   local function access_lines(path, ptx_path)
     local found, wanted, lines, number, outermost = {}, {}, read(path, 0, "lines"), 0, {}
     local current
