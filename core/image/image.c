@@ -3,6 +3,7 @@
 #include "image/cubin.h"
 
 #include <ctype.h>
+#include <link.h>
 #include <stdlib.h>
 
 struct wrapper {
@@ -122,9 +123,24 @@ static bool is_elf(const void *data, size_t size)
     return has_magic(data, size, read_u32((const uint8_t *)ELFMAG));
 }
 
+static int holds_in_one_segment(struct dl_phdr_info *object, size_t info_size, void *argument)
+{
+    (void)info_size;
+    const struct bytes *claim = argument;
+    for (const Elf64_Phdr *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum;
+         segment++)
+        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_R) &&
+            within(segment->p_memsz, (uintptr_t)claim->at - (object->dlpi_addr + segment->p_vaddr),
+                   claim->size))
+            return 1;
+    return 0;
+}
+
+/* is_mapped reads in every page, and most of the gigabytes of fatbins in a program's libraries are never
+ * used. */
 static bool check_claim(const uint8_t *data, size_t size, struct error *err)
 {
-    return is_mapped(data, 0, size) ||
+    return dl_iterate_phdr(holds_in_one_segment, &(struct bytes){data, size}) || is_mapped(data, 0, size) ||
            error_set(err,
                      "truncated or corrupt image: its header at byte 0 claims more memory than there is");
 }
