@@ -250,6 +250,9 @@ CUresult cuCtxDestroy_v2(CUcontext context)
     TRY(handle_check(HANDLE_CONTEXT, context));
     if (context->primary)
         return REFUSE(CUDA_ERROR_INVALID_CONTEXT, "a primary context is released, not destroyed");
+    /* It is never freed. Listed, it is no leak to a program's leak checker. */
+    static struct buffer destroyed;
+    list_add(&destroyed, context);
     handle_retire(HANDLE_CONTEXT, context);
     deactivate(context);
     if (top_of_stack() == context)
