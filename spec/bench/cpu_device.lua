@@ -15,6 +15,8 @@ local scalar = ffi.load(cuda.compile("spec/bench/scalar_loops.c", { "-O2", "-fno
 local ROUNDS = 20
 local N, SIDE, ORDER, SEQ = 2 ^ 22, 2000, 512, 1024
 local x, y, z = harness.array("float", N, 1), harness.array("float", N, 2), harness.array("float", N, 0)
+local LONG = 8 * N
+local long_x, long_y = harness.array("float", LONG, 1), harness.array("float", LONG, 2)
 local halves = harness.array("uint16_t", N, function(i) return 0x3000 + i % 1021 end)
 local none = { "uint64_t", 0 }
 
@@ -34,6 +36,12 @@ local cases = {
     "nvcc_saxpy_sm80",
     { N, { "float", 0.5 }, x, y, kernel = "saxpy", grid = N / 256, block = 256 },
     function() scalar.saxpy(N, 0.5, x.data, y.data) end,
+  },
+  {
+    "saxpy, 32 Mi",
+    "nvcc_saxpy_sm80",
+    { LONG, { "float", 0.5 }, long_x, long_y, kernel = "saxpy", grid = LONG / 256, block = 256 },
+    function() scalar.saxpy(LONG, 0.5, long_x.data, long_y.data) end,
   },
   {
     "transpose, 2000^2",
