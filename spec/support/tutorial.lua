@@ -3,6 +3,9 @@
 --- Commands are the lines of its `console` blocks that start with "$ ", and may go on after a backslash. The lines
 --- under one are what it must print, on either stream and in that order. Runs of spaces count as one, and "..." stands
 --- for any text in a line. A command must exit with 0, unless it ends in a comment such as "# exits with 1".
+---
+--- A block that opens as "```lua FILE" is written to that file before the next command, and "```lua FILE continued"
+--- is added to its end.
 local cuda = require "spec.support.cuda"
 local shell = require "spec.support.shell"
 
@@ -11,16 +14,22 @@ local tutorial = {}
 ---@class tutorial.Step
 ---@field command string
 ---@field shown string[]
+---@field files table<string, string> What the page has written so far, by name.
 ---@field output string? Once it has run.
 
 ---@param page string
 ---@return tutorial.Step[]
 function tutorial.steps(page)
-  local steps = {}
-  for block in shell.read(page):gmatch "\n```console\n(.-\n)```" do
-    for line in block:gsub("\\\n", " "):gmatch "(.-)\n" do
+  local steps, files = {}, {}
+  for opening, block in shell.read(page):gmatch "\n```([^\n]*)\n(.-\n)```" do
+    local name, rest = opening:match "^lua (%S+)(.*)"
+    if name then files[name] = (rest == " continued" and files[name] or "") .. block end
+    for line in (opening == "console" and block or ""):gsub("\\\n", " "):gmatch "(.-)\n" do
       if line:sub(1, 2) == "$ " then
-        steps[#steps + 1] = { command = line:sub(3), shown = {} }
+        steps[#steps + 1] = { command = line:sub(3), shown = {}, files = {} }
+        for file, text in pairs(files) do
+          steps[#steps].files[file] = text
+        end
       elseif line:find "%S" then
         table.insert(assert(steps[#steps], page .. " shows output before any command").shown, line)
       end
@@ -60,6 +69,9 @@ function tutorial.run(page, files)
     COLUMNS = false,
   }
   for _, step in ipairs(steps) do
+    for name, text in pairs(step.files) do
+      shell.write(folder .. "/" .. name, text)
+    end
     local status, output = shell.run(
       { "sh", "-c", "exec 2>&1; " .. step.command },
       { cwd = folder, env = env, timeout = 600 }
