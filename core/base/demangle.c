@@ -2,10 +2,10 @@
  * little. It therefore runs on a thread of its own. */
 #include "base/demangle.h"
 
+#include "base/thread.h"
+
 #include <libiberty/demangle.h>
-#include <pthread.h>
 #include <setjmp.h>
-#include <signal.h>
 
 enum {
     LONGEST_SYMBOL = 64 << 10,
@@ -43,18 +43,11 @@ static void *work(void *argument)
 static void run_apart(struct job *job, size_t stack_bytes)
 {
     pthread_t thread;
-    pthread_attr_t attributes;
-    sigset_t all;
     int cancellation = 0;
-    sigfillset(&all);
-    pthread_attr_init(&attributes);
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
-    if (pthread_attr_setstacksize(&attributes, stack_bytes) == 0 &&
-        pthread_attr_setsigmask_np(&attributes, &all) == 0 &&
-        pthread_create(&thread, &attributes, work, job) == 0)
+    if (thread_spawn(&thread, stack_bytes, work, job) == 0)
         pthread_join(thread, NULL);
     pthread_setcancelstate(cancellation, NULL);
-    pthread_attr_destroy(&attributes);
 }
 
 bool demangle_append(const char *symbol, bool with_params, struct buffer *text)

@@ -79,7 +79,7 @@ static void note_distance(struct array_result *result, struct distance distance,
         result->largest_index = index;
     }
     result->largest.relative = fmax(result->largest.relative, distance.relative);
-    result->largest.ulps = distance.ulps > result->largest.ulps ? distance.ulps : result->largest.ulps;
+    result->largest.ulps = larger(result->largest.ulps, distance.ulps);
 }
 
 static void compare_element(const struct work *work, const struct window *window, uint64_t at, unsigned size)
@@ -310,7 +310,7 @@ static bool count_unpaired(const struct work *work, int side)
             if (from > covered &&
                 !count_changes(work, side, (struct extent){(uint32_t)region->value, covered, from - covered}))
                 return false;
-            covered = to > covered ? to : covered;
+            covered = larger(covered, to);
         }
         if (!count_changes(work, side,
                            (struct extent){(uint32_t)region->value, covered, region->size - covered}))

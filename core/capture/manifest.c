@@ -86,11 +86,6 @@ static bool is_string(const struct capture *capture, uint32_t offset)
     return offset < capture->tables[TABLE_STRINGS].length;
 }
 
-static bool lies_within(uint64_t offset, uint64_t size, uint64_t whole)
-{
-    return offset <= whole && size <= whole - offset;
-}
-
 static bool launch_is_sound(const struct capture *capture)
 {
     const struct capture_launch *launch = &capture->launch;
@@ -99,7 +94,7 @@ static bool launch_is_sound(const struct capture *capture)
         if (!is_string(capture, *note))
             return false;
     CAPTURE_EACH (struct capture_param, param, capture, TABLE_PARAMS) {
-        if (param->offset < end || !lies_within(param->offset, param->size, arguments))
+        if (param->offset < end || !lies_within(arguments, param->offset, param->size))
             return false;
         end = param->offset + param->size;
     }
@@ -123,7 +118,7 @@ static bool regions_are_sound(struct capture *capture)
         return false;
     for (uint32_t i = 0; i < capture_region_count(capture); i++) {
         const struct capture_region *region = capture_region(capture, i);
-        if (!region->address || !region->size || !lies_within(region->address, region->size, ADDRESS_LIMIT) ||
+        if (!region->address || !region->size || !lies_within(ADDRESS_LIMIT, region->address, region->size) ||
             region->first_chunk != next || region_chunks(region) > count - next ||
             region->kind > CAPTURED_VARIABLE || !is_string(capture, region->name))
             return false;
@@ -147,9 +142,9 @@ static bool regions_are_sound(struct capture *capture)
 static bool holds(const struct capture *capture, uint32_t region, uint64_t offset, uint64_t size)
 {
     if (region == IN_ARGUMENTS)
-        return lies_within(offset, size, capture->tables[TABLE_ARGUMENTS].length);
+        return lies_within(capture->tables[TABLE_ARGUMENTS].length, offset, size);
     return region < capture_region_count(capture) &&
-           lies_within(offset, size, capture_region(capture, region)->size);
+           lies_within(capture_region(capture, region)->size, offset, size);
 }
 
 static bool links_are_sound(const struct capture *capture)

@@ -2,6 +2,7 @@
 #ifndef NEUTRINO_CAPTURE_MANIFEST_H
 #define NEUTRINO_CAPTURE_MANIFEST_H
 
+#include "base/numbers.h"
 #include "capture/chunks.h"
 #include "capture/ranges.h"
 
@@ -40,18 +41,12 @@ static inline uint32_t capture_region_count(const struct capture *capture)
 
 static inline uint64_t region_chunks(const struct capture_region *region)
 {
-    return (region->size + CHUNK_BYTES - 1) / CHUNK_BYTES;
+    return divide_up(region->size, CHUNK_BYTES);
 }
 
 static inline size_t region_chunk_size(const struct capture_region *region, uint64_t chunk)
 {
-    uint64_t left = region->size - chunk * CHUNK_BYTES;
-    return left < CHUNK_BYTES ? left : CHUNK_BYTES;
-}
-
-static inline uint64_t smaller(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
+    return smaller(region->size - chunk * CHUNK_BYTES, CHUNK_BYTES);
 }
 
 uint32_t capture_add_string(struct capture *capture, const char *string);

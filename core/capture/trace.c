@@ -2,6 +2,7 @@
  * An integer parameter gets an origin as a pointer does, and nobody asks about it. */
 #include "capture/trace.h"
 
+#include "base/list.h"
 #include "capture/stored_types.h"
 #include "splice/reach.h"
 
@@ -292,8 +293,8 @@ struct trace *trace_kernel(struct text ptx, const char *symbol)
     bool ok = kernel && kernel->body_text.length && reach_add(&reach, trace->module, kernel, true, &ignored);
     trace->has_gaps = reach.refused;
     for (; trace->reading < READINGS; trace->reading++)
-        for (size_t i = 0; ok && i < BUFFER_COUNT(reach.functions, struct ptx_function *); i++)
-            ok = read_function(trace, BUFFER_ITEMS(reach.functions, struct ptx_function *)[i]);
+        EACH_POINTER (const struct ptx_function *, function, reach.functions)
+            ok = ok && read_function(trace, function);
     reach_free(&reach);
     if (ok)
         return trace;

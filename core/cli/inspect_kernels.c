@@ -65,15 +65,14 @@ static uint32_t shared_bytes(const struct ptx_variable *variable)
 
 static void add_up(const struct reach *reach, struct kernel_details *details)
 {
-    for (size_t i = 0; i < BUFFER_COUNT(reach->functions, struct ptx_function *); i++) {
-        const struct ptx_function *function = BUFFER_ITEMS(reach->functions, struct ptx_function *)[i];
+    EACH_POINTER (const struct ptx_function *, function, reach->functions) {
         for (uint32_t k = 0; k < function->statement_count; k++)
             details->instructions += function->statements[k].kind == PTX_INSTRUCTION;
         for (uint32_t k = 0; k < function->variable_count; k++)
             details->shared_bytes += shared_bytes(function->variables[k]);
     }
-    for (size_t i = 0; i < BUFFER_COUNT(reach->variables, struct ptx_variable *); i++)
-        details->shared_bytes += shared_bytes(BUFFER_ITEMS(reach->variables, struct ptx_variable *)[i]);
+    EACH_POINTER (const struct ptx_variable *, variable, reach->variables)
+        details->shared_bytes += shared_bytes(variable);
 }
 
 /* False sets `module->refusal`. */
@@ -163,9 +162,9 @@ const char *inspect_listing(struct inspected_module *shown, uint32_t index, stru
     struct reach reach = {0};
     bool ok = kernel && reach_add(&reach, unit, kernel, false, err);
     buffer_truncate(&module->text, 0);
-    for (size_t i = 0; ok && i < BUFFER_COUNT(reach.functions, struct ptx_function *); i++)
-        if (BUFFER_ITEMS(reach.functions, struct ptx_function *)[i]->body_text.length)
-            list_function(module, unit, BUFFER_ITEMS(reach.functions, struct ptx_function *)[i]);
+    EACH_POINTER (const struct ptx_function *, function, reach.functions)
+        if (ok && function->body_text.length)
+            list_function(module, unit, function);
     reach_free(&reach);
     return finished_text(module, ok, err);
 }
@@ -187,15 +186,14 @@ const char *inspect_chosen_ptx(struct inspected_module *shown, struct error *err
         struct ptx_function *function =
             kernel->chosen ? ptx_find_function(whole, text_of(kernel->symbol)) : NULL;
         if (function && function->body_text.length)
-            buffer_append(&chosen, &function, sizeof(struct ptx_function *));
+            list_add(&chosen, function);
     }
     struct probe_set none = {0};
     struct splice_options options = {0};
     buffer_truncate(&module->text, 0);
     module->text.failed |= chosen.failed;
-    bool ok = whole && splice_module(whole, BUFFER_ITEMS(chosen, struct ptx_function *),
-                                     BUFFER_COUNT(chosen, struct ptx_function *), &none, &options,
-                                     &module->text, ignore_outcome, NULL, err);
+    bool ok = whole && splice_module(whole, BUFFER_ITEMS(chosen, struct ptx_function *), list_count(&chosen),
+                                     &none, &options, &module->text, ignore_outcome, NULL, err);
     buffer_free(&chosen);
     return finished_text(module, ok, err);
 }

@@ -144,7 +144,7 @@ static bool visit_image(void *context, const void *bytes, size_t size)
                            : is_linked(code) ? &walk->linked
                                              : NULL;
     struct image *copy = later ? image_from_bytes(bytes, size, NULL) : NULL;
-    if (!copy || !buffer_append(later, (const void *)&copy, sizeof(struct image *))) {
+    if (!copy || !list_add(later, copy)) {
         image_free(copy);
         walk->stopped = !visit_code(walk->inspection, image, code, &err);
     }
@@ -181,8 +181,8 @@ static void visit_put_by(struct walk *walk)
 
 static void free_images(struct buffer *images)
 {
-    for (size_t i = 0; i < BUFFER_COUNT(*images, struct image *); i++)
-        image_free(BUFFER_ITEMS(*images, struct image *)[i]);
+    EACH_POINTER (struct image *, image, *images)
+        image_free(image);
     buffer_free(images);
 }
 

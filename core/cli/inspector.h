@@ -2,6 +2,7 @@
 #ifndef NEUTRINO_CLI_INSPECTOR_H
 #define NEUTRINO_CLI_INSPECTOR_H
 
+#include "base/list.h"
 #include "cli/cli.h"
 #include "splice/source.h"
 

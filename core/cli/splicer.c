@@ -2,6 +2,7 @@
 #include "cli/cli.h"
 
 #include "base/file.h"
+#include "base/list.h"
 #include "script/script.h"
 #include "splice/source.h"
 
@@ -52,7 +53,7 @@ static bool add_unit(struct splicer *splicer, struct source *source, struct erro
         struct splicer_kernel kernel = {.symbol = arena_string(&splicer->arena, function->name),
                                         .module = (uint32_t)BUFFER_COUNT(splicer->units, struct unit)};
         if (!kernel.symbol || !buffer_append(&splicer->kernels, &kernel, sizeof kernel) ||
-            !buffer_append(&splicer->functions, &function, sizeof(struct ptx_function *)))
+            !list_add(&splicer->functions, function))
             return error_set(err, "out of memory");
     }
     unit.end_kernel = (uint32_t)BUFFER_COUNT(splicer->kernels, struct splicer_kernel);
@@ -184,14 +185,12 @@ const char *splicer_run(struct splicer *splicer, uint32_t module, struct error *
     struct buffer chosen = {0};
     for (uint32_t i = unit->first_kernel; i < unit->end_kernel; i++)
         if (BUFFER_ITEMS(splicer->kernels, struct splicer_kernel)[i].chosen)
-            buffer_append(&chosen, &BUFFER_ITEMS(splicer->functions, struct ptx_function *)[i],
-                          sizeof(struct ptx_function *));
+            list_add(&chosen, BUFFER_ITEMS(splicer->functions, struct ptx_function *)[i]);
     struct splice_options options = source_splice_options(unit->source);
     splicer->next_reported = unit->first_kernel;
     buffer_truncate(&splicer->text, 0);
-    bool ok = splice_module(unit->module, BUFFER_ITEMS(chosen, struct ptx_function *),
-                            BUFFER_COUNT(chosen, struct ptx_function *), splicer->settings.probes, &options,
-                            &splicer->text, note_outcome, splicer, err);
+    bool ok = splice_module(unit->module, BUFFER_ITEMS(chosen, struct ptx_function *), list_count(&chosen),
+                            splicer->settings.probes, &options, &splicer->text, note_outcome, splicer, err);
     ok = ok && ((!chosen.failed && !splicer->failed) || error_set(err, "out of memory"));
     buffer_free(&chosen);
     return ok ? splicer->text.data : NULL;

@@ -1,5 +1,6 @@
 #include "hook/allocations.h"
 
+#include "base/list.h"
 #include "capture/ranges.h"
 #include "hook/memory_kind.h"
 #include "hook/recorder.h"
@@ -118,9 +119,9 @@ void allocations_remove_context(CUcontext context)
     struct buffer all = {0};
     pthread_mutex_lock(&lock);
     twalk_r(tree, collect, &all);
-    for (size_t i = 0; i < BUFFER_COUNT(all, struct allocation *); i++)
-        if (BUFFER_ITEMS(all, struct allocation *)[i]->context == context)
-            drop(BUFFER_ITEMS(all, struct allocation *)[i]);
+    EACH_POINTER (struct allocation *, allocation, all)
+        if (allocation->context == context)
+            drop(allocation);
     pthread_mutex_unlock(&lock);
     buffer_free(&all);
 }

@@ -1,6 +1,7 @@
 /* What a capture holds besides memory: the code, the launch's shape and attributes, and the module's
  * variables.
  */
+#include "base/list.h"
 #include "hook/capture_job.h"
 #include "hook/context.h"
 #include "hook/session.h"
@@ -67,8 +68,7 @@ static void read_ptx(struct capture_job *job, struct ptx_module *module, struct 
     struct reach reach = {0};
     struct error ignored;
     bool is_known = reach_add(&reach, module, kernel, true, &ignored) && !reach.refused;
-    for (size_t i = 0; i < BUFFER_COUNT(reach.functions, struct ptx_function *); i++) {
-        const struct ptx_function *function = BUFFER_ITEMS(reach.functions, struct ptx_function *)[i];
+    EACH_POINTER (const struct ptx_function *, function, reach.functions) {
         for (uint32_t j = 0; j < function->statement_count; j++)
             if (function->statements[j].kind == PTX_INSTRUCTION)
                 note_what_is_not_saved(job, &function->statements[j]);
@@ -173,20 +173,11 @@ static void add_attribute(struct capture_job *job, CUfunction_attribute attribut
 
 static void describe_function(struct capture_job *job)
 {
-    static const CUfunction_attribute settable[] = {
-        CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-        CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
-        CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED,
-        CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH,
-        CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT,
-        CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH,
-        CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE,
-    };
     const struct instance *instance = job->launch->instance;
-    for (size_t i = 0; i < COUNT_OF(settable); i++) {
+    for (size_t i = 0; i < COUNT_OF(settable_attributes); i++) {
         int value = 0;
-        if (CUDA_CALL(cuFuncGetAttribute, &value, settable[i], instance->original) == CUDA_SUCCESS)
-            add_attribute(job, settable[i], value);
+        if (CUDA_CALL(cuFuncGetAttribute, &value, settable_attributes[i], instance->original) == CUDA_SUCCESS)
+            add_attribute(job, settable_attributes[i], value);
     }
     job->capture.launch.cache_config = instance->function->cache_config;
 }

@@ -124,20 +124,11 @@ static void load(struct instance *instance, struct replacement *replacement, uin
 /* An attribute that is compiled in is the same in both, and so is never set. */
 static void copy_attributes(const struct instance *instance, struct replacement *replacement)
 {
-    static const CUfunction_attribute settable[] = {
-        CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-        CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
-        CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED,
-        CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH,
-        CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT,
-        CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH,
-        CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE,
-    };
     replacement->attributes_seen = attribute_changes;
-    for (size_t i = 0; i < COUNT_OF(settable); i++) {
-        int wanted = attribute_of(instance->original, settable[i]);
-        if (wanted != attribute_of(replacement->function, settable[i]))
-            driver.cuFuncSetAttribute(replacement->function, settable[i], wanted);
+    for (size_t i = 0; i < COUNT_OF(settable_attributes); i++) {
+        int wanted = attribute_of(instance->original, settable_attributes[i]);
+        if (wanted != attribute_of(replacement->function, settable_attributes[i]))
+            driver.cuFuncSetAttribute(replacement->function, settable_attributes[i], wanted);
     }
     int cache_config = instance->function->cache_config;
     if (cache_config >= 0)

@@ -2,6 +2,7 @@
 #ifndef NEUTRINO_HOOK_INSTANCE_H
 #define NEUTRINO_HOOK_INSTANCE_H
 
+#include "base/numbers.h"
 #include "hook/kernel.h"
 
 #include <pthread.h>
@@ -15,13 +16,24 @@ struct launch_shape {
 
 static inline uint64_t shape_blocks(const struct launch_shape *shape)
 {
-    return (uint64_t)shape->grid[0] * shape->grid[1] * shape->grid[2];
+    return volume(shape->grid);
 }
 
 static inline uint32_t shape_threads(const struct launch_shape *shape)
 {
     return shape->block[0] * shape->block[1] * shape->block[2];
 }
+
+/* What a program can set on a function, and a replacement or a replay must inherit. */
+static const CUfunction_attribute settable_attributes[] = {
+    CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+    CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+    CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED,
+    CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH,
+    CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT,
+    CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH,
+    CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE,
+};
 
 struct replacement {
     struct load *load; /* with `spliced`, only until it has ended */

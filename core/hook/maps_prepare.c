@@ -1,6 +1,7 @@
 /* One device block holds, in order: cursors and counters, arrays (those two are cleared), tables that the
  * host fills, and the records of logs. A durable log has its cursors and records in a block of host memory
  * instead. */
+#include "base/numbers.h"
 #include "hook/allocations.h"
 #include "hook/maps.h"
 #include "hook/session.h"
@@ -41,11 +42,6 @@ struct layout {
     uint64_t bytes[REGION_COUNT];
 };
 
-static uint64_t smaller(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
 static uint32_t shards_for(uint64_t wanted)
 {
     uint32_t shards = 1;
@@ -68,7 +64,7 @@ static uint64_t log_bytes(const struct layout *layout, uint32_t map)
                                      : smaller(guess, LARGEST_GUESS);
     uint64_t bytes = session.log_bytes ? session.log_bytes : smaller(guess, layout->log_limit);
     uint64_t needed = smaller(layout->kernel->log_bytes[map], layout->log_limit);
-    return needed > bytes ? needed : bytes;
+    return larger(needed, bytes);
 }
 
 static uint64_t array_slots(const struct launch_shape *shape, enum map_slots per)

@@ -1,4 +1,5 @@
 /* Copies the used parts of a launch's maps to the journal, a staging buffer at a time. */
+#include "base/numbers.h"
 #include "hook/drain.h"
 #include "hook/maps.h"
 #include "hook/recorder.h"
@@ -38,8 +39,7 @@ static bool fetch_small(struct saver *saver)
     if (!(saver->small = malloc(maps->small_bytes + 1)))
         return error_set(saver->err, "out of memory");
     for (uint64_t done = 0; done < maps->small_bytes; done += CONTEXT_STAGING_BYTES) {
-        uint64_t bytes = maps->small_bytes - done < CONTEXT_STAGING_BYTES ? maps->small_bytes - done
-                                                                          : CONTEXT_STAGING_BYTES;
+        uint64_t bytes = smaller(maps->small_bytes - done, CONTEXT_STAGING_BYTES);
         const char *piece = fetch(saver, maps->device.address + done, bytes);
         if (!piece)
             return false;
@@ -66,7 +66,7 @@ static bool save_records(const struct saver *saver, uint32_t map, uint64_t addre
 {
     uint64_t stride = session.maps[map].stride;
     while (count > 0) {
-        uint64_t batch = count < CONTEXT_STAGING_BYTES / stride ? count : CONTEXT_STAGING_BYTES / stride;
+        uint64_t batch = smaller(count, CONTEXT_STAGING_BYTES / stride);
         const char *records = fetch(saver, address, batch * stride);
         if (!records)
             return false;
@@ -93,11 +93,11 @@ static bool save_log(const struct saver *saver, uint32_t map, const struct regio
         struct log_cursor cursor;
         memcpy(&cursor, small_at(saver, cursors->base + shard * sizeof cursor), sizeof cursor);
         uint64_t wanted = (uint64_t)cursor.wraps << 32 | cursor.next;
-        uint64_t saved = wanted < records->span ? wanted : records->span;
+        uint64_t saved = smaller(wanted, records->span);
         if (!save_records(saver, map, records->base + shard * records->span * stride, saved))
             return false;
         dropped += wanted - saved;
-        fullest = wanted > fullest ? wanted : fullest;
+        fullest = larger(fullest, wanted);
     }
     if (dropped && !session.maps[map].limit) {
         append(saver, map, NULL, 0, dropped);

@@ -1,6 +1,7 @@
 /* A record is strings, one after another: the options, the reason, and then each unit. */
 #include "hook/origin.h"
 
+#include "base/numbers.h"
 #include "base/table.h"
 #include "image/cubin.h"
 #include "store/cache.h"
@@ -17,7 +18,7 @@ static struct hash128 key_for(const struct image_code *code)
 {
     size_t size = cubin_size(code->cubin);
     struct hash128 parts[] = {hash_bytes128("origin", strlen("origin")),
-                              hash_bytes128(code->cubin, size < code->cubin_size ? size : code->cubin_size)};
+                              hash_bytes128(code->cubin, smaller(size, code->cubin_size))};
     return hash_bytes128(parts, sizeof parts);
 }
 

@@ -1,5 +1,6 @@
 #include "hook/registry.h"
 
+#include "base/list.h"
 #include "hook/context.h"
 #include "hook/instance.h"
 #include "hook/session.h"
@@ -336,12 +337,12 @@ void registry_remove_context(CUcontext context)
             continue;
         forget_context_in(code, family, context);
         if (code->context == context)
-            buffer_append(&modules, &code, sizeof(struct code *));
+            list_add(&modules, code);
     }
-    for (size_t i = 0; i < BUFFER_COUNT(modules, struct code *); i++)
-        remove_family(BUFFER_ITEMS(modules, struct code *)[i]);
+    EACH_POINTER (struct code *, code, modules)
+        remove_family(code);
     pthread_mutex_unlock(&lock);
-    for (size_t i = 0; i < BUFFER_COUNT(modules, struct code *); i++)
-        free_code(BUFFER_ITEMS(modules, struct code *)[i]);
+    EACH_POINTER (struct code *, code, modules)
+        free_code(code);
     buffer_free(&modules);
 }

@@ -2,6 +2,7 @@
 #ifndef NEUTRINO_HOOK_THREAD_H
 #define NEUTRINO_HOOK_THREAD_H
 
+#include "base/clock.h"
 #include "base/error.h"
 
 #include <pthread.h>
@@ -51,13 +52,15 @@ static inline void quick_unlock(struct quick_lock *lock)
 /* Since 1970. Processes on different hosts have no other clock in common. */
 static inline int64_t thread_real_time_ns(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+    return clock_now_ns(CLOCK_REALTIME);
 }
 
-/* Both are by CLOCK_MONOTONIC. */
-int64_t thread_clock_ns(void);
+static inline int64_t thread_clock_ns(void)
+{
+    return clock_now_ns(CLOCK_MONOTONIC);
+}
+
+/* By the same clock. */
 struct timespec thread_deadline(uint64_t ns_from_now);
 
 #endif

@@ -2,9 +2,9 @@
 #ifndef NEUTRINO_IMAGE_BYTES_H
 #define NEUTRINO_IMAGE_BYTES_H
 
-#include <stdbool.h>
+#include "base/numbers.h"
+
 #include <stddef.h>
-#include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -36,19 +36,13 @@ static inline uint64_t read_u64(const uint8_t *at)
     return read_unsigned(at, 8);
 }
 
-/* Whether `length` bytes at `offset` lie within `size`, however large the two are. */
-static inline bool within(uint64_t size, uint64_t offset, uint64_t length)
-{
-    return offset <= size && length <= size - offset;
-}
-
 /* An image that is passed to the driver comes with no size but the one that it claims. This catches a claim
  * that would lead into unmapped memory. */
 static inline bool is_mapped(const uint8_t *at, uint64_t offset, uint64_t length)
 {
     uintptr_t start = (uintptr_t)at + offset, skip = start % (uintptr_t)getpagesize();
     void *page = (void *)(start - skip);
-    if (!within(INTPTR_MAX - (uintptr_t)at, offset, length) || msync(page, skip + length, MS_ASYNC) != 0)
+    if (!lies_within(INTPTR_MAX - (uintptr_t)at, offset, length) || msync(page, skip + length, MS_ASYNC) != 0)
         return false;
     /* Allocators and drivers reserve ranges that cannot be read. Linux tells those apart from 5.14 on. */
     return madvise(page, skip + length, MADV_POPULATE_READ) == 0 || madvise(page, 0, MADV_POPULATE_READ) != 0;

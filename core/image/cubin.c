@@ -6,11 +6,6 @@ enum { ABI_WITH_NOTES = 8, OLD_FLAG_TARGET_A = 0x800, FLAG_TARGET_A = 0x8 };
 /* Both of NVIDIA's notes have a 12-byte header and the 12-byte owner "NVIDIA Corp". */
 enum { NOTE_BODY = 24, TOOL_NOTE_FIELDS = 24, TOOL_NOTE_OPTIONS = 20 };
 
-static size_t larger(size_t a, size_t b)
-{
-    return a > b ? a : b;
-}
-
 size_t cubin_size(const uint8_t *data)
 {
     Elf64_Ehdr header;
@@ -45,7 +40,7 @@ static bool check_header(struct bytes bytes, Elf64_Ehdr *header, struct error *e
     if (header->e_machine != EM_CUDA)
         return error_set(err, "not a cubin: byte 18 says that this ELF file is for machine %u, not a GPU",
                          header->e_machine);
-    if (!within(bytes.size, header->e_shoff, larger(header->e_shnum, 1) * sizeof(Elf64_Shdr)))
+    if (!lies_within(bytes.size, header->e_shoff, larger(header->e_shnum, 1) * sizeof(Elf64_Shdr)))
         return error_set(err, "truncated cubin at byte %zu: its section table is at byte %zu", bytes.size,
                          (size_t)header->e_shoff);
     return true;
@@ -58,7 +53,7 @@ static bool check_sections(const struct cubin *cubin, size_t table, struct error
         GElf_Shdr header;
         if (!gelf_getshdr(handle, &header) || !elf_strptr(cubin->elf, cubin->names, header.sh_name))
             return error_set(err, "corrupt cubin at byte %zu: section %zu has no name", position, index);
-        if (cubin_section_has_bytes(&header) && !within(cubin->bytes.size, header.sh_offset, header.sh_size))
+        if (cubin_section_has_bytes(&header) && !lies_within(cubin->bytes.size, header.sh_offset, header.sh_size))
             return error_set(err, "corrupt cubin at byte %zu: section %zu lies outside its %zu bytes",
                              position, index, cubin->bytes.size);
     }
@@ -201,9 +196,9 @@ struct text cubin_options(const struct cubin *cubin)
     struct cubin_section notes;
     if (!cubin_find_section(cubin, ".note.nv.tkinfo", "", &notes))
         return text_of("");
-    for (size_t at = 0; within(notes.bytes.size, at, NOTE_BODY);) {
+    for (size_t at = 0; lies_within(notes.bytes.size, at, NOTE_BODY);) {
         struct bytes body = {notes.bytes.at + at + NOTE_BODY, read_u32(notes.bytes.at + at + 4)};
-        if (body.size < TOOL_NOTE_FIELDS || !within(notes.bytes.size, at + NOTE_BODY, body.size))
+        if (body.size < TOOL_NOTE_FIELDS || !lies_within(notes.bytes.size, at + NOTE_BODY, body.size))
             break;
         if (text_is(tool_string(body, TOOL_NOTE_NAME), "ptxas"))
             return tool_string(body, TOOL_NOTE_OPTIONS);

@@ -23,10 +23,10 @@ static bool walk_section(struct walk *walk, struct bytes section, size_t positio
             at++;
             continue;
         }
-        if (!within(section.size, at, 16) || read_u32(section.at + at) != FATBIN_MAGIC)
+        if (!lies_within(section.size, at, 16) || read_u32(section.at + at) != FATBIN_MAGIC)
             return error_set(err, "byte %zu: expected a fatbin", position + at);
         uint64_t size = fatbin_size(section.at + at);
-        if (size < 16 || !within(section.size, at, size))
+        if (size < 16 || !lies_within(section.size, at, size))
             return error_set(err, "byte %zu: a fatbin runs past the end of its section", position + at);
         walk->stopped = !walk->visit(walk->context, section.at + at, size);
         at += size;

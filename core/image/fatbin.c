@@ -30,10 +30,10 @@ uint64_t fatbin_size(const uint8_t *header)
 static struct text read_options(const uint8_t *header, uint32_t header_size)
 {
     uint32_t pair = read_u32(header + AT_OPTIONS);
-    if (pair == 0 || !within(header_size, pair, 8))
+    if (pair == 0 || !lies_within(header_size, pair, 8))
         return text_of("");
     uint32_t offset = read_u32(header + pair), length = read_u32(header + pair + 4);
-    if (!within(header_size, offset, length))
+    if (!lies_within(header_size, offset, length))
         return text_of("");
     const char *options = (const char *)header + offset;
     return (struct text){options, strnlen(options, length)};
@@ -58,16 +58,16 @@ static bool read_packing(const uint8_t *header, struct entry *entry, struct erro
 /* Reads the entry at `*offset` and moves past it. */
 static bool read_entry(struct bytes fatbin, size_t *offset, struct entry *entry, struct error *err)
 {
-    if (!within(fatbin.size, *offset, ENTRY_HEADER_SIZE))
+    if (!lies_within(fatbin.size, *offset, ENTRY_HEADER_SIZE))
         return error_set(err, "truncated fatbin at byte %zu: no room for an entry's header", *offset);
     const uint8_t *header = fatbin.at + *offset;
     uint32_t header_size = read_u32(header + AT_HEADER_SIZE);
     uint64_t padded_size = read_u64(header + AT_PADDED_SIZE), flags = read_u64(header + AT_FLAGS);
-    if (header_size < ENTRY_HEADER_SIZE || !within(fatbin.size, *offset, header_size))
+    if (header_size < ENTRY_HEADER_SIZE || !lies_within(fatbin.size, *offset, header_size))
         return error_set(err, "corrupt fatbin at byte %zu: an entry's header claims %u bytes", *offset,
                          header_size);
     entry->position = *offset + header_size;
-    if (!within(fatbin.size, entry->position, padded_size))
+    if (!lies_within(fatbin.size, entry->position, padded_size))
         return error_set(err, "corrupt fatbin at byte %zu: an entry claims %" PRIu64 " bytes, and %zu remain",
                          *offset, padded_size, fatbin.size - entry->position);
     entry->kind = read_u16(header + AT_KIND);
@@ -88,7 +88,7 @@ bool fatbin_read(struct bytes fatbin, uint32_t object, struct buffer *entries, s
     uint64_t body = read_u64(fatbin.at + 8);
     if (read_u32(fatbin.at) != FATBIN_MAGIC || offset < HEADER_SIZE)
         return error_set(err, "corrupt fatbin at byte 0: not a fatbin's header");
-    if (!within(fatbin.size, offset, body))
+    if (!lies_within(fatbin.size, offset, body))
         return error_set(err, "truncated fatbin at byte %zu: its header promises %" PRIu64 " bytes of code",
                          fatbin.size, body);
     fatbin.size = offset + body;

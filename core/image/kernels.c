@@ -35,7 +35,7 @@ static bool is_kernel_symbol(const GElf_Sym *symbol)
 /* Moves `*at` past the next record. `payload` is empty unless the record has one. */
 static bool next_info(struct bytes info, size_t *at, uint8_t *attribute, struct bytes *payload)
 {
-    if (!within(info.size, *at, 4))
+    if (!lies_within(info.size, *at, 4))
         return false;
     const uint8_t *record = info.at + *at;
     *attribute = record[1];

@@ -253,7 +253,7 @@ static bool index_relocations(struct program *program, const char *name)
     if (!program->has_addends && !cubin_find_section(program->cubin, ".rel", name, &list))
         return true;
     size_t size = program->has_addends ? sizeof(Elf64_Rela) : sizeof(Elf64_Rel);
-    for (size_t at = 0; within(list.bytes.size, at, size); at += size)
+    for (size_t at = 0; lies_within(list.bytes.size, at, size); at += size)
         if (!table_put_id(&program->relocations, read_u64(list.bytes.at + at), (void *)(list.bytes.at + at)))
             return false;
     return true;

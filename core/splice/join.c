@@ -3,6 +3,7 @@
  * source files numbered after the last one's. */
 #include "splice/join.h"
 
+#include "base/numbers.h"
 #include "splice/reach.h"
 
 #include <ctype.h>
@@ -216,8 +217,8 @@ static void write_header(const struct join *join)
     struct ptx_target target = {0};
     for (size_t i = 0; i < join->count; i++) {
         const struct ptx_module *unit = join->units[i];
-        version = unit->version > version ? unit->version : version;
-        address_size = unit->address_size < address_size ? unit->address_size : address_size;
+        version = larger(version, unit->version);
+        address_size = smaller(address_size, unit->address_size);
         if (unit->target.sm > target.sm ||
             (unit->target.sm == target.sm && target.suffix != 'a' && unit->target.suffix))
             target = unit->target;

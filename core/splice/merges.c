@@ -4,6 +4,8 @@
  */
 #include "splice/plan.h"
 
+#include "base/numbers.h"
+
 #include <stdlib.h>
 
 enum { NARROWEST = 2, WIDEST = 16, MOST_JOINED = 4, LOW_BITS = 4, MOST_PENDING = 512 };
@@ -39,11 +41,6 @@ struct model {
     unsigned pending_count;
     enum ptx_op pending_op;
 };
-
-static unsigned smaller(unsigned a, unsigned b)
-{
-    return a < b ? a : b;
-}
 
 static struct low_bits bits(unsigned known, uint64_t value)
 {
@@ -150,7 +147,7 @@ static struct low_bits result_bits(const struct model *model, const struct ptx_s
         return either(in[0], in[1]);
     case PTX_OP_AND: {
         unsigned zeros = trailing_zeros(in[trailing_zeros(in[1]) > trailing_zeros(in[0])]);
-        return bits(zeros > both ? zeros : both, in[0].value & in[1].value);
+        return bits(larger(zeros, both), in[0].value & in[1].value);
     }
     case PTX_OP_SHL: {
         const struct ptx_operand *amount = &statement->operands[statement->operand_count - 1];

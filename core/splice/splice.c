@@ -1,6 +1,8 @@
 /* Builds whole modules out of plans. */
 #include "splice/emit.h"
 
+#include "base/list.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -69,8 +71,7 @@ static void add_probed(struct output *output, const struct plan *plan)
     struct emitter e = {.out = &output->probed, .plan = plan, .files = &output->files};
     if (plan->target.version > output->version)
         output->version = plan->target.version;
-    for (size_t i = 0; i < BUFFER_COUNT(plan->reach.variables, struct ptx_variable *); i++) {
-        const struct ptx_variable *variable = BUFFER_ITEMS(plan->reach.variables, struct ptx_variable *)[i];
+    EACH_POINTER (const struct ptx_variable *, variable, plan->reach.variables) {
         if (!table_get_id(&plan->redirects_by_variable, (uintptr_t)variable))
             declare(output, &output->declared.variables, variable);
     }
@@ -149,9 +150,7 @@ static void write_module(struct output *output, struct buffer *out)
         write_file(out, i + 1, BUFFER_ITEMS(output->files, const char *)[i]);
     for (size_t i = 0; i < function_count; i++)
         emit_prototype(&e, functions[i]);
-    for (size_t i = 0; i < BUFFER_COUNT(output->declared.variables, struct ptx_variable *); i++) {
-        const struct ptx_variable *variable =
-            BUFFER_ITEMS(output->declared.variables, struct ptx_variable *)[i];
+    EACH_POINTER (const struct ptx_variable *, variable, output->declared.variables) {
         buffer_add_text(out, variable->head);
         write_declarator(out, variable, "");
     }

@@ -1,3 +1,4 @@
+#include "base/numbers.h"
 #include "base/buffer.h"
 #include "store/journal.h"
 
@@ -64,11 +65,6 @@ static bool fill_window(struct journal_reader *reader, uint64_t offset, size_t s
     return false;
 }
 
-static size_t at_most(uint64_t size, size_t limit)
-{
-    return size < limit ? (size_t)size : limit;
-}
-
 /* A writer stores a frame's header last, so the rest is to be trusted only if it is read after that. */
 static bool find_whole_frames(struct journal_reader *reader)
 {
@@ -76,7 +72,7 @@ static bool find_whole_frames(struct journal_reader *reader)
     uint64_t start = reader->whole_end;
     if (!reaches(reader, start + sizeof header) ||
         !fill_window(reader, start,
-                     at_most(reader->file_size - start, LEAST_READ_AHEAD + reader->read_ahead)))
+                     smaller(reader->file_size - start, LEAST_READ_AHEAD + reader->read_ahead)))
         return false;
     while (reader->whole_end - start + sizeof header <= reader->window.length) {
         memcpy(&header, reader->window.data + (reader->whole_end - start), sizeof header);
@@ -86,7 +82,7 @@ static bool find_whole_frames(struct journal_reader *reader)
         reader->whole_end = end;
     }
     buffer_truncate(&reader->window, 0);
-    reader->read_ahead = at_most(2 * (reader->whole_end - start), MOST_READ_AHEAD);
+    reader->read_ahead = smaller(2 * (reader->whole_end - start), MOST_READ_AHEAD);
     return reader->whole_end > start;
 }
 
@@ -94,8 +90,8 @@ static const char *view(struct journal_reader *reader, uint64_t offset, size_t s
 {
     if (offset < reader->window_offset || offset + size > reader->window_offset + reader->window.length ||
         !reader->window.data) {
-        size_t ahead = at_most(reader->whole_end - offset, LEAST_READ_AHEAD + MOST_READ_AHEAD);
-        if (!fill_window(reader, offset, size > ahead ? size : ahead))
+        size_t ahead = smaller(reader->whole_end - offset, LEAST_READ_AHEAD + MOST_READ_AHEAD);
+        if (!fill_window(reader, offset, larger(size, ahead)))
             return NULL;
     }
     return reader->window.data + (offset - reader->window_offset);

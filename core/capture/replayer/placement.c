@@ -38,7 +38,7 @@ static struct span span_from(const struct placer *placer, size_t first, size_t l
         const struct address_range *next = allocation_at(placer, span.end);
         if (next->address / granule * granule > span.address + span.size)
             break;
-        span.size = (next->address + next->size + granule - 1) / granule * granule - span.address;
+        span.size = align_up(next->address + next->size, granule) - span.address;
     }
     return span;
 }
@@ -100,8 +100,7 @@ static bool map_at_old_addresses(const struct placer *placer)
 {
     size_t count = BUFFER_COUNT(placer->allocations, struct address_range);
     for (size_t i = 0; i < count;) {
-        struct span block =
-            span_from(placer, i, count, placer->granule > BLOCK_BYTES ? placer->granule : BLOCK_BYTES);
+        struct span block = span_from(placer, i, count, larger(placer->granule, BLOCK_BYTES));
         bool is_reserved = reserve_exactly(block);
         while (i < block.end) {
             struct span span = span_from(placer, i, block.end, placer->granule);

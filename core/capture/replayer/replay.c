@@ -2,6 +2,8 @@
  */
 #include "capture/replayer/replayer.h"
 
+#include "base/clock.h"
+
 #include <dlfcn.h>
 #include <math.h>
 #include <sched.h>
@@ -39,9 +41,7 @@ static struct replay {
 
 static double now(void)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+    return (double)clock_now_ns(CLOCK_MONOTONIC) * 1e-9;
 }
 
 static void raise_limit(CUlimit limit, uint64_t wanted)

@@ -88,7 +88,7 @@ static bool run_body(CUgraph body, CUcontext context, uint64_t *now_ns)
         return false;
     }
     task_wait(end);
-    *now_ns = later(*now_ns, end->time_ns);
+    *now_ns = larger(*now_ns, end->time_ns);
     task_release(end);
     caller.clock_ns = 0;
     /* An empty body ends at once, and others must get the lock. */

@@ -78,12 +78,6 @@ extern _Thread_local struct caller caller;
             *(pointer) = (value); \
     } while (0)
 
-/* Visits a buffer of pointers, whose length may not change meanwhile. */
-#define EACH_POINTER(type, name, list)                                         \
-    for (__typeof__(type) name, *name##_at = (void *)(list).data,              \
-                                *name##_end = name##_at + list_count(&(list)); \
-         name##_at != name##_end && (name = *name##_at, true); name##_at++)
-
 CUresult driver_enter(const char *function);
 void driver_leave(const CUresult *entered);
 void driver_explain(bool print, const char *format, ...) __attribute__((format(printf, 2, 3)));
@@ -139,20 +133,5 @@ static inline CUresult handle_check(enum handle_kind kind, const void *handle)
 
 /* The valid handles of a kind, as a list of pointers that the caller frees. */
 struct buffer handle_list(enum handle_kind kind);
-
-/* Lists of pointers, kept in buffers. */
-bool list_add(struct buffer *list, const void *item);
-bool list_has(const struct buffer *list, const void *item);
-bool list_remove(struct buffer *list, const void *item);
-
-static inline size_t list_count(const struct buffer *list)
-{
-    return BUFFER_COUNT(*list, void *);
-}
-
-static inline uint64_t later(uint64_t a, uint64_t b)
-{
-    return a > b ? a : b;
-}
 
 #endif

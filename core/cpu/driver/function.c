@@ -69,7 +69,7 @@ static const struct ptx_tuning *tuning_of(const struct kernel_code *code)
 static uint32_t max_threads(const struct kernel_code *code)
 {
     const uint32_t *bound = tuning_of(code)->reqntid[0] ? tuning_of(code)->reqntid : tuning_of(code)->maxntid;
-    uint64_t declared = (uint64_t)bound[0] * bound[1] * bound[2];
+    uint64_t declared = volume(bound);
     uint32_t threads = settings.device.threads_per_block;
     while (threads > 32 && engine_occupancy(&settings.device, threads, code->resources.registers, 0) == 0)
         threads -= 32;

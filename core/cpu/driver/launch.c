@@ -89,8 +89,8 @@ uint32_t launch_param_offset(const struct ptx_function *declaration, uint32_t in
     const uint32_t first = settings.device.sm >= 90 ? 0x210 : 0x160;
     uint32_t at = first;
     for (uint32_t i = 0; i < declaration->param_count && i <= index; i++) {
-        uint32_t align = declaration->params[i]->align;
-        at = (at + align - 1) / align * align + (i < index ? (uint32_t)declaration->params[i]->bytes : 0);
+        const struct ptx_variable *param = declaration->params[i];
+        at = (uint32_t)(align_up(at, param->align) + (i < index ? param->bytes : 0));
     }
     return at - first;
 }
@@ -107,7 +107,7 @@ static CUresult read_extra(void **extra, uint32_t bytes, const void **packed)
             size = extra[1];
     }
     size_t given = *packed && size ? *size : 0;
-    if (given < bytes || given > (bytes + 15) / 16 * 16)
+    if (given < bytes || given > align_up(bytes, 16))
         return REFUSE(given < bytes ? CUDA_ERROR_INVALID_VALUE : CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES,
                       "%zu bytes of parameters, but the kernel takes %u", given, bytes);
     return CUDA_SUCCESS;
@@ -144,12 +144,10 @@ CUresult kernel_work_new(CUfunction function, const struct shape *shape, void **
     TRY(check_grid(function, shape, cluster));
     TRY(check_params(declaration, params, extra, &packed));
 
-    uint64_t blocks = volume(shape->grid);
     struct work header = {.type = CU_GRAPH_NODE_TYPE_KERNEL,
                           .context = function->module->context,
                           .unit = UNIT_KERNEL,
-                          .width =
-                              blocks < settings.device.sm_count ? (uint32_t)blocks : settings.device.sm_count,
+                          .width = (uint32_t)smaller(volume(shape->grid), settings.device.sm_count),
                           .run = kernel_run,
                           .destroy = destroy_kernel};
     struct kernel_work *kernel =

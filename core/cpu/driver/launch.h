@@ -48,9 +48,4 @@ uint32_t occupancy_of(CUfunction function, uint64_t threads, uint64_t dynamic_sh
 /* The `run` of a kernel's work. */
 uint64_t kernel_run(const struct work *work, uint64_t start_ns);
 
-static inline uint64_t volume(const uint32_t size[3])
-{
-    return (uint64_t)size[0] * size[1] * size[2];
-}
-
 #endif

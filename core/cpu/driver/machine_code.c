@@ -1,5 +1,6 @@
 #include "cpu/driver/machine_code.h"
 
+#include "base/numbers.h"
 #include "base/table.h"
 #include "image/cubin.h"
 
@@ -41,7 +42,7 @@ static bool holds_an_address(const struct cubin *cubin, const struct cubin_secti
         size_t step = has_addends ? sizeof(Elf64_Rela) : sizeof(Elf64_Rel);
         if (!cubin_find_section(cubin, has_addends ? ".rela" : ".rel", home->name, &list))
             continue;
-        for (size_t at = 0; within(list.bytes.size, at, step); at += step)
+        for (size_t at = 0; lies_within(list.bytes.size, at, step); at += step)
             if (read_u64(list.bytes.at + at) - symbol->st_value < symbol->st_size)
                 return true;
     }
@@ -56,7 +57,7 @@ static void declare(struct buffer *ptx, const char *name, const GElf_Sym *symbol
                   text_starts(text_of(home->name), ".nv.global") ? "global" : "const",
                   symbol->st_other & SYMBOL_IS_MANAGED ? " .attribute(.managed)" : "", alignment, name,
                   symbol->st_size);
-    bool has_value = within(home->bytes.size, symbol->st_value, symbol->st_size);
+    bool has_value = lies_within(home->bytes.size, symbol->st_value, symbol->st_size);
     for (uint64_t i = 0; has_value && i < symbol->st_size; i++)
         buffer_printf(ptx, "%s%u", i ? "," : " = {", home->bytes.at[symbol->st_value + i]);
     buffer_add_string(ptx, has_value ? "};\n" : ";\n");

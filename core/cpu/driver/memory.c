@@ -41,7 +41,7 @@ CUresult cuMemAllocPitch_v2(CUdeviceptr *address, size_t *pitch, size_t width, s
     caller.function = __func__;
     REQUIRE(pitch && width <= INT32_MAX && height <= INT32_MAX &&
             (element == 4 || element == 8 || element == 16));
-    *pitch = (width + PITCH_ALIGNMENT - 1) / PITCH_ALIGNMENT * PITCH_ALIGNMENT;
+    *pitch = align_up(width, PITCH_ALIGNMENT);
     return cuMemAlloc_v2(address, *pitch * height);
 }
 

@@ -40,8 +40,8 @@ static void account(CUmemoryPool pool, uint64_t change)
 {
     uint64_t *values = pool->attributes, used = values[CU_MEMPOOL_ATTR_USED_MEM_CURRENT] + change;
     values[CU_MEMPOOL_ATTR_USED_MEM_CURRENT] = values[CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT] = used;
-    values[CU_MEMPOOL_ATTR_USED_MEM_HIGH] = later(values[CU_MEMPOOL_ATTR_USED_MEM_HIGH], used);
-    values[CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH] = later(values[CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH], used);
+    values[CU_MEMPOOL_ATTR_USED_MEM_HIGH] = larger(values[CU_MEMPOOL_ATTR_USED_MEM_HIGH], used);
+    values[CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH] = larger(values[CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH], used);
 }
 
 /* A destroyed pool lasts until its last allocation is freed. */

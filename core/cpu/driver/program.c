@@ -163,8 +163,6 @@ static void forget_parse(struct program *program)
         ptx_free(program->units[--program->unit_count].ptx);
     buffer_free(&program->kernels);
     table_free(&program->kernels_by_name);
-    program->kernels = (struct buffer){0};
-    program->kernels_by_name = (struct table){0};
     program->code = NULL;
 }
 
@@ -295,8 +293,8 @@ static void refine_resources(const struct program *program, struct kernel_code *
             resources->shared_bytes = machine.shared_bytes;
     } else if (tuning && program->max_registers && !tuning->maxntid[0] && !tuning->reqntid[0] &&
                !tuning->maxnreg) {
-        uint32_t limit = (uint32_t)later(program->max_registers, FEWEST_REGISTERS);
-        resources->registers = resources->registers < limit ? resources->registers : limit;
+        uint32_t limit = (uint32_t)larger(program->max_registers, FEWEST_REGISTERS);
+        resources->registers = (uint32_t)smaller(resources->registers, limit);
     }
 }
 

@@ -1,8 +1,7 @@
 #include "cpu/driver/schedule.h"
 
+#include "base/thread.h"
 #include "cpu/driver/stream.h"
-
-#include <signal.h>
 
 enum { MAX_LANES = 64, WAKE_UP_NS = 2000 };
 
@@ -116,7 +115,7 @@ static void free_lanes(struct engine *engine, const struct task *task)
 static void inherit_times(struct task *task, const struct task *earlier)
 {
     task_not_before(task, earlier->time_ns);
-    task->last_kernel_ns = later(task->last_kernel_ns, earlier->last_kernel_ns);
+    task->last_kernel_ns = larger(task->last_kernel_ns, earlier->last_kernel_ns);
 }
 
 /* A marker that loses its last blocker has nothing to run, and goes straight onto `ended`. */
@@ -183,17 +182,10 @@ static void *work_forever(void *unused)
     return unused;
 }
 
-/* The program's signals are for its own threads. */
 static bool start_worker(void)
 {
-    sigset_t blocked, before;
-    sigfillset(&blocked);
-    sigdelset(&blocked, SIGSEGV);
-    sigdelset(&blocked, SIGBUS);
-    pthread_sigmask(SIG_SETMASK, &blocked, &before);
     pthread_t thread;
-    bool started = pthread_create(&thread, NULL, work_forever, NULL) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    bool started = thread_spawn(&thread, 0, work_forever, NULL) == 0;
     if (started) {
         pthread_setname_np(thread, "neutrino-cpu");
         pthread_detach(thread);
@@ -228,7 +220,7 @@ struct task *task_new(struct work *work, CUstream stream)
                           .blockers = 1,
                           .work = work_retain(work),
                           .stream = stream,
-                          .time_ns = later(caller.clock_ns, waited_kernels_ns)};
+                          .time_ns = larger(caller.clock_ns, waited_kernels_ns)};
     stream->pending++;
     return task;
 }
@@ -247,7 +239,7 @@ void task_after(struct task *task, struct task *earlier)
 
 void task_not_before(struct task *task, uint64_t time_ns)
 {
-    task->time_ns = later(task->time_ns, time_ns);
+    task->time_ns = larger(task->time_ns, time_ns);
 }
 
 void task_start(struct task *task)
@@ -278,7 +270,7 @@ void task_assign(struct task **holder, struct task *task)
 bool task_poll(const struct task *task)
 {
     if (task && task->done)
-        caller.clock_ns = later(caller.clock_ns, task->time_ns);
+        caller.clock_ns = larger(caller.clock_ns, task->time_ns);
     return !task || task->done;
 }
 
@@ -292,7 +284,7 @@ void task_wait(struct task *task)
         schedule_wait();
     if (task->time_ns > caller.clock_ns)
         caller.clock_ns = task->time_ns + WAKE_UP_NS;
-    waited_kernels_ns = later(waited_kernels_ns, task->last_kernel_ns);
+    waited_kernels_ns = larger(waited_kernels_ns, task->last_kernel_ns);
     task_release(task);
 }
 

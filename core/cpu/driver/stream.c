@@ -22,7 +22,7 @@ static void free_if_unused(CUstream stream)
     CUcontext context = stream->context;
     list_remove(&context->streams, stream);
     if (stream->last)
-        context->retired_ns = later(context->retired_ns, stream->last->time_ns);
+        context->retired_ns = larger(context->retired_ns, stream->last->time_ns);
     task_release(stream->last);
     buffer_free(&stream->frontier);
     free(stream);

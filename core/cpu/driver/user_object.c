@@ -2,6 +2,8 @@
  * any other. */
 #include "cpu/driver/graph.h"
 
+#include "base/thread.h"
+
 struct CUuserObject_st {
     struct work work;
     CUhostFn destructor;
@@ -32,7 +34,7 @@ static void destroy(struct work *work)
     pthread_t thread;
     struct CUuserObject_st *copy = malloc(sizeof *copy);
     list_remove(&objects, work);
-    if (copy && pthread_create(&thread, NULL, destruct, memcpy(copy, work, sizeof *copy)) == 0) {
+    if (copy && thread_spawn(&thread, 0, destruct, memcpy(copy, work, sizeof *copy)) == 0) {
         pthread_detach(thread);
         return;
     }

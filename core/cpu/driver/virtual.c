@@ -9,11 +9,6 @@ struct physical {
     CUmemAllocationProp properties;
 };
 
-static bool is_granular(uint64_t value)
-{
-    return value % ENGINE_GRANULE == 0;
-}
-
 static CUresult check_location(const CUmemLocation *location)
 {
     REQUIRE(location);
@@ -35,9 +30,10 @@ CUresult cuMemAddressReserve(CUdeviceptr *address, size_t bytes, size_t alignmen
                              unsigned long long flags)
 {
     ENTER();
-    REQUIRE(address && bytes > 0 && is_granular(bytes) && (alignment & (alignment - 1)) == 0 && flags == 0);
+    REQUIRE(address && bytes > 0 && engine_is_granular(bytes) && (alignment & (alignment - 1)) == 0 &&
+            flags == 0);
     REQUIRE(hint % (uint64_t)getpagesize() == 0);
-    *address = engine_reserve(bytes, later(alignment, ENGINE_GRANULE), is_granular(hint) ? hint : 0);
+    *address = engine_reserve(bytes, larger(alignment, ENGINE_GRANULE), engine_is_granular(hint) ? hint : 0);
     return *address ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
@@ -53,7 +49,7 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes,
                      const CUmemAllocationProp *properties, unsigned long long flags)
 {
     ENTER();
-    REQUIRE(handle && properties && bytes > 0 && is_granular(bytes) && flags == 0);
+    REQUIRE(handle && properties && bytes > 0 && engine_is_granular(bytes) && flags == 0);
     TRY(check_location(&properties->location));
     struct engine_physical *memory =
         bytes <= settings.device.memory_bytes ? engine_physical_create(bytes) : NULL;
@@ -96,7 +92,7 @@ CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t offset, CUmemGeneric
     ENTER();
     const struct physical *physical = (const struct physical *)handle;
     TRY(handle_check(HANDLE_PHYSICAL, physical));
-    REQUIRE(is_granular(address | bytes) && bytes > 0 && bytes <= physical->bytes && offset == 0 &&
+    REQUIRE(engine_is_granular(address | bytes) && bytes > 0 && bytes <= physical->bytes && offset == 0 &&
             flags == 0);
     struct engine_owner owner = {.device = (uint32_t)physical->properties.location.id};
     if (!engine_map(address, bytes, physical->memory, offset, owner))

@@ -1,7 +1,8 @@
 /* The limits of each architecture, and occupancy. */
 #include "cpu/engine/engine.h"
+#include "cpu/engine/run/timing.h"
 
-enum { KIB = 1024, SM_COUNT = 16, REGISTER_GRANULE = 256, SCHEDULERS = 4 };
+enum { KIB = 1024, SM_COUNT = 16, REGISTER_GRANULE = 256 };
 
 static const struct {
     uint32_t sm, threads, blocks, shared_kib, reserved_kib, l2_mib;
@@ -41,28 +42,19 @@ bool engine_describe(uint32_t sm, struct engine_device *device)
     return false;
 }
 
-static uint64_t round_up(uint64_t value, uint64_t unit)
-{
-    return (value + unit - 1) / unit * unit;
-}
-
-static uint64_t least(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
 uint32_t engine_occupancy(const struct engine_device *device, uint32_t threads, uint32_t registers,
                           uint64_t shared_bytes)
 {
     if (threads == 0 || threads > device->threads_per_block || shared_bytes > device->shared_per_block_optin)
         return 0;
     uint32_t warps = (threads + 31) / 32;
-    uint64_t blocks = least(device->blocks_per_sm, device->threads_per_sm / 32 / warps);
+    uint64_t blocks = smaller(device->blocks_per_sm, device->threads_per_sm / 32 / warps);
     if (registers) {
         /* Each scheduler has its own quarter of the register file. */
-        uint64_t per_warp = round_up((uint64_t)registers * 32, REGISTER_GRANULE);
-        blocks = least(blocks, device->registers_per_sm / SCHEDULERS / per_warp * SCHEDULERS / warps);
+        uint64_t per_warp = align_up((uint64_t)registers * 32, REGISTER_GRANULE);
+        blocks = smaller(blocks,
+                         device->registers_per_sm / SCHEDULERS_PER_SM / per_warp * SCHEDULERS_PER_SM / warps);
     }
-    uint64_t shared = round_up(shared_bytes + device->reserved_shared_per_block, device->sm < 80 ? 256 : 128);
-    return (uint32_t)(shared ? least(blocks, device->shared_per_sm / shared) : blocks);
+    uint64_t shared = align_up(shared_bytes + device->reserved_shared_per_block, device->sm < 80 ? 256 : 128);
+    return (uint32_t)(shared ? smaller(blocks, device->shared_per_sm / shared) : blocks);
 }

@@ -7,6 +7,8 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "base/list.h"
+#include "base/numbers.h"
 #include "ptx/ptx.h"
 
 #include <stdatomic.h>
@@ -104,6 +106,12 @@ uint64_t engine_memory_used(uint32_t device);
 
 /* Virtual memory management. Addresses, sizes and offsets are multiples of the granule. */
 enum { ENGINE_GRANULE = 2 << 20 };
+
+static inline bool engine_is_granular(uint64_t value)
+{
+    return value % ENGINE_GRANULE == 0;
+}
+
 enum engine_access { ENGINE_NO_ACCESS, ENGINE_READ_ONLY, ENGINE_READ_WRITE };
 struct engine_physical;
 
@@ -159,15 +167,8 @@ void engine_module_unload(struct engine_module *module);
 bool engine_module_variable(const struct engine_module *module, const char *name,
                             struct engine_allocation *variable);
 
-/* Kernels belong to their module. Both lookups give NULL if there is no such kernel. */
+/* Kernels belong to their module. NULL if there is no such kernel. */
 struct engine_kernel *engine_module_kernel(const struct engine_module *module, const char *name);
-struct engine_kernel *engine_module_kernel_at(const struct engine_module *module, size_t index);
-size_t engine_module_kernel_count(const struct engine_module *module);
-
-const char *engine_kernel_name(const struct engine_kernel *kernel);
-
-/* For the parameter layout (params[i]->offset and ->bytes, param_bytes) and the tuning directives. */
-const struct ptx_function *engine_kernel_declaration(const struct engine_kernel *kernel);
 
 struct engine_resources {
     uint32_t shared_bytes; /* static */

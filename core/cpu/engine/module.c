@@ -167,8 +167,7 @@ static bool load_unit(struct engine_module *module, uint32_t unit, struct error 
             continue;
         struct engine_kernel *kernel = arena_alloc(&module->arena, sizeof *kernel);
         const char *name = arena_string(&module->arena, function->name);
-        if (!kernel || !name || !buffer_append(&module->kernels, &kernel, sizeof(struct engine_kernel *)) ||
-            !table_put(&module->kernels_by_name, function->name, kernel))
+        if (!kernel || !name || !table_put(&module->kernels_by_name, function->name, kernel))
             return error_set(err, "out of memory");
         *kernel = (struct engine_kernel){.module = module, .function = function, .name = name, .unit = unit};
     }
@@ -247,8 +246,8 @@ void engine_module_unload(struct engine_module *module)
 {
     if (!module)
         return;
-    for (size_t i = 0; i < engine_module_kernel_count(module); i++)
-        program_free(engine_module_kernel_at(module, i)->program);
+    TABLE_EACH (slot, &module->kernels_by_name)
+        program_free(((struct engine_kernel *)slot->value)->program);
     pthread_mutex_lock(&parsing);
     bool last = module->siblings && --*module->siblings == 0;
     pthread_mutex_unlock(&parsing);
@@ -261,7 +260,6 @@ void engine_module_unload(struct engine_module *module)
         free(module->siblings);
     table_free(&module->addresses);
     table_free(&module->kernels_by_name);
-    buffer_free(&module->kernels);
     arena_free(&module->arena);
     free(module);
 }
@@ -282,28 +280,6 @@ bool engine_module_variable(const struct engine_module *module, const char *name
 struct engine_kernel *engine_module_kernel(const struct engine_module *module, const char *name)
 {
     return table_get(&module->kernels_by_name, text_of(name));
-}
-
-size_t engine_module_kernel_count(const struct engine_module *module)
-{
-    return BUFFER_COUNT(module->kernels, struct engine_kernel *);
-}
-
-struct engine_kernel *engine_module_kernel_at(const struct engine_module *module, size_t index)
-{
-    if (index >= engine_module_kernel_count(module))
-        return NULL;
-    return BUFFER_ITEMS(module->kernels, struct engine_kernel *)[index];
-}
-
-const char *engine_kernel_name(const struct engine_kernel *kernel)
-{
-    return kernel->name;
-}
-
-const struct ptx_function *engine_kernel_declaration(const struct engine_kernel *kernel)
-{
-    return kernel->function;
 }
 
 bool engine_kernel_prepare(struct engine_kernel *kernel, struct engine_resources *resources,

@@ -18,7 +18,6 @@ struct engine_module {
     uint32_t serial;
     struct engine_unit *units;
     uint32_t unit_count;
-    struct buffer kernels;
     struct table kernels_by_name;
     struct table addresses; /* of variables, by their declaration */
     uint32_t *siblings;     /* how many modules have these managed variables; the last frees them and this */

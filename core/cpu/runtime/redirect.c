@@ -2,6 +2,7 @@
  * are in the symbol table of the file that holds it, so before that file's constructors run, each is
  * overwritten with a jump to ours. A file that does not import what that runtime imports is not even opened.
  */
+#include "base/numbers.h"
 #include "base/sanitizers.h"
 #include "cpu/runtime/lookup.h"
 
@@ -58,7 +59,7 @@ static bool mentions(struct text names, const char *name)
 
 static const void *part_of(struct file file, uint64_t offset, uint64_t size)
 {
-    return offset <= file.size && size <= file.size - offset ? file.bytes + offset : NULL;
+    return lies_within(file.size, offset, size) ? file.bytes + offset : NULL;
 }
 
 /* The file may have been replaced since it was loaded, or the program started through the loader. */

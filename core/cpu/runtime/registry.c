@@ -1,5 +1,6 @@
 /* What compiled code registers before main: fatbins, and the kernels and variables in them. The driver is not
  * touched until one of them is used. */
+#include "base/numbers.h"
 #include "base/table.h"
 #include "cpu/runtime/runtime.h"
 
@@ -167,7 +168,7 @@ cudaError_t registry_variable(const void *host, size_t offset, size_t bytes, voi
     cudaError_t result = symbol ? locate(symbol, &start, &whole) : cudaErrorInvalidSymbol;
     pthread_mutex_unlock(&lock);
     TRY(result == cudaErrorSymbolNotFound ? cudaErrorInvalidSymbol : result);
-    REQUIRE(address && offset <= whole && bytes <= whole - offset);
+    REQUIRE(address && lies_within(whole, offset, bytes));
     *address = (void *)(start + offset);
     if (size)
         *size = whole;

@@ -167,7 +167,7 @@ static void assign_places(struct allocator *a)
             vacant[vacancies++] = a->lives[i - 1].place;
             live -= use_of(a, i - 1) == ROW_OF_REGISTER;
         }
-        body->d->builder->most_live_rows = (uint32_t)later(body->d->builder->most_live_rows, live);
+        body->d->builder->most_live_rows = (uint32_t)larger(body->d->builder->most_live_rows, live);
     }
 }
 

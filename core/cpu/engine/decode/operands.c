@@ -1,7 +1,6 @@
 /* Operands: which rows hold them, and whether they suit the instruction. */
 #include "cpu/engine/decode/decoder.h"
 
-#include "cpu/engine/memory/backing.h"
 #include "cpu/engine/run/specials.h"
 
 enum { MAX_PARAM_BYTES = 32768 };
@@ -124,9 +123,9 @@ static uint32_t place_variable(struct decoder *d, struct table *offsets, const s
 
 uint32_t local_offset_of(struct decoder *d, const struct ptx_variable *variable)
 {
-    uint32_t alignment = (uint32_t)later(variable->align, 4);
+    uint32_t alignment = (uint32_t)larger(variable->align, 4);
     require(d, !variable->module_scope, "the CPU device does not implement .local variables of module scope");
-    d->local_alignment = (uint32_t)later(d->local_alignment, alignment);
+    d->local_alignment = (uint32_t)larger(d->local_alignment, alignment);
     return place_variable(d, &d->local_offsets, variable, &d->local_bytes, alignment);
 }
 
@@ -136,12 +135,12 @@ static struct address shared_address(struct decoder *d, const struct ptx_variabl
     uint32_t unit = d->routine->unit;
     variable = module_link_variable(builder->module, &unit, variable);
     if (variable->unsized) {
-        builder->dynamic_alignment = (uint32_t)later(builder->dynamic_alignment, variable->align);
+        builder->dynamic_alignment = (uint32_t)larger(builder->dynamic_alignment, variable->align);
         return (struct address){narrow(input_row(d, (struct input){SPECIAL_DYNAMIC_SHARED_START, 0})), 0};
     }
     uint32_t offset =
         place_variable(d, &builder->shared_offsets, variable, &builder->program->resources.shared_bytes,
-                       (uint32_t)later(variable->align, 1));
+                       (uint32_t)larger(variable->align, 1));
     return (struct address){narrow(constant(d, SHARED_START + offset)), 0};
 }
 

@@ -1,6 +1,5 @@
 /* Building a program: a kernel, and its own copy of every function that it can call. */
 #include "cpu/engine/decode/decoder.h"
-#include "cpu/engine/memory/backing.h"
 #include "cpu/engine/run/machine.h"
 
 #include <stdlib.h>
@@ -15,7 +14,7 @@ struct routine *builder_routine(struct builder *builder, uint32_t unit, struct p
     if (routine)
         return routine;
     routine = arena_alloc(&program->arena, sizeof *routine);
-    if (!routine || !buffer_append(&program->routines, &routine, sizeof(struct routine *)) ||
+    if (!routine || !list_add(&program->routines, routine) ||
         (!function->is_kernel && !table_put_id(&program->routines_by_address, address, routine)))
         return NULL;
     *routine = (struct routine){.address = address, .function = function, .unit = unit};
@@ -67,23 +66,18 @@ static bool queue_address_taken(struct search *search, struct error *err)
     return true;
 }
 
-static size_t routine_count(const struct program *program)
-{
-    return BUFFER_COUNT(program->routines, struct routine *);
-}
-
 static bool decode_routines(struct builder *builder, struct error *err)
 {
     struct program *program = builder->program;
     size_t done = 0;
-    for (; done < routine_count(program); done++)
+    for (; done < list_count(&program->routines); done++)
         if (!decode_routine(builder, program_routine(program, done), err))
             return false;
     for (uint32_t unit = 0; builder->calls_indirectly && unit < builder->module->unit_count; unit++)
         if (!queue_address_taken(&(struct search){builder, unit}, err))
             return false;
     /* These may never be called, so what is wrong with one is reported only then. */
-    for (; done < routine_count(program); done++) {
+    for (; done < list_count(&program->routines); done++) {
         struct routine *routine = program_routine(program, done);
         if (!decode_routine(builder, routine, err) &&
             !(routine->unusable = arena_string(&program->arena, text_of(err ? err->message : ""))))
@@ -92,23 +86,18 @@ static bool decode_routines(struct builder *builder, struct error *err)
     return true;
 }
 
-static uint64_t volume(const uint32_t shape[3])
-{
-    return (uint64_t)shape[0] * shape[1] * shape[2];
-}
-
 static uint32_t estimate_registers(const struct builder *builder, const struct ptx_tuning *tuning)
 {
     uint64_t limit = tuning->maxnreg && tuning->maxnreg < MAX_REGISTERS ? tuning->maxnreg : MAX_REGISTERS;
-    uint64_t threads = align_up(later(volume(tuning->reqntid), volume(tuning->maxntid)), LANES);
+    uint64_t threads = align_up(larger(volume(tuning->reqntid), volume(tuning->maxntid)), LANES);
     if (threads) {
         uint64_t resident =
-            align_up(threads * later(tuning->minnctapersm, 1), (uint64_t)SCHEDULERS_PER_SM * LANES);
-        uint64_t fitting = later(builder->module->device.registers_per_sm / resident / 8 * 8, MIN_REGISTERS);
-        limit = fitting < limit ? fitting : limit;
+            align_up(threads * larger(tuning->minnctapersm, 1), (uint64_t)SCHEDULERS_PER_SM * LANES);
+        uint64_t fitting = larger(builder->module->device.registers_per_sm / resident / 8 * 8, MIN_REGISTERS);
+        limit = smaller(limit, fitting);
     }
-    uint64_t wanted = align_up(later(builder->most_live_rows, MIN_REGISTERS), 2);
-    return (uint32_t)(wanted < limit ? wanted : limit);
+    uint64_t wanted = align_up(larger(builder->most_live_rows, MIN_REGISTERS), 2);
+    return (uint32_t)smaller(wanted, limit);
 }
 
 static bool finish(struct builder *builder, const struct ptx_function *kernel, struct error *err)
@@ -125,9 +114,9 @@ static bool finish(struct builder *builder, const struct ptx_function *kernel, s
         struct step *step = &BUFFER_ITEMS(program->steps, struct step)[i];
         step->rows = BUFFER_ITEMS(program->rows, row_id) + step->first_row;
     }
-    for (size_t i = 0; i < routine_count(program); i++) {
+    for (size_t i = 0; i < list_count(&program->routines); i++) {
         program->largest_frame =
-            (uint32_t)later(program->largest_frame, program_routine(program, i)->frame_rows);
+            (uint32_t)larger(program->largest_frame, program_routine(program, i)->frame_rows);
         program->all_frames += program_routine(program, i)->frame_rows;
     }
 
@@ -135,7 +124,7 @@ static bool finish(struct builder *builder, const struct ptx_function *kernel, s
     resources->constant_bytes = builder->module->constant_bytes;
     resources->registers = estimate_registers(builder, &kernel->tuning);
     program->dynamic_shared_start = (uint32_t)align_up(
-        SHARED_START + resources->shared_bytes, later(builder->dynamic_alignment, MIN_DYNAMIC_ALIGNMENT));
+        SHARED_START + resources->shared_bytes, larger(builder->dynamic_alignment, MIN_DYNAMIC_ALIGNMENT));
     if (resources->shared_bytes > builder->module->device.shared_per_block_optin)
         return error_set(err, "line %u: %.*s has %u bytes of static shared memory, more than an SM can give",
                          kernel->line, TEXT_ARGS(kernel->name), resources->shared_bytes);

@@ -54,8 +54,8 @@ ALWAYS_INLINE bool find_reach(struct warp *warp, const struct step *step, bool w
         return false;
     /* Keep to the part of the window that registers with this high word can name. */
     uint64_t floor = (unshifted >> 32 << 32) + (uint64_t)step->offset, ceiling = floor + UINT32_MAX;
-    uint64_t start = later(window->start, floor), end = window->start + window->size;
-    end = end < ceiling ? end : ceiling;
+    uint64_t start = larger(window->start, floor), end = window->start + window->size;
+    end = smaller(end, ceiling);
     *reach = (struct reach){window->host + (start - window->start), (uint32_t)start,
                             end > start ? end - start : 0, space != PTX_SPACE_CONST};
     return true;

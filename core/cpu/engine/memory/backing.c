@@ -56,7 +56,7 @@ static void *create_large(size_t size)
     size = align_up(size, PAGE);
     char *memory = backing_reserve(NULL, size + PAGE);
     for (size_t done = 0; memory && done < size; done += PATTERN_BYTES) {
-        if (!map_garbage(memory + done, size - done < PATTERN_BYTES ? size - done : PATTERN_BYTES)) {
+        if (!map_garbage(memory + done, smaller(size - done, PATTERN_BYTES))) {
             munmap(memory, size + PAGE);
             return NULL;
         }

@@ -2,6 +2,8 @@
 #ifndef NEUTRINO_CPU_ENGINE_BACKING_H
 #define NEUTRINO_CPU_ENGINE_BACKING_H
 
+#include "base/numbers.h"
+
 #include <stddef.h>
 #include <stdint.h>
 #include <wchar.h>
@@ -25,10 +27,5 @@ void backing_destroy(void *memory, size_t size);
 
 /* Address space that nothing may touch, at `hint` if that is free. NULL if there is no room. */
 void *backing_reserve(void *hint, size_t size);
-
-static inline uint64_t align_up(uint64_t value, uint64_t alignment)
-{
-    return (value + alignment - 1) / alignment * alignment;
-}
 
 #endif

@@ -13,11 +13,6 @@ struct engine_physical {
     bool *filled; /* for each granule */
 };
 
-static bool is_granular(uint64_t value)
-{
-    return value % ENGINE_GRANULE == 0;
-}
-
 /* As on a GPU, a hint may be an address that allocations had in another process, unless this one has some on
  * the same pages. */
 static bool is_reservable(uint64_t address, uint64_t size)
@@ -31,8 +26,8 @@ static bool is_reservable(uint64_t address, uint64_t size)
 uint64_t engine_reserve(uint64_t size, uint64_t alignment, uint64_t hint)
 {
     struct address_pool *pool = &address_space.reservable;
-    alignment = alignment > ENGINE_GRANULE ? alignment : ENGINE_GRANULE;
-    char *shadow = size && is_granular(size) && space_start() ? backing_reserve(NULL, size) : NULL;
+    alignment = larger(alignment, ENGINE_GRANULE);
+    char *shadow = size && engine_is_granular(size) && space_start() ? backing_reserve(NULL, size) : NULL;
     if (!shadow)
         return 0;
     pthread_rwlock_wrlock(&address_space.lock);
@@ -64,7 +59,7 @@ bool engine_unreserve(uint64_t address, uint64_t size)
 
 struct engine_physical *engine_physical_create(uint64_t size)
 {
-    struct engine_physical *physical = size && is_granular(size) ? malloc(sizeof *physical) : NULL;
+    struct engine_physical *physical = size && engine_is_granular(size) ? malloc(sizeof *physical) : NULL;
     if (!physical)
         return NULL;
     *physical = (struct engine_physical){memfd_create("neutrino-physical", MFD_CLOEXEC), size,
@@ -107,8 +102,7 @@ static bool attach(char *host, uint64_t size, struct engine_physical *physical, 
 bool engine_map(uint64_t address, uint64_t size, struct engine_physical *physical, uint64_t offset,
                 struct engine_owner owner)
 {
-    if (!size || !is_granular(address | size | offset) || offset > physical->size ||
-        size > physical->size - offset)
+    if (!size || !engine_is_granular(address | size | offset) || !lies_within(physical->size, offset, size))
         return false;
     pthread_rwlock_wrlock(&address_space.lock);
     const struct region *reservation = regions_holding(&address_space.reservations, address);

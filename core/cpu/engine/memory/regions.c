@@ -1,7 +1,5 @@
 #include "cpu/engine/memory/regions.h"
 
-#include "cpu/engine/memory/backing.h"
-
 #include <stdlib.h>
 
 static struct region **items_of(const struct region_list *list)

@@ -102,7 +102,7 @@ static void release_unvisited(void)
     bool heap_too = freed_heap_bytes > MAX_FREED_HEAP_BYTES;
     freed_heap_bytes = 0;
     for (const struct space_visitor *visitor = visitors; visitor; visitor = visitor->next)
-        oldest = visitor->generation < oldest ? visitor->generation : oldest;
+        oldest = smaller(oldest, visitor->generation);
     for (struct region **link = &freed; *link;) {
         struct region *region = *link;
         if (region->freed_in > oldest && !(heap_too && region->allocation.kind == ENGINE_MEMORY_HEAP)) {
@@ -180,7 +180,7 @@ uint64_t space_allocate(enum engine_memory_kind kind, uint64_t size, uint64_t al
                         struct engine_owner owner, struct text name)
 {
     struct region region = {.allocation = {.size = size, .kind = kind, .owner = owner}, .name = name};
-    return allocate(region, alignment > ALIGNMENT ? alignment : ALIGNMENT, 0);
+    return allocate(region, larger(alignment, ALIGNMENT), 0);
 }
 
 uint64_t engine_allocate(enum engine_memory_kind kind, uint64_t size, struct engine_owner owner)

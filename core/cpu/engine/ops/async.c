@@ -184,7 +184,7 @@ static void wait_for_groups(struct warp *warp, const struct step *step)
     uint32_t spared = (uint32_t)step->offset;
     if (step->mode.op == BULK_QUEUE ? land_bulk(copies, warp->mask, spared)
                                     : land_plain(warp, warp->mask, spared, UINT64_MAX))
-        warp->clock = later(warp->clock, copies->done_at);
+        warp->clock = larger(warp->clock, copies->done_at);
 }
 
 /* The sources are the shared address, the global one, and how many bytes to read. */

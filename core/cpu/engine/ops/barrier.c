@@ -13,7 +13,7 @@ static void release(struct block *block, enum warp_state state, uint32_t id, con
         if (warp->state != state || (state == WARP_AT_BARRIER && warp->barrier != id))
             continue;
         warp->state = WARP_READY;
-        warp->clock = later(warp->clock, barrier->clock);
+        warp->clock = larger(warp->clock, barrier->clock);
         warp->barrier_votes = barrier->votes;
         warp->barrier_threads = barrier->threads;
     }
@@ -51,7 +51,7 @@ static struct barrier *count_arrival(struct warp *warp, uint32_t id, uint32_t ex
         *barrier = (struct barrier){.expected = expected};
     block->barriers_in_use |= 1u << id;
     barrier->arrived++;
-    barrier->clock = later(barrier->clock, warp->clock);
+    barrier->clock = larger(barrier->clock, warp->clock);
     return barrier;
 }
 
@@ -116,7 +116,7 @@ static void arrive_at_cluster(struct warp *warp, const struct step *step)
               "a second arrival at the cluster's barrier, with no wait between");
     warp->cluster_phase = cluster->phase;
     cluster->arrived_warps++;
-    cluster->barrier_clock = later(cluster->barrier_clock, warp->clock);
+    cluster->barrier_clock = larger(cluster->barrier_clock, warp->clock);
     complete_cluster_if_full(warp->worker->launch, cluster);
 }
 

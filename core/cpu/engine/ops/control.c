@@ -1,5 +1,4 @@
 /* Branches, calls, exits and the stack. run/warp.c executes most of them. */
-#include "cpu/engine/memory/backing.h"
 #include "cpu/engine/ops/families.h"
 #include "cpu/engine/run/address.h"
 
@@ -188,7 +187,7 @@ void decode_stack(struct decoder *d)
     take(d, "local");
     if (!expect_operands(d, allocates ? 2 : 1, allocates ? 3 : 1))
         return;
-    d->local_alignment = (uint32_t)later(d->local_alignment, ALLOCA_ALIGNMENT);
+    d->local_alignment = (uint32_t)larger(d->local_alignment, ALLOCA_ALIGNMENT);
     if (d->opcode->op == PTX_OP_STACKRESTORE) {
         emit(d, STEP_MASKED, restore_stack, NO_ROWS, ROWS(source(d, 0, type).low));
         return;
@@ -204,7 +203,7 @@ void decode_stack(struct decoder *d)
 static void sleep_briefly(struct warp *warp, const struct step *step)
 {
     uint32_t nanoseconds = input(warp, step, 0)[first_lane(warp->mask)];
-    warp->clock += nanoseconds < MAX_SLEEP_NANOSECONDS ? nanoseconds : MAX_SLEEP_NANOSECONDS;
+    warp->clock += smaller(nanoseconds, MAX_SLEEP_NANOSECONDS);
     warp->fuel = 1;
 }
 

@@ -96,7 +96,7 @@ static void complete_transfers(struct completion waiter)
             land(&transfer->piece);
         else
             land_copies_before(transfer->completion.warp, transfer->completion.lane, transfer->serial);
-        waiter.warp->clock = later(waiter.warp->clock, transfer->done_at);
+        waiter.warp->clock = larger(waiter.warp->clock, transfer->done_at);
         update(waiter, !transfer->piece.size, -(int64_t)transfer->piece.size);
     }
     buffer_truncate(list, kept * sizeof *transfers);
@@ -173,7 +173,7 @@ static void test(struct warp *warp, const struct step *step)
                           step->mode.flags & BY_PARITY ? given & 1 : (union mbarrier){given}.phase);
         write_lanes(warp, step, 0, alike, predicate(complete));
         if (complete) {
-            warp->clock = later(warp->clock, warp->block->cluster->mbarrier_clock);
+            warp->clock = larger(warp->clock, warp->block->cluster->mbarrier_clock);
         } else {
             warp->spin |= SPIN_ON_MBARRIER;
             warp->polls[0].step = step;

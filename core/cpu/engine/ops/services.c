@@ -45,7 +45,7 @@ static const char *read_string(const struct caller *caller, uint64_t address, ch
 
 static uint64_t next_argument(struct caller *caller, uint32_t size)
 {
-    uint64_t address = (caller->next_argument + size - 1) / size * size;
+    uint64_t address = align_up(caller->next_argument, size);
     caller->next_argument = address + size;
     caller->argument_count++;
     return read_value(caller, address, size);
@@ -204,7 +204,7 @@ static void allocate(struct warp *warp, const struct step *step)
     const struct engine_launch *request = warp->worker->launch->request;
     EACH_LANE (lane, warp->mask) {
         uint64_t address =
-            space_heap_allocate(later(wide_input(warp, step, 0, lane), 1), request->owner,
+            space_heap_allocate(larger(wide_input(warp, step, 0, lane), 1), request->owner,
                                 request->heap_bytes ? request->heap_bytes : DEFAULT_HEAP_BYTES);
         for (uint32_t word = 0; word < step->destination_count; word++)
             operand(warp, step, word)[lane] = (uint32_t)(address >> 32 * word);

@@ -164,7 +164,7 @@ static void run_block(struct worker *worker, struct block *block, struct round *
             continue;
         warp->worker = worker;
         warp_run(warp);
-        block->cluster->clock = later(block->cluster->clock, warp->clock);
+        block->cluster->clock = larger(block->cluster->clock, warp->clock);
         round->ran = true;
         round->worked |= !warp->spin;
         round->spin |= warp->spin;

@@ -15,7 +15,8 @@ void thread_index(const struct warp *warp, uint32_t lane, uint32_t index[3])
     index[2] = thread / shape[0] / shape[1];
 }
 
-void describe_step(const struct launch *launch, const struct step *step, struct buffer *description)
+/* "FILE:LINE, PTX line N" or what is known of it. */
+static void describe_step(const struct launch *launch, const struct step *step, struct buffer *description)
 {
     const struct ptx_statement *statement = step->statement;
     if (!statement) {

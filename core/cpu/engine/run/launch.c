@@ -1,4 +1,6 @@
 /* A launch, and the host threads that share its processors. */
+#include "base/clock.h"
+#include "base/thread.h"
 #include "cpu/engine/lanes/lanes.h"
 #include "cpu/engine/run/address.h"
 #include "cpu/engine/run/specials.h"
@@ -6,7 +8,6 @@
 
 #include <fenv.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -19,13 +20,6 @@ enum {
     PROGRESS_NANOSECONDS = 100000000,
     GRID_WORKSPACE_BYTES = 64,
 };
-
-static uint64_t host_nanoseconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
 
 static uint32_t host_cores(void)
 {
@@ -142,18 +136,13 @@ static void *help(void *argument)
 static uint32_t hire_helpers(struct launch *launch, pthread_t *helpers)
 {
     uint32_t wanted = launch->request->host_threads ? launch->request->host_threads : host_cores(), count = 0;
-    /* The program's signals are none of their business. */
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     for (; count + 1 < wanted && count + 1 < launch->unfinished; count++) {
         launch->workers++;
-        if (pthread_create(&helpers[count], NULL, help, launch) != 0) {
+        if (thread_spawn(&helpers[count], 0, help, launch) != 0) {
             launch->workers--;
             break;
         }
     }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     return count;
 }
 
@@ -167,11 +156,11 @@ static void lead(struct launch *launch)
     bool looks_long = warps > FIRST_SHIFT / BUFFER_COUNT(launch->program->steps, struct step);
     if (looks_long || take_shift(&shift, FIRST_SHIFT)) {
         helper_count = hire_helpers(launch, helpers);
-        uint64_t reported = host_nanoseconds();
+        int64_t reported = clock_now_ns(CLOCK_MONOTONIC);
         while (take_shift(&shift, SHIFT)) {
-            if (!request->progress || host_nanoseconds() - reported < PROGRESS_NANOSECONDS)
+            if (!request->progress || clock_now_ns(CLOCK_MONOTONIC) - reported < PROGRESS_NANOSECONDS)
                 continue;
-            reported = host_nanoseconds();
+            reported = clock_now_ns(CLOCK_MONOTONIC);
             request->progress(request->progress_context, launch->clusters_done * launch->cluster_blocks,
                               launch->cluster_count * launch->cluster_blocks);
         }
@@ -179,11 +168,6 @@ static void lead(struct launch *launch)
     while (helper_count)
         pthread_join(helpers[--helper_count], NULL);
     dismiss(&shift.worker);
-}
-
-static uint64_t least(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
 }
 
 static void plan_shape(struct launch *launch)
@@ -208,13 +192,13 @@ static void plan_processors(struct launch *launch)
 {
     const struct engine_launch *request = launch->request;
     const struct engine_resources *resources = &launch->program->resources;
-    uint64_t groups = later(1, least(launch->device->sm_count, MAX_SMS) / launch->cluster_blocks);
+    uint64_t groups = larger(1, smaller(launch->device->sm_count, MAX_SMS) / launch->cluster_blocks);
     uint32_t fitting = engine_occupancy(launch->device, launch->block_threads,
                                         request->registers ? request->registers : resources->registers,
                                         (uint64_t)resources->shared_bytes + request->dynamic_shared_bytes);
-    uint64_t dealt = (launch->cluster_count + groups - 1) / groups;
-    launch->unfinished = launch->processor_count = (uint32_t)least(groups, launch->cluster_count);
-    launch->resident = (uint32_t)later(1, least(least(fitting, dealt), MAX_RESIDENT));
+    uint64_t dealt = divide_up(launch->cluster_count, groups);
+    launch->unfinished = launch->processor_count = (uint32_t)smaller(groups, launch->cluster_count);
+    launch->resident = (uint32_t)larger(1, smaller(smaller(fitting, dealt), MAX_RESIDENT));
     launch->crowding = (launch->resident * launch->block_warps - 1) / SCHEDULERS_PER_SM;
     for (uint32_t i = 0; i < launch->processor_count; i++) {
         struct processor *processor = &launch->processors[i];
@@ -243,7 +227,7 @@ static uint64_t clear_processors(struct launch *launch)
     uint64_t end = 0;
     for (uint32_t i = 0; i < launch->processor_count; i++) {
         for (uint32_t slot = 0; slot < launch->resident; slot++) {
-            end = later(end, launch->processors[i].free_at[slot]);
+            end = larger(end, launch->processors[i].free_at[slot]);
             if (launch->processors[i].slots[slot])
                 cluster_free(launch, launch->processors[i].slots[slot]);
         }

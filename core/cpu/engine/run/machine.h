@@ -227,11 +227,6 @@ static inline bool is_true(uint32_t word)
     return word >> 31;
 }
 
-static inline uint64_t later(uint64_t a, uint64_t b)
-{
-    return a > b ? a : b;
-}
-
 /* fault.c. These end the launch, and leave through the worker's `escape`. */
 _Noreturn void fault(struct warp *warp, uint32_t lane, enum engine_fault kind, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
@@ -240,8 +235,6 @@ _Noreturn void fault_out_of_memory(struct worker *worker);
 /* Records a failure, unless there is one already, and tells the workers to stop. */
 void launch_fail(struct launch *launch, enum engine_fault kind, const char *message);
 
-/* "FILE:LINE, PTX line N" or what is known of it. */
-void describe_step(const struct launch *launch, const struct step *step, struct buffer *description);
 void thread_index(const struct warp *warp, uint32_t lane, uint32_t index[3]);
 
 /* warp.c */
@@ -252,7 +245,6 @@ void warp_run(struct warp *warp);
 
 /* Makes room for that many rows. Rows may move. */
 void row_stack_reserve(struct worker *worker, struct row_stack *stack, uint32_t rows);
-void warp_select_frame(struct warp *warp, uint32_t frame);
 
 /* processor.c. Gives one cluster a turn; false if it did nothing but spin. */
 bool processor_advance(struct worker *worker, struct processor *processor);

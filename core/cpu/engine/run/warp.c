@@ -35,7 +35,7 @@ void row_stack_reserve(struct worker *worker, struct row_stack *stack, uint32_t 
     *stack = (struct row_stack){grown, capacity};
 }
 
-void warp_select_frame(struct warp *warp, uint32_t frame)
+static void select_frame(struct warp *warp, uint32_t frame)
 {
     warp->banks[BANK_FRAME] = (char *)(warp->registers.rows + frame);
 }
@@ -173,9 +173,9 @@ static void run_gathered(struct warp *warp, const struct step *step, uint32_t la
     uint32_t count = step->destination_count + step->source_count, top = 0;
     const struct program *program = warp->worker->launch->program;
     for (uint32_t i = 0; i < warp->parked_count; i++)
-        top = (uint32_t)later(top, warp->parked[i].frame);
+        top = (uint32_t)larger(top, warp->parked[i].frame);
     for (uint32_t i = 0; i < warp->join_count; i++)
-        top = (uint32_t)later(top, warp->joins[i].frame);
+        top = (uint32_t)larger(top, warp->joins[i].frame);
     top += program->largest_frame;
     row_stack_reserve(warp->worker, &warp->registers, top + count);
 
@@ -188,7 +188,7 @@ static void run_gathered(struct warp *warp, const struct step *step, uint32_t la
         for (uint32_t i = step->destination_count; (path->lanes & lanes) && i < count; i++)
             copy_lanes(warp, warp->registers.rows[top + i], operand_in(warp, path->frame, path->next, i),
                        path->lanes & lanes);
-    warp_select_frame(warp, top);
+    select_frame(warp, top);
     step->run(warp, &gathered);
     for (const struct path *path = warp->parked; path < warp->parked + warp->parked_count; path++)
         for (uint32_t i = 0; (path->lanes & lanes) && i < step->destination_count; i++)
@@ -353,7 +353,7 @@ static void enter(struct warp *warp, const struct routine *routine, uint32_t lan
         fault(warp, first_lane(lanes), ENGINE_STACK_OVERFLOW, "stack overflow: calls are nested too deeply");
     check_recursion(warp, frame, lanes);
     row_stack_reserve(warp->worker, &warp->registers, frame + routine->frame_rows);
-    warp_select_frame(warp, caller);
+    select_frame(warp, caller);
     uint32_t *link = operand_in(warp, frame, entry, 0);
     EACH_LANE (lane, lanes)
         link[lane] = (uint32_t)(call - steps);
@@ -475,7 +475,7 @@ void warp_run(struct warp *warp)
     warp->spin = SPIN_NONE;
     warp->changed_memory = warp->polled = false;
     while (warp->state == WARP_READY && (warp->path.lanes || choose_path(warp))) {
-        warp_select_frame(warp, warp->path.frame);
+        select_frame(warp, warp->path.frame);
         code->execute(warp);
         const struct step *step = warp->step;
         warp->path.next = step + 1;
