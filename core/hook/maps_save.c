@@ -4,6 +4,7 @@
 #include "hook/maps.h"
 #include "hook/recorder.h"
 #include "hook/session.h"
+#include "store/journal.h"
 
 #include <stdlib.h>
 
@@ -58,8 +59,13 @@ static char *small_at(const struct saver *saver, uint64_t address)
 static void append(const struct saver *saver, uint32_t map, const void *records, uint64_t count,
                    uint64_t dropped)
 {
-    struct frame_records frame = {saver->launch, dropped, map, (uint32_t)count};
-    recorder_append(FRAME_RECORDS, &frame, sizeof frame, records, count * session.maps[map].stride);
+    size_t bytes = count * session.maps[map].stride;
+    struct frame_records frame = {.launch = saver->launch,
+                                  .dropped = dropped,
+                                  .map = map,
+                                  .count = (uint32_t)count,
+                                  .checksum = journal_checksum(saver->launch, map, records, bytes)};
+    recorder_append(FRAME_RECORDS, &frame, sizeof frame, records, bytes);
 }
 
 static bool save_records(const struct saver *saver, uint32_t map, uint64_t address, uint64_t count)

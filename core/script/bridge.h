@@ -29,6 +29,7 @@ struct core_functions {
     bool (*journal_next)(struct journal_reader *reader, struct frame *frame);
     bool (*journal_read)(struct journal_reader *reader, uint64_t offset, void *into, size_t size);
     void (*journal_reader_close)(struct journal_reader *reader);
+    uint32_t (*journal_checksum)(uint64_t launch, uint32_t owner, const void *bytes, size_t size);
     uint64_t (*hash_bytes)(const void *data, size_t size);
     bool (*demangle)(const char *symbol, char *name, size_t size);
 };

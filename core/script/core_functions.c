@@ -37,6 +37,7 @@ const struct core_functions core_functions = {
     .journal_next = journal_next,
     .journal_read = journal_read,
     .journal_reader_close = journal_reader_close,
+    .journal_checksum = journal_checksum,
     .hash_bytes = hash_bytes,
     .demangle = demangle,
 };

@@ -256,6 +256,8 @@ struct frame_records {
     uint64_t dropped;
     uint32_t map;
     uint32_t count;
+    uint32_t checksum; /* see journal_checksum */
+    uint32_t unused;
 };
 
 struct frame_result {
@@ -270,7 +272,7 @@ struct frame_result {
 struct frame_returned {
     uint64_t launch;
     uint32_t script;
-    uint32_t unused;
+    uint32_t checksum;
 };
 
 /* What the next three frames begin with. Each is written once its operation has ended, so they are not in

@@ -1,6 +1,7 @@
 #include "store/journal.h"
 
 #include "base/file.h"
+#include "base/hash.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -23,6 +24,12 @@ static bool is_safe_to_map(int descriptor)
     return fstatfs(descriptor, &system) == 0 &&
            (system.f_type == EXT4_SUPER_MAGIC || system.f_type == XFS_SUPER_MAGIC ||
             system.f_type == TMPFS_MAGIC);
+}
+
+uint32_t journal_checksum(uint64_t launch, uint32_t owner, const void *bytes, size_t size)
+{
+    uint64_t parts[] = {launch, owner, size ? hash_bytes(bytes, size) : 0};
+    return (uint32_t)hash_bytes(parts, sizeof parts) | 1;
 }
 
 bool journal_create(struct journal *journal, const char *path, struct error *err)

@@ -27,6 +27,9 @@ static inline uint64_t frame_padded(uint64_t size)
     return (size + 7) & ~UINT64_C(7);
 }
 
+/* Of what follows a FRAME_RECORDS or a FRAME_RETURNED, whose `owner` is its map or its script. Never 0. */
+uint32_t journal_checksum(uint64_t launch, uint32_t owner, const void *bytes, size_t size);
+
 /* Fails if the file exists, with errno EEXIST. */
 bool journal_create(struct journal *journal, const char *path, struct error *err);
 

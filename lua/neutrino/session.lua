@@ -2,12 +2,12 @@
 local Kernel = require "neutrino.report.kernel"
 local Launch = require "neutrino.journal.launch"
 local Process = require "neutrino.journal.process"
-local buffer = require "string.buffer"
 local core = require "neutrino.core"
 local ffi = require "ffi"
 local fs = require "neutrino.fs"
 local json = require "neutrino.json"
 local maps = require "neutrino.maps"
+local returned = require "neutrino.journal.returned"
 local scripts = require "neutrino.scripts"
 local selection = require "neutrino.selection"
 local site = require "neutrino.site"
@@ -134,11 +134,9 @@ function session.result(pointer)
   process:catch_up "results"
   if not process:result(number) then return end
   local launch = Launch.recorded(process, number, kernel_of(process:launch(number)))
-  scripts.notify("result", launch, fail_run, function(script, returned)
-    local plain, encoded = pcall(buffer.encode, returned)
-    if not plain then error("it may return only plain data: " .. tostring(encoded):gsub("^.*:%d+: ", ""), 0) end
-    local head = ffi.new("struct frame_returned[1]", { { launch = number, script = script.index } })
-    append(core.C.FRAME_RETURNED, head, ffi.sizeof(head), encoded, #encoded)
+  scripts.notify("result", launch, fail_run, function(script, value)
+    local head, tail = returned.encode(number, script.index, value)
+    append(core.C.FRAME_RETURNED, head, ffi.sizeof(head), tail, #tail)
   end)
   process:forget(number)
 end

@@ -11,6 +11,7 @@ ffi.cdef(shell.read("core/store/frames.h"):gsub("\n#[^\n]*", "\n") .. [[
   int clock_gettime(int clock, int64_t *now);
   int fdatasync(int descriptor);
   int fileno(void *file);
+  uint64_t XXH3_64bits(const void *data, size_t size);
   size_t fread(void *into, size_t size, size_t count, void *file);
   size_t fwrite(const void *from, size_t size, size_t count, void *file);
 ]])
@@ -82,6 +83,14 @@ local function fill(records, first, case, bases, origin)
   end
 end
 
+local xxhash = ffi.load "xxhash" ---@type any
+
+--- As journal_checksum does, so that checking it is part of what is timed.
+local function checksum(part, records, size)
+  local parts = ffi.new("uint64_t[3]", part.launch, part.map, xxhash.XXH3_64bits(records, size))
+  return bit.bor(xxhash.XXH3_64bits(parts, 24), 1) % 2 ^ 32
+end
+
 local function enlarge(path, case, bases)
   local each, records = frames(path), ffi.new("struct dmat_record[?]", FRAME_RECORDS)
   local file = assert(io.open(path, "wb"))
@@ -94,6 +103,7 @@ local function enlarge(path, case, bases)
       header.size = header.head_size + FRAME_RECORDS * RECORD_BYTES
       for first = 0, case.records - 1, FRAME_RECORDS do
         fill(records, first, case, bases, origin)
+        part.checksum = checksum(part, records, FRAME_RECORDS * RECORD_BYTES)
         assert(file:write(ffi.string(header, ffi.sizeof(header)), ffi.string(part, ffi.sizeof(part))))
         assert(C.fwrite(records, RECORD_BYTES, FRAME_RECORDS, file) == FRAME_RECORDS, "the disk is full")
       end

@@ -108,14 +108,17 @@ describe("an image", function()
 end)
 
 describe("a journal", function()
-  --- The outcome of a run whose program ends by changing `old` to `new` in one of its journal's files.
-  local function damaged(script, extension, old, new)
+  --- The outcome of a run whose program ends by changing `old` to `new` in one of its journal's files. Whoever
+  --- forges a run can also clear a checksum, which is `checksum_back` bytes before `old`.
+  local function damaged(script, extension, old, new, checksum_back)
     local folder = shell.scratch "run"
     local launch = cuda.compile "spec/programs/launch.c"
     local change = bounded.file(([[
       local file = assert(io.open(arg[1], "r+b"))
-      file:seek("set", assert(file:read "*a":find(%q, 1, true)) - 1)
-      file:write(%q)]]):format(old, new))
+      local at, back = assert(file:read "*a":find(%q, 1, true)) - 1, %s
+      if back then file:seek("set", at - back) file:write "\0\0\0\0" end
+      file:seek("set", at)
+      file:write(%q)]]):format(old, checksum_back, new))
     local program = ("%s && luajit %s %s/raw/*.%s"):format(
       shell.quote { launch, kernels.write(LOAD), "kernel", 1, 32, "iota:32", "iota:32", "u32:0" },
       shell.quote(change),
@@ -132,14 +135,22 @@ describe("a journal", function()
     assert.not_matches("attempt to", stderr)
   end)
 
+  local MARKS = [[
+    local log = nt.log("log", { "mark:u32" })
+    nt.probe("kernel:entry", function() log:save { mark = 0x6b72616d } end)
+    nt.on("report", function(run) for record in log:records(run) do emit(record.site.id) end end)]]
+
+  it("with one bit changed in a record is called damaged", function()
+    local status, _, stderr = damaged(neutrino.script(MARKS), "results", "mark", "mask")
+    assert.equal(2, status)
+    assert.matches("records%s+do%s+not%s+match%s+their%s+checksum", stderr)
+  end)
+
   it("with a record of no site is called damaged", function()
-    local script = neutrino.script [[
-      local log = nt.log("log", { "mark:u32" })
-      nt.probe("kernel:entry", function() log:save { mark = 0x6b72616d } end)
-      nt.on("report", function(run) for record in log:records(run) do emit(record.site.id) end end)]]
+    local script = neutrino.script(MARKS)
     -- Thread 0 at site 1 becomes thread 0 at site 2, or at site 0.
     for _, site in ipairs { "\0\8\0\0", "\0\0\0\0" } do
-      local status, _, stderr = damaged(script, "results", "\0\4\0\0mark", site)
+      local status, _, stderr = damaged(script, "results", "\0\4\0\0mark", site, 12)
       assert.equal(2, status)
       assert.matches("kernel%s+does%s+not%s+have", stderr)
     end
@@ -157,8 +168,10 @@ describe("a journal", function()
       nt.on("result", function() return "marker" end)
       nt.on("report", function(run) for launch in run:launches() do emit(launch.result) end end)
       nt.probe("kernel:entry", function() end)]]
-    local status, _, stderr = damaged(script, "results", "\38marker", "\48marker")
-    assert.equal(2, status)
-    assert.matches("returned%s+cannot%s+be%s+decoded", stderr)
+    for _, change in ipairs { { "\38market" }, { "\48marker", 4 } } do
+      local status, _, stderr = damaged(script, "results", "\38marker", unpack(change))
+      assert.equal(2, status)
+      assert.matches("returned%s+cannot%s+be%s+decoded", stderr)
+    end
   end)
 end)

@@ -20,12 +20,20 @@ bind(setup)
 local all_scripts = scripts.loaded
 local nowhere = terminal.open(assert(io.open("/dev/null", "w")))
 
-local CHECKSUM_AT = ffi.offsetof("struct spliced", "checksum")
+--- Where a frame of each type has its checksum, from the start of its struct or of its tail.
+local IN_HEAD = {
+  [ffi.C.FRAME_RECORDS] = ffi.offsetof("struct frame_records", "checksum"),
+  [ffi.C.FRAME_RETURNED] = ffi.offsetof("struct frame_returned", "checksum"),
+}
+local IN_TAIL = { [ffi.C.FRAME_SPLICED] = ffi.offsetof("struct spliced", "checksum") }
 
---- The reader and the exports must cope with any sites, so for them the checksum is dropped. A script may rely on its
---- sites being those that it chose, so for scripts a checksum has to hold.
-local function with_checksum(frame, head_size, for_script)
-  local at = 8 + head_size + CHECKSUM_AT
+--- The reader and the exports must cope with any sites and records, so for them checksums are dropped. A script may rely
+--- on both being its own, so for scripts a checksum has to hold.
+local function with_checksum(frame, header, for_script)
+  local at = IN_HEAD[header.type] or IN_TAIL[header.type] and header.head_size + IN_TAIL[header.type]
+  if not at then return frame end
+  if for_script and IN_HEAD[header.type] and header.head_size < at + 4 then return "" end
+  at = 8 + at
   if #frame < at + 4 or for_script and frame:sub(at + 1, at + 4) ~= "\0\0\0\0" then return frame end
   return frame:sub(1, at) .. (for_script and "\2\0\0\0" or "\0\0\0\0") .. frame:sub(at + 5)
 end
@@ -37,8 +45,7 @@ local function write_journal(stream, for_script)
     local header = ffi.cast("const struct frame_header *", ffi.cast("const char *", stream) + at)
     local following = at + 8 + math.ceil(header.size / 8) * 8
     if following > #stream then break end
-    local frame = stream:sub(at + 1, following)
-    if header.type == ffi.C.FRAME_SPLICED then frame = with_checksum(frame, header.head_size, for_script) end
+    local frame = with_checksum(stream:sub(at + 1, following), header, for_script)
     table.insert(files[bit.band(header.type, ffi.C.FRAME_IN_RESULTS) ~= 0], frame)
     at = following
   end

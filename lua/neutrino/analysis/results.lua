@@ -3,24 +3,21 @@
 local File = require "neutrino.journal.file"
 local Kernel = require "neutrino.report.kernel"
 local Launch = require "neutrino.journal.launch"
-local buffer = require "string.buffer"
 local core = require "neutrino.core"
 local ffi = require "ffi"
 local in_child = require "neutrino.analysis.child"
+local returned = require "neutrino.journal.returned"
 local scripts = require "neutrino.scripts"
-
-local RETURNED = ffi.typeof "struct { struct frame_header header; struct frame_returned head; }"
 
 ---@param number integer
 ---@param script nt.Script
----@param returned any
+---@param value any
 ---@return string
-local function frame_of(number, script, returned)
-  local plain, encoded = pcall(buffer.encode, returned)
-  if not plain then error("it may return only plain data: " .. tostring(encoded):gsub("^.*:%d+: ", ""), 0) end
-  local head_size = ffi.sizeof "struct frame_returned"
-  local start = RETURNED({ core.C.FRAME_RETURNED, head_size, head_size + #encoded }, { number, script.index })
-  return ffi.string(start, ffi.sizeof(start)) .. encoded .. ("\0"):rep(-#encoded % 8)
+local function frame_of(number, script, value)
+  local head, tail = returned.encode(number, script.index, value)
+  local head_size = ffi.sizeof(head) --[[@as integer]]
+  local header = ffi.new("struct frame_header", core.C.FRAME_RETURNED, head_size, head_size + #tail)
+  return ffi.string(header, ffi.sizeof(header)) .. ffi.string(head, head_size) .. tail .. ("\0"):rep(-#tail % 8)
 end
 
 ---@param process nt.Process
@@ -39,7 +36,7 @@ local function call_back(process, path)
         "result",
         Launch.recorded(process, number, kernel),
         function(message) error(message, 0) end,
-        function(script, returned) must(file:write(frame_of(number, script, returned))) end
+        function(script, value) must(file:write(frame_of(number, script, value))) end
       )
     end
   end

@@ -17,6 +17,7 @@ local ITEMS = {
     double offset, bytes, count, dropped;
     int32_t owner; /* a map's index; or for what a callback returned, -1 less its script's */
     int32_t next;  /* of the same launch */
+    uint32_t checksum;
   }]],
   events = ffi.typeof [[struct {
     double base, bytes, start_ns, end_ns;

@@ -1,5 +1,4 @@
 --- A launch, as callbacks see it. Its fields are read from the journal's frames when they are first asked for.
-local buffer = require "string.buffer"
 local ffi = require "ffi"
 local mistake = require "neutrino.mistake"
 local operations = require "neutrino.journal.operations"
@@ -165,11 +164,8 @@ local READ = {
     return launch.choices and launch.choices.label or launch.process.texts[frame_of(launch).label]
   end,
   result = function(launch)
-    local encoded = scripts.current and launch.process:returned(launch.number, scripts.current.index)
-    if not encoded then return nil end
-    local is_whole, returned = pcall(buffer.decode, encoded)
-    if not is_whole then launch.process.files.returned:damaged "what a result callback returned cannot be decoded" end
-    return returned
+    if not scripts.current then return nil end
+    return launch.process:returned(launch.number, scripts.current.index)
   end,
 }
 for _, name in ipairs { "nth", "shared", "blocks_per_sm" } do

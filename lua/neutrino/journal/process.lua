@@ -7,6 +7,7 @@ local core = require "neutrino.core"
 local device = require "neutrino.journal.device"
 local ffi = require "ffi"
 local indexes = require "neutrino.journal.index"
+local returned = require "neutrino.journal.returned"
 
 ffi.cdef [[ const char *neutrino_strerror(int number) __asm__("strerror"); ]]
 
@@ -86,12 +87,12 @@ end
 
 --- Notes a frame's tail as part of a launch.
 ---@param process nt.Process
----@param number any
+---@param head any
 ---@param owner integer
 ---@param frame any
 ---@return any part
-local function add_part(process, number, owner, frame)
-  local entry, parts = process:entry(tonumber(number) --[[@as integer]], true), process.index.parts
+local function add_part(process, head, owner, frame)
+  local entry, parts = process:entry(tonumber(head.launch) --[[@as integer]], true), process.index.parts
   if not entry then return nil end
   if entry.last_part == 0 then
     entry.first_part = parts.count + 1
@@ -99,7 +100,7 @@ local function add_part(process, number, owner, frame)
     parts:edit(entry.last_part).next = parts.count + 1
   end
   local part = parts:push()
-  entry.last_part, part.owner = parts.count, owner
+  entry.last_part, part.owner, part.checksum = parts.count, owner, head.checksum
   part.offset, part.bytes = tonumber(frame.offset) + frame.head_size, frame.size - frame.head_size
   return part
 end
@@ -197,7 +198,7 @@ on(C.FRAME_NOTICE, "frame_notice", function(process, head, frame)
 end)
 
 on(C.FRAME_RECORDS, "frame_records", function(process, head, frame)
-  local part = head.map < C.SPLICE_MAX_MAPS and add_part(process, head.launch, head.map, frame)
+  local part = head.map < C.SPLICE_MAX_MAPS and add_part(process, head, head.map, frame)
   if part then
     part.count, part.dropped = head.count, tonumber(head.dropped)
   end
@@ -210,7 +211,7 @@ end)
 
 on(C.FRAME_RETURNED, "frame_returned", function(process, head, frame, _, file)
   if file == process.files.returned and head.script < C.SPLICE_MAX_SCRIPTS then
-    add_part(process, head.launch, -1 - head.script, frame)
+    add_part(process, head, -1 - head.script, frame)
   end
 end)
 
@@ -272,10 +273,12 @@ function Process:first_part(number)
   return entry and entry.first_part or 0
 end
 
+---@alias nt.Part { offset: integer, count: integer, checksum: integer }
+
 --- Where a launch's records of `map` are. A launch whose results were lost has only those of durable logs.
 ---@param number integer
 ---@param map nt.Map
----@return { offset: integer, count: integer }[]
+---@return nt.Part[]
 function Process:parts(number, map)
   local parts, result = {}, self:result(number)
   local at = (map.durable or result and result.lost == 0) and self:first_part(number) or 0
@@ -283,7 +286,7 @@ function Process:parts(number, map)
     local part = self.index.parts:get(at)
     if part.owner == map.index and part.count > 0 then
       if part.count * map.stride > part.bytes then self.files.results:damaged "records are cut short" end
-      parts[#parts + 1] = { offset = part.offset, count = part.count }
+      parts[#parts + 1] = { offset = part.offset, count = part.count, checksum = part.checksum }
     end
     at = part.next
   end
@@ -291,11 +294,12 @@ function Process:parts(number, map)
 end
 
 --- Raises unless each record that was written is of a site that the launch's kernel has.
+---@param file nt.JournalFile
 ---@param code nt.KernelCode
 ---@param map nt.Map
 ---@param records any
 ---@param count integer
-function Process:check_sites(code, map, records, count)
+local function check_sites(file, code, map, records, count)
   local lowest, highest = 1, map.per == "site" and count or 0
   for index = 0, map.kind == "counter" and -1 or count - 1 do
     local site = records[index].site
@@ -303,8 +307,21 @@ function Process:check_sites(code, map, records, count)
   end
   local has_empty_slots = map.kind ~= "log" or map.durable
   if highest > (code.spliced and code:header().sites.count or 0) or lowest == 0 and not has_empty_slots then
-    self.files.results:damaged "a record is of a site that its kernel does not have"
+    file:damaged "a record is of a site that its kernel does not have"
   end
+end
+
+---@param launch nt.Launch
+---@param map nt.Map
+---@param part nt.Part
+---@param records any Room for all of them.
+function Process:read_records(launch, map, part, records)
+  local file, size = self.files.results, part.count * map.stride
+  file:read(part.offset, records, size)
+  if part.checksum ~= 0 and part.checksum ~= core.call.journal_checksum(launch.number, map.index, records, size) then
+    file:damaged "records do not match their checksum"
+  end
+  check_sites(file, launch.kernel.code, map, records, part.count)
 end
 
 --- How many records a launch dropped, from one map or from all.
@@ -321,20 +338,24 @@ function Process:dropped(number, map)
   return dropped
 end
 
---- What a script's last `result` callback returned for a launch, still encoded.
+--- What a script's last `result` callback returned for a launch.
 ---@param number integer
 ---@param script integer
----@return string?
+---@return any
 function Process:returned(number, script)
-  local at, offset, size = self:first_part(number), nil, 0
+  local at, offset, size, checksum = self:first_part(number), nil, 0, 0
   while at ~= 0 do
     local part = self.index.parts:get(at)
     if part.owner == -1 - script then
-      offset, size = part.offset, part.bytes
+      offset, size, checksum = part.offset, part.bytes, part.checksum
     end
     at = part.next
   end
-  return offset and self.files.returned:string(offset, size)
+  if not offset then return nil end
+  local file = self.files.returned
+  local is_whole, value = returned.decode(number, script, file:string(offset, size), checksum)
+  if not is_whole then file:damaged "what a result callback returned cannot be decoded" end
+  return value
 end
 
 --- Inside the program, lets go of a launch, and of the allocations' history before the launches that are still kept.

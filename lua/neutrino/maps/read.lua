@@ -64,8 +64,7 @@ local function pieces(map, scope)
     if part.count > capacity then
       array, capacity = array_type(part.count), part.count
     end
-    launch.process.files.results:read(part.offset, array, part.count * map.stride)
-    launch.process:check_sites(launch.kernel.code, map, array, part.count)
+    launch.process:read_records(launch, map, part, array)
     if map.kind ~= "array" then clear_nan_payloads(map, array, part.count) end
     return array, part.count, launch
   end
