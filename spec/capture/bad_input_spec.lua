@@ -36,8 +36,8 @@ describe("neutrino capture", function()
   it("says when other streams were still running", function()
     local words = { "--launch", 2, "--max-wait", 1 }
     local folder, description = captures.make("scale", "beside_a_running_kernel", { words = words })
-    assert.matches("other streams were still running", description.notes[1])
-    assert.same(description.notes, captures.replay({ folder }).warnings)
+    assert.matches("other streams were still running", description.warnings[1])
+    assert.same(description.warnings, captures.replay({ folder }).warnings)
   end)
 
   it("needs a kernel, a folder and a command", function()

@@ -108,7 +108,7 @@ describe("the other commands", function()
   end)
 
   it("list and explain the bundled probes", function()
-    local listed = dkjson.decode((select(2, neutrino.command { "list", "--json" })))
+    local listed = dkjson.decode((select(2, neutrino.command { "list", "--json" }))).probes
     assert.equal(#shell.glob "probes/*.lua", #listed)
     for _, probe in ipairs(listed) do
       local help = select(2, neutrino.command { "help", probe.name })

@@ -39,7 +39,7 @@ describe("a capture", function()
 
   it("is of the launch that --launch names", function()
     local folder, description = captures.make("scale", "in_place", { words = { "--launch", 2 } })
-    assert.equal(2, description.launch)
+    assert.equal(2, description.nth)
     assert.equal(tostring(38 * 2 * 3), element_37(folder))
   end)
 
@@ -90,7 +90,7 @@ describe("a capture", function()
     local folder, description = captures.make("fill_rows", "live_pool", { words = { "--reach", "1M" } })
     -- Three pointers, each with its own chunk and one on either side, of 24 that do not compress.
     assert.near(9 * 2 ^ 20, description.memory.stored_bytes - 2 * 2 ^ 20, 2 ^ 16)
-    assert.matches("beyond %-%-reach", description.notes[1])
+    assert.matches("beyond %-%-reach", description.warnings[1])
     expect_replay(folder, { "arg 0 → +0 f64 64 0", "arg 0 → +8 f64 64 0" })
   end)
 
@@ -143,7 +143,7 @@ describe("a capture", function()
     local flags = { "-fatbin", "-gencode", "arch=compute_80,code=sm_80", "-gencode", "arch=compute_75,code=compute_75" }
     local image = cuda.compile(captures.folder .. "kernels.cu", flags, "mixed.fatbin")
     local folder, description = captures.make("weigh", "variables", { env = { KERNELS = image } })
-    assert.matches("compute_75", description.notes[1])
+    assert.matches("compute_75", description.warnings[1])
     assert.equal(65, captures.replay({ folder, "--relocate" }).original.comparison.compared)
   end)
 

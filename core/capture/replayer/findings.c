@@ -89,7 +89,7 @@ void findings_capture(struct buffer *json, const char *key, const struct capture
     json_string(json, "id", text);
     json_string(json, "symbol", capture_string(capture, launch->symbol));
     json_close(json, '}');
-    json_number(json, "launch", (double)launch->nth);
+    json_number(json, "nth", (double)launch->nth);
     json_triple(json, "grid", launch->grid);
     json_triple(json, "block", launch->block);
     if (launch->cluster[0])
@@ -99,7 +99,8 @@ void findings_capture(struct buffer *json, const char *key, const struct capture
     json_boolean(json, "in_graph", launch->in_graph);
     json_open(json, "device", '{');
     json_string(json, "name", capture_string(capture, launch->device_name));
-    json_number(json, "sm", launch->device_sm);
+    snprintf(text, sizeof text, "sm_%u", launch->device_sm);
+    json_string(json, "arch", text);
     json_close(json, '}');
     snprintf(text, sizeof text, "sm_%u%s", launch->target_sm,
              launch->target_suffix == 'a'   ? "a"
@@ -113,7 +114,7 @@ void findings_capture(struct buffer *json, const char *key, const struct capture
     if (launch->fault)
         json_string(json, "fault", capture_string(capture, launch->fault));
     describe_memory(json, capture);
-    json_open(json, "notes", '[');
+    json_open(json, "warnings", '[');
     CAPTURE_EACH (uint32_t, note, capture, TABLE_NOTES)
         json_string(json, NULL, capture_string(capture, *note));
     json_close(json, ']');

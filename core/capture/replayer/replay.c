@@ -199,8 +199,8 @@ static void describe_program(struct buffer *json, const struct program *program)
         const char *key;
         CUfunction_attribute attribute;
     } resources[] = {{"registers", CU_FUNC_ATTRIBUTE_NUM_REGS},
-                     {"local_bytes", CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES},
-                     {"static_shared", CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES}};
+                     {"stack_bytes", CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES},
+                     {"shared_bytes", CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES}};
     int value = 0;
     json_string(json, "symbol", program->symbol);
     json_string(json, "code", program->is_from_ptx ? "ptx" : "cubin");

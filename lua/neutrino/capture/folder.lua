@@ -10,7 +10,7 @@ local folder = {}
 
 --- The manifest is last, as it is what makes a capture.
 local FILES = { "README.md", "capture.json", "kernel.ptx", "kernel.cubin", "capture.chunks", "capture.manifest" }
-local KEYS = "format kernel launch grid block cluster shared cooperative in_graph device target memory"
+local KEYS = "format kernel nth grid block cluster shared cooperative in_graph device target memory"
 local LARGEST_TEXT = 2 ^ 28
 
 --- Makes the folder. Raises if a capture there would overwrite something that it may not.

@@ -1,12 +1,11 @@
 --- Calls the replayer, core/capture/replayer, which is the only reader of a capture's manifest and memory.
 local core = require "neutrino.core"
+local libc = require "neutrino.libc"
 local environment = require "neutrino.cli.environment"
 local ffi = require "ffi"
 local folder = require "neutrino.cli.folder"
 local fs = require "neutrino.fs"
 local json = require "neutrino.json"
-
-ffi.cdef [[char *neutrino_replay_mkdtemp(char *pattern) __asm__("mkdtemp");]]
 
 local replayer = {}
 
@@ -19,7 +18,7 @@ function replayer.with_scratch(work)
   -- It gets a parent of its own, since staging folders that look abandoned are swept from theirs.
   local pattern = (fs.is_folder(parent) and parent ~= "" and parent or "/tmp") .. "/neutrino-replay-XXXXXX"
   local name = ffi.new("char[?]", #pattern + 1, pattern)
-  if ffi.C.neutrino_replay_mkdtemp(name) == nil then
+  if libc.mkdtemp(name) == nil then
     error(("cannot make a folder in %s; set TMPDIR"):format(pattern:match "^(.*)/"), 0)
   end
   local ok, result = pcall(folder.with_staging, ffi.string(name), work)

@@ -36,7 +36,7 @@ local function print_times(out, document)
       words.shape(trial.grid),
       words.shape(trial.block),
       trial.registers,
-      (trial.static_shared or 0) + trial.shared,
+      (trial.shared_bytes or 0) + trial.shared,
       trial.blocks_per_sm,
     }
   end

@@ -73,8 +73,8 @@ end
 local function add_warnings(document)
   local capture, original = document.capture, document.original
   local function warn(message, ...) table.insert(document.warnings, message:format(...)) end
-  for _, note in ipairs(capture.notes) do
-    warn("%s", note)
+  for _, warning in ipairs(capture.warnings) do
+    warn("%s", warning)
   end
   if (original.stray_bytes or 0) > 0 then
     warn("the original wrote %s outside every captured allocation", words.counted(original.stray_bytes, "byte"))
@@ -108,7 +108,7 @@ return function(findings, device, variant_name)
     checks = {},
     warnings = {},
     time_basis = device.kind == "gpu" and "measured" or "modelled",
-    device = { kind = device.kind, name = device.name, sm = findings.sm },
+    device = { kind = device.kind, name = device.name, arch = "sm_" .. findings.sm },
     relocated = findings.relocated,
     original = original,
     variant = variant,

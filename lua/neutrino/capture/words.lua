@@ -23,10 +23,10 @@ end
 ---@return string
 function words.shape(sizes) return table.concat(sizes, "×", 1, sizes[3] ~= 1 and 3 or sizes[2] ~= 1 and 2 or 1) end
 
----@param device { name: string, sm: integer }
+---@param device { name: string, arch: string }
 ---@return string
 function words.device(device)
-  return ("%s (sm_%d)"):format(terminal.clean(device.name):gsub(" %(sm_%d+%)$", ""), device.sm)
+  return ("%s (%s)"):format(terminal.clean(device.name):gsub(" %(sm_%d+%)$", ""), device.arch)
 end
 
 ---@param capture table
@@ -34,7 +34,7 @@ end
 function words.launch(capture)
   return ("%s, launch %d%s: grid %s, block %s%s, on %s"):format(
     terminal.clean(capture.kernel.name),
-    capture.launch,
+    capture.nth,
     capture.in_graph and " (a graph's node)" or "",
     words.shape(capture.grid),
     words.shape(capture.block),

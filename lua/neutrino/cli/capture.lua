@@ -90,7 +90,7 @@ end
 ---@param path string
 ---@param options table
 local function report(console, capture, path, options)
-  local out, warnings = console.err, { unpack(capture.notes) }
+  local out, warnings = console.err, { unpack(capture.warnings) }
   if not options.quiet then
     out:line(out:style("Captured ", "bold green"), words.launch(capture))
     out:line("  ", words.memory(capture))

@@ -11,7 +11,7 @@ return function(console, options)
     for _, probe in ipairs(probes) do
       json.object(probe, "name purpose path")
     end
-    console.out:write(json.encode(probes))
+    console.out:write(json.encode(json.object({ format = 1, probes = probes }, "format probes")))
   else
     console.out:table(
       { { key = "name", style = "bold" }, { key = "purpose", wrap = true } },

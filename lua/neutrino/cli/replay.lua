@@ -39,7 +39,7 @@ local function choose_device(replay, capture)
   end
   local nearest = CPU_ARCHITECTURES[1]
   for _, sm in ipairs(CPU_ARCHITECTURES) do
-    nearest = sm <= capture.device.sm and sm or nearest
+    nearest = sm <= tonumber(capture.device.arch:match "%d+") and sm or nearest
   end
   if device.kind == "cpu" then device.arch = device.arch or ("sm_" .. nearest) end
   return device

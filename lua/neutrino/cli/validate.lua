@@ -14,8 +14,8 @@ local function warnings_about(captures, paths)
   local warnings = {}
   for _, side in ipairs { "reference", "new" } do
     local capture = captures[side]
-    for _, note in ipairs(capture.notes) do
-      table.insert(warnings, paths[side] .. ": " .. note)
+    for _, warning in ipairs(capture.warnings) do
+      table.insert(warnings, paths[side] .. ": " .. warning)
     end
     if capture.fault then
       table.insert(warnings, ("%s: its kernel ended with %s, so it has no outputs"):format(paths[side], capture.fault))

@@ -1,0 +1,74 @@
+--- The C library's functions. Each is declared at its first use and under a name of our own, since scripts share the
+--- FFI and may declare the same function otherwise.
+local ffi = require "ffi"
+
+ffi.cdef [[
+  struct neutrino_entry { char before[19]; char name[256]; };
+  struct neutrino_status { char before[28]; uint16_t mode; char between[10]; uint64_t size; char after[208]; };
+  struct neutrino_winsize { unsigned short rows, columns, width, height; };
+]]
+
+local DECLARATIONS = [[
+  int access(const char *path, int mode)
+  int close(int descriptor)
+  int closedir(void *listing)
+  int dup(int descriptor)
+  int dup2(int from, int to)
+  int fflush(void *file)
+  int fileno(void *file)
+  int flock(int descriptor, int operation)
+  int fnmatch(const char *pattern, const char *name, int flags)
+  int ioctl(int descriptor, unsigned long request, ...)
+  int mkdir(const char *path, unsigned mode)
+  char *mkdtemp(char *template)
+  int mkstemp(char *template)
+  int open(const char *path, int flags)
+  void *opendir(const char *path)
+  int pipe(int *ends)
+  long pread(int descriptor, void *into, size_t size, int64_t offset)
+  long pwrite(int descriptor, const void *from, size_t size, int64_t offset)
+  long read(int descriptor, void *into, size_t size)
+  struct neutrino_entry *readdir(void *listing)
+  long readlink(const char *path, char *target, size_t size)
+  char *realpath(const char *path, char *resolved)
+  int statx(int folder, const char *path, int flags, unsigned mask, struct neutrino_status *status)
+  long write(int descriptor, const void *from, size_t size)
+
+  void _exit(int status)
+  int fork(void)
+  int getpid(void)
+  int getppid(void)
+  int prctl(int option, unsigned long value)
+  int setenv(const char *name, const char *value, int replace)
+  int waitpid(int pid, int *status, int options)
+
+  int clock_gettime(int clock, int64_t *now)
+  int gettimeofday(int64_t *now, void *zone)
+  int usleep(unsigned microseconds)
+
+  void freelocale(void *locale)
+  void *newlocale(int categories, const char *name, void *base)
+  const char *strerror(int number)
+  void *uselocale(void *locale)
+  int wcwidth(int code)
+]]
+
+---@type table<string, any>
+local libc = {}
+
+--- What an errno means.
+---@param number integer? By default, the last.
+---@return string
+function libc.cause(number)
+  number = number or ffi.errno()
+  return ffi.string(libc.strerror(number))
+end
+
+return setmetatable(libc, {
+  __index = function(_, name)
+    local result, parameters = DECLARATIONS:match("([^\n]*[ *])" .. name .. "(%b())")
+    ffi.cdef(('%s neutrino_%s%s __asm__("%s");'):format(result, name, parameters, name))
+    libc[name] = ffi.C["neutrino_" .. name]
+    return libc[name]
+  end,
+})
