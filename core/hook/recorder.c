@@ -71,6 +71,15 @@ static void leave_to_parent(void)
     journal_close(&results.journal);
 }
 
+/* Renaming needs neither a descriptor nor room on the disk, either of which may be what is lacking. */
+static void tell_of_no_journal(int cause)
+{
+    char from[PATH_MAX], to[PATH_MAX];
+    snprintf(from, sizeof from, "%s/raw/all_recorded", run);
+    snprintf(to, sizeof to, "%s/raw/unrecorded.%d", run, cause);
+    (void)rename(from, to);
+}
+
 static void open_files(void)
 {
     find_run();
@@ -87,6 +96,7 @@ static void open_files(void)
         created = create(&launches, &err);
     }
     if (!created || !create(&results, &err)) {
+        tell_of_no_journal(errno);
         warn_user("%s; this process runs unprobed", err.message);
         return;
     }

@@ -1,22 +1,7 @@
 --- Files and folders. Failures are raised as one line that names the path and the cause.
 local ffi = require "ffi"
+local libc = require "neutrino.libc"
 
-ffi.cdef [[
-  struct neutrino_entry { char before[19]; char name[256]; };
-  void *neutrino_opendir(const char *path) __asm__("opendir");
-  struct neutrino_entry *neutrino_readdir(void *listing) __asm__("readdir");
-  int neutrino_closedir(void *listing) __asm__("closedir");
-  int neutrino_fnmatch(const char *pattern, const char *name, int flags) __asm__("fnmatch");
-  int neutrino_mkdir(const char *path, unsigned mode) __asm__("mkdir");
-  int neutrino_access(const char *path, int mode) __asm__("access");
-  char *neutrino_realpath(const char *path, char *resolved) __asm__("realpath");
-  const char *neutrino_strerror(int number) __asm__("strerror");
-  struct neutrino_status { char before[28]; uint16_t mode; char between[10]; uint64_t size; char after[208]; };
-  int neutrino_statx(int folder, const char *path, int flags, unsigned mask, struct neutrino_status *status)
-    __asm__("statx");
-]]
-
-local C = ffi.C
 local fs = {}
 
 local EEXIST, EXECUTE, PATH_MAX = 17, 1, 4096
@@ -26,13 +11,13 @@ local AT_FDCWD, STATX_TYPE_AND_SIZE, FILE_TYPE, REGULAR = -100, 0x201, 0xF000, 0
 ---@param path string
 ---@param message string?
 local function fail(action, path, message)
-  local cause = message and message:match "[^:]*$":gsub("^ ", "") or ffi.string(C.neutrino_strerror(ffi.errno()))
+  local cause = message and message:match "[^:]*$":gsub("^ ", "") or libc.cause()
   error(("cannot %s %s: %s"):format(action, path, cause), 0)
 end
 
 ---@param path string
 ---@return boolean
-function fs.exists(path) return C.neutrino_access(path, 0) == 0 end
+function fs.exists(path) return libc.access(path, 0) == 0 end
 
 ---@param path string
 ---@return boolean
@@ -44,14 +29,14 @@ function fs.is_file(path) return fs.exists(path) and not fs.is_folder(path) end
 
 ---@param path string
 ---@return boolean
-function fs.is_program(path) return fs.is_file(path) and C.neutrino_access(path, EXECUTE) == 0 end
+function fs.is_program(path) return fs.is_file(path) and libc.access(path, EXECUTE) == 0 end
 
 --- Nil for anything but an ordinary file, such as a pipe or a device.
 ---@param path string
 ---@return integer?
 function fs.ordinary_size(path)
   local status = ffi.new "struct neutrino_status" ---@type any
-  if C.neutrino_statx(AT_FDCWD, path, 0, STATX_TYPE_AND_SIZE, status) ~= 0 then return nil end
+  if libc.statx(AT_FDCWD, path, 0, STATX_TYPE_AND_SIZE, status) ~= 0 then return nil end
   return bit.band(status.mode, FILE_TYPE) == REGULAR and tonumber(status.size) --[[@as integer]] or nil
 end
 
@@ -60,7 +45,7 @@ end
 ---@return string
 function fs.absolute(path)
   local resolved = ffi.new("char[?]", PATH_MAX)
-  return C.neutrino_realpath(path, resolved) ~= nil and ffi.string(resolved) or path
+  return libc.realpath(path, resolved) ~= nil and ffi.string(resolved) or path
 end
 
 --- `path` as seen from `folder`, if both are absolute.
@@ -105,7 +90,7 @@ end
 function fs.make_folder(path)
   local made = false
   for stop in (path .. "/"):gmatch "[^/]()/" do
-    made = C.neutrino_mkdir(path:sub(1, stop - 1), tonumber("777", 8)) == 0
+    made = libc.mkdir(path:sub(1, stop - 1), tonumber("777", 8)) == 0
     if not made and ffi.errno() ~= EEXIST then fail("create", path) end
   end
   if not fs.is_folder(path) then fail("create", path) end
@@ -118,16 +103,16 @@ end
 ---@return string[]
 function fs.list(folder, pattern)
   -- Not by glob, which frees a block twice when memory runs out.
-  local listing, paths, FNM_PERIOD = C.neutrino_opendir(folder .. "/"), {}, 4
+  local listing, paths, FNM_PERIOD = libc.opendir(folder .. "/"), {}, 4
   if listing == nil then return paths end
-  local entry = C.neutrino_readdir(listing)
+  local entry = libc.readdir(listing)
   while entry ~= nil do
-    if C.neutrino_fnmatch(pattern, entry.name, FNM_PERIOD) == 0 then
+    if libc.fnmatch(pattern, entry.name, FNM_PERIOD) == 0 then
       paths[#paths + 1] = folder .. "/" .. ffi.string(entry.name)
     end
-    entry = C.neutrino_readdir(listing)
+    entry = libc.readdir(listing)
   end
-  C.neutrino_closedir(listing)
+  libc.closedir(listing)
   table.sort(paths)
   return paths
 end

@@ -1,3 +1,4 @@
+local cuda = require "spec.support.cuda"
 local faults = require "spec.faults.faults"
 local neutrino = require "spec.support.neutrino"
 local ruin = require "spec.faults.ruin"
@@ -37,6 +38,16 @@ describe("a disk that fills up", function()
       ruin.on_small_disk(disk, 4, "echo >" .. shell.quote(disk .. "/full") .. "; " .. script, words, env)
     assert.same({ 0, "pruned\n" }, { status, left })
     faults.assert_whole(faults.summary(folder), faults.EXPECTED.launches)
+  end)
+end)
+
+describe("a process with no descriptor left for its journal", function()
+  if shell.sanitized then return pending "would leave none for a sanitizer" end
+
+  it("runs right, and the run says what it lacks", function()
+    local outcome = neutrino.run({ "gmem_bytes" }, { cuda.compile "spec/faults/no_descriptors.c" })
+    assert.same({ 2, 0, false }, { outcome.status, outcome.summary.exit_status, outcome.summary.complete })
+    assert.matches("could not create its journal %(Too many open files%)", notices(outcome.summary))
   end)
 end)
 

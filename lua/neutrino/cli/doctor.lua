@@ -42,7 +42,8 @@ local function try_launch(console, device)
   folder.remove(path)
   os.remove(reserved)
   if status ~= 0 or not reported then
-    return ("it ended with status %d; see the message above, and check the driver with nvidia-smi"):format(status)
+    local more = device == "gpu" and "; if it is the driver's, check that with nvidia-smi" or ""
+    return ("it ended with status %d, for the reason above%s"):format(status, more)
   end
   local kernel = run.kernels[1]
   if not kernel then

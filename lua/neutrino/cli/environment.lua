@@ -1,8 +1,7 @@
 --- Chooses the device, and sets the variables that put the hook, and perhaps the CPU device, into a program.
 local core = require "neutrino.core"
+local libc = require "neutrino.libc"
 local ffi = require "ffi"
-
-ffi.cdef [[ int neutrino_setenv(const char *name, const char *value, int replace) __asm__("setenv"); ]]
 
 local environment = {}
 
@@ -52,7 +51,7 @@ local function set(name, ...)
     local part = select(index, ...)
     parts[#parts + 1] = part ~= "" and part or nil
   end
-  ffi.C.neutrino_setenv(name, table.concat(parts, ":"), 1)
+  libc.setenv(name, table.concat(parts, ":"), 1)
 end
 
 environment.set = set

@@ -1,31 +1,32 @@
 --- Makes a run's folder, and replaces the files in it. The folder may be someone else's, so no link in it is followed
 --- for writing or removing.
 local ffi = require "ffi"
+local libc = require "neutrino.libc"
 local fs = require "neutrino.fs"
 local summary = require "neutrino.report.summary"
 local textfile = require "neutrino.textfile"
-
-ffi.cdef [[
-  char *neutrino_mkdtemp(char *template) __asm__("mkdtemp");
-  long neutrino_folder_readlink(const char *path, char *target, size_t size) __asm__("readlink");
-  int neutrino_folder_open(const char *path, int flags) __asm__("open");
-  int neutrino_folder_flock(int descriptor, int operation) __asm__("flock");
-  int neutrino_folder_close(int descriptor) __asm__("close");
-  int neutrino_folder_usleep(unsigned microseconds) __asm__("usleep");
-]]
 
 local folder = {}
 
 --- Besides plots/. summary.json is last, as it is what tells that the others are there.
 local DERIVED = { "run.sqlite", "report.md", "report.html", "summary.json" }
-local RAW = { "*.launches", "*.results", "*.modules", "sources.json", "exit_status", "setup.json" }
+local RAW = {
+  "*.launches",
+  "*.results",
+  "*.modules",
+  "sources.json",
+  "exit_status",
+  "all_recorded",
+  "unrecorded.*",
+  "setup.json",
+}
 local STAGING = ".neutrino-new-"
 local WRITE, O_CLOEXEC, LOCK_SH, LOCK_EX, LOCK_NB = 2, 0x80000, 1, 2, 4
 local EWOULDBLOCK, LOCK_TRIES, LOCK_PAUSE_US = 11, 1000, 10000
 
 ---@param path string
 ---@return boolean
-local function is_link(path) return ffi.C.neutrino_folder_readlink(path, ffi.new "char[1]", 1) >= 0 end
+local function is_link(path) return libc.readlink(path, ffi.new "char[1]", 1) >= 0 end
 
 ---@param path string
 ---@return boolean
@@ -130,7 +131,7 @@ end
 
 ---@param path string
 ---@return boolean
-function folder.is_writable(path) return ffi.C.neutrino_access(path, WRITE) == 0 end
+function folder.is_writable(path) return libc.access(path, WRITE) == 0 end
 
 ---@return string
 function folder.new_default()
@@ -192,6 +193,9 @@ function folder.prepare(wanted, force, setup, rank)
     fs.write(path .. "/raw/setup.json", setup)
     -- This keeps room for it, in case the run fills the disk.
     folder.save_exit_status(path, "unknown")
+    -- A process that cannot create its journal renames this.
+    remove(path .. "/raw/all_recorded")
+    fs.write(path .. "/raw/all_recorded", "")
   end
   if rank then
     rank:join(path, refuse, begin)
@@ -239,12 +243,12 @@ end
 ---@param path string
 ---@return integer descriptor To close afterwards.
 local function occupy(path)
-  local descriptor = ffi.C.neutrino_folder_open(path .. "/", O_CLOEXEC)
-  if ffi.C.neutrino_folder_flock(descriptor, LOCK_EX + LOCK_NB) == 0 then discard_stagings(path) end
+  local descriptor = libc.open(path .. "/", O_CLOEXEC)
+  if libc.flock(descriptor, LOCK_EX + LOCK_NB) == 0 then discard_stagings(path) end
   -- Another's sweep is brief. A file system with no locks gives another error, and then nobody sweeps.
   for _ = 1, LOCK_TRIES do
-    if ffi.C.neutrino_folder_flock(descriptor, LOCK_SH + LOCK_NB) == 0 or ffi.errno() ~= EWOULDBLOCK then break end
-    ffi.C.neutrino_folder_usleep(LOCK_PAUSE_US)
+    if libc.flock(descriptor, LOCK_SH + LOCK_NB) == 0 or ffi.errno() ~= EWOULDBLOCK then break end
+    libc.usleep(LOCK_PAUSE_US)
   end
   return descriptor
 end
@@ -257,15 +261,15 @@ function folder.with_staging(path, work)
   local pattern = path .. "/" .. STAGING .. "XXXXXX"
   local name = ffi.new("char[?]", #pattern + 1, pattern)
   local occupied = occupy(path)
-  if ffi.C.neutrino_mkdtemp(name) == nil then
-    local cause = ffi.string(ffi.C.neutrino_strerror(ffi.errno()))
-    ffi.C.neutrino_folder_close(occupied)
+  if libc.mkdtemp(name) == nil then
+    local cause = libc.cause()
+    libc.close(occupied)
     error(("cannot write in %s: %s"):format(path, cause), 0)
   end
   local staging = ffi.string(name)
   local ok, result = pcall(work, staging)
   discard(staging)
-  ffi.C.neutrino_folder_close(occupied)
+  libc.close(occupied)
   if not ok then error(result, 0) end
   return result
 end

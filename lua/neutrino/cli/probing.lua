@@ -1,13 +1,12 @@
 --- Runs a command under scripts, into a run's folder.
 local Rank = require "neutrino.cli.ranks"
+local libc = require "neutrino.libc"
 local environment = require "neutrino.cli.environment"
 local ffi = require "ffi"
 local folder = require "neutrino.cli.folder"
 local fs = require "neutrino.fs"
 local json = require "neutrino.json"
 local reporting = require "neutrino.cli.reporting"
-
-ffi.cdef [[ int neutrino_gettimeofday(int64_t *now, void *zone) __asm__("gettimeofday"); ]]
 
 local DEFAULT_MAX_MEMORY, DEFAULT_MAX_WAIT = 2 * 2 ^ 30, 10
 
@@ -38,7 +37,7 @@ end
 ---@param setup nt.Setup
 local function complete_setup(setup, options, device)
   local now = ffi.new "int64_t[2]"
-  ffi.C.neutrino_gettimeofday(now, nil)
+  libc.gettimeofday(now, nil)
   setup.started_us = tonumber(now[0] * 1000000 + now[1]) --[[@as integer]]
   setup.command, setup.device = options.command, { kind = device.kind, name = device.name }
   setup.first_launch, setup.last_launch =

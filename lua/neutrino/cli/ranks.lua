@@ -4,10 +4,8 @@
 ---
 --- Each run in the folder has a directory raw/ranks/N, which holds `job` once the folder is ready, RANK.started,
 --- RANK.ended with an exit status, and COUNT.report for a report over that many ranks.
-local ffi = require "ffi"
+local libc = require "neutrino.libc"
 local fs = require "neutrino.fs"
-
-ffi.cdef [[ int neutrino_usleep(unsigned microseconds) __asm__("usleep"); ]]
 
 ---@class nt.Rank
 ---@field number integer
@@ -36,7 +34,7 @@ local POLLS_PER_SECOND = 50
 local function await(seconds, condition)
   for _ = 1, seconds * POLLS_PER_SECOND do
     if condition() then break end
-    ffi.C.neutrino_usleep(1e6 / POLLS_PER_SECOND)
+    libc.usleep(1e6 / POLLS_PER_SECOND)
   end
   return condition()
 end

@@ -180,12 +180,13 @@ end
 ---@param db nt.Database
 ---@param run nt.Run
 local function add_metrics(db, run)
-  local add = db:table("metrics", "kernel:TEXT metric!:TEXT value:NUMERIC unit:TEXT basis:TEXT script:TEXT")
+  local add = db:table("metrics", "kernel:TEXT metric!:TEXT value:NUMERIC unit:TEXT basis:TEXT script:TEXT additive")
   local add_line = db:table("line_metrics", "kernel!:TEXT file!:TEXT line! metric!:TEXT value:NUMERIC")
   local registry = run.registry
   local function add_all(label, values)
     for _, name in ipairs(registry:in_order(values)) do
-      add { label, name, values[name], registry.info[name].unit, registry.info[name].basis, registry.owners[name].name }
+      local info = registry.info[name]
+      add { label, name, values[name], info.unit, info.basis, registry.owners[name].name, label and info.additive }
     end
   end
   add_all(nil, run.metrics)

@@ -1,6 +1,7 @@
 --- Reads one process's journal, as core/store/frames.h lays it out. The files may still be growing: inside the
 --- program, callbacks see launches and maps through this same reader.
 local Allocations = require "neutrino.journal.allocations"
+local libc = require "neutrino.libc"
 local Code = require "neutrino.journal.code"
 local File = require "neutrino.journal.file"
 local core = require "neutrino.core"
@@ -8,8 +9,6 @@ local device = require "neutrino.journal.device"
 local ffi = require "ffi"
 local indexes = require "neutrino.journal.index"
 local returned = require "neutrino.journal.returned"
-
-ffi.cdef [[ const char *neutrino_strerror(int number) __asm__("strerror"); ]]
 
 local C = core.C
 
@@ -129,7 +128,7 @@ on(C.FRAME_PROCESS, "frame_process", function(process, head)
   end
   process.host, process.pid = ffi.string(head.host, ffi.sizeof(head.host)):match "^%Z*", head.pid
   process.rank = head.rank >= 0 and head.rank or nil
-  process.write_error = head.write_error ~= 0 and ffi.string(ffi.C.neutrino_strerror(head.write_error)) or nil
+  process.write_error = head.write_error ~= 0 and libc.cause(head.write_error) or nil
 end)
 
 on(C.FRAME_TEXT, nil, function(process, _, frame)

@@ -1,15 +1,9 @@
 --- An array of C structs that takes a few megabytes however long it grows: the pages that are not in use wait in a
 --- temporary file that has no name.
 local ffi = require "ffi"
+local libc = require "neutrino.libc"
 
-ffi.cdef [[
-  int neutrino_spool_mkstemp(char *template) __asm__("mkstemp");
-  long neutrino_spool_pread(int descriptor, void *into, size_t size, int64_t offset) __asm__("pread");
-  long neutrino_spool_pwrite(int descriptor, const void *from, size_t size, int64_t offset) __asm__("pwrite");
-  const char *neutrino_spool_strerror(int number) __asm__("strerror");
-]]
-
-local C, band, rshift = ffi.C, bit.band, bit.rshift
+local band, rshift = bit.band, bit.rshift
 
 local PAGE_BITS, PAGE_ITEMS, SLOTS = 6, 64, 1024
 
@@ -39,7 +33,7 @@ end
 local function temporary_folder() return (os.getenv "TMPDIR" or ""):match ".+" or "/tmp" end
 
 local function fail()
-  local cause = ffi.string(C.neutrino_spool_strerror(ffi.errno()))
+  local cause = libc.cause()
   error(
     ("cannot keep the run's index in %s: %s; set TMPDIR to a folder with room"):format(temporary_folder(), cause),
     0
@@ -50,7 +44,7 @@ end
 local function nameless_file()
   local pattern = temporary_folder() .. "/neutrino-XXXXXX"
   local name = ffi.new("char[?]", #pattern + 1, pattern)
-  local descriptor = C.neutrino_spool_mkstemp(name)
+  local descriptor = libc.mkstemp(name)
   if descriptor < 0 then fail() end
   os.remove(ffi.string(name))
   return descriptor
@@ -69,11 +63,11 @@ function Spool:turn_to(page, is_new)
   end
   if slot.changed then
     self.descriptor = self.descriptor or nameless_file()
-    if C.neutrino_spool_pwrite(self.descriptor, slot.items, size, slot.page * size) ~= size then fail() end
+    if libc.pwrite(self.descriptor, slot.items, size, slot.page * size) ~= size then fail() end
   end
   if is_new then
     ffi.fill(slot.items, size)
-  elseif C.neutrino_spool_pread(self.descriptor, slot.items, size, page * size) ~= size then
+  elseif libc.pread(self.descriptor, slot.items, size, page * size) ~= size then
     fail()
   end
   slot.page, slot.changed = page, false

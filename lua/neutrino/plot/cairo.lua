@@ -1,5 +1,6 @@
 --- The part of cairo that plots use. The library is loaded at the first call.
 local core = require "neutrino.core"
+local libc = require "neutrino.libc"
 local ffi = require "ffi"
 
 ffi.cdef [[
@@ -53,9 +54,25 @@ ffi.cdef [[
   void cairo_set_font_size(cairo_t *, double size);
   void cairo_text_extents(cairo_t *, const char *text, cairo_text_extents_t *);
   void cairo_show_text(cairo_t *, const char *text);
+
+  int FcInit(void);
 ]]
 
+local STDERR = 2
+
 local library
+
+--- Where no folder can hold its cache, as with a read-only home, fontconfig says so for each folder of fonts, and works.
+local function find_fonts_quietly()
+  local nowhere, kept = io.open("/dev/null", "w"), libc.dup(STDERR)
+  if nowhere and kept >= 0 then
+    libc.dup2(libc.fileno(nowhere), STDERR)
+    pcall(function() return library.FcInit() end)
+    libc.dup2(kept, STDERR)
+  end
+  libc.close(kept)
+  if nowhere then nowhere:close() end
+end
 
 --- Functions and constants, without their prefix.
 ---@type table<string, any>
@@ -70,7 +87,10 @@ local cairo = {
 
 return setmetatable(cairo, {
   __index = function(_, name)
-    library = library or core.library("libcairo.so.2", "libcairo2")
+    if not library then
+      library = core.library("libcairo.so.2", "libcairo2")
+      find_fonts_quietly()
+    end
     cairo[name] = library["cairo_" .. name]
     return cairo[name]
   end,

@@ -12,6 +12,7 @@ local CONTEXT, TAB = 3, 4
 
 ---@class nt.Listing
 ---@field file string
+---@field has_text boolean? Whether the run has a copy of any of its lines.
 ---@field metrics { name: string, title: string, unit: string? }[]
 ---@field lines nt.ListedLine[]
 
@@ -64,6 +65,7 @@ local function add_lines(listing, measured, numbers, sources)
       if text or entry then
         local line = { number = number, text = text and without_tabs(text), metrics = entry and entry.metrics }
         table.insert(listing.lines, line)
+        listing.has_text = listing.has_text or text ~= nil
       end
     end
     last = centre + CONTEXT
@@ -122,7 +124,7 @@ end
 ---@param most_metrics integer
 ---@return nt.Listing
 function listings.hottest(listing, most_lines, most_metrics)
-  local hot, peaks, heat = { file = listing.file, metrics = {}, lines = {} }, {}, {}
+  local hot, peaks, heat = { file = listing.file, has_text = listing.has_text, metrics = {}, lines = {} }, {}, {}
   for index, peak in ipairs(listings.peaks(listing)) do
     if peak > 0 and #peaks < most_metrics then
       hot.metrics[#peaks + 1], peaks[#peaks + 1] = listing.metrics[index], peak
@@ -150,7 +152,7 @@ function listings.table(listing)
   for index, metric in ipairs(listing.metrics) do
     columns[index + 1] = { title = metric.title, unit = metric.unit }
   end
-  columns[#columns + 1] = { title = "Source" }
+  columns[#columns + 1] = { title = listing.has_text and "Source" or "Source (not found)" }
   for position, line in ipairs(listing.lines) do
     local row = { tostring(line.number) } ---@type any[]
     for index, metric in ipairs(listing.metrics) do

@@ -1,5 +1,6 @@
 --- Reads a run's journals into its rows of kernels, devices and notices.
 local File = require "neutrino.journal.file"
+local libc = require "neutrino.libc"
 local Kernel = require "neutrino.report.kernel"
 local Launch = require "neutrino.journal.launch"
 local Process = require "neutrino.journal.process"
@@ -177,6 +178,11 @@ return function(run, keeps_results)
     local process = read_process(run, path:match "^(.*)%.launches$", known_code, keeps_results)
     add_devices(run, process, devices)
     add_launches(run, process, rows_by_code)
+  end
+  for _, path in ipairs(fs.list(run.folder .. "/raw", "unrecorded.*")) do
+    local why = libc.cause(tonumber(path:match "%.(%d%d?%d?)$") or 0)
+    run:notice(("a process could not create its journal (%s), so none of its work is listed"):format(why), true)
+    run.complete = false
   end
   table.sort(run.rows, function(a, b)
     a, b = a.first_launch, b.first_launch

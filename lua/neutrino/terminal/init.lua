@@ -4,16 +4,11 @@
 ---   out:table({ { title = "Kernel", key = "label" }, { title = "Time", key = "time_ns", unit = "ns" } }, kernels)
 ---   out:line(out:style("warning:", "bold yellow"), " ", terminal.clean(reason))
 local ffi = require "ffi"
+local libc = require "neutrino.libc"
 local layout = require "neutrino.terminal.table"
 local style = require "neutrino.terminal.style"
 local text = require "neutrino.terminal.text"
 local units = require "neutrino.terminal.units"
-
-ffi.cdef [[
-  struct neutrino_winsize { unsigned short rows, columns, width, height; };
-  int neutrino_fileno(void *file) __asm__("fileno");
-  int neutrino_ioctl(int descriptor, unsigned long request, ...) __asm__("ioctl");
-]]
 
 local TIOCGWINSZ = 0x5413
 local USUAL_COLUMNS = 80
@@ -34,7 +29,7 @@ Terminal.__index = Terminal
 ---@return integer?
 local function window_columns(file)
   local size = ffi.new "struct neutrino_winsize[1]"
-  if ffi.C.neutrino_ioctl(ffi.C.neutrino_fileno(file), TIOCGWINSZ, size) == 0 then return size[0].columns end
+  if libc.ioctl(libc.fileno(file), TIOCGWINSZ, size) == 0 then return size[0].columns end
 end
 
 ---@param file file* io.stdout or io.stderr

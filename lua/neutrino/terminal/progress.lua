@@ -1,7 +1,6 @@
 --- Progress on long work: a line on the terminal that appears after a moment, and that the next output replaces.
 local ffi = require "ffi"
-
-ffi.cdef [[ int neutrino_progress_clock(int clock, int64_t *now) __asm__("clock_gettime"); ]]
+local libc = require "neutrino.libc"
 
 local progress = {}
 
@@ -14,7 +13,7 @@ local started, due, now = 0, 0, ffi.new "int64_t[2]"
 
 ---@return number
 local function seconds()
-  ffi.C.neutrino_progress_clock(MONOTONIC, now)
+  libc.clock_gettime(MONOTONIC, now)
   return tonumber(now[0]) + tonumber(now[1]) * 1e-9
 end
 

@@ -1,12 +1,6 @@
 --- UTF-8 text as a terminal shows it. Widths are in cells, and all but `clean` expect cleaned text.
 local ffi = require "ffi"
-
-ffi.cdef [[
-  void *neutrino_newlocale(int categories, const char *name, void *base) __asm__("newlocale");
-  void *neutrino_uselocale(void *locale) __asm__("uselocale");
-  void neutrino_freelocale(void *locale) __asm__("freelocale");
-  int neutrino_wcwidth(int code) __asm__("wcwidth");
-]]
+local libc = require "neutrino.libc"
 
 local text = {}
 
@@ -72,12 +66,12 @@ local utf8_locale
 local widths = setmetatable({}, {
   __index = function(known, character)
     if not utf8_locale then
-      utf8_locale = ffi.C.neutrino_newlocale(LC_CTYPE_MASK, "C.UTF-8", nil)
-      if utf8_locale ~= nil then ffi.gc(utf8_locale, ffi.C.neutrino_freelocale) end
+      utf8_locale = libc.newlocale(LC_CTYPE_MASK, "C.UTF-8", nil)
+      if utf8_locale ~= nil then ffi.gc(utf8_locale, libc.freelocale) end
     end
-    local previous = ffi.C.neutrino_uselocale(utf8_locale)
-    local width = ffi.C.neutrino_wcwidth(decode(character, 1) or 0xFFFD)
-    ffi.C.neutrino_uselocale(previous)
+    local previous = libc.uselocale(utf8_locale)
+    local width = libc.wcwidth(decode(character, 1) or 0xFFFD)
+    libc.uselocale(previous)
     known[character] = width < 0 and 1 or width
     return known[character]
   end,
