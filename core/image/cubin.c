@@ -53,7 +53,8 @@ static bool check_sections(const struct cubin *cubin, size_t table, struct error
         GElf_Shdr header;
         if (!gelf_getshdr(handle, &header) || !elf_strptr(cubin->elf, cubin->names, header.sh_name))
             return error_set(err, "corrupt cubin at byte %zu: section %zu has no name", position, index);
-        if (cubin_section_has_bytes(&header) && !lies_within(cubin->bytes.size, header.sh_offset, header.sh_size))
+        if (cubin_section_has_bytes(&header) &&
+            !lies_within(cubin->bytes.size, header.sh_offset, header.sh_size))
             return error_set(err, "corrupt cubin at byte %zu: section %zu lies outside its %zu bytes",
                              position, index, cubin->bytes.size);
     }

@@ -131,7 +131,7 @@ static int holds_in_one_segment(struct dl_phdr_info *object, size_t info_size, v
          segment++)
         if (segment->p_type == PT_LOAD && (segment->p_flags & PF_R) &&
             lies_within(segment->p_memsz, (uintptr_t)claim->at - (object->dlpi_addr + segment->p_vaddr),
-                   claim->size))
+                        claim->size))
             return 1;
     return 0;
 }

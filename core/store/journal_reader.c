@@ -1,5 +1,5 @@
-#include "base/numbers.h"
 #include "base/buffer.h"
+#include "base/numbers.h"
 #include "store/journal.h"
 
 #include <errno.h>

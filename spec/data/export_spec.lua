@@ -100,6 +100,7 @@ describe("a hand-made run", function()
       { { false, "whole", 2 ^ 53, "count", "measured", "my" }, { "blur", "third", 2, "ratio", "counted", "my" } },
       rows(database, "kernel, metric, value, unit, basis, script", "metrics LIMIT 2")
     )
+    assert.same({ { false }, { 0 } }, rows(database, "additive", "metrics LIMIT 2"))
     assert.same(
       { { 3, 3 * 5000 * 5001 / 2 } },
       rows(database, 'count(DISTINCT kernel), sum("n""; --")', "my_a_long_one")

@@ -74,6 +74,17 @@ describe("a page that has no room for more pictures", function()
   end)
 end)
 
+describe("plots", function()
+  it("are drawn in silence where fonts can have no cache", function()
+    local folder = shell.scratch "fonts"
+    local settings = "<fontconfig><dir>/usr/share/fonts</dir><cachedir>/proc/none</cachedir></fontconfig>"
+    local env = { FONTCONFIG_FILE = shell.write(folder .. "/fonts.conf", settings) }
+    local outcome = kernels.probe("dmat", kernels.write "ld.global.u32 %r2, [%pa];", { env = env })
+    assert.is_true(#outcome.summary.plots > 0)
+    assert.not_matches("Fontconfig", outcome.stderr)
+  end)
+end)
+
 describe("annotated source", function()
   local script = sample.script 'run:source(kernel); run:finding("slow", { kernel = kernel, site = rows[2].site })'
   local function numbered(ending)
@@ -117,6 +128,7 @@ describe("annotated source", function()
       local outcome = kernels.probe(script, sample.kernel(source))
       os.remove(source)
       assert.matches("| 2 | 128 B |  |\n| 20 | 256 B |  |", read(outcome, "report.md"), 1, true)
+      assert.matches("Source (not found)", outcome.stderr, 1, true)
     end)
   end
 end)
