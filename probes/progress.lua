@@ -20,14 +20,19 @@ local warps = nt.array("warps", { "cycles:s64" }, { per = "warp" })
 
 nt.probe("kernel:entry", function() start = nt.clock() end)
 
+--- A lane that has waited for others has not seen what their records cost, so the latest start holds for all.
+---@return integer
+local function elapsed() return nt.clock() - nt.reduce(start, "max") end
+
 nt.probe("branch", function()
-  local now = nt.clock() - start
+  local now = elapsed()
   if nt.leader() then passes:save { cycle = now } end
   start = nt.clock() - now
 end)
 
 nt.probe("kernel:exit", function()
-  if nt.leader() then warps:max { cycles = nt.clock() - start } end
+  local cycles = elapsed()
+  if nt.leader() then warps:max { cycles = cycles } end
 end)
 
 ---@param record any

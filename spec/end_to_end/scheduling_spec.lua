@@ -130,6 +130,17 @@ describe("progress", function()
     assert.same({}, outcome.summary.findings)
   end)
 
+  it("leaves out its own cost whichever lane it is that loops", function()
+    local function cycles(lane)
+      local file = kernels.write(([[
+        mov.u32 %%r2, 0; setp.eq.u32 %%p1, %%i, %d; selp.u32 %%r3, 2000, 10, %%p1;
+        AGAIN: add.u32 %%r2, %%r2, 1; setp.lt.u32 %%p0, %%r2, %%r3; @%%p0 bra AGAIN; bar.warp.sync -1; ret;]]):format(lane))
+      local shown = kernels.probe("progress", file, { block = 128 }).stderr:match "warp 0 of block 0 +([%d,]+)"
+      return tonumber((shown:gsub(",", "")))
+    end
+    assert.near(1, cycles(5) / cycles(0), 0.25)
+  end)
+
   it("names the branch by its instruction where there are no lines, and counts what a full log dropped", function()
     local file = kernels.write [[
       mov.u32 %r2, 0; setp.lt.u32 %p1, %i, 32; selp.u32 %r3, 2000, 10, %p1;
