@@ -1,3 +1,5 @@
+local cuda = require "spec.support.cuda"
+local neutrino = require "spec.support.neutrino"
 local shell = require "spec.support.shell"
 local tutorial = require "spec.support.tutorial"
 
@@ -8,6 +10,16 @@ describe("the manual", function()
     "starts with commands that do as it shows",
     function() assert.equal(4, #tutorial.run("docs/getting-started.md", { "docs/examples/transpose.cu" })) end
   )
+
+  it(
+    "teaches writing a probe with a script that does as it shows",
+    function() assert.equal(7, #tutorial.run("docs/writing-probes.md", { "docs/examples/triangle.cu" })) end
+  )
+
+  it("shows the plots of a program whose result is 16/15", function()
+    local outcome = neutrino.check({ "block_sched" }, { cuda.compile "docs/examples/sparse.cu" })
+    assert.equal(("the first result is %.4f\n"):format(16 / 15), outcome.stdout)
+  end)
 
   it("lists every page in the README", function()
     local readme = shell.read "README.md"
