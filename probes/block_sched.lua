@@ -112,8 +112,8 @@ end
 local COLUMNS = {
   { key = "block", title = "Block" },
   { key = "sm", title = "SM" },
-  { key = "start", title = "Start (cycles)" },
-  { key = "stop", title = "End (cycles)" },
+  { key = "start_cycle", title = "Start (cycles)" },
+  { key = "end_cycle", title = "End (cycles)" },
   { key = "start_ns", title = "Start in the run (ns)" },
   { key = "end_ns", title = "End in the run (ns)" },
 }
@@ -129,8 +129,8 @@ local function show_blocks(run, launch, origins)
   local each_row = coroutine.wrap(function()
     each_block(launch, function(block)
       local origin, wave = origins[block.sm], nt.div(block.block, places)
-      local row = { block = block.block, sm = block.sm, start = tonumber(block.first - origin) }
-      row.stop, row.start_ns, row.end_ns =
+      local row = { block = block.block, sm = block.sm, start_cycle = tonumber(block.first - origin) }
+      row.end_cycle, row.start_ns, row.end_ns =
         tonumber(block.last - origin), tonumber(block.start_ns), tonumber(block.end_ns)
       row.wave = wave == 0 and "first wave" or wave == last_wave and "last wave" or "between"
       rows[#rows + 1] = #rows < MOST_LISTED and row or nil
@@ -141,8 +141,8 @@ local function show_blocks(run, launch, origins)
   run:plot(kernel.label, each_row, {
     kernel = kernel,
     kind = "spans",
-    x = "start",
-    x_end = "stop",
+    x = "start_cycle",
+    x_end = "end_cycle",
     y = "sm",
     series = "wave",
     subtitle = ("%d blocks of launch %d, up to %d on an SM; time is %s"):format(

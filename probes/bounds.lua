@@ -4,14 +4,16 @@
 ---   Line        Access  Times  The first                                        In
 ---   saxpy.cu:5  store      24  is just past the end of argument 4 (4000 bytes)  thread 232 of block 3, launch 1
 ---
---- The run exits with 1, unless --set fail=false. Allocations are the driver's, as they were at the launch: an access
+--- The run exits with 1, unless --set fail=none. Allocations are the driver's, as they were at the launch: an access
 --- that lands in another allocation, or inside a block that a framework divides up itself, is not seen. For PyTorch,
 --- set PYTORCH_NO_CUDA_MEMORY_CACHING=1. An access that is far from every allocation and does not fault is in memory
 --- that only the driver knows, such as the heap of the device's malloc, and is counted apart as unknown.
 --- Shared and local memory are not checked.
 local nt = require "neutrino"
 
-local fail = nt.param("fail", true, "whether an access out of bounds makes the run exit with 1")
+local fail = nt.param("fail", "any", "what makes the run exit with 1: any access out of bounds, or none")
+-- The third is for nan, which often shares a run and has a parameter of this name.
+assert(fail == "any" or fail == "none" or fail == "nan", "fail must be any or none")
 
 local EXAMPLES_PER_THREAD = 8
 --- A GPU maps memory in pages, so it may let a stray access pass that far. The heap may begin sooner.
@@ -149,5 +151,5 @@ nt.on("report", function(run)
   for kernel in run:kernels() do
     violations = violations + (kernel.probed > 0 and report(run, kernel) or 0)
   end
-  if fail then run:check(violations == 0, ("global accesses out of bounds: %d"):format(violations)) end
+  if fail ~= "none" then run:check(violations == 0, ("global accesses out of bounds: %d"):format(violations)) end
 end)

@@ -117,7 +117,7 @@ local function measure(run, kernel, set)
     set("Least duration", "duration.min_ns", times.min, "ns", "measured", times.probed)
     set("Mean duration", "duration.mean_ns", times.ns / times.count, "ns", "measured", times.probed)
     set("Greatest duration", "duration.max_ns", times.max, "ns", "measured", times.probed)
-    kernel:metric("duration.probed", times.probed and 1 or 0, { unit = "ratio" })
+    kernel:metric("duration.probed", times.probed and 1 or 0, { additive = false })
   end
   if kernel.probed == kernel.lost then return end
   local rates, peak = unprobed.work_ns > 0 and unprobed or probed, run.device.memory_bytes_per_second
@@ -132,7 +132,7 @@ local function measure(run, kernel, set)
     set("Share of peak bandwidth", "rate.peak_share", bandwidth / peak, "ratio", "measured", rates.probed)
   end
   set("FLOP/s", "rate.flops", rates.flops / rates.work_ns * 1e9, "flop/s", "measured", rates.probed)
-  kernel:metric("rate.probed", rates.probed and 1 or 0, { unit = "ratio" })
+  kernel:metric("rate.probed", rates.probed and 1 or 0, { additive = false })
 end
 
 --- What a kernel takes of an SM, at the launch with the most threads.

@@ -147,7 +147,7 @@ static bool follow_argument(struct builder *builder, const struct capture_link *
         bool is_whole =
             params[REFERENCE][i].size == sizeof(uint64_t) ||
             (params[REFERENCE][i].size == TENSOR_MAP_BYTES && table_get_id(&builder->maps, link->offset));
-        snprintf(fresh.name, sizeof fresh.name, is_whole ? "arg %u" : "arg %u → +%" PRIu64, i, offset);
+        snprintf(fresh.name, sizeof fresh.name, is_whole ? "arg %u" : "arg %u → +%" PRIu64, i + 1, offset);
         for (int side = 0; side < SIDES; side++)
             fresh.sides[side].origins = trace_param(pairing->traces[side], i);
         return follow(builder, &fresh, (uint64_t[]){link->offset, params[OTHER][i].offset + offset}, offset);

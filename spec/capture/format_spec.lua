@@ -22,8 +22,8 @@ end
 describe("a capture of format 1", function()
   for name, outputs in pairs {
     variables = { "calls s32 1 0", "target → +0 f32 64 0" },
-    tensor_maps = { "arg 1 → +0 f32 64 0" },
-    cubin = { "arg 2 f32 128 0" },
+    tensor_maps = { "arg 2 → +0 f32 64 0" },
+    cubin = { "arg 3 f32 128 0" },
   } do
     it(("with %s replays and validates"):format(name), function()
       local folder = FIXTURES .. name

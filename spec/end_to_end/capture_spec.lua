@@ -25,7 +25,7 @@ describe("a capture", function()
     local folder, status, stdout = captures.try("scale", "in_place")
     assert.same({ 0, "done\n" }, { status, stdout })
     local replay = captures.replay { folder, "--repeats", 4 }
-    assert.same({ "arg 0 f32 100 0" }, arrays(replay.original.comparison))
+    assert.same({ "arg 1 f32 100 0" }, arrays(replay.original.comparison))
     assert.is_true(replay.original.deterministic)
     local time = replay.original.time_ns
     assert.equal(4, #time.runs)
@@ -46,7 +46,7 @@ describe("a capture", function()
   it("follows a table of pointers in a struct that is passed by value", function()
     local folder, description = captures.make("sum_rows", "table")
     assert.equal(7, description.memory.device_allocations)
-    local replay, moved = expect_replay(folder, { "arg 0 → +16 f32 4 0", "arg 0 → +24 s64 4 0" })
+    local replay, moved = expect_replay(folder, { "arg 1 → +16 f32 4 0", "arg 1 → +24 s64 4 0" })
     assert.equal(7, moved.relocated)
     if neutrino.device == "cpu" then assert.equal(0, replay.relocated) end
   end)
@@ -54,11 +54,11 @@ describe("a capture", function()
   it("follows a T**, and a list", function()
     expect_replay(
       captures.make("fill_rows", "pointers_to_pointers"),
-      { "arg 0 → +0 f64 64 0", "arg 0 → +8 f64 64 0" }
+      { "arg 1 → +0 f64 64 0", "arg 1 → +8 f64 64 0" }
     )
     local folder, description = captures.make("walk", "list")
     assert.equal(51, description.memory.device_allocations)
-    expect_replay(folder, { "arg 1 s64 1 0" })
+    expect_replay(folder, { "arg 2 s64 1 0" })
   end)
 
   it("restores __constant__ and __device__ variables, and pointers to and from them", function()
@@ -83,7 +83,7 @@ describe("a capture", function()
     local small_variables = 16 + 4 + 8 + 8
     assert.equal(64 * 2 ^ 20 + small_variables, description.memory.bytes)
     assert.is_true(#shell.read(folder .. "/capture.chunks") < 4096)
-    assert.same({ "arg 2 f32 128 0" }, arrays(captures.replay({ folder }).original.comparison))
+    assert.same({ "arg 3 f32 128 0" }, arrays(captures.replay({ folder }).original.comparison))
   end)
 
   it("leaves out a pool's other live tensors with --reach, and follows pointers back within it", function()
@@ -91,7 +91,7 @@ describe("a capture", function()
     -- Three pointers, each with its own chunk and one on either side, of 24 that do not compress.
     assert.near(9 * 2 ^ 20, description.memory.stored_bytes - 2 * 2 ^ 20, 2 ^ 16)
     assert.matches("beyond %-%-reach", description.warnings[1])
-    expect_replay(folder, { "arg 0 → +0 f64 64 0", "arg 0 → +8 f64 64 0" })
+    expect_replay(folder, { "arg 1 → +0 f64 64 0", "arg 1 → +8 f64 64 0" })
   end)
 
   it("is refused if the kernel writes beyond --reach, and its program goes on", function()
@@ -102,13 +102,13 @@ describe("a capture", function()
 
   it(
     "takes an array that spans two mappings whole",
-    function() expect_replay(captures.make("scale", "mappings"), { "arg 0 f32 100 0" }) end
+    function() expect_replay(captures.make("scale", "mappings"), { "arg 1 f32 100 0" }) end
   )
 
   it("holds managed and pinned memory", function()
     local folder, description = captures.make("add", "host_memory")
     assert.same({ 1, 1 }, { description.memory.managed_allocations, description.memory.pinned_allocations })
-    local replay = expect_replay(folder, { "arg 2 f32 128 0" })
+    local replay = expect_replay(folder, { "arg 3 f32 128 0" })
     if neutrino.device == "cpu" then assert.equal(2, replay.relocated) end
   end)
 
@@ -122,7 +122,7 @@ describe("a capture", function()
     local folder, status, _, stderr = captures.try("copy_tile", "tensor_maps", { arch = "sm_90" })
     if status == 77 then return pending "needs sm_90" end
     assert.equal(0, status, stderr)
-    local replay = expect_replay(folder, { "arg 1 → +0 f32 64 0" })
+    local replay = expect_replay(folder, { "arg 2 → +0 f32 64 0" })
     assert.same({ 2, { 2, 1, 1 } }, { replay.capture.memory.tensor_maps, replay.capture.cluster })
     local other = captures.make("copy_tile", "tensor_maps", { arch = "sm_90", env = { SHIFT = 1 } })
     assert.same({}, captures.validate({ folder, other }).comparison.differing_inputs)
@@ -133,7 +133,7 @@ describe("a capture", function()
     if neutrino.device == "gpu" and stderr:find "gave 209" then return pending "the cubin is for sm_80" end
     assert.equal(0, status, stderr)
     assert.equal(shell.read "spec/corpus/triton_add_sm80.cubin", shell.read(folder .. "/kernel.cubin"))
-    expect_replay(folder, { "arg 2 f32 128 0" })
+    expect_replay(folder, { "arg 3 f32 128 0" })
     local beside = captures.replay { "gmem_bytes", folder, "--with", folder .. "/kernel.cubin", "-o", shell.scratch() }
     assert.equal(2 * 128 * 4, beside.variant.metrics["gmem.read_bytes"])
   end)
@@ -157,7 +157,7 @@ describe("a capture", function()
 
   it("holds back other threads' launches, whose writes would pass for the kernel's", function()
     local folder = captures.make("scale", "beside_another_thread")
-    assert.same({ "arg 0 f32 100 0" }, arrays(captures.replay({ folder, "--repeats", 1 }).original.comparison))
+    assert.same({ "arg 1 f32 100 0" }, arrays(captures.replay({ folder, "--repeats", 1 }).original.comparison))
   end)
 
   it("outlives a program that is killed just after the launch", function()
@@ -179,7 +179,7 @@ describe("a capture of a graph's node", function()
   it("starts from what the nodes before it made, and ends before those after it", function()
     local folder, description = captures.make("scale", "graph")
     assert.is_true(description.in_graph)
-    expect_replay(folder, { "arg 0 f32 100 0" })
+    expect_replay(folder, { "arg 1 f32 100 0" })
     assert.equal(tostring(38 * 2 * 3), element_37(folder))
   end)
 

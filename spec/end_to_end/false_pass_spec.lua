@@ -17,17 +17,17 @@ describe("a variant fails if it", function()
   it("skips elements that were right already", function()
     local folder = capture "relu"
     local variant = with_mistake(folder, { "--atol", 1e3, "--equal-nan" }, 1).variant
-    assert.same({ "arg 1 f32 32 0" }, arrays(variant.comparison))
-    assert.same({ "arg 1 f32 64 32" }, arrays(variant.poisoned.comparison))
+    assert.same({ "arg 2 f32 32 0" }, arrays(variant.comparison))
+    assert.same({ "arg 2 f32 64 32" }, arrays(variant.poisoned.comparison))
     assert.equal(1, variant.poisoned.comparison.arrays[1].first_mismatch.index)
     assert.is_nil(with_mistake(folder, { "--no-poison" }).variant.poisoned)
-    assert.same({ "arg 1 f32 64 0" }, arrays(captures.replay({ folder, "--grid", 2 }).variant.poisoned.comparison))
+    assert.same({ "arg 2 f32 64 0" }, arrays(captures.replay({ folder, "--grid", 2 }).variant.poisoned.comparison))
   end)
 
   it("skips elements of a launch whose results were all in place, which the original passes", function()
     local folder = capture("relu", { "--launch", 2 })
-    assert.same({ "arg 1 f32 64 0" }, arrays(captures.replay({ folder }).original.comparison))
-    assert.same({ "arg 1 f32 64 32" }, arrays(with_mistake(folder, {}, 1).variant.comparison))
+    assert.same({ "arg 2 f32 64 0" }, arrays(captures.replay({ folder }).original.comparison))
+    assert.same({ "arg 2 f32 64 32" }, arrays(with_mistake(folder, {}, 1).variant.comparison))
   end)
 
   it("writes, where the original did not, the values that were there", function()
@@ -37,13 +37,13 @@ describe("a variant fails if it", function()
 
   it("is wrong in an integer beside a struct's floats, whatever the tolerance", function()
     local comparison = with_mistake(capture "nearest", { "--atol", 1e-3, "--ulps", 2 }, 1).variant.comparison
-    assert.same({ "arg 2 f32 128 1" }, arrays(comparison))
+    assert.same({ "arg 3 f32 128 1" }, arrays(comparison))
     assert.equal(2 * 9 + 1, comparison.arrays[1].first_mismatch.index)
   end)
 
   it("is wrong in an array of integers, though --type calls all arrays floats", function()
     local comparison = with_mistake(capture "ranked", { "--type", "f32", "--rtol", 1e-5 }, 1).variant.comparison
-    assert.same({ "arg 1 f32 64 0", "arg 2 s32 64 1" }, arrays(comparison))
+    assert.same({ "arg 2 f32 64 0", "arg 3 s32 64 1" }, arrays(comparison))
   end)
 
   it("initialises a table wrongly, but gets what the program put in another", function()
@@ -59,7 +59,7 @@ describe("a variant fails if it", function()
     "writes a variable that the original does not use",
     function()
       assert.same(
-        { "errors s32 1 1", "arg 1 f32 64 0" },
+        { "errors s32 1 1", "arg 2 f32 64 0" },
         arrays(with_mistake(capture "tidy", {}, 1).variant.comparison)
       )
     end
@@ -74,14 +74,14 @@ end)
 describe("a pass", function()
   it("stands where the original reads its output array through another pointer", function()
     local replay = with_mistake(capture "interleaved", {})
-    assert.same({ "arg 1 f32 64 0" }, arrays(replay.variant.comparison))
+    assert.same({ "arg 2 f32 64 0" }, arrays(replay.variant.comparison))
     assert.is_nil(replay.variant.poisoned)
   end)
 
   it("says when zeros have opposite signs", function()
     local replay = with_mistake(capture "zeroed", {})
     assert.equal(1, replay.variant.comparison.within_tolerance)
-    assert.matches("arg 1 has zeros of opposite signs in 1 element", replay.warnings[1])
+    assert.matches("arg 2 has zeros of opposite signs in 1 element", replay.warnings[1])
   end)
 
   it("says when the edited source was not what ran", function()
@@ -94,7 +94,7 @@ describe("a pass", function()
   it("says when two builds leave different values among their outputs", function()
     local new = captures.make("relu", { cuda.compile(SOURCE, { "-DFAULT=1" }) })
     local document = captures.validate { capture "relu", new }
-    assert.matches("arg 1 also differs in 1 element among the outputs", document.warnings[1])
+    assert.matches("arg 2 also differs in 1 element among the outputs", document.warnings[1])
     assert.same({}, document.comparison.differing_inputs)
   end)
 end)

@@ -13,7 +13,7 @@ describe("a variant", function()
 
   it("that is wrong in one element fails there, with both values", function()
     local comparison = captures.with(folder, "scale_wrong_once", {}, 1).variant.comparison
-    assert.same({ "arg 0 f32 100 1" }, arrays(comparison))
+    assert.same({ "arg 1 f32 100 1" }, arrays(comparison))
     assert.same({ index = 37, reference = "76", new = "77" }, comparison.arrays[1].first_mismatch)
     assert.same(
       { index = 37, absolute = 1, relative = 1 / 76, ulps = 2 ^ (23 - 6) },
@@ -115,11 +115,11 @@ describe("a variant", function()
     end
     assert.matches("takes 2 parameters, but the captured kernel takes 3", refusal(folder, "--entry", "walk"))
     assert.matches(
-      "parameter 2 has 8 bytes, but the captured kernel's has 4",
+      "parameter 3 has 8 bytes, but the captured kernel's has 4",
       refusal(folder, "--entry", "scale_by_double")
     )
     assert.matches(
-      "parameter 2 is an integer or a pointer, but the captured kernel's is a float",
+      "parameter 3 is an integer or a pointer, but the captured kernel's is a float",
       refusal(folder, "--entry", "scale_by_integer")
     )
     assert.matches("no kernel called scal; .* scale, scale_wrong_once", refusal(folder, "--entry", "scal"))
@@ -138,7 +138,7 @@ describe("a replay", function()
   it("reveals a kernel that is not deterministic", function()
     local replay = captures.replay({ (captures.make("stamp", "timer")), "--repeats", 2 }, 1)
     assert.same({ false, 2 }, { replay.original.deterministic, replay.original.repeats_differing })
-    assert.same({ "arg 0 b64 1 1" }, arrays(replay.original.repeat_comparison))
+    assert.same({ "arg 1 b64 1 1" }, arrays(replay.original.repeat_comparison))
   end)
 
   it("in which nothing was compared is not a pass", function()
@@ -158,22 +158,22 @@ describe("validate", function()
   it("pairs allocations by how they are reached, and stored pointers by where they lead", function()
     local reference, new = builds("sum_rows", "table")
     local comparison = captures.validate({ reference, new }).comparison
-    assert.same({ "arg 0 → +16 f32 4 0", "arg 0 → +24 s64 4 0" }, arrays(comparison))
+    assert.same({ "arg 1 → +16 f32 4 0", "arg 1 → +24 s64 4 0" }, arrays(comparison))
     assert.same({}, comparison.differing_inputs)
     comparison = captures.validate(
       { reference, (captures.make("sum_rows", "table", { env = { SHIFT = 1, OPERAND = 127 } })) },
       1
     ).comparison
-    assert.same({ { name = "arg 0" } }, comparison.differing_inputs)
+    assert.same({ { name = "arg 1" } }, comparison.differing_inputs)
     assert.same(
-      { index = 0, reference = "&(arg 0 → +8 → +0) + 508", new = "&(arg 0 → +8 → +0) + 504" },
+      { index = 0, reference = "&(arg 1 → +8 → +0) + 508", new = "&(arg 1 → +8 → +0) + 504" },
       comparison.arrays[2].first_mismatch
     )
   end)
 
   it("pairs the tensors of pools that are laid out differently", function()
     local comparison = captures.validate({ builds("add", "pool") }).comparison
-    assert.same({ "arg 2 f32 128 0" }, arrays(comparison))
+    assert.same({ "arg 3 f32 128 0" }, arrays(comparison))
     assert.same({}, comparison.differing_inputs)
   end)
 
@@ -197,16 +197,16 @@ describe("validate", function()
     local reference, new = builds("narrow", "narrow_types", { OPERAND = 1 + 2 ^ -7 })
     local comparison = captures.validate({ reference, new }, 1).comparison
     assert.same(
-      { ("arg 0 f16 128 %d"):format(64 + 15), "arg 1 bf16 64 1", "arg 2 f32 255 192", "arg 3 u8 64 0" },
+      { ("arg 1 f16 128 %d"):format(64 + 15), "arg 2 bf16 64 1", "arg 3 f32 255 192", "arg 4 u8 64 0" },
       arrays(comparison)
     )
     assert.same({ 8, 1 }, { comparison.arrays[1].largest_error.ulps, comparison.arrays[2].largest_error.ulps })
     assert.same({ index = 0, reference = "1", new = "1.00781" }, comparison.arrays[2].first_mismatch)
     assert.is_true(captures.validate({ reference, new, "--atol", 2 ^ -7 }).passed)
-    comparison = captures.validate({ reference, new, "--atol", 2 ^ -7, "--type", "1=u16" }, 1).comparison
-    assert.equal("arg 1 u16 64 1", arrays(comparison)[2])
+    comparison = captures.validate({ reference, new, "--atol", 2 ^ -7, "--type", "2=u16" }, 1).comparison
+    assert.equal("arg 2 u16 64 1", arrays(comparison)[2])
     assert.matches(
-      "no array is called 'arg 9'; there are 'arg 0', ",
+      "no array is called 'arg 9'; there are 'arg 1', ",
       captures.refusal { "validate", reference, new, "--type", "9=f16" }
     )
   end)
@@ -215,18 +215,18 @@ describe("validate", function()
     local env =
       { KERNELS = cuda.compile(captures.folder .. "kernels.cu", { "-ptx", "-arch=compute_75" }, "kernels.ptx") }
     local folder = captures.make("narrow", "narrow_types", { env = env })
-    assert.equal("arg 1 bf16 64 0", arrays(captures.validate({ folder, folder }).comparison)[2])
+    assert.equal("arg 2 bf16 64 0", arrays(captures.validate({ folder, folder }).comparison)[2])
   end)
 
   it("knows the types of real compilers' kernels", function()
     if neutrino.device ~= "cpu" then return pending "some of the files are for sm_90a alone" end
     local corpus = cuda.compile(shell.glob "spec/programs/corpus/*.c", {}, "corpus")
     for _, case in ipairs {
-      { "triton_layernorm_sm90.ptx", "layer_norm", "arg 3 f16, arg 4 f32" },
-      { "triton_histogram_sm90.ptx", "atomic_histogram", "arg 1 s32, arg 2 f32, arg 3 s32" },
-      { "triton_matmul_sm90.ptx", "matmul", "arg 2 f16" },
-      { "triton_tma_matmul_sm90.ptx", "tma_matmul", "arg 2 f16, arg 6 b32" },
-      { "nvcc_half_sm90.ptx", "bf16_update", "arg 0 bf16, arg 2 bf16" },
+      { "triton_layernorm_sm90.ptx", "layer_norm", "arg 4 f16, arg 5 f32" },
+      { "triton_histogram_sm90.ptx", "atomic_histogram", "arg 2 s32, arg 3 f32, arg 4 s32" },
+      { "triton_matmul_sm90.ptx", "matmul", "arg 3 f16" },
+      { "triton_tma_matmul_sm90.ptx", "tma_matmul", "arg 3 f16, arg 7 b32" },
+      { "nvcc_half_sm90.ptx", "bf16_update", "arg 1 bf16, arg 3 bf16" },
     } do
       local folder = captures.make(case[2], { corpus, "spec/corpus", case[1] }, { arch = "sm_90" })
       local found = table.concat(arrays(captures.validate({ folder, folder }).comparison), ", ")

@@ -132,9 +132,8 @@ describe("progress", function()
 
   it("leaves out its own cost whichever lane it is that loops", function()
     local function cycles(lane)
-      local file = kernels.write(([[
-        mov.u32 %%r2, 0; setp.eq.u32 %%p1, %%i, %d; selp.u32 %%r3, 2000, 10, %%p1;
-        AGAIN: add.u32 %%r2, %%r2, 1; setp.lt.u32 %%p0, %%r2, %%r3; @%%p0 bra AGAIN; bar.warp.sync -1; ret;]]):format(lane))
+      local file = kernels.write("setp.eq.u32 %p1, %i, " .. lane .. [[; selp.u32 %r3, 2000, 10, %p1; mov.u32 %r2, 0;
+        AGAIN: add.u32 %r2, %r2, 1; setp.lt.u32 %p0, %r2, %r3; @%p0 bra AGAIN; bar.warp.sync -1; ret;]])
       local shown = kernels.probe("progress", file, { block = 128 }).stderr:match "warp 0 of block 0 +([%d,]+)"
       return tonumber((shown:gsub(",", "")))
     end

@@ -173,7 +173,7 @@ describe("bounds", function()
   it("finds a vector that starts inside and ends outside, and names the flag for lines", function()
     local file = kernels.write "ld.global.v4.u32 {%r2, %r3, %r4, %r5}, [%a+16]; st.global.u32 [%b], %r5; ret;"
     local outcome =
-      kernels.probe("bounds", file, { block = 1, a = "iota:7", may_fail = true, options = { "--set", "fail=false" } })
+      kernels.probe("bounds", file, { block = 1, a = "iota:7", may_fail = true, options = { "--set", "fail=none" } })
     assert.same({ 1, {} }, { outcome.kernel.metrics["bounds.violations"], outcome.summary.checks })
     assert.matches(
       "ld.global.v4.u32 at PTX line %d+: out of bounds: the load of 16 bytes runs 4 bytes over the end of argument 1",

@@ -27,8 +27,8 @@ local IN_HEAD = {
 }
 local IN_TAIL = { [ffi.C.FRAME_SPLICED] = ffi.offsetof("struct spliced", "checksum") }
 
---- The reader and the exports must cope with any sites and records, so for them checksums are dropped. A script may rely
---- on both being its own, so for scripts a checksum has to hold.
+--- The reader and the exports must cope with any sites and records, so for them checksums are dropped. A script may
+--- rely on both being its own, so for scripts a checksum has to hold.
 local function with_checksum(frame, header, for_script)
   local at = IN_HEAD[header.type] or IN_TAIL[header.type] and header.head_size + IN_TAIL[header.type]
   if not at then return frame end

@@ -159,7 +159,7 @@ static void describe_inputs(struct buffer *json, const struct comparison *compar
     const struct array_result *results = BUFFER_ITEMS(comparison->results, struct array_result);
     json_open(json, "differing_inputs", '[');
     for (size_t i = 0; i < BUFFER_COUNT(comparison->arguments, uint32_t); i++)
-        buffer_printf(json, "{\"name\":\"arg %u\"},", BUFFER_ITEMS(comparison->arguments, uint32_t)[i]);
+        buffer_printf(json, "{\"name\":\"arg %u\"},", BUFFER_ITEMS(comparison->arguments, uint32_t)[i] + 1);
     for (size_t i = 0; i < BUFFER_COUNT(comparison->results, struct array_result); i++) {
         if (!results[i].inputs_differing)
             continue;

@@ -91,7 +91,7 @@ static bool check_layout(const struct buffer *params, const struct capture *capt
                          count == 1 ? "" : "s", CAPTURE_COUNT(capture, TABLE_PARAMS, struct capture_param));
     for (size_t i = 0; i < count; i++)
         if (own[i].size != captured[i].size)
-            return error_set(err, "its parameter %zu has %u bytes, but the captured kernel's has %u", i,
+            return error_set(err, "its parameter %zu has %u bytes, but the captured kernel's has %u", i + 1,
                              own[i].size, captured[i].size);
     return true;
 }
@@ -113,7 +113,7 @@ static bool check_kinds(const struct ptx_function *kernel, const struct capture 
     for (uint32_t i = 0; ok && captured && i < smaller(captured->param_count, kernel->param_count); i++) {
         const char *own = kind_of(kernel->params[i]), *wanted = kind_of(captured->params[i]);
         if (own && wanted && strcmp(own, wanted) != 0)
-            ok = error_set(err, "its parameter %u is %s, but the captured kernel's is %s", i, own, wanted);
+            ok = error_set(err, "its parameter %u is %s, but the captured kernel's is %s", i + 1, own, wanted);
     }
     ptx_free(module);
     return ok;

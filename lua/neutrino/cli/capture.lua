@@ -145,6 +145,7 @@ return function(console, options)
       command = options.command,
       output = run,
       device = device.why_no_gpu and "cpu" or options.device,
+      cpu_threads = options.cpu_threads,
       launch = options.launch,
       range = options.range,
       max_wait = options.max_wait or DEFAULT_MAX_WAIT,

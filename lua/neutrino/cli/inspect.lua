@@ -11,7 +11,7 @@ local text = require "neutrino.report.text"
 ---@field console nt.Console
 ---@field options table
 ---@field subject nt.Subject
----@field notices string[]
+---@field warnings string[]
 ---@field missing table<string, true> Source files that could not be read.
 ---@field shown integer
 
@@ -19,7 +19,7 @@ local text = require "neutrino.report.text"
 ---@param kernel nt.InspectedKernel
 ---@param reason string?
 local function skip(job, kernel, reason)
-  table.insert(job.notices, ("%s: %s"):format(kernel.label or kernel.name, reason))
+  table.insert(job.warnings, ("%s: %s"):format(kernel.label or kernel.name, reason))
 end
 
 --- Prints a kernel's code at once, or keeps it for the JSON.
@@ -126,18 +126,18 @@ end
 
 ---@param job nt.Listing
 ---@param found nt.Found
-local function add_notices(job, found)
+local function add_warnings(job, found)
   local files = {}
   for file in pairs(job.missing) do
     files[#files + 1] = file
   end
   table.sort(files)
-  job.notices[#job.notices + 1] = #files > 0 and "source lines could not be read from " .. table.concat(files, ", ")
+  job.warnings[#job.warnings + 1] = #files > 0 and "source lines could not be read from " .. table.concat(files, ", ")
     or nil
-  table.move(job.notices, 1, #job.notices, #found.notices + 1, found.notices)
+  table.move(job.warnings, 1, #job.warnings, #found.warnings + 1, found.warnings)
 end
 
-local MOST_NOTICES = 20
+local MOST_WARNINGS = 20
 
 ---@param console nt.Console
 ---@param options table
@@ -153,7 +153,7 @@ return function(console, options)
   if view == "probed" and subject.kind ~= "run" then return splice_file(console, options, subject) end
   if #options.script > 0 then error("a run has its own probes; --script is for a file or a capture", 0) end
   if view == "sass" then sass.need_disassembler() end
-  local job = { console = console, options = options, subject = subject, notices = {}, missing = {}, shown = 0 }
+  local job = { console = console, options = options, subject = subject, warnings = {}, missing = {}, shown = 0 }
   local found = find {
     host = console.host,
     subject = subject,
@@ -162,8 +162,8 @@ return function(console, options)
     visit = VIEWS[view] and function(module, indices, kernels) VIEWS[view](job, module, indices, kernels) end,
   }
   if view == "probed" then add_probed(job, found.kernels) end
-  add_notices(job, found)
-  if view and job.shown == 0 then error(job.notices[1] or found.notices[1], 0) end
+  add_warnings(job, found)
+  if view and job.shown == 0 then error(job.warnings[1] or found.warnings[1], 0) end
   if options.json then
     console.out:write(
       show.json(found, view and (options.source and "source" or view == "probed" and "probed_ptx" or view))
@@ -172,11 +172,11 @@ return function(console, options)
   end
   if not view then show.overview(console.out, found) end
   console.out.file:flush()
-  for index = 1, math.min(#found.notices, MOST_NOTICES) do
-    text.finding(console.err, "warning", found.notices[index])
+  for index = 1, math.min(#found.warnings, MOST_WARNINGS) do
+    text.finding(console.err, "warning", found.warnings[index])
   end
-  if #found.notices > MOST_NOTICES then
-    text.finding(console.err, "warning", ("and %d more, which --json lists"):format(#found.notices - MOST_NOTICES))
+  if #found.warnings > MOST_WARNINGS then
+    text.finding(console.err, "warning", ("and %d more, which --json lists"):format(#found.warnings - MOST_WARNINGS))
   end
   return 0
 end

@@ -86,6 +86,7 @@ local function run_unprobed(replay)
   settings.no_poison = options.no_poison
   settings.driver = device.kind == "cpu" and core.prefix .. "/lib/neutrino/cpu/libcuda.so.1"
   if device.arch then environment.set("NEUTRINO_CPU_ARCH", device.arch) end
+  if options.cpu_threads then environment.set("NEUTRINO_CPU_THREADS", tostring(options.cpu_threads)) end
   return replayer.run(replay.console, replayer.command("replay", replay.scratch, settings), replay.scratch)
 end
 

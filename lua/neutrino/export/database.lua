@@ -104,7 +104,7 @@ end
 local function add_launches(db, run)
   local insert = db:table(
     "launches",
-    "launch* kernel!:TEXT nth probed lost grid_x grid_y grid_z block_x block_y block_z shared_bytes " .. PLACE .. CALL
+    "launch* kernel!:TEXT nth probed lost grid_x grid_y grid_z block_x block_y block_z shared " .. PLACE .. CALL
   )
   local row, count = {}, run.index.launches.count
   for position = 1, count do
@@ -165,8 +165,9 @@ local function add_timeline(db, run)
   for range in run:ranges() do
     add_range(range)
   end
-  local add_wait = by_name(db, "waits", "name!:TEXT kind!:TEXT process gpu device stream number thread start_ns end_ns")
+  local add_wait = by_name(db, "waits", "call!:TEXT kind!:TEXT process gpu device stream call_number thread start_ns end_ns")
   for wait in run:waits() do
+    wait.call, wait.call_number = wait.name, wait.number ---@diagnostic disable-line: inject-field
     add_wait(wait)
   end
   local add_allocation =

@@ -10,7 +10,7 @@ local show = require "neutrino.inspect.show"
 ---@field path string
 ---@field kernels nt.InspectedKernel[]
 ---@field modules { target: string, targets: string[], ptx_version: string?, ptxas_options: string }[]
----@field notices string[]
+---@field warnings string[]
 
 ---@class nt.Search
 ---@field host any
@@ -123,7 +123,7 @@ local function order_as_run(walk)
     if selection.chooses(walk.choice, row, row.label) then
       kernels[#kernels + 1] = walk.by_row[row] or with_row({ symbol = row.symbol, name = row.name }, row)
       if not walk.by_row[row] then
-        table.insert(walk.found.notices, row.label .. ": the run does not hold its code; inspect the program's file")
+        table.insert(walk.found.warnings, row.label .. ": the run does not hold its code; inspect the program's file")
       end
     end
   end
@@ -149,10 +149,10 @@ end
 
 ---@param walk nt.Walk
 local function note_gaps(walk)
-  local notices, lacking = walk.found.notices, {}
-  table.move(walk.problems, 1, #walk.problems, #notices + 1, notices)
+  local warnings, lacking = walk.found.warnings, {}
+  table.move(walk.problems, 1, #walk.problems, #warnings + 1, warnings)
   if #walk.unfit > 0 then
-    notices[#notices + 1] = ("%d more modules were left out, as in %s"):format(#walk.unfit, walk.unfit[1])
+    warnings[#warnings + 1] = ("%d more modules were left out, as in %s"):format(#walk.unfit, walk.unfit[1])
   end
   for target in pairs(walk.subject.files[1] and not walk.subject.files[1].sm and walk.lacking or {}) do
     lacking[#lacking + 1] = target
@@ -160,7 +160,7 @@ local function note_gaps(walk)
   table.sort(lacking, function(a, b) return #a < #b or #a == #b and a < b end)
   if #lacking > 0 then
     local message = "the machine code for %s has no PTX of its own target; --arch %s tells what can be probed there"
-    notices[#notices + 1] = message:format(table.concat(lacking, ", "), lacking[1])
+    warnings[#warnings + 1] = message:format(table.concat(lacking, ", "), lacking[1])
   end
 end
 
@@ -169,7 +169,7 @@ end
 ---@return nt.Found
 return function(search)
   local subject, walk = search.subject, search --[[@as nt.Walk]]
-  walk.found = { kind = subject.kind, path = subject.path, kernels = {}, modules = {}, notices = {} }
+  walk.found = { kind = subject.kind, path = subject.path, kernels = {}, modules = {}, warnings = {} }
   walk.names, walk.by_row, walk.problems, walk.unfit, walk.lacking, walk.chosen = {}, {}, {}, {}, {}, 0
   -- Ids need whole kernels parsed, so they are found only if some text could be one.
   local texts = (" %s %s "):format(table.concat(walk.choice.kernels, " "), table.concat(walk.choice.excluded, " "))

@@ -139,8 +139,8 @@ function show.json(found, code_key)
   for index, module in ipairs(found.modules) do
     modules[index] = json.object(module, "target targets ptx_version ptxas_options")
   end
-  local document = { format = 1, kind = found.kind, modules = modules, kernels = kernels, notices = found.notices }
-  return json.encode(json.object(document, "format kind modules kernels notices"))
+  local document = { format = 1, kind = found.kind, modules = modules, kernels = kernels, warnings = found.warnings }
+  return json.encode(json.object(document, "format kind modules kernels warnings"))
 end
 
 return show

@@ -62,7 +62,7 @@ local STDERR = 2
 
 local library
 
---- Where no folder can hold its cache, as with a read-only home, fontconfig says so for each folder of fonts, and works.
+--- With nowhere for its cache, as in a read-only home, fontconfig says so for each folder of fonts, and works.
 local function find_fonts_quietly()
   local nowhere, kept = io.open("/dev/null", "w"), libc.dup(STDERR)
   if nowhere and kept >= 0 then

@@ -14,7 +14,7 @@ return function(parser)
     :convert(shared.size)
   capture:option("-o --output", "The capture's folder."):argname "DIR"
   capture:flag("--force", "Replace an earlier capture in that folder.")
-  capture:option("--device", "auto, gpu, cpu, or such as cpu:sm_90. Default: auto."):argname "DEVICE"
+  shared.add_device_options(capture)
   capture
     :option("--max-wait", "How long to wait for the kernel, and for the work before it. Default: 60.")
     :argname("SECONDS")

@@ -49,7 +49,7 @@ return function(parser)
     :convert(shared.seconds)
   replay:flag("--no-poison", "Skip the last run, which begins with other bytes in the outputs.")
   replay:flag("--relocate", "Put the memory at new addresses, even where the old ones are free.")
-  replay:option("--device", "auto, gpu, cpu, or such as cpu:sm_90. Default: auto."):argname "DEVICE"
+  shared.add_device_options(replay)
   replay:option("--set", "Give a script's parameter a value."):argname("[SCRIPT.]NAME=VALUE"):count "*"
   replay
     :option("-o --output", "Where the runs original/ and variant/ go. Default: neutrino-runs/TIMESTAMP.")

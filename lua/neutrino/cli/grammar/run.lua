@@ -7,15 +7,7 @@ return function(parser)
   run:argument("scripts", "A Lua file, or a bundled probe's name."):argname("SCRIPT"):args "*"
   run:option("-o --output", "The run's folder. Default: neutrino-runs/TIMESTAMP."):argname "DIR"
   run:flag("--force", "Replace an earlier run in that folder.")
-  run:option("--device", "auto, gpu, cpu, or such as cpu:sm_90. Default: auto."):argname "DEVICE"
-  run
-    :option("--cpu-threads", "The CPU device's host threads; 1 makes racing kernels repeatable. Default: one a core.")
-    :argname("N")
-    :convert(function(text)
-      local number = tonumber(text:match "^%d+$" or "")
-      if number and number >= 1 and number <= 4096 then return number end
-      return nil, ("--cpu-threads needs a whole number from 1 to 4096, got '%s'"):format(text)
-    end)
+  shared.add_device_options(run)
   shared.add_script_options(run)
   run
     :option("--launch", "Choose each kernel's nth launches, from 1: 3, 2-5 or 10-.")

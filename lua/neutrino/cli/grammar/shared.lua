@@ -45,4 +45,17 @@ function shared.add_script_options(command)
   command:option("--set", "Give a script's parameter a value."):argname("[SCRIPT.]NAME=VALUE"):count "*"
 end
 
+---@param command any
+function shared.add_device_options(command)
+  command:option("--device", "auto, gpu, cpu, or such as cpu:sm_90. Default: auto."):argname "DEVICE"
+  command
+    :option("--cpu-threads", "The CPU device's host threads; 1 makes racing kernels repeatable. Default: one a core.")
+    :argname("N")
+    :convert(function(text)
+      local number = tonumber(text:match "^%d+$" or "")
+      if number and number >= 1 and number <= 4096 then return number end
+      return nil, ("--cpu-threads needs a whole number from 1 to 4096, got '%s'"):format(text)
+    end)
+end
+
 return shared

@@ -7,4 +7,5 @@ return function(parser)
   validate:argument("reference", "The capture that is taken to be right."):argname "REF"
   validate:argument("new", "A capture of the same launch from another build."):argname "NEW"
   comparing.add_options(validate)
+  validate:flag("-q --quiet", "Print only warnings and the verdict.")
 end
