@@ -53,6 +53,25 @@ local function filling(run, kernel)
   return threads / lanes, most
 end
 
+--- The divergent line that costs most. Idle lanes are put down to the nearest such line at or above them.
+---@param lines table[] With the most divergent first.
+---@return table
+local function costliest(lines)
+  local in_order, worst, cause = table.move(lines, 1, #lines, 1, {}), lines[1], nil
+  table.sort(in_order, function(a, b)
+    if a.file ~= b.file then return (a.file or "") < (b.file or "") end
+    return (a.line or a.site.ptx_line) < (b.line or b.site.ptx_line)
+  end)
+  for _, line in ipairs(in_order) do
+    cause = line.divergent > 0 and line or cause and cause.file == line.file and cause or nil
+    if cause then
+      cause.cost = (cause.cost or 0) + line.idle
+      if cause.cost > (worst.cost or 0) then worst = cause end
+    end
+  end
+  return worst
+end
+
 ---@param run nt.Run
 ---@param kernel nt.Kernel
 local function report(run, kernel)
@@ -79,16 +98,17 @@ local function report(run, kernel)
   if filled < 0.8 and blocks > 1 then run:finding(PARTIAL:format(100 * filled), { kernel = kernel }) end
   if executed == 0 then return end
 
-  local lines = {}
-  for _, line in ipairs(nt.by_line(kernel, rows, { rank = "divergent" })) do
+  local all_lines, lines = nt.by_line(kernel, rows, { rank = "divergent" }), {}
+  for _, line in ipairs(all_lines) do
     line.efficiency = 1 - line.idle / (32 * line.warps)
     if line.executed > 0 then table.insert(lines, line) end
   end
   run:table("Divergence", lines, { kernel = kernel, columns = COLUMNS, limit = 10 })
   if divergent > 0 then run:source(kernel, { metrics = { "branch.divergent", "warp.idle_lanes" } }) end
   if divergent > 0 and efficiency < 0.8 * filled then
-    local message = ADVICE:format(100 * lines[1].divergent / lines[1].executed, 100 * (1 - efficiency))
-    run:finding(message, { kernel = kernel, site = lines[1].site })
+    local worst = costliest(all_lines)
+    local message = ADVICE:format(100 * worst.divergent / worst.executed, 100 * (1 - efficiency))
+    run:finding(message, { kernel = kernel, site = worst.site })
   end
 end
 

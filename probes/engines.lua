@@ -77,7 +77,7 @@ local function find_windows(run)
     -- With no kernel to open it, the window is that of the copies.
     device.from = first.kernel or math.min(first.h2d or math.huge, first.d2h or math.huge)
     device.to = math.max(last.kernel or last.h2d or -math.huge, last.d2h or -math.huge)
-    device.window_ns, device.lanes = device.to - device.from, {}
+    device.window_ns, device.lanes, device.early_ns = device.to - device.from, {}, 0
     for engine in pairs(chosen) do
       device.lanes[engine] =
         { starts = {}, ends = {}, streams = {}, count = 0, sum_ns = 0, bytes = 0, pageable = 0, pageable_bytes = 0 }
@@ -139,9 +139,13 @@ end
 ---@param by_gpu table<integer, table>
 local function fill_lanes(run, by_gpu)
   for operation, engine in operations(run, { count = 0 }) do
-    local from, to = clipped(operation, by_gpu[operation.gpu])
+    local device = by_gpu[operation.gpu]
+    local from, to = clipped(operation, device)
+    if device and engine == "h2d" and operation.start_ns < device.from then
+      device.early_ns = device.early_ns + math.min(operation.end_ns, device.from) - operation.start_ns
+    end
     if from then
-      local lane = by_gpu[operation.gpu].lanes[engine]
+      local lane = device.lanes[engine]
       lane.count, lane.sum_ns = lane.count + 1, lane.sum_ns + to - from
       lane.starts[lane.count], lane.ends[lane.count], lane.streams[lane.count] = from, to, operation.stream
       if engine ~= "kernel" then lane.bytes = lane.bytes + operation.bytes end
@@ -286,6 +290,12 @@ local function explain(run, device, say)
     100 * share(busy_ns, device.window_ns),
     pace or ""
   )
+  if busiest ~= "h2d" and device.early_ns > 0 and device.early_ns + device.lanes.h2d.busy_ns > busy_ns / ROUNDING then
+    say(
+      "uploads took %s before the window opens at the first kernel; with those, H2D is as busy as any engine, or more",
+      duration(device.early_ns)
+    )
+  end
   if device.idle_ns > device.window_ns / 2 and #engines == 3 and kernel_text == "" then
     say(
       "no engine runs for %.0f%% of the window, so it is the host that sets the pace",

@@ -87,15 +87,16 @@ local function learn_work(run, kernel)
   end
 end
 
---- Sums up the timed launches that were probed, or those that were not.
+--- Sums up the timed launches that `accepts` chooses.
 ---@param run nt.Run
 ---@param kernel nt.Kernel
----@param probed boolean
 ---@param work_of fun(launch: nt.Launch): table?
-local function sum_launches(run, kernel, probed, work_of)
-  local sum = { probed = probed, count = 0, ns = 0, min = math.huge, max = 0, bytes = 0, flops = 0, work_ns = 0 }
+---@param accepts fun(launch: nt.Launch): boolean
+local function sum_launches(run, kernel, work_of, accepts)
+  local sum = { probed = false, count = 0, ns = 0, min = math.huge, max = 0, bytes = 0, flops = 0, work_ns = 0 }
   for launch in run:launches(kernel) do
-    if launch.probed == probed and launch.end_ns then
+    if launch.end_ns and accepts(launch) then
+      sum.probed = sum.probed or launch.probed
       local ns, work = launch.end_ns - launch.start_ns, work_of(launch)
       sum.count, sum.ns, sum.min, sum.max = sum.count + 1, sum.ns + ns, math.min(sum.min, ns), math.max(sum.max, ns)
       if work then
@@ -111,7 +112,18 @@ end
 ---@param set fun(title: string, name: string, value: number, unit: string, basis: string?, with_probes: boolean?)
 local function measure(run, kernel, set)
   local work_of = learn_work(run, kernel)
-  local unprobed, probed = sum_launches(run, kernel, false, work_of), sum_launches(run, kernel, true, work_of)
+  local function sum(accepts) return sum_launches(run, kernel, work_of, accepts) end
+  local repeated = {}
+  local unprobed = sum(function(launch)
+    if not launch.probed then repeated[describe(launch)] = true end
+    return not launch.probed
+  end)
+  local probed = sum(function(launch) return launch.probed end)
+  -- A grid and block that ran only with probes is not left out if it does much of the work.
+  local with_odd_ones = sum(function(launch) return not launch.probed or not repeated[describe(launch)] end)
+  if with_odd_ones.bytes > unprobed.bytes / 0.9 or with_odd_ones.flops > unprobed.flops / 0.9 then
+    unprobed = unprobed.work_ns > 0 and with_odd_ones or unprobed
+  end
   local times = unprobed.count > 0 and unprobed or probed
   if times.count > 0 then
     set("Least duration", "duration.min_ns", times.min, "ns", "measured", times.probed)
@@ -142,10 +154,15 @@ end
 ---@param matters boolean Whether it takes enough of the run's time for its grid to be worth a finding.
 local function describe_resources(run, kernel, set, matters)
   local device, largest, blocks, threads = run.device, nil, 0, 0
+  local small_blocks, small_ns = 0, 0
   for launch in run:launches(kernel) do
     local grid, block = launch.grid.x * launch.grid.y * launch.grid.z, launch.block.x * launch.block.y * launch.block.z
     if grid * block > blocks * threads then
       largest, blocks, threads = launch, grid, block
+    end
+    if grid < device.multiprocessors / 2 then
+      small_blocks = math.max(small_blocks, grid)
+      small_ns = small_ns + (launch.end_ns and launch.end_ns - launch.start_ns or 0)
     end
   end
   if not largest then return end
@@ -160,8 +177,8 @@ local function describe_resources(run, kernel, set, matters)
       kernel.spill_bytes
     )
   end
-  if blocks < device.multiprocessors / 2 and matters then
-    find("its grid reaches only %d of %d SMs. Split the work among more blocks", blocks, device.multiprocessors)
+  if small_blocks > 0 and small_ns >= (kernel.time_ns + kernel.probed_time_ns) / 2 and matters then
+    find("its grid reaches only %d of %d SMs. Split the work among more blocks", small_blocks, device.multiprocessors)
   end
   if not device.threads_per_sm or largest.blocks_per_sm == 0 then return end
   local occupancy = largest.blocks_per_sm * math.ceil(threads / 32) * 32 / device.threads_per_sm

@@ -102,6 +102,17 @@ describe("engines", function()
     assert.same({ 700, 1, 100 }, { metrics.window_ns, metrics["kernel.count"], metrics["h2d.busy_ns"] })
   end)
 
+  it("says so if the uploads before the window would be the bottleneck", function()
+    assert.not_matches("uploads took", (select(2, analyse(folder))))
+    local metrics, said = analyse(function(process)
+      process:copy("h2d", 0, 900)
+      process:kernel("k", 900, 950)
+      process:copy("d2h", 950, 1050)
+    end)
+    assert.same({ 150, 0 }, { metrics.window_ns, metrics["h2d.count"] })
+    assert.matches("uploads took 900 ns before the window opens", said, 1, true)
+  end)
+
   it("refuses an engine that there is not", function()
     local status, _, stderr = neutrino.command { "analyze", "engines", folder, "--set", "engines=kernel,dma" }
     assert.equal(2, status)

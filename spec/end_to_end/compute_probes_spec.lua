@@ -102,6 +102,21 @@ describe("divergence", function()
     assert.same({ { 2, 0 }, { 2, 1 } }, by_line.values(outcome.kernel, 2, "branch.executed", "branch.divergent"))
     assert.matches("^2: warps part at 50%% of these branches", by_line.findings(outcome))
   end)
+
+  it("names the branch that idles most lanes, and not the one that parts most often", function()
+    local function skip(label, condition, length)
+      return ("%s @%%p1 bra %s; %s %s: bar.sync 0;"):format(
+        condition,
+        label,
+        ("add.u32 %r3, %r3, 1; "):rep(length),
+        label
+      )
+    end
+    local often = skip("A", "setp.eq.u32 %p1, %t, 0;", 1) .. skip("B", "", 1) .. skip("C", "", 1)
+    local outcome = kernels.probe("divergence", by_line.write { often, skip("D", "setp.ne.u32 %p1, %t, 0;", 100) })
+    assert.same({ { 3 }, { 1 } }, by_line.values(outcome.kernel, 2, "branch.divergent"))
+    assert.matches("^2: warps part at 100%% of these branches", by_line.findings(outcome))
+  end)
 end)
 
 describe("flops", function()

@@ -173,6 +173,21 @@ describe("metrics", function()
     assert.matches("each thread spills " .. frame .. " bytes", by_line.findings(outcome))
   end)
 
+  it("keeps a launch that does most of the work and never repeats, and judges grids by their time", function()
+    local outcome = neutrino.check(
+      { "metrics", TIMES, unpack(QUICK) },
+      { cuda.compile "spec/programs/uneven_grids.cu" }
+    )
+    local metrics, ns = outcome.kernels.once_large.metrics, outcome.emitted[1].ns
+    -- The second launch is the one of the small ones that is probed.
+    for index = 3, 21 do
+      ns = ns + outcome.emitted[index].ns
+    end
+    close(8 * (1024 * 256 + 19 * 32) / ns * 1e9, metrics["rate.bytes"])
+    assert.equal(1, metrics["rate.probed"])
+    assert.matches("mostly_small: its grid reaches only 1 of", outcome.stderr)
+  end)
+
   it("finds a small grid, and occupancy that shared memory holds down", function()
     local file = kernels.write "ret;"
     assert.matches("its grid reaches only 1 of %d+ SMs", by_line.findings(kernels.probe("metrics", file)))
