@@ -40,6 +40,7 @@ local DECLARATIONS = [[
   int getppid(void)
   int prctl(int option, unsigned long value)
   int setenv(const char *name, const char *value, int replace)
+  int unsetenv(const char *name)
   int waitpid(int pid, int *status, int options)
 
   int clock_gettime(int clock, int64_t *now)

@@ -51,6 +51,7 @@ describe("neutrino capture", function()
     local manifest = shell.read(folder .. "/capture.manifest")
     shell.write(folder .. "/notes.txt", "mine")
     shell.write(folder .. "/source/kernels.cu", "edited")
+    shell.write(folder .. "/README.md", "my remarks")
     assert.matches("add %-%-force", select(4, captures.try("add", "host_memory", { folder = folder })))
     assert.equal(2, select(2, captures.try("nothing", "host_memory", { folder = folder, words = { "--force" } })))
     assert.equal(manifest, shell.read(folder .. "/capture.manifest"))
@@ -59,7 +60,7 @@ describe("neutrino capture", function()
       select(2, captures.make("add", "host_memory", { folder = folder, words = { "--force" } })).kernel.name
     )
     assert.equal(
-      "README.md capture.chunks capture.json capture.manifest kernel.cubin kernel.ptx notes.txt source",
+      "README.edited.md README.md capture.chunks capture.json capture.manifest kernel.cubin kernel.ptx notes.txt source",
       names_in(folder)
     )
     assert.equal("edited", shell.read(folder .. "/source/kernels.edited.cu"))

@@ -86,12 +86,22 @@ function folder.edited_sources(path)
   return edited
 end
 
+--- The copy of the source, if it is still what the kernel was built from.
+---@param path string
+---@return string?
+function folder.original_source(path)
+  local names, written = editable_files(path)
+  local copy = names[2] and fs.absolute(path) .. "/" .. names[2]
+  return copy and fs.absolute(copy) == copy and checksum_of(copy) == written[names[2]] and copy or nil
+end
+
 --- Removes an earlier capture. A file that has been edited is the user's, and is renamed.
 ---@param path string
 ---@return string[] renamed
 local function clear(path)
   local editable, written = editable_files(path)
   local renamed = {}
+  editable[#editable + 1] = written["README.md"] and "README.md" or nil
   for _, name in ipairs(editable) do
     local checksum = checksum_of(path .. "/" .. name)
     if checksum and checksum ~= written[name] then
@@ -159,8 +169,9 @@ function folder.publish(from, path, capture)
   capture.source = copy_source(from, path, capture.source_path)
   capture.editable, capture.ptx_edited = json.object { ["kernel.ptx"] = checksum_of(from .. "/kernel.ptx") }, nil
   if capture.source then capture.editable[capture.source] = checksum_of(path .. "/" .. capture.source) end
-  fs.write(from .. "/capture.json", json.encode(json.object(capture, KEYS)))
   fs.write(from .. "/README.md", readme(capture))
+  capture.editable["README.md"] = checksum_of(from .. "/README.md")
+  fs.write(from .. "/capture.json", json.encode(json.object(capture, KEYS)))
   for _, name in ipairs(FILES) do
     if fs.exists(from .. "/" .. name) then folders.rename(from .. "/" .. name, path .. "/" .. name) end
   end

@@ -1,4 +1,5 @@
 --- neutrino replay
+local Sources = require "neutrino.report.sources"
 local capture_folder = require "neutrino.capture.folder"
 local core = require "neutrino.core"
 local diff = require "neutrino.diff"
@@ -102,6 +103,10 @@ local function run_probed(replay, output, variant, quiet)
   for _, setting in ipairs(replay.options.set) do
     table.insert(command, "--set=" .. setting)
   end
+  -- A capture's code may name any file, and the source may have changed since. A variant that the user names is theirs.
+  local with = variant.variant and replay.options.with
+  local is_captured = not with or fs.absolute(with) == fs.absolute(replay.path) .. "/kernel.ptx"
+  Sources.allow_only(is_captured and (capture_folder.original_source(replay.path) or "") or nil)
   command[#command + 1] = quiet and "--quiet" or nil
   for _, words in ipairs {
     replay.scripts,

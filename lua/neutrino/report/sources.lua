@@ -2,9 +2,11 @@
 --- read: the files may have changed, and a run from someone else must not make a report quote a file of ours.
 local fs = require "neutrino.fs"
 local json = require "neutrino.json"
+local libc = require "neutrino.libc"
 local textfile = require "neutrino.textfile"
 
 local PLACE = "/raw/sources.json"
+local ONLY = "NEUTRINO_ONLY_SOURCE"
 local LARGEST_FILE, LONGEST_LINE = 2 ^ 25, 300
 
 ---@class nt.Sources
@@ -35,6 +37,16 @@ local function excerpt(path, wanted)
   return json.object(lines)
 end
 
+--- For the runs that child processes make: one file stands for any source of its name, and no other is read.
+---@param path string? Empty for no file, and nil for any.
+function Sources.allow_only(path)
+  if path then
+    libc.setenv(ONLY, path, 1)
+  else
+    libc.unsetenv(ONLY)
+  end
+end
+
 --- Copies the lines into a run that has just been made here.
 ---@param run nt.Run
 ---@return nt.Sources
@@ -56,8 +68,11 @@ function Sources.keep(run)
       end
     end
   end
+  local only = os.getenv(ONLY)
   for path, numbers in pairs(wanted) do
-    files[run:relative(path)] = excerpt(path, numbers)
+    if not only or only:match "[^/]*$" == path:match "[^/]*$" then
+      files[run:relative(path)] = excerpt(only or path, numbers)
+    end
   end
   if next(files) then fs.write(run.folder .. PLACE, json.encode(files)) end
   return setmetatable({ files = files }, Sources)
