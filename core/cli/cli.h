@@ -128,6 +128,7 @@ struct cli {
                                                    bool identify, struct error *err);
     const char *(*inspect_listing)(struct inspected_module *module, uint32_t kernel, struct error *err);
     const char *(*inspect_chosen_ptx)(struct inspected_module *module, struct error *err);
+    bool (*cache_is_usable)(void);
     void (*cache_prune)(void);
 };
 

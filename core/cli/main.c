@@ -37,6 +37,7 @@ int main(int argc, char **argv)
         .inspect_kernel = inspect_kernel,
         .inspect_listing = inspect_listing,
         .inspect_chosen_ptx = inspect_chosen_ptx,
+        .cache_is_usable = cache_is_usable,
         .cache_prune = cache_prune,
     };
     struct error err;

@@ -152,15 +152,17 @@ void recorder_finish(void)
 {
     bool is_whole = recorder_records;
     recorder_stop();
-    if (lock_soon(&results)) {
-        if (is_whole)
-            journal_append(&results.journal, FRAME_END, NULL, 0, NULL, 0);
-        journal_trim(&results.journal);
-        quick_unlock(&results.lock);
-    }
+    struct frame_end end = {0};
     if (lock_soon(&launches)) {
+        end.launches_bytes = launches.journal.length;
         journal_trim(&launches.journal);
         quick_unlock(&launches.lock);
+    }
+    if (lock_soon(&results)) {
+        if (is_whole)
+            journal_append(&results.journal, FRAME_END, &end, sizeof end, NULL, 0);
+        journal_trim(&results.journal);
+        quick_unlock(&results.lock);
     }
 }
 

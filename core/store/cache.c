@@ -86,6 +86,20 @@ static bool is_older(int folder, const char *name, time_t age)
     return fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) != 0 || time(NULL) - status.st_mtime > age;
 }
 
+/* Or what a killed writer left of one. */
+static bool is_entry(const char *name)
+{
+    if (strspn(name, "0123456789abcdef") != KEY_DIGITS)
+        return false;
+    return !name[KEY_DIGITS] || (name[KEY_DIGITS] == '.' && strlen(name + KEY_DIGITS) == strlen(".XXXXXX"));
+}
+
+bool cache_is_usable(void)
+{
+    char folder[FOLDER_MAX];
+    return find_folder(folder) && access(folder, W_OK) == 0;
+}
+
 void cache_prune(void)
 {
     static const char stamp[] = "pruned";
@@ -96,8 +110,7 @@ void cache_prune(void)
     snprintf(path, sizeof path, "%s/%s", folder, stamp);
     if (is_older(dirfd(listing), stamp, DAY) && file_replace(path, "", 0, NULL))
         for (const struct dirent *entry; (entry = readdir(listing));)
-            if (strspn(entry->d_name, "0123456789abcdef") == KEY_DIGITS &&
-                is_older(dirfd(listing), entry->d_name, KEPT_FOR))
+            if (is_entry(entry->d_name) && is_older(dirfd(listing), entry->d_name, KEPT_FOR))
                 unlinkat(dirfd(listing), entry->d_name, 0);
     closedir(listing);
 }

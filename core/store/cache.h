@@ -11,6 +11,8 @@
 bool cache_get(struct hash128 key, struct buffer *value);
 void cache_put(struct hash128 key, const void *value, size_t size);
 
+bool cache_is_usable(void);
+
 /* Removes entries that nothing has used for a month. It looks at most once a day. */
 void cache_prune(void);
 

@@ -37,7 +37,7 @@ enum frame_type {
     FRAME_RECORDS = FRAME_IN_RESULTS | 1,
     FRAME_RESULT = FRAME_IN_RESULTS | 2,
     FRAME_RETURNED = FRAME_IN_RESULTS | 3,
-    FRAME_END = FRAME_IN_RESULTS | 4, /* empty: every result that could be saved has been */
+    FRAME_END = FRAME_IN_RESULTS | 4, /* every result that could be saved has been */
     FRAME_COPY = FRAME_IN_RESULTS | 5,
     FRAME_MEMSET = FRAME_IN_RESULTS | 6,
     FRAME_GRAPH = FRAME_IN_RESULTS | 7,
@@ -273,6 +273,10 @@ struct frame_returned {
     uint64_t launch;
     uint32_t script;
     uint32_t checksum;
+};
+
+struct frame_end {
+    uint64_t launches_bytes; /* NAME.launches is at least this long */
 };
 
 /* What the next three frames begin with. Each is written once its operation has ended, so they are not in

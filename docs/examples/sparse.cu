@@ -45,7 +45,10 @@ static void check(cudaError_t status)
     }
 }
 
-static int length_of(int row) { return row % 2500 == 2499 ? row / 20 : 16 + row % 61; }
+static int length_of(int row)
+{
+    return row % 2500 == 2499 ? row / 20 : 16 + row % 61;
+}
 
 int main()
 {

@@ -16,7 +16,8 @@ __global__ void multiply(float *result, const float *matrix, const float *vector
 int main()
 {
     float *result, *matrix, *vector;
-    if (cudaMallocManaged(&result, SIZE * sizeof(float)) || cudaMallocManaged(&vector, SIZE * sizeof(float)) ||
+    if (cudaMallocManaged(&result, SIZE * sizeof(float)) ||
+        cudaMallocManaged(&vector, SIZE * sizeof(float)) ||
         cudaMallocManaged(&matrix, SIZE * SIZE * sizeof(float))) {
         fprintf(stderr, "triangle: %s\n", cudaGetErrorString(cudaGetLastError()));
         return 1;

@@ -76,7 +76,9 @@ describe("neutrino run", function()
 
   it("replaces an earlier run only with --force, and then only its own files", function()
     local folder = kernels.probe("dmat", kernels.write "ld.global.u32 %r2, [%pa]; ret;").folder
-    shell.write(folder .. "/plots/mine.png", "mine")
+    for _, name in ipairs { "plots/mine.png", "raw/my.results", "raw/code/my.code.txt" } do
+      shell.write(folder .. "/" .. name, "mine")
+    end
     local status, _, stderr = neutrino.command { "run", "-o", folder, "--", "true" }
     assert.equal(2, status)
     assert.matches("holds an earlier run; add --force", stderr, 1, true)
@@ -87,6 +89,33 @@ describe("neutrino run", function()
       { { folder .. "/plots/mine.png" }, {} },
       { shell.glob(folder .. "/plots/*"), dkjson.decode(shell.read(folder .. "/summary.json")).kernels }
     )
+    assert.same(
+      { "mine", "mine" },
+      { shell.read(folder .. "/raw/my.results"), shell.read(folder .. "/raw/code/my.code.txt") }
+    )
+  end)
+
+  it("refuses a folder that is no run and has a file that a run would write", function()
+    for _, name in ipairs { "raw/sources.json", "raw/exit_status", "plots/dmat-kernel.png" } do
+      local folder = shell.scratch "mine"
+      shell.write(folder .. "/" .. name, "mine")
+      local status, _, stderr = neutrino.command { "run", "-o", folder, "--force", "--", "true" }
+      assert.same({ 2, "mine" }, { status, shell.read(folder .. "/" .. name) })
+      assert.matches(name .. " that is not a run's", stderr, 1, true)
+    end
+  end)
+
+  it("prunes old entries from the cache's folder, and nothing else", function()
+    local cache, key = shell.scratch "cache", ("0123456789abcdef"):rep(2)
+    shell.check({ "touch", "-d", "60 days ago", key, key .. ".aB3dE6", key .. ".jpg", "notes" }, { cwd = cache })
+    neutrino.check({}, { "true" }, { env = { NEUTRINO_CACHE = cache } })
+    assert.same({ cache .. "/" .. key .. ".jpg", cache .. "/notes", cache .. "/pruned" }, shell.glob(cache .. "/*"))
+  end)
+
+  it("calls the CPU device's register counts modelled", function()
+    local outcome = kernels.probe("gmem_bytes", kernels.write "ret;")
+    assert.equal("modelled", outcome.summary.metric_info.registers.basis)
+    assert.matches("registers? %(modelled%)", shell.read(outcome.folder .. "/report.md"))
   end)
 
   it("takes the original Neutrino's spelling", function()

@@ -192,6 +192,25 @@ describe("in a run from someone else", function()
     assert.same({}, shell.glob(folder .. "/.neutrino-new-*"))
   end)
 
+  it("launches that are cut short or missing make it incomplete", function()
+    for said, change in pairs { ["cut%s+short"] = { "truncate", "-s", "-8" }, missing = { "rm" } } do
+      local folder, output = copy(), shell.scratch "output"
+      table.insert(change, shell.glob(folder .. "/raw/*.launches")[1])
+      shell.check(change)
+      local status, stdout, stderr = neutrino.command { "analyze", folder, "-o", output, "--json" }
+      assert.same({ 2, false }, { status, dkjson.decode(stdout).complete })
+      assert.matches(said, stderr)
+    end
+  end)
+
+  it("an empty run.sqlite is not exported as a run with no tables", function()
+    local folder = copy()
+    shell.write(folder .. "/run.sqlite", "")
+    local status, _, stderr = neutrino.command { "export", folder, "--format", "csv", "-o", folder .. "/csv" }
+    assert.equal(2, status)
+    assert.matches("run.sqlite is empty", stderr, 1, true)
+  end)
+
   it("records that are a link to those of the output folder survive --force", function()
     local output, linked = copy(), shell.scratch "linked"
     shell.check { "ln", "-s", output .. "/raw", linked .. "/raw" }

@@ -49,8 +49,8 @@ local function write_journal(stream, for_script)
     table.insert(files[bit.band(header.type, ffi.C.FRAME_IN_RESULTS) ~= 0], frame)
     at = following
   end
-  fs.write("run/raw/1.launches", table.concat(files[false]) .. stream:sub(at + 1))
-  fs.write("run/raw/1.results", table.concat(files[true]) .. stream:sub(at + 1))
+  fs.write("run/raw/host-1-1.launches", table.concat(files[false]) .. stream:sub(at + 1))
+  fs.write("run/raw/host-1-1.results", table.concat(files[true]) .. stream:sub(at + 1))
 end
 
 local function raise(message) error(message, 0) end

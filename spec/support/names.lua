@@ -53,7 +53,7 @@ return function()
     add_all("options " .. command, output(command, "--help"), "[%s,](%-%-?%a[%a-]*)")
   end
 
-  local words = { neutrino.script(MEMBERS), "--set", "every_launch=true" }
+  local words = { neutrino.script(MEMBERS), "--set", "every_launch=true", "--set", "frames=1" }
   for _, probe in ipairs(add_json("list").probes) do
     add("probes", probe.name)
     add_all("parameters " .. probe.name, shell.read(probe.path), 'nt%.param%(%s*"([%w_]+)"')
@@ -77,7 +77,7 @@ return function()
   local capture = shell.scratch "capture"
   output("capture", "--device", "cpu", "-k", "twice", "-o", capture, "--", program)
   add_keys("json capture", dkjson.decode(shell.read(capture .. "/capture.json"), 1, dkjson.null))
-  add_json("replay", capture, "--device", "cpu", "--block", 64)
+  add_json("replay", "gmem_bytes", capture, "--device", "cpu", "--grid", 2, "-o", shell.scratch "runs")
   add_json("validate", capture, capture)
   return groups
 end

@@ -113,7 +113,8 @@ static bool check_kinds(const struct ptx_function *kernel, const struct capture 
     for (uint32_t i = 0; ok && captured && i < smaller(captured->param_count, kernel->param_count); i++) {
         const char *own = kind_of(kernel->params[i]), *wanted = kind_of(captured->params[i]);
         if (own && wanted && strcmp(own, wanted) != 0)
-            ok = error_set(err, "its parameter %u is %s, but the captured kernel's is %s", i + 1, own, wanted);
+            ok =
+                error_set(err, "its parameter %u is %s, but the captured kernel's is %s", i + 1, own, wanted);
     }
     ptx_free(module);
     return ok;

@@ -76,6 +76,9 @@ return function(console, options)
     local cure = ("not found; %s: put the CUDA toolkit on PATH, or set CUDA_HOME"):format(tool[2])
     say(path and "ok" or "note", tool[1] .. ": " .. (path or cure))
   end
+  if not console.host.cache_is_usable() and os.getenv "NEUTRINO_CACHE" ~= "off" then
+    say("note", "no cache, so each run splices afresh: set NEUTRINO_CACHE to a folder that you alone can write")
+  end
   local problem = try_launch(console, wanted == "auto" and device.kind or wanted)
   say(problem and "failed" or "ok", "probed launch: " .. (problem or "its results and its counts are right"))
   return problem and 1 or 0

@@ -1,7 +1,7 @@
 --- Chooses the device, and sets the variables that put the hook, and perhaps the CPU device, into a program.
 local core = require "neutrino.core"
-local libc = require "neutrino.libc"
 local ffi = require "ffi"
+local libc = require "neutrino.libc"
 
 local environment = {}
 

@@ -1,8 +1,9 @@
 --- Makes a run's folder, and replaces the files in it. The folder may be someone else's, so no link in it is followed
 --- for writing or removing.
+local File = require "neutrino.journal.file"
 local ffi = require "ffi"
-local libc = require "neutrino.libc"
 local fs = require "neutrino.fs"
+local libc = require "neutrino.libc"
 local summary = require "neutrino.report.summary"
 local textfile = require "neutrino.textfile"
 
@@ -10,16 +11,18 @@ local folder = {}
 
 --- Besides plots/. summary.json is last, as it is what tells that the others are there.
 local DERIVED = { "run.sqlite", "report.md", "report.html", "summary.json" }
+--- Patterns in raw/. setup.json is last, as it is what makes a run.
 local RAW = {
-  "*.launches",
-  "*.results",
-  "*.modules",
+  File.NAMES .. ".launches",
+  File.NAMES .. ".results",
+  File.NAMES .. ".modules",
   "sources.json",
   "exit_status",
   "all_recorded",
-  "unrecorded.*",
+  "unrecorded.[0-9]*",
   "setup.json",
 }
+local CODE = ("[0-9a-f]"):rep(16) .. ".code*"
 local STAGING = ".neutrino-new-"
 local WRITE, O_CLOEXEC, LOCK_SH, LOCK_EX, LOCK_NB = 2, 0x80000, 1, 2, 4
 local EWOULDBLOCK, LOCK_TRIES, LOCK_PAUSE_US = 11, 1000, 10000
@@ -89,7 +92,7 @@ function folder.remove_raw(path)
     end
   end
   if is_own_folder(path .. "/raw") and is_own_folder(path .. "/raw/code") then
-    for _, file in ipairs(fs.list(path .. "/raw/code", "*.code*")) do
+    for _, file in ipairs(fs.list(path .. "/raw/code", CODE)) do
       remove(file)
     end
     os.remove(path .. "/raw/code")
@@ -165,8 +168,14 @@ function folder.claim(path)
   for _, name in ipairs(DERIVED) do
     taken = fs.exists(path .. "/" .. name) and name or taken
   end
+  for inside, patterns in pairs { raw = { unpack(RAW, 1, #RAW - 1) }, plots = { "*-*.png", "*-*.svg" } } do
+    for _, pattern in ipairs(patterns) do
+      local file = fs.list(path .. "/" .. inside, pattern)[1]
+      taken = taken or file and file:sub(#path + 2)
+    end
+  end
   local holds_run = fs.exists(path .. "/raw/setup.json") or pcall(summary.read, path)
-  if taken and not holds_run and fs.exists(path .. "/" .. taken) then
+  if taken and not holds_run and fs.exists(path .. "/" .. taken) and not fs.exists(path .. "/raw/setup.json") then
     error(("%s holds a %s that is not a run's; choose another folder"):format(path, taken), 0)
   end
   return path, holds_run

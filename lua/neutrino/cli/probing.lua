@@ -1,11 +1,11 @@
 --- Runs a command under scripts, into a run's folder.
 local Rank = require "neutrino.cli.ranks"
-local libc = require "neutrino.libc"
 local environment = require "neutrino.cli.environment"
 local ffi = require "ffi"
 local folder = require "neutrino.cli.folder"
 local fs = require "neutrino.fs"
 local json = require "neutrino.json"
+local libc = require "neutrino.libc"
 local reporting = require "neutrino.cli.reporting"
 
 local DEFAULT_MAX_MEMORY, DEFAULT_MAX_WAIT = 2 * 2 ^ 30, 10

@@ -4,8 +4,8 @@
 ---
 --- Each run in the folder has a directory raw/ranks/N, which holds `job` once the folder is ready, RANK.started,
 --- RANK.ended with an exit status, and COUNT.report for a report over that many ranks.
-local libc = require "neutrino.libc"
 local fs = require "neutrino.fs"
+local libc = require "neutrino.libc"
 
 ---@class nt.Rank
 ---@field number integer

@@ -51,9 +51,9 @@ return function(console, options)
     out:write(json.encode(json.object(document, "format passed comparison warnings reference new")))
   else
     if not options.quiet then
-    out:line(out:style(paths.reference, "bold"), "  ", words.launch(findings.capture))
-    out:line(out:style(paths.new, "bold"), "  ", words.launch(findings.other), "\n")
-    comparison.print(out, found, paths)
+      out:line(out:style(paths.reference, "bold"), "  ", words.launch(findings.capture))
+      out:line(out:style(paths.new, "bold"), "  ", words.launch(findings.other), "\n")
+      comparison.print(out, found, paths)
     end
     for _, warning in ipairs(warnings) do
       text.finding(out, "warning", warning)

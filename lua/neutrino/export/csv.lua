@@ -82,9 +82,9 @@ local PLAIN_TABLES = [[
 ---@param file_name fun(name: string): string
 local function write_tables(path, folder, file_name)
   sqlite.read(path, function(db)
-    if db:query "PRAGMA user_version"()[1] > database.VERSION then
-      error(path .. " has a schema that needs a newer Neutrino", 0)
-    end
+    local version = db:query "PRAGMA user_version"()[1]
+    if version > database.VERSION then error(path .. " has a schema that needs a newer Neutrino", 0) end
+    if version < 1 then error(path .. " is empty, or not Neutrino's; 'neutrino analyze' makes it again", 0) end
     for listed in (db:query(PLAIN_TABLES)) do
       local rows, columns = db:query("SELECT * FROM " .. sqlite.quote(listed[1]))
       write_csv(("%s/%s.csv"):format(folder, file_name(names.plain(listed[1]))), columns, function(add)

@@ -165,7 +165,8 @@ local function add_timeline(db, run)
   for range in run:ranges() do
     add_range(range)
   end
-  local add_wait = by_name(db, "waits", "call!:TEXT kind!:TEXT process gpu device stream call_number thread start_ns end_ns")
+  local add_wait =
+    by_name(db, "waits", "call!:TEXT kind!:TEXT process gpu device stream call_number thread start_ns end_ns")
   for wait in run:waits() do
     wait.call, wait.call_number = wait.name, wait.number ---@diagnostic disable-line: inject-field
     add_wait(wait)

@@ -71,13 +71,17 @@ end
 ---@param path string
 ---@return nt.Subject
 local function open_run(path)
-  local rows, names, files, by_name = summary.read(path).kernels, kept_modules(path), {}, {}
+  local document = summary.read(path)
+  local is_modelled = type(document.device) == "table" and document.device.kind == "cpu"
+  local rows, names, files, by_name = document.kernels, kept_modules(path), {}, {}
   for _, row in ipairs(rows) do
     for field in ("id name symbol label"):gmatch "%S+" do
       if type(row) ~= "table" or type(row[field]) ~= "string" then
         error(("%s/summary.json has a kernel with no %s"):format(path, field), 0)
       end
     end
+    -- What is shown is read from code, and never the CPU device's estimate.
+    if is_modelled then row.registers = nil end
     local file = names[row.id] and ("%s/raw/code/%s.code"):format(path, names[row.id])
     if file and not by_name[file] and fs.is_file(file) then
       by_name[file] = { path = file, rows = {} }

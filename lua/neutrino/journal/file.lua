@@ -17,6 +17,9 @@ local BYTES = ffi.typeof "char *"
 local File = {}
 File.__index = File
 
+--- The pattern of a process's files, less their extension: HOST-PID-N.
+File.NAMES = "*-[0-9]*-[0-9]*"
+
 ---@type table<integer, { file: nt.JournalFile?, block: integer, size: integer, bytes: any }>
 local cache = {}
 --- A run may have more files than a process may have open, so the earliest is closed and opened again as needed.

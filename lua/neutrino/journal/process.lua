@@ -1,13 +1,13 @@
 --- Reads one process's journal, as core/store/frames.h lays it out. The files may still be growing: inside the
 --- program, callbacks see launches and maps through this same reader.
 local Allocations = require "neutrino.journal.allocations"
-local libc = require "neutrino.libc"
 local Code = require "neutrino.journal.code"
 local File = require "neutrino.journal.file"
 local core = require "neutrino.core"
 local device = require "neutrino.journal.device"
 local ffi = require "ffi"
 local indexes = require "neutrino.journal.index"
+local libc = require "neutrino.libc"
 local returned = require "neutrino.journal.returned"
 
 local C = core.C
@@ -141,7 +141,14 @@ on(C.FRAME_TEXT, nil, function(process, _, frame)
   end
 end)
 
-on(C.FRAME_END, nil, function(process) process.ended = true end)
+on(C.FRAME_END, "frame_end", function(process, head)
+  local launches = process.files.launches
+  -- The last frame's padding is not part of what has been scanned.
+  if process.index.is_whole and launches.size + 8 <= head.launches_bytes then
+    launches:damaged "it has been cut short"
+  end
+  process.ended = true
+end)
 
 on(C.FRAME_THREAD, "frame_thread", function(process, head)
   if process.index.is_whole then process.threads[head.id] = process.texts[head.name] end

@@ -1,7 +1,7 @@
 --- The part of cairo that plots use. The library is loaded at the first call.
 local core = require "neutrino.core"
-local libc = require "neutrino.libc"
 local ffi = require "ffi"
+local libc = require "neutrino.libc"
 
 ffi.cdef [[
   typedef struct _cairo cairo_t;

@@ -1,10 +1,10 @@
 --- Reads a run's journals into its rows of kernels, devices and notices.
 local File = require "neutrino.journal.file"
-local libc = require "neutrino.libc"
 local Kernel = require "neutrino.report.kernel"
 local Launch = require "neutrino.journal.launch"
 local Process = require "neutrino.journal.process"
 local fs = require "neutrino.fs"
+local libc = require "neutrino.libc"
 local operations = require "neutrino.journal.operations"
 local progress = require "neutrino.terminal.progress"
 
@@ -117,7 +117,10 @@ local function read_process(run, path, known_code, keeps_results)
     local ok, problem = pcall(process.catch_up, process, name)
     -- What is left of a damaged journal is worth a report. Nothing of a newer one can be trusted.
     if not ok and tostring(problem):find "needs a newer Neutrino$" then error(problem, 0) end
-    if not ok then run:notice(tostring(problem), true) end
+    if not ok then
+      run:notice(tostring(problem), true)
+      run.complete = false
+    end
   end
   for _, message in ipairs(sorted_keys(process.notices)) do
     -- Those callbacks are about to run again.
@@ -136,6 +139,22 @@ local function read_process(run, path, known_code, keeps_results)
   local did_nothing = process.launch_count == 0 and not next(process.operation_counts)
   run.complete = run.complete and process.pid ~= 0 and not process.write_error and (process.ended or did_nothing)
   return process
+end
+
+---@param run nt.Run
+local function note_missing_journals(run)
+  for _, path in ipairs(fs.list(run.folder .. "/raw", "unrecorded.*")) do
+    local why = libc.cause(tonumber(path:match "%.(%d%d?%d?)$") or 0)
+    run:notice(("a process could not create its journal (%s), so none of its work is listed"):format(why), true)
+    run.complete = false
+  end
+  for _, path in ipairs(fs.list(run.folder .. "/raw", File.NAMES .. ".results")) do
+    local launches = path:gsub("results$", "launches")
+    if not fs.exists(launches) then
+      run:notice(launches .. " is missing, so none of that process's work is listed", true)
+      run.complete = false
+    end
+  end
 end
 
 ---@param kernel nt.Kernel
@@ -174,16 +193,12 @@ end
 ---@param keeps_results boolean Whether `launch.result` is what the callbacks returned inside the program.
 return function(run, keeps_results)
   local known_code, rows_by_code, devices = {}, {}, {}
-  for _, path in ipairs(fs.list(run.folder .. "/raw", "*.launches")) do
+  for _, path in ipairs(fs.list(run.folder .. "/raw", File.NAMES .. ".launches")) do
     local process = read_process(run, path:match "^(.*)%.launches$", known_code, keeps_results)
     add_devices(run, process, devices)
     add_launches(run, process, rows_by_code)
   end
-  for _, path in ipairs(fs.list(run.folder .. "/raw", "unrecorded.*")) do
-    local why = libc.cause(tonumber(path:match "%.(%d%d?%d?)$") or 0)
-    run:notice(("a process could not create its journal (%s), so none of its work is listed"):format(why), true)
-    run.complete = false
-  end
+  note_missing_journals(run)
   table.sort(run.rows, function(a, b)
     a, b = a.first_launch, b.first_launch
     return a.issued_ns < b.issued_ns or a.issued_ns == b.issued_ns and a.order < b.order

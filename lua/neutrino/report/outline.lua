@@ -157,13 +157,15 @@ local function coverage(summary, kernel)
 end
 
 ---@param kernel table
+---@param summary table
 ---@return string Markdown.
-local function identity(kernel)
+local function identity(kernel, summary)
   local facts = { "Id " .. escape.code(kernel.id) }
   facts[#facts + 1] = kernel.label ~= kernel.name and escape.code(kernel.name) or nil
   facts[#facts + 1] = "block " .. table.concat(kernel.block, " × ")
   facts[#facts + 1] = kernel.instructions and overview.counted(kernel.instructions, "PTX instruction")
-  facts[#facts + 1] = (kernel.registers or 0) > 0 and overview.counted(kernel.registers, "register") or nil
+  local basis = summary.device.kind == "cpu" and " (modelled)" or ""
+  facts[#facts + 1] = (kernel.registers or 0) > 0 and overview.counted(kernel.registers, "register") .. basis or nil
   facts[#facts + 1] = (kernel.shared_bytes or 0) > 0 and units.format(kernel.shared_bytes, "bytes") .. " shared" or nil
   facts[#facts + 1] = (kernel.spill_bytes or 0) > 0 and units.format(kernel.spill_bytes, "bytes") .. " spilled" or nil
   return table.concat(facts, " · ")
@@ -176,7 +178,7 @@ end
 ---@return nt.Block[]
 function outline.kernel(summary, chapter, sources)
   local kernel, remarks = chapter.kernel, {}
-  local blocks = { { kind = "markdown", text = identity(kernel) } }
+  local blocks = { { kind = "markdown", text = identity(kernel, summary) } }
   for index, finding in ipairs(chapter.findings) do
     remarks[index] = remark_of(finding, nil, sources)
   end

@@ -68,6 +68,10 @@ function summary.encode(run)
   for _, name in ipairs { "time_ns", "probed_time_ns" } do
     document.metric_info[name] = document.metric_info[name] or { unit = "ns", basis = run.registry.time_basis }
   end
+  -- The CPU device estimates these where it has no machine code.
+  for name, unit in pairs { registers = "count", spill_bytes = "bytes" } do
+    document.metric_info[name] = document.metric_info[name] or { unit = unit, basis = run.registry.time_basis }
+  end
   for _, message in ipairs(run.warnings) do
     table.insert(document.notices, { message = message, fails_run = false })
   end

@@ -4,8 +4,8 @@
 ---   out:table({ { title = "Kernel", key = "label" }, { title = "Time", key = "time_ns", unit = "ns" } }, kernels)
 ---   out:line(out:style("warning:", "bold yellow"), " ", terminal.clean(reason))
 local ffi = require "ffi"
-local libc = require "neutrino.libc"
 local layout = require "neutrino.terminal.table"
+local libc = require "neutrino.libc"
 local style = require "neutrino.terminal.style"
 local text = require "neutrino.terminal.text"
 local units = require "neutrino.terminal.units"
