@@ -48,6 +48,7 @@ for _, part in ipairs { "end_to_end", "support", "programs", "corpus" } do
 end
 copy("spec/splice/everything.lua", "spec/splice")
 copy("docs/examples", "docs")
+copy("docs/faster-transpose.md", "docs")
 copy("spec/gpu-check/run", ".")
 shell.write(folder .. "/REVISION", (select(2, shell.run { "git", "describe", "--always", "--dirty" })))
 
