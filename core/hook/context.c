@@ -22,7 +22,12 @@ bool context_enter(CUcontext handle, struct context_scope *scope)
     *scope = (struct context_scope){current != handle, CU_STREAM_CAPTURE_MODE_RELAXED};
     if (scope->pushed && driver.cuCtxPushCurrent_v2(handle) != CUDA_SUCCESS)
         return false;
-    driver.cuThreadExchangeStreamCaptureMode(&scope->capture_mode);
+    /* In the program's own mode, our calls would invalidate a capture of its. */
+    if (driver.cuThreadExchangeStreamCaptureMode(&scope->capture_mode) != CUDA_SUCCESS) {
+        if (scope->pushed)
+            driver.cuCtxPopCurrent_v2(&current);
+        return false;
+    }
     thread_hook_depth++;
     return true;
 }

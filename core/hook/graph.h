@@ -22,6 +22,7 @@ struct graph_kernel {
     CUcontext context;
     const struct kernel *kernel; /* NULL if it could not be identified */
     const char *obstacle;        /* why it cannot be probed, or NULL */
+    CUfunction unrestored;       /* the original, while the driver has refused to put it back */
     struct graph_bracket bracket;
 };
 

@@ -81,20 +81,13 @@ static void choose(const struct part_launch *part, size_t index)
         launch_note_unlisted(&err);
 }
 
-static CUresult set_kernel(const struct part_launch *part, size_t index, bool probed)
+static CUresult set_function(const struct part_launch *part, const struct graph_kernel *kernel,
+                             CUfunction function, void **arguments)
 {
-    const struct graph_kernel *kernel = &part->kernels[index];
-    const struct launch *launch = &part->launches[index];
     const struct launch_shape *shape = &kernel->call.shape;
-    CUDA_KERNEL_NODE_PARAMS params = {probed ? launch->probed : launch->instance->original,
-                                      shape->grid[0],
-                                      shape->grid[1],
-                                      shape->grid[2],
-                                      shape->block[0],
-                                      shape->block[1],
-                                      shape->block[2],
-                                      shape->shared,
-                                      .kernelParams = launch->params};
+    CUDA_KERNEL_NODE_PARAMS params = {function,        shape->grid[0],  shape->grid[1],
+                                      shape->grid[2],  shape->block[0], shape->block[1],
+                                      shape->block[2], shape->shared,   .kernelParams = arguments};
     return kernel->node
                ? driver.cuGraphKernelNodeSetParams_v2(kernel->node, &params)
                : driver.cuGraphExecKernelNodeSetParams_v2(part->call->executable, part->part->node, &params);
@@ -106,23 +99,52 @@ static CUresult set_child(const struct part_launch *part)
                                                      part->part->child);
 }
 
-/* With a refusal, the launches also become unprobed ones. */
-static void put_back(const struct part_launch *part, CUresult refusal)
+static CUresult restore(const struct part_launch *part)
 {
-    struct error err;
-    bool any = false, ok = true;
+    bool any = false;
+    CUresult result = CUDA_SUCCESS;
+    GRAPH_EACH(graph_kernel, kernel, part->part->kernels)
+    {
+        if (kernel->unrestored && result == CUDA_SUCCESS) {
+            any = true;
+            result = set_function(part, kernel, kernel->unrestored, kernel->call.params);
+        }
+    }
+    if (any && result == CUDA_SUCCESS && part->part->child)
+        result = set_child(part);
+    if (!any || result != CUDA_SUCCESS)
+        return result;
+    GRAPH_EACH(graph_kernel, kernel, part->part->kernels)
+    {
+        kernel->unrestored = NULL;
+    }
+    return CUDA_SUCCESS;
+}
+
+/* With a refusal, the launches also become unprobed ones. What cannot be restored now is before the next
+ * launch. */
+static CUresult put_back(const struct part_launch *part, CUresult refusal)
+{
     for (size_t i = 0; i < part->count; i++) {
         if (!part->launches[i].probed)
             continue;
-        any = true;
-        ok = driver_check(set_kernel(part, i, false), "restoring a graph's node", &err) && ok;
+        part->kernels[i].unrestored = part->launches[i].instance->original;
         if (refusal)
             launch_fall_back(&part->launches[i], refusal);
     }
-    if (any && part->part->child)
-        ok = driver_check(set_child(part), "restoring a child graph", &err) && ok;
-    if (!ok)
-        recorder_notice(true, "%s", err.message);
+    return restore(part);
+}
+
+/* A node that is left probed would write to maps that are by now another launch's. */
+static CUresult restore_all(struct graph *graph, const struct graph_call *call)
+{
+    CUresult result = CUDA_SUCCESS;
+    for (size_t i = 0; i < graph->part_count && result == CUDA_SUCCESS; i++)
+        result = restore(&(struct part_launch){.call = call, .part = &graph->parts[i]});
+    if (result != CUDA_SUCCESS && call->untimed)
+        recorder_notice(true, "a graph's launch failed with %s, as a node could not be rid of its probes",
+                        driver_error_name(result));
+    return result;
 }
 
 /* A job's events go back to the pool, so a node that has no new job must let go of the last one's. */
@@ -168,7 +190,10 @@ static CUresult prepare_part(const struct part_launch *part, bool *any_probed)
     CUresult failure = CUDA_SUCCESS;
     for (size_t i = 0; i < part->count; i++) {
         choose(part, i);
-        CUresult result = part->launches[i].probed ? set_kernel(part, i, true) : CUDA_SUCCESS;
+        const struct launch *launch = &part->launches[i];
+        CUresult result = launch->probed
+                              ? set_function(part, &part->kernels[i], launch->probed, launch->params)
+                              : CUDA_SUCCESS;
         if (result != CUDA_SUCCESS)
             launch_fall_back(&part->launches[i], result);
         probed |= part->launches[i].probed != NULL;
@@ -189,8 +214,9 @@ static CUresult prepare_part(const struct part_launch *part, bool *any_probed)
     }
     CUresult result = (probed || has_events) && part->part->child ? set_child(part) : CUDA_SUCCESS;
     if (result != CUDA_SUCCESS) {
-        put_back(part, result);
-        result = has_events ? set_child(part) : CUDA_SUCCESS;
+        /* The executable has taken nothing of the clone, so without events it is ready as it is. */
+        CUresult restored = put_back(part, result);
+        result = !has_events ? CUDA_SUCCESS : restored ? restored : set_child(part);
     } else {
         *any_probed |= probed;
     }
@@ -231,9 +257,10 @@ static CUresult launch_parts(const struct graph *graph, const struct graph_call 
     operation_start(&whole);
     CUresult result = issue(graph, call, parts, count);
     if (result != CUDA_SUCCESS && any_probed) {
+        bool is_original = true;
         for (size_t i = 0; i < count; i++)
-            put_back(&parts[i], result);
-        result = call->real(call->executable, call->stream);
+            is_original &= put_back(&parts[i], result) == CUDA_SUCCESS;
+        result = is_original ? call->real(call->executable, call->stream) : result;
     }
     operation_stop(&whole);
     for (size_t i = 0; any_probed && i < count; i++)
@@ -299,6 +326,9 @@ static struct part_launch *lay_out(struct graph *graph, const struct graph_call 
 
 CUresult graph_launch(struct graph *graph, const struct graph_call *call)
 {
+    CUresult result = graph ? restore_all(graph, call) : CUDA_SUCCESS;
+    if (result != CUDA_SUCCESS)
+        return result;
     struct part_launch *parts = graph ? lay_out(graph, call) : NULL;
     size_t count = parts ? graph->part_count : 0;
     if (graph && !parts && !call->untimed)
@@ -306,7 +336,7 @@ CUresult graph_launch(struct graph *graph, const struct graph_call *call)
     if (graph && !parts)
         launch_note_unlisted(&(struct error){"out of memory"});
     dependents_note(call->place.ours, NULL, false);
-    CUresult result = launch_parts(graph, call, parts, count);
+    result = launch_parts(graph, call, parts, count);
     struct host_call host = call->host;
     host_call_end(&host);
     for (size_t i = 0; i < count; i++)

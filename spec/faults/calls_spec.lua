@@ -15,6 +15,17 @@ describe("the program is right, and each count is exact or explained, when a cal
     end)
   end
 
+  for name, how in pairs { cuThreadExchangeStreamCaptureMode = "once", cuGraphKernelNodeSetParams_v2 = "function" } do
+    it(("on each path to %s in graphs"):format(name), function()
+      local scenario, calls = faults.SCENARIOS[2], {}
+      for _, call in ipairs(faults.first_by(faults.calls(scenario), "site", {})) do
+        calls[#calls + 1] = call.name == name and call or nil
+      end
+      assert.is_true(#calls > 0)
+      assert.equal("", faults.inject_all(scenario, calls, how))
+    end)
+  end
+
   it("from some point on", function()
     local scenario = faults.SCENARIOS[2]
     assert.equal("", faults.inject_all(scenario, faults.sample(faults.calls(scenario), 6, 1), "kind"))
