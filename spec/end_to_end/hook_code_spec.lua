@@ -5,6 +5,9 @@ local shell = require "spec.support.shell"
 
 local SOURCE = cases.folder .. "kernels.cu"
 
+--- NVRTC from a wheel finds its built-ins only so.
+local LIBRARIES = ("%s:%s"):format(os.getenv "LD_LIBRARY_PATH" or "", cuda.lib):gsub("^:", "")
+
 describe("code is probed", function()
   for _, route in ipairs {
     { "linked_by_the_driver" },
@@ -15,6 +18,7 @@ describe("code is probed", function()
       local library = route[2] and cuda.lib .. "/" .. route[2]
       if library and not shell.exists(library) then return pending("needs " .. route[2]) end
       local env = { SOURCE = SOURCE, PTX = cuda.compile(SOURCE, { "-ptx" }, "kernels.ptx"), LIBRARY = library }
+      env.LD_LIBRARY_PATH = LIBRARIES
       assert.same(cases.counting(1), cases.launches(cases.run("code", route[1], { env = env })))
     end)
   end
@@ -30,6 +34,7 @@ describe("an NVRTC cubin with no PTX in it", function()
   it("is probed, also in a later run that only loads it", function()
     local folder = shell.scratch "nvrtc"
     local env = { SOURCE = SOURCE, LIBRARY = library, CUBIN = folder .. "/cubin", NEUTRINO_CACHE = folder .. "/cache" }
+    env.LD_LIBRARY_PATH = LIBRARIES
     assert.same(cases.counting(1), cases.launches(cases.run("code", "compiled_with_no_ptx", { env = env })))
     assert.is_nil(shell.read(env.CUBIN):find "nv_debug_ptx_txt")
     env.KERNELS = env.CUBIN
@@ -38,6 +43,7 @@ describe("an NVRTC cubin with no PTX in it", function()
 
   it("is probed when NVRTC is bound at link time", function()
     local env = { SOURCE = SOURCE, LIBRARY = library, NEUTRINO_CACHE = shell.scratch "nvrtc" .. "/cache" }
+    env.LD_LIBRARY_PATH = LIBRARIES
     local outcome = cases.run("code", "compiled_with_no_ptx_by_a_bound_call", { env = env })
     assert.same(cases.counting(1), cases.launches(outcome))
   end)

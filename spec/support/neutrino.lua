@@ -11,7 +11,7 @@ local neutrino = { path = shell.build .. "/bin/neutrino", device = os.getenv "NE
 ---@return integer status, string stdout, string stderr
 function neutrino.command(words, options)
   options = options or {}
-  local env = { NEUTRINO_CACHE = shell.build .. "/scratch/cache", COLUMNS = false }
+  local env = { NEUTRINO_CACHE = shell.build .. "/scratch/cache", COLUMNS = false, CUDA_HOME = cuda.home }
   for name, value in pairs(options.env or {}) do
     env[name] = value
   end

@@ -18,6 +18,9 @@ local variant = {}
 
 local OLDEST_TARGET, LARGEST_FILE = 75, 2 ^ 31 - 1
 
+--- A library is closed once nothing refers to it.
+local kept_open = {} -- luacheck: ignore 241
+
 ---@return string
 local function toolkit() return os.getenv "CUDA_HOME" or "/usr/local/cuda" end
 
@@ -30,6 +33,8 @@ end
 
 ---@return any
 local function find_nvrtc()
+  -- NVRTC opens this by its bare name, which the loader finds only if the toolkit is on its path, or it is open.
+  kept_open.builtins = select(2, pcall(ffi.load, toolkit() .. "/lib64/libnvrtc-builtins.so"))
   for _, place in ipairs { "", toolkit() .. "/lib64/" } do
     for _, name in ipairs { "libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so" } do
       local found, library = pcall(ffi.load, place .. name)
