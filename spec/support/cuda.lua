@@ -86,7 +86,7 @@ function cuda.assemble(ptx, options)
   local argv = { cuda.ptxas, "-v", "-arch=" .. arch, shell.write(folder .. "/module.ptx", ptx), "-o", cubin }
   -- Sanitized runs have fixed addresses, with which ptxas never gives its other result for an sm_100 input.
   if shell.sanitized then argv = append({ "setarch", "x86_64" }, argv) end
-  local status, stdout, stderr = shell.run(append(argv, options.flags or {}))
+  local status, stdout, stderr = shell.run(append(argv, options.flags or {}), { timeout = 600 })
   local log = stdout .. stderr
   local result = { ok = status == 0, log = log, cubin = cubin, registers = 0, spill_bytes = 0, kernels = {} }
   for symbol, report, registers in log:gmatch "Compiling entry function '(.-)'(.-)Used (%d+) registers" do
