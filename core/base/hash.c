@@ -5,6 +5,11 @@
 
 uint64_t hash_bytes(const void *data, size_t size)
 {
+#ifdef __x86_64__
+    enum { LONG = 4096 };
+    if (size >= LONG && __builtin_cpu_supports("avx2"))
+        return hash_bytes_avx2(data, size);
+#endif
     return XXH3_64bits(data, size);
 }
 

@@ -14,4 +14,7 @@ struct hash128 {
 uint64_t hash_bytes(const void *data, size_t size);
 struct hash128 hash_bytes128(const void *data, size_t size);
 
+/* What hash_bytes calls for a long input, if the processor allows. */
+uint64_t hash_bytes_avx2(const void *data, size_t size);
+
 #endif
