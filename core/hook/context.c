@@ -14,6 +14,12 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct table contexts;
 static uint32_t context_count;
 
+static bool is_device_fault(CUresult result)
+{
+    return result == CUDA_ERROR_ECC_UNCORRECTABLE ||
+           (result >= CUDA_ERROR_ILLEGAL_ADDRESS && result < CUDA_ERROR_NOT_PERMITTED);
+}
+
 bool context_enter(CUcontext handle, struct context_scope *scope)
 {
     CUcontext current = NULL;
@@ -22,8 +28,10 @@ bool context_enter(CUcontext handle, struct context_scope *scope)
     *scope = (struct context_scope){current != handle, CU_STREAM_CAPTURE_MODE_RELAXED};
     if (scope->pushed && driver.cuCtxPushCurrent_v2(handle) != CUDA_SUCCESS)
         return false;
-    /* In the program's own mode, our calls would invalidate a capture of its. */
-    if (driver.cuThreadExchangeStreamCaptureMode(&scope->capture_mode) != CUDA_SUCCESS) {
+    /* In the program's own mode, our calls would invalidate a capture of its. But the driver may answer with
+     * a kernel's earlier fault, after which no capture is left to harm and durable logs are still to save. */
+    CUresult result = driver.cuThreadExchangeStreamCaptureMode(&scope->capture_mode);
+    if (result != CUDA_SUCCESS && !is_device_fault(result)) {
         if (scope->pushed)
             driver.cuCtxPopCurrent_v2(&current);
         return false;

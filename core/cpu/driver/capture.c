@@ -340,6 +340,7 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
 {
     ENTER();
     REQUIRE(mode && *mode <= CU_STREAM_CAPTURE_MODE_RELAXED);
+    TRY(context_current_fault());
     CUstreamCaptureMode previous = caller.capture_mode;
     caller.capture_mode = *mode;
     *mode = previous;

@@ -46,6 +46,12 @@ CUresult context_current(CUcontext *context)
     return context_usable(*context);
 }
 
+CUresult context_current_fault(void)
+{
+    CUcontext context = top_of_stack();
+    return context && context->active ? context->fault : CUDA_SUCCESS;
+}
+
 static CUresult active_or_current(CUcontext *context)
 {
     if (*context)

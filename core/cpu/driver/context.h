@@ -42,6 +42,9 @@ CUresult context_or_current(CUcontext *context);
 
 struct engine_owner context_owner(CUcontext context, uint32_t flags);
 
+/* For a call that needs no context, but may report the fault of one that is current. */
+CUresult context_current_fault(void);
+
 /* Records the first fault, and stops all of the context's work. */
 void context_fault(CUcontext context, CUresult fault);
 
