@@ -4,11 +4,11 @@
 ---   Line        Access  Times  The first                                        In
 ---   saxpy.cu:5  store      24  is just past the end of argument 4 (4000 bytes)  thread 232 of block 3, launch 1
 ---
---- The run exits with 1, unless --set fail=none. Allocations are the driver's, as they were at the launch: an access
---- that lands in another allocation, or inside a block that a framework divides up itself, is not seen. For PyTorch,
---- set PYTORCH_NO_CUDA_MEMORY_CACHING=1. An access that is far from every allocation and does not fault is in memory
---- that only the driver knows, such as the heap of the device's malloc, and is counted apart as unknown.
---- Shared and local memory are not checked.
+--- The run exits with 1, unless --set fail=none. Allocations are as they were at the launch, and each tensor of PyTorch
+--- or CuPy is one. An address that is computed from an argument must stay in that argument's allocation, so an overrun
+--- into a neighbour is caught. One that was loaded from memory need only be in some allocation. An access that is far
+--- from every allocation and does not fault is in memory that only the driver knows, such as the heap of the device's
+--- malloc, and is counted apart as unknown. Shared and local memory are not checked.
 local nt = require "neutrino"
 
 local fail = nt.param("fail", "any", "what makes the run exit with 1: any access out of bounds, or none")
@@ -37,7 +37,7 @@ local function is_grid_barrier(address)
 end
 
 nt.probe("global:load global:store global:atomic", function(op)
-  local strays = op.bytes > 0 and not nt.allocated(op.addr, op.bytes) and not is_grid_barrier(op.addr)
+  local strays = op.bytes > 0 and not nt.allocated(op.addr, op.bytes, op.pointer) and not is_grid_barrier(op.addr)
   local lanes = nt.ballot(strays)
   local first = nt.leader(lanes)
   if not strays then return end
@@ -48,27 +48,42 @@ nt.probe("global:load global:store global:atomic", function(op)
   end
 end)
 
+---@param allocation nt.Allocation
+---@return string
+local function name_of(allocation)
+  local name = allocation.name or allocation.arg and "argument " .. allocation.arg or "an allocation"
+  return ("%s (%d bytes)"):format(name, allocation.bytes)
+end
+
+--- Where an access is from an allocation that it is not wholly in, and how far outside.
+---@param address number
+---@param bytes integer
+---@param allocation nt.Allocation
+---@return string, number
+local function relation(address, bytes, allocation)
+  local offset, size, name = address - allocation.base, allocation.bytes, name_of(allocation)
+  if allocation.freed then return ("is %d bytes into %s, which has been freed"):format(offset, name), 0 end
+  if offset < 0 then return ("is %d bytes before %s"):format(-offset, name), -offset end
+  if offset < size then return ("runs %d bytes over the end of %s"):format(offset + bytes - size, name), 0 end
+  if offset == size then return "is just past the end of " .. name, 0 end
+  return ("is %d bytes past the end of %s"):format(offset - size, name), offset - size
+end
+
 --- Where an access is, in words, and whether it is certainly a mistake.
 ---@param example table
 ---@return string, boolean
 local function locate(example)
-  local address, allocation = tonumber(example.address), example.launch:nearest_allocation(example.address)
+  local launch, address = example.launch, tonumber(example.address)
   local absolute = "is at 0x" .. bit.tohex(example.address):gsub("^0+(.)", "%1")
   if address < PAGE then return absolute .. ", as through a null pointer", true end
-  if not allocation then return absolute .. ", with nothing allocated", example.launch.lost end
-  local name = allocation.name or allocation.arg and "argument " .. allocation.arg or "an allocation"
-  local offset, size = address - allocation.base, allocation.bytes
-  name = ("%s (%d bytes)"):format(name, size)
-  if allocation.freed then return ("is %d bytes into %s, which has been freed"):format(offset, name), true end
-  if offset >= 0 and offset < size then
-    return ("runs %d bytes over the end of %s"):format(offset + example.bytes - size, name), true
-  end
-  local gap = offset < 0 and -offset or offset - size
-  local side = offset < 0 and "%d bytes before %s"
-    or gap == 0 and "just past the end of %.0s%s"
-    or "%d bytes past the end of %s"
-  if gap >= 2 ^ 32 then return absolute .. ", far from every allocation", example.launch.lost end
-  return "is " .. side:format(gap, name), example.launch.lost or gap < (uses_heap and NEAR or PAGE)
+  local origin = launch:origin(example.site)
+  local allocation = origin or launch:nearest_allocation(address)
+  if not allocation then return absolute .. ", with nothing allocated", launch.lost end
+  local place, gap = relation(address, example.bytes, allocation)
+  local element = launch:element(address, example.site)
+  if origin and element then place = place .. ", at " .. element end
+  if not origin and gap >= 2 ^ 32 then return absolute .. ", far from every allocation", launch.lost end
+  return place, origin ~= nil or launch.lost or gap < (uses_heap and NEAR or PAGE)
 end
 
 local COLUMNS = {
@@ -93,6 +108,8 @@ local function stray_sites(kernel)
     local row = row_of(example.site)
     -- A fault takes the counters with it.
     row.lanes = row.lanes + (example.launch.lost and example.lanes or 0)
+    local reached, origin = example.launch:allocation(example.address), example.launch:origin(example.site)
+    if reached and origin and reached.id ~= origin.id then row.neighbour = row.neighbour or reached end
     if not (row.first and row.first.certain) then
       example.place, example.certain = locate(example)
       row.first = (example.certain or not row.first) and example or row.first
@@ -108,11 +125,13 @@ end
 ---@param kernel nt.Kernel
 ---@return integer violations
 local function report(run, kernel)
-  local rows, firsts, certain, doubtful = stray_sites(kernel), {}, {}, {}
+  local rows, firsts, neighbours, certain, doubtful = stray_sites(kernel), {}, {}, {}, {}
   for _, row in ipairs(rows) do
     -- A site with no example came after the log was full, and goes with those that filled it.
     table.insert((row.first and row.first.certain or not row.first and #certain > 0) and certain or doubtful, row)
     firsts[row.site] = row.first
+    local line = row.site.line or row.site
+    neighbours[line] = neighbours[line] or row.neighbour
   end
   nt.sum_metrics(kernel, certain, { ["bounds.violations"] = "lanes" })
   nt.sum_metrics(kernel, doubtful, { ["bounds.unknown"] = "lanes" })
@@ -126,9 +145,11 @@ local function report(run, kernel)
         first.place, ("%s, launch %d%s"):format(launch:thread_name(first.block, first.thread), launch.nth, process)
     end
     if first and rank <= 3 then
-      local message = "out of bounds: the %s of %d bytes %s, in %s"
+      local message = "out of bounds: the %s of %d bytes %s, in %s%s"
+      local neighbour = neighbours[line.site.line or line.site]
+      local spills = neighbour and "; this line reaches into a neighbour, " .. name_of(neighbour) or ""
       run:finding(
-        message:format(line.access, first.bytes, line.place, line.thread),
+        message:format(line.access, first.bytes, line.place, line.thread, spills),
         { kernel = kernel, site = line.site }
       )
     end

@@ -39,8 +39,23 @@ local COLUMNS = {
   { key = "ideal_per_request", title = "Ideal" },
   { key = "efficiency", title = "Efficiency", unit = "ratio" },
 }
-local ADVICE = "uncoalesced %ss take %.3g sectors a request where %.3g would do. "
+local ADVICE = "uncoalesced %ss%s take %.3g sectors a request where %.3g would do. "
   .. "Have neighbouring threads touch neighbouring, aligned addresses"
+
+--- Names what a site accesses, if that has a name.
+---@param run nt.Run
+---@param kernel nt.Kernel
+---@param site nt.Site
+---@return string
+local function of_tensor(run, kernel, site)
+  for launch in run:launches(kernel) do
+    if launch.probed then
+      local origin = launch:origin(site)
+      return origin and origin.name and " of " .. origin.name or ""
+    end
+  end
+  return ""
+end
 
 ---@param run nt.Run
 ---@param kernel nt.Kernel
@@ -67,7 +82,7 @@ local function report(run, kernel)
     line.per_request, line.ideal_per_request = line.sectors / line.requests, line.ideal / line.requests
     line.efficiency = line.bytes / (SECTOR * line.sectors)
     if rank <= 3 and line.excess >= line.ideal / 4 and line.excess >= sectors / 20 then
-      local message = ADVICE:format(line.access, line.per_request, line.ideal_per_request)
+      local message = ADVICE:format(line.access, of_tensor(run, kernel, line.site), line.per_request, line.ideal_per_request)
       run:finding(message, { kernel = kernel, site = line.site })
     end
   end

@@ -1,5 +1,5 @@
 --- Which global memory a kernel touches, and when: the densified memory access timeline.
---- Time runs across and memory up, with a band for each allocation, and shade is the number of accesses.
+--- Time runs across and memory up, with a band for each tensor or allocation, and shade is the number of accesses.
 ---
 ---   $ neutrino run dmat -- ./transpose
 ---   $ neutrino run dmat --set time=global -- ./transpose    # by the GPU-wide timer, which shows waves of blocks
@@ -37,18 +37,18 @@ nt.probe("global:load global:store global:atomic", function(op)
   if not global then start = nt.clock() - now end
 end)
 
---- Counts a launch's records into the density, with a band for each allocation.
+--- Counts a launch's records into the density, with a band for each tensor or allocation.
 ---@param density neutrino.Density
 ---@param launch nt.Launch
----@param ids table<integer, integer> Gets the first allocation at each base.
+---@param ids table<integer, { id: integer, base: integer }> Gets the first allocation under each band's base.
 ---@return integer accesses
 local function count_launch(density, launch, ids)
   density:bands(function(address)
-    local allocation = launch:allocation(address)
-    if allocation then
-      ids[allocation.base] = ids[allocation.base] or allocation.id
-      return allocation.base, allocation.bytes, allocation.name or allocation.arg and "arg " .. allocation.arg
-    end
+    local base, bytes, label = launch:band(address)
+    if not base then return nil end
+    local allocation = launch:allocation(address) --[[@as nt.Allocation]]
+    ids[base] = ids[base] or { id = allocation.id, base = allocation.base }
+    return base, bytes, label
   end)
   local total = 0
   for records, count in accesses:batches(launch) do
@@ -61,7 +61,7 @@ end
 ---@param run nt.Run
 ---@param kernel nt.Kernel
 ---@param density neutrino.Density
----@param ids table<integer, integer>
+---@param ids table<integer, { id: integer, base: integer }>
 local function save_bins(run, kernel, density, ids)
   density:shrink(bins)
   local next_bin, unit = density:bins(), global and "ns" or "cycles"
@@ -70,7 +70,8 @@ local function save_bins(run, kernel, density, ids)
     if not bin then return nil end
     local low = bin.y - (bin.base or 0)
     local offset, limit = math.max(low, 0), math.min(low + bin.height, bin.size or math.huge)
-    return { ids[bin.base], bin.label, offset, limit - offset, bin.x_min, bin.x_max, bin.count }
+    local allocation = ids[bin.base] or {}
+    return { allocation.id, bin.label, offset + (bin.base or 0) - (allocation.base or 0), limit - offset, bin.x_min, bin.x_max, bin.count }
   end
   local columns = {
     { title = "allocation" },

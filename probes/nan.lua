@@ -31,6 +31,8 @@ local counts = nt.counter("counts", { "nans:u64", "infinities:u64", "stored:u64"
 -- Millions of threads may go wrong at once. All are counted, and the first to leave are described.
 local FIELDS = { "kind:u32", "id:u32", "step:u32", "a:f32", "b:f32", "wide_a:f64", "wide_b:f64" }
 local examples = nt.log("examples", FIELDS, { limit = 4096 })
+-- Where a thread first stored one in global memory.
+local first_store, stores = nt.reg "u64", nt.log("stores", { "address:addr" }, { limit = 4096 })
 
 --- The bits of a word that are all set in an infinity or a NaN.
 local EXPONENTS = { f16 = 0x7c007c00, bf16 = 0x7f807f80, f32 = 0x7f800000, f64 = 0x7ff00000 }
@@ -163,17 +165,27 @@ nt.probe("global:store shared:store red", function(op)
   if not ordered and firsts[NAN].id == 0 then
     firsts[NAN].id, firsts[NAN].step = op.id, step + 1
   end
-  for _, value in ipairs(op.type and op.type:find "^[bus]%d" and op.inputs or {}) do
-    for shift = 0, op.type:find "64" and 32 or 0, 32 do
+  local offset = 0
+  for index = #op.inputs, 1, -1 do
+    local value, start = op.inputs[index], nt.div((index - 1) * (op.bytes or 0), #op.inputs)
+    if not nt.finite(value) then offset = start end
+    for shift = op.type and op.type:find "64" and 32 or 0, op.type and op.type:find "^[bus]%d" and 0 or 64, -32 do
       local word = bit.rshift(math.floor(value), shift)
-      finite = finite and bit.band(word, high) ~= high and (low == 0 or bit.band(word, low) ~= low)
+      local in_low, in_high = low ~= 0 and bit.band(word, low) == low, bit.band(word, high) == high
+      if in_low or in_high then
+        finite, offset = false, start + ((low == 0 or in_low) and 0 or 2)
+      end
     end
   end
-  if exponents ~= 0 and not finite or not ordered then stored = stored + 1 end
+  if exponents ~= 0 and not finite or not ordered then
+    stored = stored + 1
+    if op.space == "global" and first_store == 0 then first_store = op.addr + offset end
+  end
 end)
 
 nt.probe("kernel:exit", function()
   counts:add { nans = firsts[NAN].count, infinities = firsts[INFINITY].count, stored = stored }
+  if nt.leader(nt.ballot(first_store ~= 0)) then stores:save { address = first_store } end
   for made, first in ipairs(firsts) do
     local kind, narrow, wide = first.count > 0 and made or SEEN, first.narrow, first.wide
     if nt.leader(nt.match((first.id * 4 + kind) * 2 ^ 32 + first.step)) and first.id ~= 0 then
@@ -237,6 +249,20 @@ local COLUMNS = {
 local ORIGINS =
   "; it came from the host, uninitialised memory, an unprobed kernel, wgmma, or a constant such as pow(-2, 0.5) returns"
 
+--- Names the lowest element of a tensor in which the launch stored one.
+---@param launch nt.Launch
+---@return string
+local function landing(launch)
+  local lowest, element, tensor = math.huge, nil, nil
+  for store in stores:records(launch) do
+    local address = tonumber(store.address)
+    if address < lowest and launch:element(address) then
+      lowest, element, tensor = address, launch:element(address)
+    end
+  end
+  return tensor and ("; one is stored at %s (%s)"):format(element, tensor.label) or ""
+end
+
 --- Adds a row for each line that is new to its kernel, and a finding for each kind that is new to the run.
 ---@param run nt.Run
 ---@param launch nt.Launch
@@ -259,7 +285,7 @@ local function describe_launch(run, launch, has_stored, rows, told)
     if has_stored and not told[kind] then
       told[kind] = true
       local message = ("the first %s: %s, in %s%s"):format(row.what, row.by, row.whose, kind == SEEN and ORIGINS or "")
-      run:finding(message, { kernel = launch.kernel, site = site })
+      run:finding(message .. landing(launch), { kernel = launch.kernel, site = site })
     end
   end
 end

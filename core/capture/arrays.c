@@ -26,6 +26,30 @@ uint64_t array_address(const struct pairing *pairing, const struct array *array,
     return place_of(pairing->captures[side], array->sides[side].region, array->sides[side].offset);
 }
 
+bool array_is_called(const struct pairing *pairing, const struct array *array, struct text name)
+{
+    return text_is(name, array->name) ||
+           (array->tensor && text_is(name, capture_string(pairing->captures[REFERENCE], array->tensor->name)));
+}
+
+static void find_tensor(const struct pairing *pairing, struct array *array)
+{
+    static const char *const dtypes[ELEMENT_UNKNOWN] = {
+        [ELEMENT_U8] = "uint8",    [ELEMENT_U16] = "uint16",   [ELEMENT_U32] = "uint32",
+        [ELEMENT_U64] = "uint64",  [ELEMENT_S8] = "int8",      [ELEMENT_S16] = "int16",
+        [ELEMENT_S32] = "int32",   [ELEMENT_S64] = "int64",    [ELEMENT_E4M3] = "float8_e4m3fn",
+        [ELEMENT_E5M2] = "float8_e5m2", [ELEMENT_F16] = "float16", [ELEMENT_BF16] = "bfloat16",
+        [ELEMENT_F32] = "float32", [ELEMENT_F64] = "float64"};
+    const struct capture *capture = pairing->captures[REFERENCE];
+    array->tensor = NULL;
+    CAPTURE_EACH (struct capture_tensor, tensor, capture, TABLE_TENSORS)
+        if (!array->tensor && tensor->address == array_address(pairing, array, REFERENCE))
+            array->tensor = tensor;
+    for (size_t type = 0; array->tensor && type < COUNT_OF(dtypes); type++)
+        if (dtypes[type] && strcmp(dtypes[type], capture_string(capture, array->tensor->dtype)) == 0)
+            array->tensor_type = UINT32_C(1) << type;
+}
+
 static struct array *array_at(const struct pairing *pairing, size_t number)
 {
     return &BUFFER_ITEMS(pairing->arrays, struct array)[number];
@@ -127,6 +151,7 @@ static bool follow(struct builder *builder, struct array *fresh, const uint64_t 
                                 trace_follow(pairing->traces[side], fresh->sides[side].origins, offset)};
     }
     fresh->tensor_type = tensor_type_of(table_get_id(&builder->maps, places[REFERENCE]));
+    find_tensor(pairing, fresh);
     return add_array(builder, fresh);
 }
 

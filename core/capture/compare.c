@@ -204,14 +204,14 @@ static bool is_of_kind(enum element_type type, enum element_kind kind)
 }
 
 /* A float type that is given for all arrays would let a tolerance into those of indices. */
-static enum element_type chosen_type(const struct compare_options *options, const struct array *array,
+static enum element_type chosen_type(const struct compare_options *options, const struct pairing *pairing, const struct array *array,
                                      enum element_type traced)
 {
     enum element_type named = ELEMENT_UNKNOWN, general = ELEMENT_UNKNOWN;
     for (size_t i = 0; i < options->type_count; i++) {
         if (options->types[i].array.length == 0)
             general = options->types[i].type;
-        else if (text_is(options->types[i].array, array->name))
+        else if (array_is_called(pairing, array, options->types[i].array))
             named = options->types[i].type;
     }
     bool is_integer = is_of_kind(traced, KIND_SIGNED) || is_of_kind(traced, KIND_UNSIGNED);
@@ -232,7 +232,7 @@ static void choose_type(const struct work *work, struct array_result *result)
     }
     bool reference_knows = traced[REFERENCE] != ELEMENT_UNKNOWN && !is_of_kind(traced[REFERENCE], KIND_BITS);
     enum element_type known = traced[reference_knows || traced[OTHER] == ELEMENT_UNKNOWN ? REFERENCE : OTHER];
-    enum element_type chosen = chosen_type(work->options, array, known);
+    enum element_type chosen = chosen_type(work->options, &work->comparison->pairing, array, known);
     result->type = chosen != ELEMENT_UNKNOWN ? chosen : known != ELEMENT_UNKNOWN ? known : ELEMENT_B32;
     result->may_hold_integers = chosen == ELEMENT_UNKNOWN
                                     ? stored & (STORED_INTEGERS | STORED_UNTYPED)

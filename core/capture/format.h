@@ -44,6 +44,7 @@ enum capture_table {
     TABLE_CHUNKS,      /* struct capture_chunk */
     TABLE_BEFORE,      /* uint32_t: a chunk for each CHUNK_BYTES of each region */
     TABLE_AFTER,       /* likewise, or UNCHANGED */
+    TABLE_TENSORS,     /* struct capture_tensor; it may be missing */
     TABLE_COUNT
 };
 
@@ -127,6 +128,15 @@ struct capture_tensor_map {
     uint32_t pixels;
 };
 
+/* A tensor that a Python framework gave the kernel. */
+struct capture_tensor {
+    uint64_t address;
+    uint32_t name; /* these three are strings, such as "k", "float16" and "4, 32, 1024, 64" */
+    uint32_t dtype;
+    uint32_t shape;
+    uint32_t unused;
+};
+
 struct capture_chunk {
     struct hash128 hash; /* of its contents, by which equal chunks are stored once */
     uint64_t checksum;   /* of its frame */
@@ -137,7 +147,7 @@ struct capture_chunk {
 
 _Static_assert(sizeof(struct capture_launch) == 144 && sizeof(struct capture_region) == 32 &&
                    sizeof(struct capture_link) == 24 && sizeof(struct capture_tensor_map) == 192 &&
-                   sizeof(struct capture_chunk) == 40,
+                   sizeof(struct capture_chunk) == 40 && sizeof(struct capture_tensor) == 24,
                "the format has no padding, and does not change");
 
 #endif

@@ -24,6 +24,7 @@ static const size_t item_sizes[TABLE_COUNT] = {
     [TABLE_CHUNKS] = sizeof(struct capture_chunk),
     [TABLE_BEFORE] = sizeof(uint32_t),
     [TABLE_AFTER] = sizeof(uint32_t),
+    [TABLE_TENSORS] = sizeof(struct capture_tensor),
 };
 
 uint32_t capture_add_string(struct capture *capture, const char *string)
@@ -68,7 +69,7 @@ static bool take_tables(struct capture *capture, struct text rest)
 {
     if (!take(&rest, &capture->launch, sizeof capture->launch))
         return false;
-    for (size_t i = 0; i < TABLE_COUNT; i++) {
+    for (size_t i = 0; i < TABLE_COUNT && (i < TABLE_TENSORS || rest.length); i++) {
         uint64_t length = 0;
         if (!take(&rest, &length, sizeof length) || length > rest.length || length > INT32_MAX ||
             length % item_sizes[i] || !buffer_append(&capture->tables[i], rest.at, length))
@@ -92,6 +93,10 @@ static bool launch_is_sound(const struct capture *capture)
     uint64_t end = 0, arguments = capture->tables[TABLE_ARGUMENTS].length;
     CAPTURE_EACH (uint32_t, note, capture, TABLE_NOTES)
         if (!is_string(capture, *note))
+            return false;
+    CAPTURE_EACH (struct capture_tensor, tensor, capture, TABLE_TENSORS)
+        if (!is_string(capture, tensor->name) || !is_string(capture, tensor->dtype) ||
+            !is_string(capture, tensor->shape))
             return false;
     CAPTURE_EACH (struct capture_param, param, capture, TABLE_PARAMS) {
         if (param->offset < end || !lies_within(arguments, param->offset, param->size))

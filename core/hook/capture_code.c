@@ -8,6 +8,8 @@
 #include "ptx/effects.h"
 #include "splice/reach.h"
 
+#include <stdio.h>
+
 enum { FIRST_WITH_CLUSTERS = 90 };
 
 /* Variables are listed under the session's lock, and looked up after it. */
@@ -226,6 +228,35 @@ static void describe_device(struct capture_job *job)
     saved->heap_limit = heap;
 }
 
+static uint32_t add_text(struct capture *capture, struct text text)
+{
+    char string[256];
+    snprintf(string, sizeof string, "%.*s", TEXT_ARGS(text));
+    return capture_add_string(capture, string);
+}
+
+/* Takes a field off the start of `*rest`, which is as the `tensors` of struct frame_launch. */
+static struct text take_field(const char **rest)
+{
+    struct text field = {*rest, strcspn(*rest, "\t\n")};
+    *rest = text_end(field) + (*text_end(field) == '\t');
+    return field;
+}
+
+static void describe_tensors(struct capture *capture, const struct attribution *words)
+{
+    const char *rest = words ? attribution_tensor_lines(words) : "";
+    for (uint32_t i = 0; *rest && i < words->tensor_count; i++) {
+        struct capture_tensor tensor = {.address = words->places[i].address};
+        tensor.name = add_text(capture, take_field(&rest));
+        tensor.dtype = add_text(capture, take_field(&rest));
+        tensor.shape = add_text(capture, take_field(&rest));
+        buffer_append(&capture->tables[TABLE_TENSORS], &tensor, sizeof tensor);
+        rest = strchrnul(rest, '\n');
+        rest += *rest != 0;
+    }
+}
+
 bool capture_describe(struct capture_job *job)
 {
     const struct launch *launch = job->launch;
@@ -244,6 +275,7 @@ bool capture_describe(struct capture_job *job)
     capture->launch.shared = call->shape.shared;
     capture->launch.cooperative = call->shape.cooperative;
     describe_function(job);
+    describe_tensors(capture, launch->attribution);
     for (unsigned i = 0; call->config && call->config->attrs && i < call->config->numAttrs; i++)
         describe_launch_attribute(job, call->config->attrs[i].id, &call->config->attrs[i].value);
     for (uint32_t i = 0; i < launch->kernel->param_count; i++) {

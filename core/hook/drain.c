@@ -2,6 +2,7 @@
 
 #include "hook/recorder.h"
 #include "hook/session.h"
+#include "hook/stop.h"
 #include "hook/thread.h"
 
 #include <errno.h>
@@ -88,7 +89,7 @@ static void save_launch(struct job *job, CUresult outcome)
     struct error why;
     time_job(job, outcome, &result.span);
     if (outcome == CUDA_ERROR_NOT_READY)
-        error_set(&why, "it was still running when the program ended its context or exited");
+        error_set(&why, "it was still running when the program ended its context, exited or was stopped");
     else if (outcome != CUDA_SUCCESS)
         error_set(&why, "the device failed with %s", driver_error_name(outcome));
     if (job->probed &&
@@ -146,6 +147,8 @@ static bool try_to_finish(struct job *job)
     } else if (ended && job->frame_size && job->room.length) {
         save_operation(job, outcome);
     }
+    if (ended && job->has_ticket)
+        stop_ticket_done();
     /* A kernel that is not known to have ended may go on writing its maps, so they are not reused. */
     if (ended && outcome != CUDA_SUCCESS)
         job->maps = NULL;
@@ -385,6 +388,14 @@ void drain_close_context(struct context *context)
     while (has_jobs(context) && !stopped)
         pthread_cond_wait(&progressed, &lock);
     context->abandoned = false;
+    pthread_mutex_unlock(&lock);
+}
+
+void drain_abandon_all(void)
+{
+    pthread_mutex_lock(&lock);
+    abandons_all = true;
+    pthread_cond_signal(&submitted);
     pthread_mutex_unlock(&lock);
 }
 

@@ -21,6 +21,7 @@ struct job {
     uint64_t launch; /* its number in the journal, or 0 if the driver refused it */
     struct kernel *kernel;
     bool probed;
+    bool has_ticket; /* of --stop-after */
     struct launch_maps *maps;
 
     /* Of anything else: `room` holds frames that each begin with a struct frame_operation. */
@@ -73,5 +74,8 @@ void drain_close_context(struct context *context);
 
 /* Likewise for every context, and ends the thread. */
 void drain_stop(void);
+
+/* From now on, what has not ended when the drain comes to it is recorded as lost. */
+void drain_abandon_all(void);
 
 #endif

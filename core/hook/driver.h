@@ -81,7 +81,7 @@
     X(cuGraphNodeGetDependencies_v2) X(cuGraphNodeGetType) X(cuGraphHostNodeGetParams) \
     X(cuGraphMemcpyNodeGetParams) X(cuGraphMemsetNodeGetParams) X(cuGraphNodeFindInClone) \
     X(cuGraphAddEventRecordNode) X(cuGraphEventRecordNodeSetEvent) X(cuGraphAddDependencies) \
-    X(cuGraphRemoveDependencies) \
+    X(cuGraphRemoveDependencies) X(cuStreamGetCaptureInfo_v2) X(cuStreamGetCaptureInfo_v3) \
     X(cuCtxFromGreenCtx) X(cuFuncGetName) X(cuKernelGetName) X(cuLibraryGetKernelCount) \
     X(cuFuncGetParamInfo) X(cuArray3DGetDescriptor_v2) X(cuDeviceGetUuid_v2)
 /* clang-format on */

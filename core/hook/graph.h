@@ -19,6 +19,7 @@ struct graph_kernel {
     CUgraphNode node;        /* in its part's child graph; NULL if it is the part itself */
     struct launch_call call; /* owns its `params`, which are laid out as launch_copy_arguments leaves them */
     char *arguments;
+    struct attribution *attribution; /* of the launch that a stream capture made it from, or NULL */
     CUcontext context;
     const struct kernel *kernel; /* NULL if it could not be identified */
     const char *obstacle;        /* why it cannot be probed, or NULL */
@@ -64,6 +65,9 @@ struct graph {
 bool graph_read(struct graph *graph, CUgraph source, struct error *err);
 bool graph_read_nodes(struct graph *graph, const CUgraphNode *nodes, size_t count, struct error *err);
 void graph_free(struct graph *graph);
+
+/* For a graph that was read from a clone of `original`'s nodes. */
+void graph_copy_attributions(struct graph *graph, const struct graph *original);
 
 /* Each replaces what a part runs. */
 bool graph_read_kernel(struct graph_part *part, const CUDA_KERNEL_NODE_PARAMS *params, struct error *err);

@@ -71,6 +71,7 @@ static void choose(const struct part_launch *part, size_t index)
                               .expected = kernel->kernel,
                               .params = kernel->call.params,
                               .arguments = kernel->arguments,
+                              .attribution = kernel->attribution,
                               .is_bracketed = kernel->bracket.start != NULL,
                               .frame = {.call = call->host,
                                         .place = place_of(call, part->first_node + index),

@@ -16,8 +16,10 @@ static const char in_moved_child[] =
 static void clear_part(struct graph_part *part)
 {
     struct graph_kernel *kernels = BUFFER_ITEMS(part->kernels, struct graph_kernel);
-    for (size_t i = 0; kernels && i < BUFFER_COUNT(part->kernels, struct graph_kernel); i++)
+    for (size_t i = 0; kernels && i < BUFFER_COUNT(part->kernels, struct graph_kernel); i++) {
         free(kernels[i].call.params);
+        free(kernels[i].attribution);
+    }
     buffer_free(&part->kernels);
     buffer_free(&part->transfers);
     if (part->child)
@@ -66,6 +68,7 @@ static bool add_kernel(struct graph_part *part, struct graph_kernel kernel,
     if (buffer_append(&part->kernels, &kernel, sizeof kernel))
         return true;
     free(kernel.call.params);
+    free(kernel.attribution);
     return error_set(err, "out of memory");
 }
 
@@ -89,8 +92,23 @@ static bool add_kernel_node(struct graph_part *part, CUgraphNode node, bool is_n
         kernel.obstacle = updated_by_device;
     else if (is_nested && !part->child)
         kernel.obstacle = in_moved_child;
-    return DRIVER_TRY(err, cuGraphKernelNodeGetParams_v2, node, &params) &&
-           add_kernel(part, kernel, &params, err);
+    if (!DRIVER_TRY(err, cuGraphKernelNodeGetParams_v2, node, &params))
+        return false;
+    kernel.attribution =
+        attribution_of_node(node, (uint32_t[]){params.gridDimX, params.gridDimY, params.gridDimZ});
+    return add_kernel(part, kernel, &params, err);
+}
+
+void graph_copy_attributions(struct graph *graph, const struct graph *original)
+{
+    for (size_t i = 0; i < graph->part_count; i++) {
+        struct graph_kernel *kernel = BUFFER_ITEMS(graph->parts[i].kernels, struct graph_kernel);
+        const struct graph_kernel *same = BUFFER_ITEMS(original->parts[i].kernels, struct graph_kernel);
+        if (graph->parts[i].child || !graph->parts[i].kernels.length || !original->parts[i].kernels.length)
+            continue;
+        free(kernel->attribution);
+        kernel->attribution = attribution_copy(same->attribution);
+    }
 }
 
 bool graph_read_kernel(struct graph_part *part, const CUDA_KERNEL_NODE_PARAMS *params, struct error *err)

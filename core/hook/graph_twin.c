@@ -78,6 +78,8 @@ static bool clone_with_brackets(struct twin *made, const struct graph *graph, CU
     ok = ok && graph_read_nodes(&made->graph, nodes, count, err) &&
          check_nodes(&made->graph, context->handle, err) &&
          graph_add_brackets(made->source, nodes, count, context->unread, made->graph.parts, count, err);
+    if (ok)
+        graph_copy_attributions(&made->graph, graph);
     free(nodes);
     return ok;
 }

@@ -1,10 +1,10 @@
 #include "hook/kernel.h"
 
 #include "hook/keep.h"
-#include "hook/origin.h"
+#include "image/origin.h"
 #include "hook/recorder.h"
 #include "hook/session.h"
-#include "store/cache.h"
+#include "base/cache.h"
 
 #include <stdlib.h>
 

@@ -1,12 +1,14 @@
 /* Whatever goes wrong on our side, the program's own launch is made, once, and its result returned. */
 #include "hook/launch.h"
 
+#include "hook/allocations.h"
 #include "hook/capture.h"
 #include "hook/dependents.h"
 #include "hook/drain.h"
 #include "hook/ranges.h"
 #include "hook/recorder.h"
 #include "hook/session.h"
+#include "hook/stop.h"
 
 #include <stdlib.h>
 
@@ -78,11 +80,14 @@ static size_t arguments_size(const struct launch *launch)
     return launch->arguments ? launch->kernel->param_bytes : 0;
 }
 
-/* Without a `launch` callback, the answer is the same for all of a kernel's launches. */
+/* Without a `launch` callback, the answer is the same for all of a kernel's launches that have no label. */
 static bool ask_scripts(struct launch *launch, bool in_range)
 {
     struct kernel *kernel = launch->kernel;
-    if (!session.wants_launch && (!session.chooses_kernels || kernel->chosen >= 0))
+    bool is_labelled = launch->frame.label != 0;
+    if (!session.wants_launch && !session.chooses_kernels)
+        return in_range;
+    if (!session.wants_launch && !is_labelled && kernel->chosen >= 0)
         return in_range && kernel->chosen != 0;
     struct script_launch question = {&launch->frame,
                                      launch->arguments,
@@ -95,7 +100,7 @@ static bool ask_scripts(struct launch *launch, bool in_range)
     if (question.label)
         launch->frame.label = recorder_text((struct text){question.label, question.label_size});
     session_unlock();
-    if (!session.wants_launch)
+    if (!session.wants_launch && !is_labelled)
         kernel->chosen = question.chosen;
     return question.chosen && (in_range || session.wants_launch);
 }
@@ -138,12 +143,37 @@ void launch_remember(const struct launch *launch, const struct place *place, uin
                                                         launch->frame.blocks_per_sm};
 }
 
+static void attribute(struct launch *launch)
+{
+    struct frame_launch *frame = &launch->frame;
+    frame->is_trial = attribution_is_trial();
+    launch->is_uncounted = frame->is_trial && !session.probes_trials;
+    if (!launch->attribution) {
+        launch->own_attribution = attribution_of_thread();
+        launch->attribution = launch->own_attribution;
+    }
+    const struct attribution *words = launch->attribution;
+    if (!words)
+        return;
+    frame->file = words->file;
+    frame->line = words->line;
+    frame->operator_name = words->operator_name;
+    frame->label = words->label;
+    frame->source = words->source;
+    frame->tensors = words->tensors;
+    if (words->tensor_count && (session.wants_launch || (session.probe_count && !launch->is_uncounted)))
+        frame->tensor_places = recorder_text(
+            (struct text){(const char *)words->places, words->tensor_count * sizeof *words->places});
+}
+
 static void describe(struct launch *launch, const char *obstacle)
 {
     const struct launch_shape *shape = &launch->call->shape;
     struct frame_launch *frame = &launch->frame;
     frame->kernel = launch->kernel->number;
-    frame->nth = ++launch->kernel->launches;
+    if (attribution_is_on)
+        attribute(launch);
+    frame->nth = launch->is_uncounted ? ++launch->kernel->trials : ++launch->kernel->launches;
     frame->shared = shape->shared;
     frame->cooperative = shape->cooperative;
     frame->programmatic = launch->call->programmatic;
@@ -151,8 +181,8 @@ static void describe(struct launch *launch, const char *obstacle)
     memcpy(frame->grid, shape->grid, sizeof frame->grid);
     memcpy(frame->block, shape->block, sizeof frame->block);
     frame->range = ranges_innermost();
-    uint64_t position = frame->nth;
-    if (session.range) {
+    uint64_t position = launch->is_uncounted ? 0 : frame->nth;
+    if (session.range && !launch->is_uncounted) {
         launch->is_in_range = ranges_include(session.range);
         position = launch->is_in_range ? ++launch->kernel->launches_in_range : 0;
     }
@@ -169,12 +199,30 @@ static bool prepare_maps(struct launch *launch)
     struct job *job = launch->job;
     if (!job)
         launch->frame.reason = recorder_constant(&drain_is_full);
-    else if (!(job->maps = maps_prepare(job->context, launch->kernel, &launch->call->shape, launch->arguments,
+    else if (!(job->maps = maps_prepare(job->context, launch->kernel, &launch->call->shape, launch->arguments, launch->attribution,
                                         launch->stream, &job->room, &err)))
         leave_unprobed(launch, err.message);
     else
         launch->params[launch->kernel->param_count] = job->maps->regions;
     return job && job->maps;
+}
+
+/* Under --stop-after, a launch that comes too late is not chosen after all. */
+static bool take_ticket(struct launch *launch)
+{
+    if (!session.stop_after)
+        return true;
+    launch->has_ticket = stop_take_ticket();
+    launch->frame.chosen = launch->has_ticket;
+    return launch->has_ticket;
+}
+
+/* A graph's node may outlive the pieces that its tensors had when it was captured. */
+static void keep_tensors_listed(const struct launch *launch)
+{
+    const struct attribution *words = launch->attribution;
+    for (uint32_t i = 0; words && !launch->own_attribution && i < words->tensor_count; i++)
+        allocations_find_tensor(words->places[i].address);
 }
 
 /* This may load code and allocate. */
@@ -192,8 +240,11 @@ static void try_to_probe(struct launch *launch, const char *obstacle)
         leave_unprobed(launch, obstacle ? obstacle : "its arguments do not match its parameters");
     } else if (context_enter(context->handle, &scope)) {
         CUfunction probed = instance_probed(launch->instance, &launch->call->shape, &launch->frame.reason);
-        launch->job = probed ? drain_new_job(context) : NULL;
-        launch->probed = probed && prepare_maps(launch) ? probed : NULL;
+        if (probed && take_ticket(launch)) {
+            keep_tensors_listed(launch);
+            launch->job = drain_new_job(context);
+            launch->probed = prepare_maps(launch) ? probed : NULL;
+        }
         context_leave(&scope);
     } else {
         leave_unprobed(launch, "its context cannot be made current");
@@ -240,11 +291,18 @@ void launch_finish(struct launch *launch, bool launched)
                                                  launch->arguments, arguments_size(launch))
                                : 0;
     if (!launched) {
-        launch->kernel->launches--;
+        launch->kernel->trials -= launch->is_uncounted;
+        launch->kernel->launches -= !launch->is_uncounted;
         launch->kernel->launches_in_range -= launch->is_in_range;
     }
+    free(launch->own_attribution);
+    if (session.stop_after)
+        stop_ticket_launched();
+    if (!job && launch->has_ticket)
+        stop_ticket_done();
     if (!job)
         return;
+    job->has_ticket = launch->has_ticket;
     job->launch = number;
     job->kernel = launch->kernel;
     job->probed = launch->frame.probed;
@@ -254,6 +312,12 @@ void launch_finish(struct launch *launch, bool launched)
 void launch_note_unlisted(const struct error *why)
 {
     recorder_notice(false, "a launch was neither probed nor listed: %s", why->message);
+}
+
+void launch_note_refused(const struct kernel *kernel, CUresult refusal)
+{
+    struct frame_refusal frame = {kernel->number, recorder_text(text_of(driver_error_name(refusal)))};
+    recorder_append(FRAME_REFUSAL, &frame, sizeof frame, NULL, 0);
 }
 
 /* A refused launch has run nothing. The original is either refused too, or runs as it would have. */
@@ -287,6 +351,8 @@ static CUresult launch_identified(struct launch *launch, const struct place *pla
         launch->shuns_events = dependents_note(place->ours, launch->kernel, launch->call->programmatic);
     launch_choose(launch, made ? launch_in_other_context : NULL);
     CUresult result = made ? CUDA_SUCCESS : issue(launch);
+    if (result != CUDA_SUCCESS)
+        launch_note_refused(launch->kernel, result);
     launch_finish(launch, result == CUDA_SUCCESS);
     if (room != on_stack)
         free(room);
@@ -335,7 +401,7 @@ static CUresult launch_unknown(struct launch *launch, const struct place *place)
 
 CUresult launch_forwarded(CUresult result)
 {
-    if (result == CUDA_SUCCESS && session_has_finished())
+    if (result == CUDA_SUCCESS && session_has_exited())
         recorder_notice(false, "kernels that were launched while the process was exiting are neither probed "
                                "nor listed");
     return place_forwarded(result);

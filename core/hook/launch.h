@@ -2,6 +2,7 @@
 #ifndef NEUTRINO_HOOK_LAUNCH_H
 #define NEUTRINO_HOOK_LAUNCH_H
 
+#include "hook/attribution.h"
 #include "hook/instance.h"
 #include "hook/streams.h"
 
@@ -70,6 +71,10 @@ struct launch {
     char *arguments;   /* packed, or NULL if they cannot be read */
     CUfunction probed; /* what to launch with `params` in the original's place, or NULL */
     struct job *job;
+    const struct attribution *attribution; /* its node's, or `own_attribution`, or NULL */
+    struct attribution *own_attribution;
+    bool has_ticket;   /* of --stop-after */
+    bool is_uncounted; /* a trial that is passed over, and that --launch does not count */
     bool shuns_events; /* it is timed only if it is probed */
     bool is_bracketed; /* nodes of its graph record its job's events */
     bool captured;     /* `neutrino capture` is to save it */
@@ -107,6 +112,9 @@ void launch_fall_back(struct launch *launch, CUresult refusal);
 
 /* Journals the launch, and hands it to the drain. */
 void launch_finish(struct launch *launch, bool launched);
+
+/* Journals a launch of the program's that the driver would not take. */
+void launch_note_refused(const struct kernel *kernel, CUresult refusal);
 
 /* For a launch that was made though launch_identify failed. */
 void launch_note_unlisted(const struct error *why);

@@ -15,7 +15,7 @@ static bool is_passed_over(const struct kernel *kernel)
 
 static bool is_simple(const struct launch_call *call, const struct kernel *kernel)
 {
-    return !session.wants_launch && !capture_is_wanted && !call->extra && is_passed_over(kernel) &&
+    return !session.wants_launch && !capture_is_wanted && !attribution_is_on && !call->extra && is_passed_over(kernel) &&
            (call->params || kernel->param_count == 0) && kernel->param_bytes <= MOST_ARGUMENT_BYTES;
 }
 
@@ -96,6 +96,8 @@ static CUresult launch_quickly(const struct launch_call *call, const struct plac
         number = recorder_commit_launch(bytes);
     } else if (result == CUDA_SUCCESS) {
         number = append(call, listing);
+    } else {
+        launch_note_refused(listing.kernel, result);
     }
     if (job) {
         job->launch = number;
@@ -110,12 +112,21 @@ __attribute__((noinline)) static CUresult launch_slowly(const struct launch_call
     return launch_in_full(call, &place);
 }
 
+__attribute__((noinline)) static CUresult launch_unrecorded(const struct launch_call *call)
+{
+    CUresult result = launch_forwarded(launch_issue_original(call));
+    if (result == CUDA_SUCCESS && attribution_is_on && streams_are_capturing())
+        attribution_note_captured(!call->stream && call->per_thread ? CU_STREAM_PER_THREAD : call->stream,
+                                  call->shape.grid);
+    return result;
+}
+
 CUresult launch_intercept(const struct launch_call *call)
 {
     struct place place;
     /* In this order, since place_find also finds the driver. */
     if (!place_find(call->stream, call->per_thread, &place) || !call->function)
-        return launch_forwarded(launch_issue_original(call));
+        return launch_unrecorded(call);
     thread_hook_depth++;
     const struct known_function *known = place.is_current ? launch_known(call, &place) : NULL;
     CUresult result = known && is_simple(call, known->instance->kernel) ? launch_quickly(call, &place, known)

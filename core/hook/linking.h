@@ -2,7 +2,7 @@
 #ifndef NEUTRINO_HOOK_LINKING_H
 #define NEUTRINO_HOOK_LINKING_H
 
-#include "hook/origin.h"
+#include "image/origin.h"
 
 struct link_input {
     int type; /* as the linker numbers them */

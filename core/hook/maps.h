@@ -2,6 +2,7 @@
 #ifndef NEUTRINO_HOOK_MAPS_H
 #define NEUTRINO_HOOK_MAPS_H
 
+#include "hook/attribution.h"
 #include "hook/instance.h"
 #include "hook/pool.h"
 
@@ -18,8 +19,8 @@ struct launch_maps {
 /* Takes memory, and puts what clears and fills it on `stream`. The caller gives the result to maps_release.
  * It lives in `room`. NULL sets `err`. */
 struct launch_maps *maps_prepare(struct context *context, struct kernel *kernel,
-                                 const struct launch_shape *shape, const void *arguments, CUstream stream,
-                                 struct buffer *room, struct error *err);
+                                 const struct launch_shape *shape, const void *arguments,
+                                 const struct attribution *attribution, CUstream stream, struct buffer *room, struct error *err);
 
 /* Journals the maps of a launch that has ended. After a fault, only durable logs can still be read. */
 bool maps_save(struct context *context, struct kernel *kernel, const struct launch_maps *maps, bool faulted,

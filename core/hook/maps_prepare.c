@@ -30,14 +30,17 @@ enum part {
     PART_NONE
 };
 
+/* The regions that the host fills. */
+enum table_kind { OF_ALLOCATIONS, OF_TENSOR_MAPS, OF_POINTERS, TABLES };
+
 struct layout {
     struct launch_maps *maps;
     struct kernel *kernel;
     const struct launch_shape *shape;
     uint32_t multiprocessors;
     uint64_t log_limit;
-    struct buffer allocations;
-    struct buffer tensor_maps;
+    const struct attribution *attribution; /* or NULL */
+    struct buffer tables[TABLES];
     enum part parts[REGION_COUNT];
     uint64_t bytes[REGION_COUNT];
 };
@@ -105,6 +108,39 @@ static bool size_map_region(struct layout *layout, uint32_t index, struct error 
            error_set(err, "it has too many threads for an array; keep a slot per warp or block");
 }
 
+static struct buffer *table_of(struct layout *layout, uint32_t id)
+{
+    return &layout->tables[id == REGION_ALLOCATIONS ? OF_ALLOCATIONS : id == REGION_POINTERS ? OF_POINTERS : OF_TENSOR_MAPS];
+}
+
+static struct region_allocation reach_of(const struct attribution *attribution, uint64_t word)
+{
+    for (uint32_t i = 0; attribution && i < attribution->tensor_count; i++) {
+        const struct frame_tensor *tensor = &attribution->places[i];
+        if (tensor->address == word && tensor->bytes)
+            return (struct region_allocation){tensor->base, tensor->base + tensor->bytes};
+    }
+    return allocations_reach_of(word);
+}
+
+static void list_pointers(const struct layout *layout, const char *arguments, struct buffer *table)
+{
+    for (size_t at = 0; at + sizeof(uint64_t) <= layout->kernel->param_bytes; at += sizeof(uint64_t)) {
+        uint64_t word;
+        memcpy(&word, arguments + at, sizeof word);
+        struct region_allocation reach = reach_of(layout->attribution, word);
+        buffer_append(table, &reach, sizeof reach);
+    }
+}
+
+static bool size_table(struct layout *layout, uint32_t index, size_t item_bytes, struct error *err)
+{
+    const struct buffer *table = table_of(layout, layout->maps->ids[index]);
+    layout->bytes[index] = table->length;
+    layout->maps->regions[index].limit = (uint32_t)(table->length / item_bytes);
+    return !table->failed || error_set(err, "out of memory");
+}
+
 static bool size_region(struct layout *layout, struct context *context, uint32_t index, const void *arguments,
                         struct error *err)
 {
@@ -119,16 +155,16 @@ static bool size_region(struct layout *layout, struct context *context, uint32_t
         layout->bytes[index] = sizeof(uint64_t);
         return true;
     case REGION_TENSOR_MAPS:
-        tensor_maps_list(arguments, layout->kernel->param_bytes, &layout->tensor_maps);
-        layout->bytes[index] = layout->tensor_maps.length;
-        region->limit = (uint32_t)BUFFER_COUNT(layout->tensor_maps, struct region_tensor_map);
-        return !layout->tensor_maps.failed || error_set(err, "out of memory");
+        tensor_maps_list(arguments, layout->kernel->param_bytes, &layout->tables[OF_TENSOR_MAPS]);
+        return size_table(layout, index, sizeof(struct region_tensor_map), err);
+    case REGION_POINTERS:
+        list_pointers(layout, arguments, &layout->tables[OF_POINTERS]);
+        return size_table(layout, index, sizeof(struct region_allocation), err);
     case REGION_ALLOCATIONS:
-        allocations_list(&layout->allocations);
-        layout->bytes[index] = layout->allocations.length;
-        region->limit = (uint32_t)BUFFER_COUNT(layout->allocations, struct region_allocation);
-        return (!layout->allocations.failed && region->limit <= REGION_MAX_ALLOCATIONS) ||
-               error_set(err, "nt.allocated searches at most %d allocations", REGION_MAX_ALLOCATIONS);
+        allocations_list(&layout->tables[OF_ALLOCATIONS]);
+        return size_table(layout, index, sizeof(struct region_allocation), err) &&
+               (region->limit <= REGION_MAX_ALLOCATIONS ||
+                error_set(err, "nt.allocated searches at most %d allocations", REGION_MAX_ALLOCATIONS));
     default:
         return size_map_region(layout, index, err);
     }
@@ -146,7 +182,7 @@ static uint64_t place(struct layout *layout, enum part part, uint64_t offset)
     return offset;
 }
 
-static bool fill(const struct layout *layout, uint64_t cleared, CUstream stream, struct error *err)
+static bool fill(struct layout *layout, uint64_t cleared, CUstream stream, struct error *err)
 {
     struct launch_maps *maps = layout->maps;
     bool ok = cleared == 0 || DRIVER_TRY(err, cuMemsetD8Async, maps->device.address, 0, cleared, stream);
@@ -154,8 +190,7 @@ static bool fill(const struct layout *layout, uint64_t cleared, CUstream stream,
         if (layout->parts[i] != PART_NONE)
             maps->regions[i].base +=
                 layout->parts[i] >= PART_HOST_CURSORS ? maps->host.address : maps->device.address;
-        const struct buffer *table =
-            maps->ids[i] == REGION_ALLOCATIONS ? &layout->allocations : &layout->tensor_maps;
+        const struct buffer *table = table_of(layout, maps->ids[i]);
         for (size_t at = 0; ok && layout->parts[i] == PART_TABLES && at < table->length; at += LARGEST_UPLOAD)
             ok = DRIVER_TRY(err, cuMemcpyHtoDAsync_v2, maps->regions[i].base + at, table->data + at,
                             smaller(table->length - at, LARGEST_UPLOAD), stream);
@@ -190,14 +225,15 @@ static bool lay_out(struct layout *layout, struct context *context, const void *
     if (fill(layout, cleared, stream, err))
         return true;
     /* The stream may yet write to it, so it is not reused. */
-    if (cleared && layout->allocations.length + layout->tensor_maps.length > 0)
-        maps->device = (struct block){0};
+    for (size_t i = 0; i < TABLES; i++)
+        if (cleared && layout->tables[i].length > 0)
+            maps->device = (struct block){0};
     return false;
 }
 
 struct launch_maps *maps_prepare(struct context *context, struct kernel *kernel,
-                                 const struct launch_shape *shape, const void *arguments, CUstream stream,
-                                 struct buffer *room, struct error *err)
+                                 const struct launch_shape *shape, const void *arguments,
+                                 const struct attribution *attribution, CUstream stream, struct buffer *room, struct error *err)
 {
     const struct spliced *spliced = kernel->spliced;
     size_t size = sizeof(struct launch_maps) + spliced->regions.count * sizeof(struct region);
@@ -210,11 +246,11 @@ struct launch_maps *maps_prepare(struct context *context, struct kernel *kernel,
     maps->count = spliced->regions.count;
     maps->ids = SPLICED_ITEMS(spliced, regions, uint32_t);
     struct layout layout = {
-        .maps = maps, .kernel = kernel, .shape = shape, .multiprocessors = context->multiprocessors};
+        .maps = maps, .kernel = kernel, .shape = shape, .attribution = attribution, .multiprocessors = context->multiprocessors};
     bool ok = (shape_blocks(shape) <= UINT32_MAX || error_set(err, "it has 2^32 blocks or more")) &&
               lay_out(&layout, context, arguments, stream, err);
-    buffer_free(&layout.allocations);
-    buffer_free(&layout.tensor_maps);
+    for (size_t i = 0; i < TABLES; i++)
+        buffer_free(&layout.tables[i]);
     if (ok)
         return maps;
     maps_release(context, maps);

@@ -1,5 +1,5 @@
 /* NVRTC's cubins hold no PTX, but NVRTC has it. */
-#include "hook/origin.h"
+#include "image/origin.h"
 #include "hook/toolkit.h"
 
 #include <errno.h>
@@ -33,13 +33,9 @@ static void remember(void *library, void *program, const char *cubin)
         return;
     struct error err;
     struct image *image = image_from_driver(cubin, true, &err);
-    const struct image_code *code = image ? image_code_for(image, 0, &err) : NULL;
-    char *ptx = code && code->cubin ? ptx_of(library, program) : NULL;
-    if (ptx) {
-        struct origin origin = {0};
-        origin_add_unit(&origin, text_of(ptx));
-        origin_remember(&origin, code);
-    }
+    char *ptx = image ? ptx_of(library, program) : NULL;
+    if (ptx)
+        origin_remember_ptx(image, ptx);
     free(ptx);
     image_free(image);
 }

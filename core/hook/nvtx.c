@@ -1,36 +1,27 @@
 /* NVTX loads this library as its tool, and hands it each range that the program marks. */
-#include "base/buffer.h"
+#include "hook/nvtx.h"
+
 #include "base/table.h"
+#include "base/wide.h"
 #include "hook/caller.h"
 #include "hook/ranges.h"
 
-#define NVTX_NO_IMPL
-#include <nvtx3/nvToolsExt.h>
 #include <stdlib.h>
 
-static void append_utf8(struct buffer *text, const wchar_t *wide)
+struct text nvtx_message(int type, nvtxMessageValue_t message, struct buffer *scratch)
 {
-    static const unsigned char leads[] = {0, 0xC0, 0xE0, 0xF0};
-    for (; wide && *wide; wide++) {
-        uint32_t point = (uint32_t)*wide & 0x1FFFFF;
-        int rest = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-        buffer_append(text, &(unsigned char){(unsigned char)(leads[rest] | point >> 6 * rest)}, 1);
-        while (rest-- > 0)
-            buffer_append(text, &(unsigned char){(unsigned char)(0x80 | (point >> 6 * rest & 0x3F))}, 1);
-    }
+    if (type == NVTX_MESSAGE_TYPE_ASCII && message.ascii)
+        return text_of(message.ascii);
+    if (type == NVTX_MESSAGE_TYPE_REGISTERED && message.registered)
+        return text_of((const char *)message.registered);
+    if (type == NVTX_MESSAGE_TYPE_UNICODE)
+        wide_to_utf8(scratch, message.unicode);
+    return buffer_text(scratch);
 }
 
-/* Valid until `scratch` is freed. */
 static struct text name_in(const nvtxEventAttributes_t *event, struct buffer *scratch)
 {
-    int type = event ? event->messageType : NVTX_MESSAGE_UNKNOWN;
-    if (type == NVTX_MESSAGE_TYPE_ASCII && event->message.ascii)
-        return text_of(event->message.ascii);
-    if (type == NVTX_MESSAGE_TYPE_REGISTERED && event->message.registered)
-        return text_of((const char *)event->message.registered);
-    if (type == NVTX_MESSAGE_TYPE_UNICODE)
-        append_utf8(scratch, event->message.unicode);
-    return buffer_text(scratch);
+    return event ? nvtx_message(event->messageType, event->message, scratch) : text_of("");
 }
 
 #define NARROW(string) \

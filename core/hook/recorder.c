@@ -26,7 +26,7 @@ static uint64_t counts[2 * FRAME_IN_RESULTS]; /* each under its file's lock */
 
 _Atomic bool recorder_records;
 _Atomic bool recorder_is_open;
-static atomic_flag has_given_up = ATOMIC_FLAG_INIT;
+static atomic_bool has_given_up;
 static char run[PATH_MAX - 256];
 static char base_path[PATH_MAX - 32];
 
@@ -117,6 +117,11 @@ bool recorder_is_on(void)
     return atomic_load(&recorder_records);
 }
 
+void recorder_take_no_more(void)
+{
+    atomic_store(&recorder_records, false);
+}
+
 void recorder_stop(void)
 {
     atomic_store(&recorder_records, false);
@@ -150,7 +155,7 @@ static bool lock_soon(struct file *file)
 
 void recorder_finish(void)
 {
-    bool is_whole = recorder_records;
+    bool is_whole = recorder_is_open && !has_given_up;
     recorder_stop();
     struct frame_end end = {0};
     if (lock_soon(&launches)) {
@@ -169,7 +174,7 @@ void recorder_finish(void)
 __attribute__((cold)) static void give_up(struct file *file)
 {
     int cause = errno;
-    if (!recorder_is_open || atomic_flag_test_and_set(&has_given_up))
+    if (!recorder_is_open || atomic_exchange(&has_given_up, true))
         return;
     atomic_store(&recorder_records, false);
     journal_note_write_error(&launches.journal, cause);

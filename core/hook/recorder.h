@@ -21,6 +21,9 @@ static inline bool recorder_has_started(void)
     return recorder_is_open;
 }
 
+/* What is in flight is still recorded. */
+void recorder_take_no_more(void);
+
 /* After this the hook only forwards. */
 void recorder_stop(void);
 

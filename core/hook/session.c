@@ -3,8 +3,10 @@
 #include "base/file.h"
 #include "hook/caller.h"
 #include "hook/drain.h"
+#include "hook/python.h"
 #include "hook/ranges.h"
 #include "hook/recorder.h"
+#include "hook/stop.h"
 #include "hook/thread.h"
 
 #include <errno.h>
@@ -16,9 +18,6 @@
 #include <time.h>
 #include <unistd.h>
 
-/* lib/neutrino/libneutrino.so is this far below its prefix. */
-enum { HOOK_DEPTH = 2 };
-
 struct script_settings session;
 _Atomic bool session_is_running;
 
@@ -27,6 +26,7 @@ static struct hash128 fingerprint;
 static _Atomic pid_t owner;
 static atomic_bool is_finishing;
 static atomic_bool has_finished;
+static atomic_bool is_being_stopped;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void append_for_lua(uint32_t type, const void *head, size_t head_size, const void *tail,
@@ -43,19 +43,40 @@ static bool begin_to_finish(void)
 
 static void end_journal(void)
 {
-    has_finished = true;
     recorder_finish();
+    has_finished = true;
+}
+
+static void await(bool (*is_done)(void))
+{
+    int64_t deadline = thread_clock_ns() + (int64_t)session.max_wait_ns;
+    while (!is_done() && thread_clock_ns() < deadline)
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+}
+
+static bool is_not_being_stopped(void)
+{
+    return !is_being_stopped || has_finished || owner != getpid();
 }
 
 void session_finish_hastily(void)
 {
+    await(is_not_being_stopped);
     if (!begin_to_finish())
         return;
-    int64_t deadline = thread_clock_ns() + (int64_t)session.max_wait_ns;
-    while (!drain_is_idle() && thread_clock_ns() < deadline)
-        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    await(drain_is_idle);
     if (drain_is_idle())
         end_journal();
+}
+
+static void finish(void)
+{
+    drain_stop();
+    ranges_finish();
+    session_lock();
+    session_call("finish", NULL);
+    session_unlock();
+    end_journal();
 }
 
 void session_finish(void)
@@ -63,14 +84,24 @@ void session_finish(void)
     /* Only a signal handler, or a script, leaves from inside the hook, whose locks this thread may hold. */
     if (thread_hook_depth > 0)
         session_finish_hastily();
-    if (!begin_to_finish())
-        return;
-    drain_stop();
-    ranges_finish();
-    session_lock();
-    session_call("finish", NULL);
-    session_unlock();
-    end_journal();
+    if (begin_to_finish())
+        finish();
+    await(is_not_being_stopped);
+}
+
+static bool is_not_finishing(void)
+{
+    return !is_finishing || has_finished;
+}
+
+void session_finish_now(void)
+{
+    is_being_stopped = true;
+    recorder_take_no_more();
+    drain_abandon_all();
+    if (begin_to_finish())
+        finish();
+    await(is_not_finishing);
 }
 
 static void take_fingerprint(void)
@@ -104,13 +135,14 @@ static bool load_scripts(struct error *err)
 static void start(void)
 {
     struct error err;
-    if (load_scripts(&err) && drain_start(&err)) {
+    if (load_scripts(&err) && drain_start(&err) && stop_start(&err)) {
         take_fingerprint();
         owner = getpid();
         /* Registered this late, it runs before the handlers with which the runtime and the driver shut down.
          */
         atexit(session_finish);
         caller_flush_names();
+        python_flush_notices();
         ranges_begin();
         session_is_running = true;
         return;
@@ -129,9 +161,9 @@ bool session_start(void)
     return recorder_is_on();
 }
 
-bool session_has_finished(void)
+bool session_has_exited(void)
 {
-    return has_finished;
+    return has_finished && !is_being_stopped;
 }
 
 void session_lock(void)

@@ -7,6 +7,9 @@
 #include "hook/thread.h"
 #include "script/script.h"
 
+/* lib/neutrino/libneutrino.so is this far below its prefix. */
+enum { HOOK_DEPTH = 2 };
+
 /* Constant once session_is_on has returned true. */
 extern struct script_settings session;
 
@@ -22,11 +25,14 @@ static inline bool session_is_on(void)
 /* Saves what is in flight, and runs the scripts' `finish` callbacks. After it, calls are only forwarded. */
 void session_finish(void);
 
+/* Likewise for a process that is being stopped: it waits for nothing that is still running. */
+void session_finish_now(void);
+
 /* Likewise for a caller that may be a signal handler: it runs no Lua, and its wait is short. */
 void session_finish_hastily(void);
 
 /* Whether the process has begun to exit, and has saved its last result. */
-bool session_has_finished(void);
+bool session_has_exited(void);
 
 /* One lock covers Lua, and the parsing and splicing that calls into it. No driver call is made under it. */
 void session_lock(void);

@@ -46,7 +46,7 @@ static void *find_in(void *library, const char *name)
     return found;
 }
 
-static void *find_in_loaded(const char *path, const char *name)
+void *toolkit_in_loaded(const char *path, const char *name)
 {
     void *library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
     void *found = library ? find_in(library, name) : NULL;
@@ -59,7 +59,7 @@ static void *find_in_loaded(const char *path, const char *name)
 void *toolkit_beside(void *address, const char *name)
 {
     Dl_info info;
-    return dladdr(address, &info) ? find_in_loaded(info.dli_fname, name) : NULL;
+    return dladdr(address, &info) ? toolkit_in_loaded(info.dli_fname, name) : NULL;
 }
 
 /* A library that was opened privately has its compiler where RTLD_NEXT does not look. */
@@ -71,6 +71,6 @@ void *toolkit_bound(const struct toolkit_function *function, void *caller)
     if (!real || real == function->bound)
         real = find_in(RTLD_NEXT, function->name);
     for (size_t i = 0; !real && i < COUNT_OF(libraries); i++)
-        real = find_in_loaded(libraries[i], function->name);
+        real = toolkit_in_loaded(libraries[i], function->name);
     return real;
 }

@@ -2,15 +2,17 @@
  */
 #include "hook/driver.h"
 #include "hook/session.h"
+#include "hook/stop.h"
 
 #include <alloca.h>
 #include <dlfcn.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #define EXPORTED __attribute__((visibility("default")))
-#define NEXT_FUNCTIONS(X) X(_exit) X(execv) X(execve) X(execvp) X(execvpe) X(fexecve)
+#define NEXT_FUNCTIONS(X) X(_exit) X(execv) X(execve) X(execvp) X(execvpe) X(fexecve) X(kill) X(raise)
 
 static struct {
 #define X(name) __typeof__(name) *(name);
@@ -41,6 +43,20 @@ EXPORTED void _exit(int status)
 EXPORTED void _Exit(int status)
 {
     _exit(status);
+}
+
+/* After Ctrl-C, Python takes its handler away and ends by the signal itself. */
+EXPORTED int kill(pid_t pid, int sig)
+{
+    if (pid == getpid())
+        stop_before_signal(sig);
+    return NEXT(kill)(pid, sig);
+}
+
+EXPORTED int raise(int sig)
+{
+    stop_before_signal(sig);
+    return NEXT(raise)(sig);
 }
 
 /* A caller that searches PATH by itself tries many files that are not there. */

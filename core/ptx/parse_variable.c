@@ -51,23 +51,22 @@ static uint32_t parse_alignment(struct parser *p)
 static struct ptx_variable parse_head(struct parser *p, const char *start)
 {
     struct ptx_variable head = {.vector = 1, .line = p->token.line};
-    bool pointee = false;
     while (p->token.kind == TOKEN_DIRECTIVE) {
         struct text name = directive_name(p);
         enum ptx_space space = ptx_space_named(name);
         enum ptx_type type = ptx_type_named(name);
         lexer_advance(p);
         if (space != PTX_SPACE_GENERIC) {
-            head.space = pointee ? head.space : space;
+            head.space = head.is_pointer ? head.space : space;
         } else if (type != PTX_NONE) {
             head.type = type;
         } else if (text_is(name, "align")) {
             uint32_t align = parse_alignment(p);
-            head.align = pointee ? head.align : align;
+            head.align = head.is_pointer ? head.align : align;
         } else if (text_is(name, "v2") || text_is(name, "v4") || text_is(name, "v8")) {
             head.vector = (uint8_t)(name.at[1] - '0');
         } else if (text_is(name, "ptr")) {
-            pointee = true;
+            head.is_pointer = true;
         } else if (text_is(name, "attribute")) {
             struct text attributes = parse_parenthesised(p);
             head.managed = memmem(attributes.at, attributes.length, ".managed", 8) != NULL;

@@ -35,6 +35,7 @@ struct ptx_variable {
     enum ptx_linkage linkage;
     bool module_scope;
     bool managed;
+    bool is_pointer;         /* a parameter declared with .ptr */
     bool unsized;            /* written name[], as dynamic shared memory is */
     uint8_t vector;          /* 1, 2, 4 or 8 */
     uint32_t align;          /* as declared, else the element's size */

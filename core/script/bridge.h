@@ -70,11 +70,13 @@ struct script_settings {
     const char *range;       /* of --range, or NULL */
     uint64_t first_launch;
     uint64_t last_launch;
+    uint64_t stop_after; /* or 0 */
     uint64_t log_bytes; /* 0 to size logs by the launch */
     uint64_t max_memory;
     uint64_t max_wait_ns;
     bool syncs;
     bool times;
+    bool probes_trials;
     bool wants_launch;
     bool wants_result;
     bool chooses_kernels;

@@ -103,6 +103,9 @@ bool sites_match(struct plan *plan, struct routine *routine, struct error *err);
  * it, which is 0 for all but the first of the accesses that it joins. The caller frees the result. */
 int8_t *merges_predict(struct plan *plan, const struct ptx_function *function);
 
+/* pointers.c: by register, as the `pointer` of struct site. The caller frees the result. */
+uint16_t *pointers_trace(const struct ptx_function *kernel);
+
 /* sequences.c */
 void sequences_keep_whole(struct plan *plan, const struct routine *routine);
 

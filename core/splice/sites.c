@@ -17,6 +17,7 @@ struct matcher {
     struct plan *plan;
     struct routine *routine;
     int8_t *merges;
+    uint16_t *pointers;
     struct error *err;
 
     const struct ptx_statement *statement;
@@ -85,6 +86,18 @@ static void describe_merge(struct matcher *m, struct site *site)
     }
 }
 
+static void describe_pointer(struct matcher *m, const struct ptx_access *access, struct site *site)
+{
+    const struct ptx_operand *address = access->address;
+    if (!m->routine->function->is_kernel || access->shape == PTX_ACCESS_TENSOR || !address ||
+        address->kind != PTX_OPERAND_ADDRESS || address->elements[0].kind != PTX_OPERAND_REGISTER)
+        return;
+    if (!m->pointers)
+        m->pointers = pointers_trace(m->routine->function);
+    m->plan->out_of_memory |= !m->pointers;
+    site->pointer = m->pointers ? m->pointers[address->elements[0].index] : 0;
+}
+
 static void describe_access(struct matcher *m, struct place place, struct site *site)
 {
     static const char *const kinds[] = {[PTX_LOAD] = "load", [PTX_STORE] = "store", [PTX_ATOMIC] = "atomic"};
@@ -100,6 +113,8 @@ static void describe_access(struct matcher *m, struct place place, struct site *
         site->flags |= SITE_SIZED_AT_RUN_TIME;
     if (access->space == PTX_SPACE_SHARED)
         describe_merge(m, site);
+    if (place.space == PTX_SPACE_GLOBAL)
+        describe_pointer(m, access, site);
 }
 
 static void describe_instruction(struct matcher *m, struct place place, struct site *site)
@@ -460,6 +475,7 @@ bool sites_match(struct plan *plan, struct routine *routine, struct error *err)
     bool ok = match_body(&m);
     routine->end_firing = BUFFER_COUNT(plan->firings, struct firing);
     free(m.merges);
+    free(m.pointers);
     buffer_free(&m.body);
     return ok;
 }

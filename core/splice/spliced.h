@@ -20,6 +20,7 @@ enum {
     REGION_ALLOCATIONS,                 /* struct region_allocation, sorted */
     REGION_TENSOR_MAPS,                 /* struct region_tensor_map */
     REGION_UNKNOWN_TENSORS,             /* one count of copies whose map was not in that list */
+    REGION_POINTERS,                    /* struct region_allocation: what each word of the arguments may reach */
     REGION_COUNT,
 };
 
@@ -60,7 +61,8 @@ enum site_flag {
 /* Names are offsets into the kernel's strings, where 0 is the empty string. */
 struct site {
     uint32_t id;
-    uint32_t flags;
+    uint16_t flags;
+    uint16_t pointer; /* the word of the arguments that its address is computed from, from 1; or 0 */
     uint32_t scripts; /* a bit for each script with a probe here */
     uint32_t kind;    /* entry, exit, basic_block or instruction */
     uint32_t opcode;

@@ -33,6 +33,8 @@ enum frame_type {
     FRAME_THREAD = 10,
     FRAME_RANGE = 11,
     FRAME_CALL = 12,
+    FRAME_HOST_OPERATOR = 13, /* no struct: the name of an operator that ran on the host, and not on the device */
+    FRAME_REFUSAL = 14,
 
     FRAME_RECORDS = FRAME_IN_RESULTS | 1,
     FRAME_RESULT = FRAME_IN_RESULTS | 2,
@@ -184,7 +186,14 @@ struct frame_allocation {
     uint32_t kind; /* enum memory_kind */
     int64_t time_ns;
     int32_t device; /* or -1 for the host's memory */
-    uint32_t unused;
+    uint32_t is_replaced; /* of a release: it was not freed, but is listed anew, or by a pool's pieces of it */
+};
+
+/* Where a tensor that a launch was given starts, and the memory that it is a view of, if that is known. */
+struct frame_tensor {
+    uint64_t address;
+    uint64_t base;
+    uint64_t bytes;
 };
 
 /* Followed by the kernel's packed arguments. It gets a FRAME_RESULT if it is probed or `untimed` is 0, unless
@@ -207,7 +216,23 @@ struct frame_launch {
     uint8_t probed;
     uint8_t cooperative;
     uint8_t programmatic; /* it may start before the kernel ahead of it has ended */
-    uint32_t unused;
+
+    /* The rest is of a Python program's launches. */
+    uint32_t file; /* a text: of the user's line */
+    uint32_t line;
+    uint32_t operator_name; /* a text, such as "aten::addmm" */
+    uint32_t source;        /* a text: the file in the run that holds the kernel's generated source */
+    /* A text with a line for each tensor: its name, type, sizes, strides and the bytes of an element. Tabs part
+     * those, and ", " the numbers of a list. */
+    uint32_t tensors;
+    uint32_t tensor_places; /* a text that holds a struct frame_tensor for each, if a script may ask */
+    uint32_t is_trial;      /* an autotuner was timing it */
+};
+
+/* A launch of the program's that the driver would not take. */
+struct frame_refusal {
+    uint32_t kernel;
+    uint32_t error; /* a text, such as "CUDA_ERROR_INVALID_VALUE" */
 };
 
 /* Followed by a message for the user. */

@@ -62,6 +62,11 @@ function fs.relative(path, folder)
   return up .. path:sub(#folder + 1)
 end
 
+--- The way to a far folder, such as a library's, says less than its last steps.
+---@param path string Relative.
+---@return string
+function fs.brief(path) return (path:gsub("^%.%./%.%./.+/([^/]+/[^/]+)$", "…/%1")) end
+
 ---@param path string
 ---@return string
 function fs.read(path)

@@ -288,8 +288,9 @@ nt.shuffle = on_device "shuffle"
 ---@type fun(value: number, operation: "add"|"min"|"max"|"and"|"or"|"xor"|nil): number
 nt.reduce = on_device "reduce"
 
---- Whether the bytes lie in memory that the program had allocated at the launch.
----@type fun(address: integer, bytes: integer?): boolean
+--- Whether the bytes lie in memory that the program had allocated at the launch. Given `op.pointer`, they must also
+--- lie in the allocation that this argument points into.
+---@type fun(address: integer, bytes: integer?, pointer: integer?): boolean
 nt.allocated = on_device "allocated"
 
 --- Hand-written PTX. %0, %1... are its outputs and then its inputs. Returns the outputs.

@@ -59,7 +59,8 @@ function session.start(pointer)
   settings.first_launch, settings.last_launch = setup.first_launch, setup.last_launch or (2 ^ 63)
   settings.log_bytes, settings.max_memory = setup.log_bytes or 0, setup.max_memory
   settings.max_wait_ns, settings.syncs, settings.range = setup.max_wait * 1e9, setup.sync == true, setup.range
-  settings.times = setup.timing ~= false
+  settings.times, settings.probes_trials = setup.timing ~= false, setup.trials == true
+  settings.stop_after = setup.stop_after or 0
   settings.wants_launch, settings.wants_result = scripts.listen_to "launch", scripts.listen_to "result"
   settings.chooses_kernels = #setup.kernels + #setup.excluded > 0
   local wants_result = settings.wants_result
@@ -103,7 +104,7 @@ end
 ---@param frame any
 ---@return nt.Kernel
 local function kernel_of(frame)
-  if not process.code[frame.kernel] then
+  if not process.code[frame.kernel] or frame.label > process.text_count then
     process:catch_up "launches"
     process:forget()
   end
@@ -123,7 +124,7 @@ function session.launch(pointer)
   if question.arguments_size > 0 then bytes = bytes .. ffi.string(question.arguments, question.arguments_size) end
   scripts.notify("launch", Launch.pending(process, bytes, kernel, choices), fail_run)
   last_label = choices.label
-  question.chosen = question.chosen and choices.probed == true and selection.chooses(setup, kernel, last_label)
+  question.chosen = question.chosen and choices.probed == true and selection.chooses(setup, kernel, last_label or kernel.label)
   question.label, question.label_size = last_label, #(last_label or "")
 end
 

@@ -25,6 +25,7 @@ local site = {}
 ---@field predicated boolean Whether it has a guard and is not a branch.
 ---@field has_tensor true? Of a basic block that holds a matrix instruction.
 ---@field position integer In its basic block, from 1.
+---@field pointer integer? The 8-byte word of the kernel's arguments, from 1, that a global address is computed from.
 ---@field body nt.BodyInstruction[]? Of a basic block, on the host.
 
 --- Describes an instruction as a site would. Metrics, findings and `nt.by_line` take one in place of a site.
@@ -83,6 +84,7 @@ local PUBLIC = {
   predicated = function(record) return has(record, "SITE_PREDICATED") end,
   has_tensor = function(record) return has(record, "SITE_HAS_TENSOR") or nil end,
   position = number "position",
+  pointer = function(record) return record.pointer ~= 0 and record.pointer or nil end,
 }
 
 --- With those that only the compiler asks for.

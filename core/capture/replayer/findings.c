@@ -121,10 +121,24 @@ void findings_capture(struct buffer *json, const char *key, const struct capture
     json_close(json, '}');
 }
 
-static void describe_array(struct buffer *json, const struct array_result *result)
+static void name_array(struct buffer *json, const struct comparison *comparison, const struct array *array)
+{
+    const struct capture *capture = comparison->pairing.captures[REFERENCE];
+    json_string(json, "name", array->name);
+    if (!array->tensor)
+        return;
+    json_open(json, "tensor", '{');
+    json_string(json, "name", capture_string(capture, array->tensor->name));
+    json_string(json, "dtype", capture_string(capture, array->tensor->dtype));
+    json_string(json, "shape", capture_string(capture, array->tensor->shape));
+    json_close(json, '}');
+}
+
+static void describe_array(struct buffer *json, const struct comparison *comparison,
+                           const struct array_result *result)
 {
     json_open(json, NULL, '{');
-    json_string(json, "name", result->array->name);
+    name_array(json, comparison, result->array);
     json_string(json, "type", element_types[result->type].name);
     json_number(json, "compared", (double)result->compared);
     json_number(json, "mismatches", (double)result->mismatches);
@@ -164,7 +178,7 @@ static void describe_inputs(struct buffer *json, const struct comparison *compar
         if (!results[i].inputs_differing)
             continue;
         json_open(json, NULL, '{');
-        json_string(json, "name", results[i].array->name);
+        name_array(json, comparison, results[i].array);
         json_string(json, "type", element_types[results[i].type].name);
         json_number(json, "elements", (double)results[i].inputs_differing);
         json_number(json, "first_index", (double)results[i].first_input_index);
@@ -182,7 +196,7 @@ bool findings_check_names(const struct pairing *pairing, const struct compare_op
         struct text wanted = options->types[i].array;
         bool found = wanted.length == 0;
         for (size_t j = 0; j < count; j++)
-            found |= text_is(wanted, arrays[j].name);
+            found |= array_is_called(pairing, &arrays[j], wanted);
         if (found)
             continue;
         struct buffer names = {0};
@@ -211,7 +225,7 @@ bool findings_compare(struct buffer *json, const char *key, const struct outcome
         json_open(json, "arrays", '[');
         for (size_t i = 0; i < BUFFER_COUNT(comparison.results, struct array_result); i++)
             if (BUFFER_ITEMS(comparison.results, struct array_result)[i].compared)
-                describe_array(json, &BUFFER_ITEMS(comparison.results, struct array_result)[i]);
+                describe_array(json, &comparison, &BUFFER_ITEMS(comparison.results, struct array_result)[i]);
         json_close(json, ']');
         describe_inputs(json, &comparison);
         json_open(json, "unpaired_bytes", '{');

@@ -87,16 +87,24 @@ void context_flush_output(CUcontext context)
     buffer_free(&context->printed);
 }
 
-CUresult context_wait(CUcontext context)
+struct task *context_mark_end(CUcontext context)
 {
     struct task *all = task_new(NULL, context->legacy);
     if (!all)
-        return CUDA_ERROR_OUT_OF_MEMORY;
+        return NULL;
     task_after(all, context->legacy->last);
     EACH_POINTER (CUstream, stream, context->streams)
         task_after(all, stream->last);
     task_not_before(all, context->retired_ns);
     task_start(all);
+    return all;
+}
+
+CUresult context_wait(CUcontext context)
+{
+    struct task *all = context_mark_end(context);
+    if (!all)
+        return CUDA_ERROR_OUT_OF_MEMORY;
     task_wait(all);
     task_release(all);
     context_flush_output(context);
@@ -167,6 +175,12 @@ static CUresult new_context(CUdevice device, CUcontext *context)
         return CUDA_ERROR_OUT_OF_MEMORY;
     (*context)->device = device;
     return CUDA_SUCCESS;
+}
+
+CUcontext context_active_primary(CUdevice device)
+{
+    CUcontext context = device >= 0 && device < MAX_DEVICES ? primaries[device] : NULL;
+    return context && context->active ? context : NULL;
 }
 
 static CUresult primary_of(CUdevice device, CUcontext *context)

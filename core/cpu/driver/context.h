@@ -48,7 +48,13 @@ CUresult context_current_fault(void);
 /* Records the first fault, and stops all of the context's work. */
 void context_fault(CUcontext context, CUresult fault);
 
-/* Waits for all the work submitted so far. */
+/* NULL unless the device's primary context is in use. */
+CUcontext context_active_primary(CUdevice device);
+
+/* A started task that ends after all the work submitted so far, or NULL. The caller releases it. */
+struct task *context_mark_end(CUcontext context);
+
+/* Waits for that work. */
 CUresult context_wait(CUcontext context);
 
 /* Writes out what kernels have printed. A GPU does so when the host synchronises. */

@@ -111,7 +111,7 @@ static uint32_t attribute_of(CUdevice_attribute attribute, CUdevice ordinal)
         ATTRIBUTE(TOTAL_CONSTANT_MEMORY) = device->constant_bytes,
         ATTRIBUTE(L2_CACHE_SIZE) = device->l2_bytes,
         ATTRIBUTE(MEMORY_CLOCK_RATE) = device->clock_khz,
-        ATTRIBUTE(GLOBAL_MEMORY_BUS_WIDTH) = 1024,
+        ATTRIBUTE(GLOBAL_MEMORY_BUS_WIDTH) = 64 * device->sm_count,
         ATTRIBUTE(MAX_PITCH) = INT32_MAX,
         ATTRIBUTE(TEXTURE_ALIGNMENT) = 512,
         ATTRIBUTE(TEXTURE_PITCH_ALIGNMENT) = 32,

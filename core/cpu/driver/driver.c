@@ -77,6 +77,12 @@ void driver_wait(pthread_cond_t *condition)
     pthread_cond_wait(condition, &lock);
 }
 
+void driver_wait_until(pthread_cond_t *condition, int64_t monotonic_ns)
+{
+    struct timespec deadline = {monotonic_ns / 1000000000, monotonic_ns % 1000000000};
+    pthread_cond_clockwait(condition, &lock, CLOCK_MONOTONIC, &deadline);
+}
+
 uint64_t driver_new_id(void)
 {
     static uint64_t last;

@@ -88,6 +88,7 @@ CUresult driver_status(void);
 void driver_lock(void);
 void driver_unlock(void);
 void driver_wait(pthread_cond_t *condition);
+void driver_wait_until(pthread_cond_t *condition, int64_t monotonic_ns);
 
 /* A number that is never given again. */
 uint64_t driver_new_id(void);

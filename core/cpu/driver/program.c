@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "cpu/driver/machine_code.h"
+#include "image/origin.h"
 
 #include <stdio.h>
 
@@ -147,8 +148,11 @@ static CUresult parse(struct program *program, struct error *err)
     const struct image_code *code = image_runnable_for(program->image, settings.device.sm, err);
     if (!code)
         return refuse_target(program, err);
-    if (!(code = program->code = machine_code_with_linked_ptx(code, &program->arena)))
+    if (!(code = machine_code_with_linked_ptx(code, &program->arena)))
         return CUDA_ERROR_OUT_OF_MEMORY;
+    if (!program->recalled)
+        program->recalled = origin_recall(code);
+    program->code = code = program->recalled && program->recalled->unit_count ? program->recalled : code;
     program->units = arena_alloc(&program->arena, (code->unit_count + 1) * sizeof *program->units);
     if (!program->units)
         return CUDA_ERROR_OUT_OF_MEMORY;
@@ -183,6 +187,7 @@ void program_release(struct program *program)
         return;
     forget_parse(program);
     image_lines_free(program->lines);
+    free(program->recalled);
     image_free(program->image);
     arena_free(&program->arena);
     free(program);

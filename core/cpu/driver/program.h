@@ -35,6 +35,7 @@ struct program {
 
     /* Set by program_parse. */
     const struct image_code *code;
+    struct image_code *recalled; /* a cubin with the PTX that it is known to come from, or NULL */
     struct engine_unit *units;
     size_t unit_count;     /* machine code has one, with its variables */
     struct buffer kernels; /* struct kernel_code *, in order */

@@ -1,9 +1,10 @@
 #include "cpu/driver/schedule.h"
 
+#include "base/clock.h"
 #include "base/thread.h"
 #include "cpu/driver/stream.h"
 
-enum { MAX_LANES = 64, WAKE_UP_NS = 2000 };
+enum { WAKE_UP_NS = 2000 };
 
 struct queue {
     struct task *first, *last;
@@ -13,8 +14,8 @@ struct queue {
  * admitted in order and only onto idle lanes, so each one's modelled start is known before it runs. */
 struct engine {
     struct queue waiting;
-    uint64_t busy;
-    uint64_t free_ns[MAX_LANES];
+    uint32_t busy;
+    uint64_t free_ns[MAX_SMS]; /* when each idle lane came free, the earliest first */
 };
 
 static struct engine engines[MAX_DEVICES][UNIT_HOST];
@@ -77,24 +78,22 @@ static struct engine *engine_of(const struct work *work)
     return work->unit == UNIT_HOST ? NULL : &engines[work->context->device][work->unit];
 }
 
+static uint32_t idle_lanes(const struct engine *engine, const struct task *task)
+{
+    return (task->work->unit == UNIT_KERNEL ? settings.device.sm_count : 1) - engine->busy;
+}
+
 /* Takes the idle lanes that came free earliest. False if there are too few. */
 static bool take_lanes(struct engine *engine, struct task *task)
 {
-    bool is_kernel = task->work->unit == UNIT_KERNEL;
-    uint32_t count = is_kernel ? settings.device.sm_count : 1, width = is_kernel ? task->work->width : 1;
-    if (count - (uint32_t)__builtin_popcountll(engine->busy) < width)
+    uint32_t idle = idle_lanes(engine, task);
+    uint32_t width = task->work->unit == UNIT_KERNEL ? task->work->width : 1;
+    if (idle < width)
         return false;
-    while (width-- > 0) {
-        uint32_t best = MAX_LANES;
-        for (uint32_t lane = 0; lane < count; lane++)
-            if (!(engine->busy >> lane & 1) &&
-                (best == MAX_LANES || engine->free_ns[lane] < engine->free_ns[best]))
-                best = lane;
-        best %= MAX_LANES;
-        task->lanes |= UINT64_C(1) << best;
-        engine->busy |= task->lanes;
-        task_not_before(task, engine->free_ns[best]);
-    }
+    task_not_before(task, engine->free_ns[width - 1]);
+    memmove(engine->free_ns, engine->free_ns + width, (idle - width) * sizeof *engine->free_ns);
+    task->lanes = width;
+    engine->busy += width;
     return true;
 }
 
@@ -106,9 +105,12 @@ static void admit(struct engine *engine)
 
 static void free_lanes(struct engine *engine, const struct task *task)
 {
-    for (uint64_t lanes = task->lanes; lanes; lanes &= lanes - 1)
-        engine->free_ns[__builtin_ctzll(lanes)] = task->time_ns;
-    engine->busy &= ~task->lanes;
+    uint32_t earlier = idle_lanes(engine, task);
+    for (; earlier > 0 && engine->free_ns[earlier - 1] > task->time_ns; earlier--)
+        engine->free_ns[earlier - 1 + task->lanes] = engine->free_ns[earlier - 1];
+    for (uint32_t i = 0; i < task->lanes; i++)
+        engine->free_ns[earlier + i] = task->time_ns;
+    engine->busy -= task->lanes;
     admit(engine);
 }
 
@@ -286,6 +288,15 @@ void task_wait(struct task *task)
         caller.clock_ns = task->time_ns + WAKE_UP_NS;
     waited_kernels_ns = larger(waited_kernels_ns, task->last_kernel_ns);
     task_release(task);
+}
+
+bool task_watch(struct task *task, unsigned milliseconds)
+{
+    int64_t deadline_ns = clock_now_ns(CLOCK_MONOTONIC) + (int64_t)milliseconds * 1000000;
+    task->watched = true;
+    while (!task->done && clock_now_ns(CLOCK_MONOTONIC) < deadline_ns)
+        driver_wait_until(&task_ended, deadline_ns);
+    return task->done;
 }
 
 void schedule_wait(void)

@@ -37,7 +37,7 @@ struct task {
     struct buffer dependents;
     uint64_t time_ns;        /* the earliest it can start; once done, when it ended */
     uint64_t last_kernel_ns; /* when the last kernel that it comes after ended */
-    uint64_t lanes;          /* of its unit, while it runs */
+    uint32_t lanes;          /* how many of its unit's it holds, while it runs */
     struct task *next;
 };
 
@@ -54,6 +54,9 @@ void task_release(struct task *task);
 void task_assign(struct task **holder, struct task *task);
 bool task_poll(const struct task *task);
 void task_wait(struct task *task);
+
+/* Waits at most that long, and moves no modelled clock. The caller holds a reference. True if it is done. */
+bool task_watch(struct task *task, unsigned milliseconds);
 
 /* Starts the first worker, so that every task is sure to get one in the end. */
 bool schedule_start(void);

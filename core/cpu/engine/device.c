@@ -2,13 +2,18 @@
 #include "cpu/engine/engine.h"
 #include "cpu/engine/run/timing.h"
 
-enum { KIB = 1024, SM_COUNT = 16, REGISTER_GRANULE = 256 };
+enum { KIB = 1024, REGISTER_GRANULE = 256 };
 
+/* Programs choose their algorithms by the number of SMs, so it is that of a well-known GPU. */
 static const struct {
-    uint32_t sm, threads, blocks, shared_kib, reserved_kib, l2_mib;
+    uint32_t sm, sm_count, threads, blocks, shared_kib, reserved_kib, l2_mib;
 } architectures[] = {
-    {75, 1024, 16, 64, 0, 4},  {80, 2048, 32, 164, 1, 40}, {86, 1536, 16, 100, 1, 6},
-    {87, 1536, 16, 164, 1, 4}, {89, 1536, 24, 100, 1, 48}, {90, 2048, 32, 228, 1, 50},
+    {75, 68, 1024, 16, 64, 0, 4},    /* RTX 2080 Ti */
+    {80, 108, 2048, 32, 164, 1, 40}, /* A100 */
+    {86, 82, 1536, 16, 100, 1, 6},   /* RTX 3090 */
+    {87, 16, 1536, 16, 164, 1, 4},   /* AGX Orin */
+    {89, 128, 1536, 24, 100, 1, 48}, /* RTX 4090 */
+    {90, 132, 2048, 32, 228, 1, 50}, /* H100 SXM */
 };
 
 bool engine_describe(uint32_t sm, struct engine_device *device)
@@ -18,7 +23,7 @@ bool engine_describe(uint32_t sm, struct engine_device *device)
             continue;
         *device = (struct engine_device){
             .sm = sm,
-            .sm_count = SM_COUNT,
+            .sm_count = architectures[i].sm_count,
             .clock_khz = 1000 * 1000,
             .max_block = {1024, 1024, 64},
             .max_grid = {INT32_MAX, 65535, 65535},

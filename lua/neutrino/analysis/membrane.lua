@@ -109,7 +109,7 @@ end
 local PUBLIC = {
   [Run] = { name = "run", fields = Run.FIELDS, methods = Run.METHODS },
   [Kernel] = { name = "kernel", fields = Kernel.FIELDS, methods = "sites metric" },
-  [Launch] = { name = "launch", fields = Launch.FIELDS, methods = "allocation nearest_allocation thread_name" },
+  [Launch] = { name = "launch", fields = Launch.FIELDS, methods = Launch.METHODS },
   log = { name = "log", fields = "name", methods = "records batches dropped" },
   array = { name = "array", fields = "name per", methods = "records batches dropped" },
   counter = { name = "counter", fields = "name per", methods = "total totals" },

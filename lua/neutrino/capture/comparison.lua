@@ -10,6 +10,10 @@ local LISTED, EXPLAINED, ROUNDING_ULPS, NARROW_ROUNDING_ULPS = 20, 5, 16, 2
 local KEYS = "passed verdict compared mismatches within_tolerance arrays differing_inputs unpaired_bytes"
 local ARRAY_KEYS = "name type compared mismatches within_tolerance largest_error first_mismatch"
 
+---@param array table
+---@return string
+local function name_of(array) return array.tensor and array.tensor.name or array.name end
+
 --- Adds its totals, `verdict` and `passed`.
 ---@param found table
 ---@return table found
@@ -47,7 +51,7 @@ function comparison.warnings(found)
   for _, array in ipairs(found.arrays) do
     local function add(count, message)
       if count > 0 and #warnings < EXPLAINED then
-        table.insert(warnings, message:format(array.name, words.counted(count, "element")))
+        table.insert(warnings, message:format(name_of(array), words.counted(count, "element")))
       end
     end
     add(array.zero_signs, "%s has zeros of opposite signs in %s, which count as a match")
@@ -72,7 +76,7 @@ local function print_table(out, arrays)
     local array, largest = arrays[index], arrays[index].largest_error
     local is_bits = array.type:match "^b%d"
     rows[index] = {
-      array.name,
+      array.tensor and ("%s: %s[%s]"):format(array.tensor.name, array.tensor.dtype, array.tensor.shape) or array.name,
       array.type,
       units.fixed(array.compared),
       units.fixed(array.mismatches),
@@ -101,7 +105,7 @@ local function explanation(array, names)
   local first = array.first_mismatch
   local parts = {
     ("%s first differs at [%d]: %s in %s, %s in %s"):format(
-      array.name,
+      name_of(array),
       first.index,
       first.reference,
       names.reference,
@@ -130,7 +134,7 @@ local function print_inputs(out, found)
   for index = 1, math.min(#found.differing_inputs, EXPLAINED) do
     local input = found.differing_inputs[index]
     parts[index] = not input.elements and "the value of " .. input.name
-      or ("%s of %s, first at [%d]"):format(words.counted(input.elements, "element"), input.name, input.first_index)
+      or ("%s of %s, first at [%d]"):format(words.counted(input.elements, "element"), name_of(input), input.first_index)
   end
   if #found.differing_inputs > EXPLAINED then
     table.insert(parts, ("and %d more"):format(#found.differing_inputs - EXPLAINED))

@@ -5,6 +5,7 @@ local environment = require "neutrino.cli.environment"
 local folder = require "neutrino.cli.folder"
 local fs = require "neutrino.fs"
 local probing = require "neutrino.cli.probing"
+local python = require "neutrino.report.python"
 local replayer = require "neutrino.capture.replayer"
 local selection = require "neutrino.selection"
 local setups = require "neutrino.cli.setup"
@@ -51,7 +52,7 @@ end
 local function settle_kernel(console, setup, kernels)
   local wanted, whole, part = setup.kernels[1], {}, {}
   for _, kernel in ipairs(kernels) do
-    if selection.chooses(setup, kernel) then
+    if selection.chooses(setup, kernel, kernel.label) and not python.only_tried(kernel) then
       table.insert((kernel.name == wanted or kernel.symbol == wanted) and whole or part, kernel)
     end
   end

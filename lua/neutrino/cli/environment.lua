@@ -73,6 +73,7 @@ end
 function environment.export(device, run_folder, needs_ranges)
   local libraries = core.prefix .. "/lib/neutrino"
   set("NEUTRINO_RUN", run_folder)
+  set("NEUTRINO_DEVICE", device.kind)
   -- AddressSanitizer otherwise refuses to start unless it is the first library.
   set("ASAN_OPTIONS", "verify_asan_link_order=0", os.getenv "ASAN_OPTIONS")
   preload(libraries, "libneutrino.so")
@@ -90,14 +91,15 @@ end
 --- Runs a command to its end, and gives its exit status.
 ---@param host any
 ---@param command string[]
+---@param stop { path: string, bytes: integer }? As `struct stop_rule`.
 ---@return integer
-function environment.execute(host, command)
+function environment.execute(host, command, stop)
   local status = ffi.new "int[1]"
   local argv = ffi.new("const char *[?]", #command + 1)
   for index, word in ipairs(command) do
     argv[index - 1] = word
   end
-  core.must(host.process_run, argv, status)
+  core.must(host.process_run, argv, stop and ffi.new("struct stop_rule", stop), status)
   return status[0]
 end
 

@@ -19,10 +19,12 @@ local RAW = {
   "sources.json",
   "exit_status",
   "all_recorded",
+  "tickets.taken",
+  "tickets.done",
   "unrecorded.[0-9]*",
   "setup.json",
 }
-local CODE = ("[0-9a-f]"):rep(16) .. ".code*"
+local RAW_FOLDERS = { ["/raw/code"] = ("[0-9a-f]"):rep(16) .. ".code*", ["/raw/generated"] = "*-??????.py" }
 local STAGING = ".neutrino-new-"
 local WRITE, O_CLOEXEC, LOCK_SH, LOCK_EX, LOCK_NB = 2, 0x80000, 1, 2, 4
 local EWOULDBLOCK, LOCK_TRIES, LOCK_PAUSE_US = 11, 1000, 10000
@@ -91,11 +93,13 @@ function folder.remove_raw(path)
       remove(file)
     end
   end
-  if is_own_folder(path .. "/raw") and is_own_folder(path .. "/raw/code") then
-    for _, file in ipairs(fs.list(path .. "/raw/code", CODE)) do
-      remove(file)
+  for name, pattern in pairs(is_own_folder(path .. "/raw") and RAW_FOLDERS or {}) do
+    if is_own_folder(path .. name) then
+      for _, file in ipairs(fs.list(path .. name, pattern)) do
+        remove(file)
+      end
+      os.remove(path .. name)
     end
-    os.remove(path .. "/raw/code")
   end
   if is_own_folder(path .. "/raw") then os.remove(path .. "/raw") end
 end

@@ -45,6 +45,7 @@ local function complete_setup(setup, options, device)
   setup.log_bytes, setup.max_memory = options.log_size, options.max_memory or DEFAULT_MAX_MEMORY
   setup.max_wait, setup.range, setup.sync = options.max_wait or DEFAULT_MAX_WAIT, options.range, options.sync
   setup.timing, setup.strict = not options.no_timing, options.strict
+  setup.trials, setup.stop_after = options.trials, options.stop_after
 end
 
 --- Every rank's program follows the setup of the first rank, and any rank may be the one to report.
@@ -64,6 +65,25 @@ local function check_same_scripts(path, setup)
   end
 end
 
+--- The CPU device finds the PTX of NVRTC's cubins in the cache. So where there is none, the run gets one of its own.
+---@param console nt.Console
+---@param setup nt.Setup
+---@param path string
+---@return integer status
+local function execute(console, setup, path)
+  local stop = setup.stop_after and { path = path .. "/raw/tickets.done", bytes = setup.stop_after }
+  if setup.device.kind ~= "cpu" or console.host.cache_is_usable() then
+    return environment.execute(console.host, setup.command, stop)
+  end
+  return folder.with_staging(path, function(staging)
+    local unusable = os.getenv "NEUTRINO_CACHE"
+    environment.set("NEUTRINO_CACHE", fs.absolute(staging))
+    local status = environment.execute(console.host, setup.command, stop)
+    environment.set("NEUTRINO_CACHE", unusable)
+    return status
+  end)
+end
+
 --- A Lua state loads scripts once, so each run of one `neutrino` has the same.
 ---@param console nt.Console
 ---@param setup nt.Setup From `setup.load_scripts`.
@@ -73,6 +93,9 @@ end
 ---@return string folder
 function probing.run(console, setup, options)
   check_program(options.command[1])
+  if options.stop_after and not setup.has_probes then
+    error("--stop-after counts probed launches, so it needs a script that has probes, such as dmat", 0)
+  end
   local device = environment.choose_device(console.host, options.device or "auto")
   device.threads = options.cpu_threads
   complete_setup(setup, options, device)
@@ -86,7 +109,7 @@ function probing.run(console, setup, options)
     )
   end
 
-  local status = environment.execute(console.host, options.command)
+  local status = execute(console, setup, path)
   if rank then
     local of_all = rank:leave(status)
     if not of_all then return status, nil, path end

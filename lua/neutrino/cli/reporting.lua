@@ -23,6 +23,15 @@ local function check_coverage(run, strict)
   for _, kernel in ipairs(run.rows) do
     chosen, missing = chosen + kernel.chosen, missing + kernel.chosen - kernel.probed + kernel.dropped + kernel.lost
   end
+  local could_not_run = false
+  for _, refusal in ipairs(run.refused) do
+    missing = missing + refusal.launches
+    could_not_run = could_not_run or refusal.error == "CUDA_ERROR_NO_BINARY_FOR_GPU"
+  end
+  -- A GPU would have run it, and a program may not check.
+  if could_not_run and run.device.kind == "cpu" then
+    run:check(false, "the CPU device could not run a kernel that has no PTX, so the program's results may be wrong")
+  end
   if strict then
     run:check(chosen > 0, "--strict: at least one launch must be chosen for probing")
     run:check(

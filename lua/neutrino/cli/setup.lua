@@ -24,6 +24,8 @@ local textfile = require "neutrino.textfile"
 ---@field sample_blocks integer?
 ---@field range string?
 ---@field sync boolean?
+---@field trials boolean?
+---@field stop_after integer?
 ---@field timing boolean False under --no-timing.
 ---@field first_launch integer
 ---@field last_launch integer?
@@ -83,6 +85,7 @@ local SHAPE = {
   folder = "string",
   device = { kind = "string", name = "string" },
   sample_blocks = "number?",
+  stop_after = "number?",
   started_us = "number",
   settings = TEXTS,
   scripts = TEXTS,

@@ -111,8 +111,26 @@ function builtins.finite(context, a)
   return float.compare(context.code, "lt", float.exact(context.code, "abs", a), math.huge)
 end
 
+--- Whether the bytes lie in what the hook says that a word of the arguments may reach.
+---@param code nt.Code
+---@param start string
+---@param size string|integer
+---@param pointer any
+---@return string predicate
+local function is_in_reach(code, start, size, pointer)
+  if type(pointer) ~= "number" or pointer < 1 or pointer >= 2 ^ 16 or pointer % 1 ~= 0 then
+    error("the third argument of nt.allocated must be op.pointer", 0)
+  end
+  local region, entry = core.C.REGION_POINTERS, (pointer - 1) * 16
+  local listed = code:compute("p", "setp.ge.u32", "%nt_limit" .. region, pointer)
+  local first = code:guarded("d", listed, "ld.global.nc.u64", ("[%%nt_base%d+%d]"):format(region, entry))
+  local last = code:guarded("d", listed, "ld.global.nc.u64", ("[%%nt_base%d+%d]"):format(region, entry + 8))
+  local inside = code:compute("p", "setp.le.and.u64", first, start, code:compute("p", "setp.lt.u64", start, last))
+  return code:compute("p", "setp.le.and.u64", size, code:compute("d", "sub.u64", last, start), inside)
+end
+
 --- A binary search of the sorted allocations, unrolled, for the last one that starts at or below the address.
-function builtins.allocated(context, address, bytes)
+function builtins.allocated(context, address, bytes, pointer)
   local code, region = context.code, core.C.REGION_ALLOCATIONS
   local start = integer.register(code, value.need_integer(address, "nt.allocated"), 64)
   local size = integer.operand(code, value.need_integer(bytes or 1, "nt.allocated"), 64)
@@ -129,6 +147,7 @@ function builtins.allocated(context, address, bytes)
   end
   local first, last = load(found, 0), load(found, 8)
   local inside = code:compute("p", "setp.le.and.u64", first, start, code:compute("p", "setp.lt.u64", start, last))
+  if pointer ~= nil then inside = code:compute("p", "and.pred", inside, is_in_reach(code, start, size, pointer)) end
   return code:test(false, "setp.le.and.u64", size, code:compute("d", "sub.u64", last, start), inside)
 end
 

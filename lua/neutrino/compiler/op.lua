@@ -5,7 +5,7 @@ local value = require "neutrino.compiler.value"
 local op = {}
 
 local CONSTANTS = "id kind opcode class space access type flops file line ptx_line instructions position merged tiled predicated"
-  .. " callee has_tensor"
+  .. " callee has_tensor pointer"
 local FIELDS = "addr, bytes, taken, inputs, outputs, " .. CONSTANTS:gsub(" ", ", ")
 
 local LETTER_TYPES = { i = "s32", u = "u32", f = "f32", I = "s64", U = "u64", d = "f64" }

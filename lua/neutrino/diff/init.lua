@@ -8,6 +8,7 @@ local gate = require "neutrino.diff.gate"
 local lines = require "neutrino.diff.lines"
 local overview = require "neutrino.report.overview"
 local pair_kernels = require "neutrino.diff.pairing"
+local python = require "neutrino.report.python"
 local selection = require "neutrino.selection"
 local summary = require "neutrino.report.summary"
 
@@ -164,7 +165,7 @@ end
 function diff.compare(base, new, options)
   options = options or {}
   local comparison = { base = base, new = new, kernels = {}, metrics = {}, limits = options.limits or {} }
-  for _, pair in ipairs(options.pairs or pair_kernels(base.kernels, new.kernels)) do
+  for _, pair in ipairs(options.pairs or pair_kernels(python.in_use(base), python.in_use(new))) do
     if is_chosen(pair, options) then
       table.insert(comparison.kernels, {
         label = (pair.new or pair.base).label,

@@ -82,7 +82,7 @@ local function add_kernels(db, run)
     "kernels",
     "kernel!:TEXT id!:TEXT name!:TEXT symbol!:TEXT launches chosen probed unprobed_reason:TEXT dropped lost "
       .. "lost_reason:TEXT time_ns probed_time_ns untimed untimed_reason:TEXT in_graphs instructions registers "
-      .. "spill_bytes shared_bytes blocks_per_sm may_round_differently"
+      .. "spill_bytes shared_bytes blocks_per_sm may_round_differently trials trial_time_ns"
   )
   local add_site = by_name(
     db,
@@ -104,7 +104,8 @@ end
 local function add_launches(db, run)
   local insert = db:table(
     "launches",
-    "launch* kernel!:TEXT nth probed lost grid_x grid_y grid_z block_x block_y block_z shared " .. PLACE .. CALL
+    "launch* kernel!:TEXT nth probed lost grid_x grid_y grid_z block_x block_y block_z shared "
+ .. PLACE .. CALL .. " file:TEXT line operator:TEXT trial"
   )
   local row, count = {}, run.index.launches.count
   for position = 1, count do
@@ -125,6 +126,9 @@ local function add_launches(db, run)
     row[23], row[24] = Launch.why_untimed(process, frame, result), process.texts[call.name]
     row[25], row[26], row[27], row[28] =
       tonumber(call.number), call.thread, tonumber(call.start_ns), tonumber(call.end_ns)
+    local file = process.texts[frame.file]
+    row[29], row[30] = file and run:relative(file), file and frame.line
+    row[31], row[32] = process.texts[frame.operator_name], frame.is_trial ~= 0
     insert(row)
     if position % 4096 == 0 then progress.step("run.sqlite: %d of %d launches", position, count) end
   end

@@ -53,7 +53,7 @@ local function add_totals(page, summary)
   end
   local function tile(name, value) page.html:put("<div><dt>", xml(name), "<dd>", xml(value), "</div>") end
   page.html:put '<dl class="totals">'
-  tile("Kernels", units.format(#summary.kernels))
+  tile("Kernels", units.format(#overview.ranked(summary)))
   tile("Launches", units.format(launches))
   if #summary.scripts > 0 then tile("Probed", units.format(probed)) end
   tile(overview.heading(summary, "time_ns", probed > 0 and "Time, probed" or "Time"), units.format(time, "ns"))

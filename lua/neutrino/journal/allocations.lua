@@ -6,7 +6,7 @@
 ---@field id integer As in `run:allocations()`.
 ---@field base integer
 ---@field bytes integer
----@field name string? Of a module's variable.
+---@field name string? Of the launch's tensors in it, a module's variable or a pool's region.
 ---@field freed boolean? Only from `launch:nearest_allocation`.
 ---@field arg integer? The first of the launch's arguments that points into it, from 1.
 
@@ -64,9 +64,11 @@ function Allocations:release(frame)
   local bytes, name = tonumber(frame.bytes), frame.name
   if made then
     made.freed, made.end_ns, bytes, name = true, tonumber(frame.time_ns), made.bytes, made.name
+    made.is_replaced = frame.is_replaced ~= 0
   end
   local event = self.events:push()
   event.id, event.base, event.bytes, event.name = id, base, bytes, name
+  event.is_replaced = frame.is_replaced ~= 0
   self:note_event()
 end
 
@@ -152,7 +154,10 @@ function Allocations:nearest(address, moment)
   if holder then return holder end
   for number = moment, self.first + 1, -1 do
     local earlier = self.events:get(number)
-    if address >= earlier.base and address < earlier.base + earlier.bytes then return copy_of(earlier), true end
+    local held_it = address >= earlier.base and address < earlier.base + earlier.bytes
+    -- What a pool has divided up was not freed, and neither was anything that lay there before it.
+    if held_it and earlier.is_replaced then break end
+    if held_it then return copy_of(earlier), true end
   end
   local position = position_in(self.live, "base", address)
   local below, above = self.live[position], self.live[position + 1]

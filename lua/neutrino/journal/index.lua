@@ -24,7 +24,7 @@ local ITEMS = {
     int32_t id; /* the number of the event that made the allocation */
     uint32_t name, kind;
     int32_t device;
-    bool freed;
+    bool freed, is_replaced;
   }]],
   snapshots = ffi.typeof "struct { int32_t event; }",
   texts = ffi.typeof "struct { double offset, bytes; }",

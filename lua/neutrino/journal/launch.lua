@@ -3,6 +3,7 @@ local ffi = require "ffi"
 local mistake = require "neutrino.mistake"
 local operations = require "neutrino.journal.operations"
 local scripts = require "neutrino.scripts"
+local tensors = require "neutrino.journal.tensors"
 
 --- Has both x, y and z, and 1, 2 and 3.
 ---@alias nt.Extent { x: integer, y: integer, z: integer, [integer]: integer }
@@ -36,6 +37,14 @@ local scripts = require "neutrino.scripts"
 ---@field lost boolean It was probed, but its maps could not be read.
 ---@field label string? A `launch` callback may set it.
 ---@field result any What this script's `result` callback returned.
+---@field file string? Of the Python line that made it, as is `line`.
+---@field line integer?
+---@field operator string? PyTorch's, such as "aten::addmm".
+---@field trial boolean An autotuner was timing it.
+---@field tensors nt.Tensor[]
+---@field origin fun(self: nt.Launch, site: nt.Site): nt.Allocation?
+---@field element fun(self: nt.Launch, address: integer, site: nt.Site?): string?, nt.Tensor?
+---@field band fun(self: nt.Launch, address: integer): integer?, integer?, string?
 ---@field allocation fun(self: nt.Launch, address: integer): nt.Allocation?
 ---@field nearest_allocation fun(self: nt.Launch, address: integer): nt.Allocation?
 ---@field thread_name fun(self: nt.Launch, block: integer, thread: integer?): string From linear indices.
@@ -67,6 +76,21 @@ local function times(launch)
   if result then return operations.times(result.span) end
 end
 
+---@param launch nt.Launch
+---@param held { id: integer, base: number, bytes: number, name: integer? }
+---@param freed boolean?
+---@return nt.Allocation
+local function described(launch, held, freed)
+  return {
+    id = held.id,
+    base = held.base,
+    bytes = held.bytes,
+    name = tensors.label_in(launch.tensors, held.base, held.bytes) or launch.process.texts[held.name or 0],
+    arg = launch.kernel.code:argument_into(packed_arguments(launch), held.base, held.bytes),
+    freed = freed,
+  }
+end
+
 ---@param method "allocation"|"nearest_allocation"
 ---@param search "find"|"nearest"
 ---@return fun(launch: nt.Launch, address: any): nt.Allocation?
@@ -79,15 +103,7 @@ local function allocation_finder(method, search)
     local held, freed = allocations[search](allocations, number, entry and entry.moment or allocations.last)
     if not held then return nil end
     local found = launch.found
-    found[held.id] = found[held.id]
-      or {
-        id = held.id,
-        base = held.base,
-        bytes = held.bytes,
-        name = process.texts[held.name],
-        arg = launch.kernel.code:argument_into(packed_arguments(launch), held.base, held.bytes),
-        freed = freed,
-      }
+    found[held.id] = found[held.id] or described(launch, held, freed)
     return found[held.id]
   end
 end
@@ -100,6 +116,61 @@ local nearest_allocation = allocation_finder("nearest_allocation", "nearest")
 local function text_of(launch, number)
   if launch.number == 0 then launch.process:catch_up "launches" end
   return launch.process.texts[number]
+end
+
+--- The argument that a site's address is computed from, and the tensor that starts there.
+---@param launch nt.Launch
+---@param site any
+---@return number?, nt.Tensor?
+local function pointer_of(launch, site)
+  mistake.need(site, "table", "a site")
+  local word, packed = site.pointer, packed_arguments(launch)
+  if type(word) ~= "number" or word < 1 or word % 1 ~= 0 or word * 8 > #packed then return nil end
+  local address = tonumber(ffi.cast("const uint64_t *", packed)[word - 1])
+  for _, tensor in ipairs(launch.tensors) do
+    if tensor.address == address then return address, tensor end
+  end
+  return address
+end
+
+---@param launch nt.Launch
+---@param site any
+---@return nt.Allocation?
+local function origin(launch, site)
+  local address, tensor = pointer_of(launch, site)
+  local listed = address and allocation(launch, address)
+  if not (listed and tensor) then return listed end
+  -- A graph's pool is listed whole, but its tensors know their own memory.
+  local own = described(launch, { id = listed.id, base = tensor.base or listed.base, bytes = tensor.bytes or listed.bytes })
+  own.name = tensor.label
+  return own
+end
+
+---@param launch nt.Launch
+---@param address any
+---@param site any
+---@return string?, nt.Tensor?
+local function element(launch, address, site)
+  local number = tonumber(address) or mistake.raise("launch:element needs an address, got %s", mistake.show(address))
+  local tensor = site and select(2, pointer_of(launch, site)) or tensors.holding(launch.tensors, number)
+  if tensor then return tensors.element_of(tensor, number), tensor end
+end
+
+---@param launch nt.Launch
+---@param address any
+---@return number? base, number? bytes, string? label
+local function band(launch, address)
+  local held = allocation(launch, address)
+  if not held then return nil end
+  local number, base, bytes = tonumber(address), held.base, held.bytes
+  ---@cast number number
+  for _, tensor in ipairs(launch.tensors) do
+    if tensor.base and number >= tensor.base and number < tensor.base + tensor.bytes then
+      base, bytes = tensor.base, tensor.bytes
+    end
+  end
+  local start, size, label = tensors.share_at(launch.tensors, base, bytes, number)
+  return start, size, label or held.name or held.arg and "arg " .. held.arg
 end
 
 --- A linear index as CUDA's coordinates, less the dimensions that are not used: "7", or "(3, 1)".
@@ -131,6 +202,9 @@ local KEPT = {
   args = function(launch) return launch.kernel.code:arguments(packed_arguments(launch)) end,
   call = function(launch) return launch.number ~= 0 and operations.call(launch.process, frame_of(launch).call) or nil end,
   found = function() return {} end,
+  tensors = function(launch)
+    return tensors.read(text_of(launch, frame_of(launch).tensors), text_of(launch, frame_of(launch).tensor_places))
+  end,
 }
 
 ---@type table<string, fun(launch: nt.Launch): any>
@@ -138,6 +212,13 @@ local READ = {
   choices = function() return nil end,
   allocation = function() return allocation end,
   thread_name = function() return thread_name end,
+  origin = function() return origin end,
+  element = function() return element end,
+  band = function() return band end,
+  file = function(launch) return text_of(launch, frame_of(launch).file) end,
+  line = function(launch) return frame_of(launch).line ~= 0 and frame_of(launch).line or nil end,
+  operator = function(launch) return text_of(launch, frame_of(launch).operator_name) end,
+  trial = function(launch) return frame_of(launch).is_trial ~= 0 end,
   nearest_allocation = function() return nearest_allocation end,
   lost = function(launch)
     if launch.number == 0 or frame_of(launch).probed == 0 then return false end
@@ -161,7 +242,7 @@ local READ = {
     return frame_of(launch).probed ~= 0
   end,
   label = function(launch)
-    return launch.choices and launch.choices.label or launch.process.texts[frame_of(launch).label]
+    return launch.choices and launch.choices.label or text_of(launch, frame_of(launch).label)
   end,
   result = function(launch)
     if not scripts.current then return nil end
@@ -188,16 +269,19 @@ for _, name in ipairs { "host", "pid", "rank" } do
 end
 
 Launch.FIELDS = "kernel nth grid block cluster shared args blocks_per_sm cooperative programmatic device gpu context "
-  .. "stream graph node call range host pid rank start_ns end_ns untimed probed lost label result"
+  .. "stream graph node call range host pid rank start_ns end_ns untimed probed lost label result "
+  .. "file line operator trial tensors"
+Launch.METHODS = "allocation nearest_allocation origin element band thread_name"
 
 function Launch.__index(launch, key)
   local read = READ[key]
   if read then return read(launch) end
   if not KEPT[key] then
     mistake.raise(
-      "a launch has no field %s; it has %s, :thread_name, :allocation and :nearest_allocation",
+      "a launch has no field %s; it has %s, :%s",
       mistake.show(key),
-      (Launch.FIELDS:gsub(" ", ", "))
+      (Launch.FIELDS:gsub(" ", ", ")),
+      (Launch.METHODS:gsub(" ", ", :"))
     )
   end
   rawset(launch, key, KEPT[key](launch))

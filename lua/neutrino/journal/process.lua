@@ -36,6 +36,8 @@ local TEXTS_IN_MEMORY = 20000
 ---@field allocations nt.Allocations
 ---@field notices table<string, boolean> Whether each fails the run.
 ---@field remarks table<string, true> Notices that tell of no gap.
+---@field host_operators table<string, true>
+---@field refusals { name: string, error: string, launches: integer }[] Launches that the driver would not take.
 ---@field launch_count integer
 ---@field launches_before integer Other processes', in the index.
 ---@field operation_counts table<integer, integer> Of the frames that are left in the files, by type.
@@ -69,7 +71,7 @@ function Process.open(path, known_code, keeps, index)
   process.launch_count, process.launches_before, process.text_count = 0, index.launches.count, 0
   process.texts, process.allocations = new_texts(process), Allocations.new(index)
   process.threads, process.devices, process.code, process.notices, process.operation_counts = {}, {}, {}, {}, {}
-  process.remarks = {}
+  process.remarks, process.host_operators, process.refusals = {}, {}, {}
   return process
 end
 
@@ -201,6 +203,20 @@ on(C.FRAME_NOTICE, "frame_notice", function(process, head, frame)
   else
     process.notices[tail_of(frame)] = head.fails_run ~= 0
   end
+end)
+
+on(C.FRAME_HOST_OPERATOR, nil, function(process, _, frame) process.host_operators[tail_of(frame)] = true end)
+
+on(C.FRAME_REFUSAL, "frame_refusal", function(process, head, _, _, file)
+  local code, cause = process.code[head.kernel], process.texts[head.error]
+  if not code or not cause then return file:damaged "a refused launch names no kernel" end
+  for _, refusal in ipairs(process.refusals) do
+    if refusal.name == code.name and refusal.error == cause then
+      refusal.launches = refusal.launches + 1
+      return
+    end
+  end
+  table.insert(process.refusals, { name = code.name, error = cause, launches = 1 })
 end)
 
 on(C.FRAME_RECORDS, "frame_records", function(process, head, frame)

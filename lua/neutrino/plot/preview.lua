@@ -117,7 +117,8 @@ function preview.density(density, settings, columns, coloured)
   local all, strips, labels, label_width = mosaic.strips(density), {}, {}, 0
   for i = 1, math.min(#all, MOST_BANDS) do
     local about = shading.describe(density, all[i], settings.units.y)
-    local size = about.size and (about.name and ": " or "") .. about.size or ""
+    local detail = about.type or about.size
+    local size = detail and (about.name and ": " or "") .. detail or ""
     strips[i], labels[i] = all[i], text.truncate((about.name or "") .. size, math.floor(columns / 3))
     label_width = math.max(label_width, text.width(labels[i]))
   end

@@ -42,8 +42,12 @@ function shading.hue(strips, index) return not (strips[index].band.rest and #str
 function shading.describe(density, strip, unit)
   local band = strip.band
   if band.rest then return { name = density.locate and "other" or nil } end
+  local label = band.labels[1] and text.clean(table.concat(band.labels, ", "))
+  -- A tensor's type and shape get a line of their own.
+  local name, type = (label or ""):match "^([^:]*): ([^:]*)$"
   return {
-    name = band.labels[1] and text.clean(table.concat(band.labels, ", ")),
+    name = name or label,
+    type = type,
     size = units.format(band.limit - band.base, unit),
     shown = strip.extent < band.limit - band.base and units.format(strip.extent, unit) .. " shown" or nil,
   }

@@ -116,6 +116,13 @@ local kernel_fields = object {
   instructions = some_count,
   registers = some_count,
   spill_bytes = some_count,
+  trials = zero,
+  trial_time_ns = optional(number, 0),
+  callers = array(
+    object { file = some_text, line = some_count, operator = some_text, launches = count, time_ns = optional(number, 0) }
+  ),
+  tensors = array(text),
+  generated_source = some_text,
   shared_bytes = some_count,
   unreached = array(
     object { opcode = text, reason = text, file = some_text, line = some_count, ptx_line = some_count }
@@ -137,6 +144,9 @@ local run = object {
   complete = optional(boolean, true),
   device = object { kind = some_text, name = optional(text, "an unknown device"), arch = some_text },
   scripts = array(text),
+  stopped_after = some_count,
+  refused = array(object { name = text, error = text, launches = count }),
+  host_operators = array(text),
   sample_blocks = optional(count, 1),
   kernels = array(kernel),
   metrics = map(number),

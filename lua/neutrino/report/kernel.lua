@@ -3,6 +3,13 @@ local list = require "neutrino.list"
 local mistake = require "neutrino.mistake"
 local scripts = require "neutrino.scripts"
 
+---@class nt.Caller
+---@field file string?
+---@field line integer?
+---@field operator string?
+---@field launches integer
+---@field time_ns integer
+
 --- Inside the program a kernel has only what describes its code; the counts are the report's.
 ---@class nt.Kernel
 ---@field id string A hash of its code.
@@ -31,6 +38,12 @@ local scripts = require "neutrino.scripts"
 ---@field untimed_reason string?
 ---@field time_ns integer Of its unprobed launches.
 ---@field probed_time_ns integer
+---@field trials integer Launches that an autotuner timed.
+---@field trial_time_ns integer Their part of the two times.
+---@field callers nt.Caller[] Those with the most launches first.
+---@field callers_by_key table<string, nt.Caller>
+---@field tensors string[] The labels of those of its first launch.
+---@field generated_source string? The file in the run that holds it, if a compiler wrote it.
 ---@field metrics table<string, number>
 ---@field lines { file: string, line: integer, metrics: table<string, number> }[]
 ---@field code nt.KernelCode
@@ -46,7 +59,8 @@ Kernel.__index = Kernel
 --- What a script may read.
 Kernel.FIELDS = "id name symbol label launches chosen probed unprobed_reason dropped lost lost_reason time_ns "
   .. "probed_time_ns untimed untimed_reason in_graphs block range instructions registers spill_bytes shared_bytes "
-  .. "blocks_per_sm may_round_differently unreached metrics lines"
+  .. "blocks_per_sm may_round_differently unreached trials trial_time_ns callers tensors generated_source "
+  .. "metrics lines"
 
 ---@param code nt.KernelCode
 ---@param label string
@@ -63,6 +77,7 @@ function Kernel.new(code, label, run)
     do
       kernel[name] = 0
     end
+    kernel.trials, kernel.trial_time_ns, kernel.callers, kernel.callers_by_key, kernel.tensors = 0, 0, {}, {}, {}
     kernel.metrics, kernel.lines, kernel.lines_by_place = {}, {}, {}
   end
   return kernel

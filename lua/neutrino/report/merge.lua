@@ -6,9 +6,43 @@ local Process = require "neutrino.journal.process"
 local fs = require "neutrino.fs"
 local libc = require "neutrino.libc"
 local operations = require "neutrino.journal.operations"
+local python = require "neutrino.report.python"
+local tensors = require "neutrino.journal.tensors"
 local progress = require "neutrino.terminal.progress"
+local textfile = require "neutrino.textfile"
 
 local NOT_CHOSEN = "-k, --exclude, --launch, --range or a launch callback left it out"
+local ONLY_TRIED = "it ran only in an autotuner's trials; --trials probes those"
+local CLOSED = "it is one of PyTorch's own kernels or its libraries', which have no PTX"
+
+---@param kernel nt.Kernel
+---@param process nt.Process
+---@param frame any
+---@param time_ns integer
+local function count_caller(kernel, process, frame, time_ns)
+  if frame.is_trial ~= 0 then
+    kernel.trials, kernel.trial_time_ns = kernel.trials + 1, kernel.trial_time_ns + time_ns
+  end
+  if frame.file == 0 and frame.operator_name == 0 then return end
+  local file, operator = process.texts[frame.file], process.texts[frame.operator_name]
+  local key = ("%d:%s:%s"):format(frame.line, operator or "", file or "")
+  local caller = kernel.callers_by_key[key]
+  if not caller then
+    caller = { file = file and kernel.run:relative(file), operator = operator, launches = 0, time_ns = 0 }
+    caller.line, kernel.callers_by_key[key] = file and frame.line, caller
+    table.insert(kernel.callers, caller)
+  end
+  caller.launches, caller.time_ns = caller.launches + 1, caller.time_ns + time_ns
+end
+
+---@param callers nt.Caller[]
+local function sort_callers(callers)
+  local order = {}
+  for index, caller in ipairs(callers) do
+    order[caller] = index
+  end
+  table.sort(callers, function(a, b) return a.launches > b.launches or a.launches == b.launches and order[a] < order[b] end)
+end
 
 ---@param kernel nt.Kernel
 ---@param process nt.Process
@@ -23,7 +57,9 @@ local function count_launch(kernel, process, number, frame)
   if result and result.span.timed ~= 0 then
     local total, start_ns, end_ns = frame.probed ~= 0 and "probed_time_ns" or "time_ns", operations.times(result.span)
     kernel[total] = kernel[total] + (end_ns - start_ns)
+    count_caller(kernel, process, frame, end_ns - start_ns)
   else
+    count_caller(kernel, process, frame, 0)
     kernel.untimed = kernel.untimed + 1
     kernel.untimed_reason = kernel.untimed_reason or Launch.why_untimed(process, frame, result)
   end
@@ -52,6 +88,10 @@ local function new_row(run, code, label, process, frame)
   run.rows_as_found[#run.rows], kernel.blocks_per_sm = kernel, frame.blocks_per_sm
   kernel.first_launch = { issued_ns = math.huge, order = #run.rows }
   kernel.range, kernel.block = process.texts[frame.range], { frame.block[0], frame.block[1], frame.block[2] }
+  kernel.generated_source = process.texts[frame.source]
+  for index, tensor in ipairs(tensors.read(process.texts[frame.tensors])) do
+    kernel.tensors[index] = tensor.label
+  end
   return kernel
 end
 
@@ -172,6 +212,15 @@ local function unreached(kernel, run)
   return gaps
 end
 
+--- The N of --stop-after, if the run came that far.
+---@param run nt.Run
+---@return integer?
+local function stopped_after(run)
+  local wanted = run.setup.stop_after
+  local tickets = wanted and textfile.read_if_small(run.folder .. "/raw/tickets.done", math.huge)
+  return tickets and #tickets >= wanted and wanted or nil
+end
+
 --- Different code that shares a label gets the start of its id as a suffix, which is the same in every run.
 ---@param rows nt.Kernel[]
 local function make_labels_unique(rows)
@@ -192,11 +241,15 @@ end
 ---@param run nt.Run
 ---@param keeps_results boolean Whether `launch.result` is what the callbacks returned inside the program.
 return function(run, keeps_results)
-  local known_code, rows_by_code, devices = {}, {}, {}
+  local known_code, rows_by_code, devices, host_operators = {}, {}, {}, {}
   for _, path in ipairs(fs.list(run.folder .. "/raw", File.NAMES .. ".launches")) do
     local process = read_process(run, path:match "^(.*)%.launches$", known_code, keeps_results)
     add_devices(run, process, devices)
     add_launches(run, process, rows_by_code)
+    for name in pairs(process.host_operators) do
+      host_operators[name] = true
+    end
+    table.move(process.refusals, 1, #process.refusals, #run.refused + 1, run.refused)
   end
   note_missing_journals(run)
   table.sort(run.rows, function(a, b)
@@ -207,8 +260,15 @@ return function(run, keeps_results)
   for number, kernel in ipairs(run.rows) do
     kernel.number, kernel.unreached = number, unreached(kernel, run)
     kernel.may_round_differently = kernel.code:may_round_differently()
-    if kernel.chosen == 0 and run.setup.has_probes then kernel.unprobed_reason = NOT_CHOSEN end
+    sort_callers(kernel.callers)
+    if kernel.chosen == 0 and run.setup.has_probes then
+      kernel.unprobed_reason = python.only_tried(kernel) and not run.setup.trials and ONLY_TRIED or NOT_CHOSEN
+    elseif kernel.chosen > 0 and python.is_closed(kernel) then
+      kernel.unprobed_reason = CLOSED
+    end
   end
+  run.host_operators = sorted_keys(host_operators)
+  run.stopped_after = stopped_after(run)
   for name, value in pairs(run.device_list[1] or {}) do
     run.device[name] = name ~= "gpu" and name ~= "host" and value or nil
   end

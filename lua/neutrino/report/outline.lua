@@ -4,6 +4,7 @@ local escape = require "neutrino.report.escape"
 local json = require "neutrino.json"
 local listings = require "neutrino.report.listings"
 local overview = require "neutrino.report.overview"
+local python = require "neutrino.report.python"
 local units = require "neutrino.terminal.units"
 
 local outline = {}
@@ -51,6 +52,21 @@ end
 local function table_block(title, columns, rows, role)
   local function each() return outline.iterate(rows) end
   return { kind = "table", title = title, columns = columns, rows = each, count = #rows, role = role }
+end
+
+---@param listed nt.Listed?
+---@return nt.Block?
+local function listed_block(listed) return listed and table_block(listed.title, listed.columns, listed.rows) end
+
+--- The kernel's own text, without the imports and settings that a compiler puts before it.
+---@param kernel table
+---@param sources nt.Sources?
+---@return nt.Block?
+local function generated_block(kernel, sources)
+  local lines = sources and kernel.generated_source and sources:from(kernel.generated_source, "^def ") or {}
+  if #lines == 0 then return nil end
+  local title = "Generated source: " .. kernel.generated_source
+  return { kind = "script", title = title, text = "    " .. table.concat(lines, "\n    ") }
 end
 
 ---@param summary table
@@ -168,6 +184,9 @@ local function identity(kernel, summary)
   facts[#facts + 1] = (kernel.registers or 0) > 0 and overview.counted(kernel.registers, "register") .. basis or nil
   facts[#facts + 1] = (kernel.shared_bytes or 0) > 0 and units.format(kernel.shared_bytes, "bytes") .. " shared" or nil
   facts[#facts + 1] = (kernel.spill_bytes or 0) > 0 and units.format(kernel.spill_bytes, "bytes") .. " spilled" or nil
+  for _, tensor in ipairs(kernel.tensors or {}) do
+    table.insert(facts, escape.code(tensor))
+  end
   return table.concat(facts, " · ")
 end
 
@@ -190,6 +209,8 @@ function outline.kernel(summary, chapter, sources)
   for _, section in ipairs(chapter.sections) do
     blocks[#blocks + 1] = block_of(section)
   end
+  blocks[#blocks + 1] = listed_block(python.callers(summary, kernel))
+  blocks[#blocks + 1] = generated_block(kernel, sources)
   blocks[#blocks + 1] = { kind = "markdown", title = "Coverage", text = coverage(summary, kernel) }
   return blocks
 end
@@ -197,15 +218,16 @@ end
 ---@param summary table
 ---@return string Markdown.
 function outline.lead(summary)
-  local scripts = {}
+  local scripts, stopped = {}, overview.stopped(summary)
   for index, name in ipairs(summary.scripts) do
     scripts[index] = escape.code(name)
   end
   return ("Ran on %s%s%s. %s"):format(
     escape.markdown(summary.device.name),
     #scripts > 0 and " under " .. table.concat(scripts, ", ") or "",
-    summary.exit_status >= 0 and (", and exited with %d"):format(summary.exit_status) or "",
-    #summary.kernels > 0 and overview.about_times(summary) or "It launched no kernel."
+    summary.exit_status >= 0 and not stopped and (", and exited with %d"):format(summary.exit_status) or "",
+    (stopped and stopped .. " " or "")
+      .. (#summary.kernels > 0 and overview.about_times(summary) or "It launched no kernel.")
   )
 end
 
@@ -233,11 +255,17 @@ function outline.opening(summary, general, sources)
     local more = left_out > 0 and ("%s more are under their kernels."):format(units.format(left_out)) or nil
     blocks[1] = { kind = "remarks", title = "Findings", remarks = remarks, text = more }
   end
-  if #summary.kernels > 0 then
+  if #python.in_use(summary) > 0 then
     local metrics = overview.headline(overview.metric_names(summary.kernels), MOST_METRIC_COLUMNS)
     local columns, rows = overview.kernels(summary, overview.ranked(summary), metrics)
     blocks[#blocks + 1] = table_block("Kernels", columns, rows, "kernels")
   end
+  for _, ranking in ipairs(python.rankings(summary)) do
+    blocks[#blocks + 1] = listed_block(ranking)
+  end
+  blocks[#blocks + 1] = listed_block(python.trials(summary))
+  local on_host = python.on_host(summary, math.huge)
+  blocks[#blocks + 1] = on_host and { kind = "markdown", title = "On the host", text = escape.paragraph(on_host) } or nil
   blocks[#blocks + 1] = next(summary.metrics) and metrics_block(summary, "Metrics of the run", summary.metrics) or nil
   for _, section in ipairs(general) do
     blocks[#blocks + 1] = block_of(section)

@@ -1,10 +1,14 @@
 --- What a summary comes to: its table of kernels, and the gaps that the user must hear of.
+local fs = require "neutrino.fs"
+local python = require "neutrino.report.python"
 local units = require "neutrino.terminal.units"
 
 local overview = {}
 
 --- More kernels than this with one message are not all named.
 local MOST_NAMED = 3
+local CLOSED = "PyTorch's own kernels, and those of libraries such as cuBLAS, have no PTX. So %s got times, "
+  .. "operators and lines, but no probes"
 local HEADLINE = "gmem.read_bytes gmem.write_bytes gmem.efficiency smem.bank_conflicts branch.divergent flops.fp32 "
   .. "flops.tensor gmem.excess_sectors dmat.accesses"
 
@@ -43,12 +47,12 @@ end
 ---@return number
 local function total_time(kernel) return kernel.time_ns + kernel.probed_time_ns end
 
---- The kernels that took longest first.
+--- The kernels that took longest first, without those that lost an autotuner's trials.
 ---@param summary table
 ---@return table[]
 function overview.ranked(summary)
   local ranked, order = {}, {}
-  for index, kernel in ipairs(summary.kernels) do
+  for index, kernel in ipairs(python.in_use(summary)) do
     ranked[index], order[kernel] = kernel, index
   end
   table.sort(ranked, function(a, b)
@@ -102,7 +106,7 @@ function overview.kernels(summary, kernels, metrics)
     end
     columns[position] = shown and { key = position, title = title, unit = unit } or nil
   end
-  for _, kernel in ipairs(summary.kernels) do
+  for _, kernel in ipairs(python.in_use(summary)) do
     whole = whole + total_time(kernel)
   end
   local function shares_label(kernel) return kernel.label:match "#(%x%x%x%x%x%x)%x*$" == kernel.id:sub(1, 6) end
@@ -113,6 +117,7 @@ function overview.kernels(summary, kernels, metrics)
   add(function(kernel) return shares_label(kernel) and table.concat(kernel.block, "x") or nil end, "Block")
   add(function(kernel) return shares_label(kernel) and kernel.instructions or nil end, "Instructions")
   add(function(kernel) return shares_label(kernel) and kernel.range or nil end, "Range")
+  add(python.main_caller, "From")
   add(function(kernel) return kernel.launches end, "Launches")
   add(function(kernel) return #summary.scripts > 0 and kernel.probed or nil end, "Probed")
   add(function(kernel) return kernel.untimed > 0 and kernel.untimed or nil end, "Untimed")
@@ -151,6 +156,14 @@ end
 function overview.about_times(summary)
   return summary.device.kind == "cpu" and "Times are modelled by the CPU device, and are not a GPU's."
     or "Events bracket each launch, so times are upper bounds."
+end
+
+--- That --stop-after ended the program, if it did.
+---@param summary table
+---@return string?
+function overview.stopped(summary)
+  return summary.stopped_after
+    and ("The program was stopped after %s."):format(counted(summary.stopped_after, "probed launch", "probed launches"))
 end
 
 --- How many launches have no time, for each reason.
@@ -243,17 +256,27 @@ end
 function overview.findings(summary)
   local findings, kernels_of, texts = {}, {}, {}
   local function add(level, message) findings[#findings + 1] = { level = level, message = message } end
+  local closed = 0
   for _, kernel in ipairs(summary.kernels) do
-    for _, text in ipairs(overview.kernel_warnings(kernel)) do
+    local warnings = overview.kernel_warnings(kernel)
+    if #warnings > 0 and python.is_closed(kernel) then
+      closed, warnings = closed + 1, {}
+    end
+    for _, text in ipairs(warnings) do
       texts[#texts + 1], kernels_of[text] = not kernels_of[text] and text or nil, kernels_of[text] or {}
       table.insert(kernels_of[text], kernel.label)
     end
   end
+  if closed > 0 then add("warning", CLOSED:format(counted(closed, "kernel"))) end
   for _, text in ipairs(texts) do
     local labels = kernels_of[text]
     local who = #labels <= MOST_NAMED and table.concat(labels, ", ")
       or ("%s and %d more kernels"):format(labels[1], #labels - 1)
     add("warning", who .. ": " .. text)
+  end
+  for _, refusal in ipairs(summary.refused or {}) do
+    local launches = counted(refusal.launches, "launch", "launches")
+    add("warning", ("%s: the driver refused %s with %s"):format(refusal.name, launches, refusal.error))
   end
   if (summary.sample_blocks or 1) > 1 then
     add("warning", ("only one block in %d was probed, and counts are not scaled"):format(summary.sample_blocks))
@@ -275,9 +298,7 @@ end
 ---@return string?
 function overview.place(finding)
   if not finding.file then return nil end
-  -- The way to a far folder, such as a library's, says less than its last steps.
-  local file = finding.file:gsub("^%.%./%.%./.+/([^/]+/[^/]+)$", "…/%1")
-  return file .. (finding.line and ":" .. finding.line or "")
+  return fs.brief(finding.file) .. (finding.line and ":" .. finding.line or "")
 end
 
 --- The scripts' findings, those of the kernels that took longest first.

@@ -16,6 +16,9 @@ local sections = require "neutrino.report.sections"
 ---@field complete boolean False if a process did not save all its results.
 ---@field device { kind: "cpu"|"gpu", name: string, [string]: any } With the attributes of the first device used.
 ---@field sample_blocks integer One block in this many was probed.
+---@field stopped_after integer? The N of --stop-after, if that ended the program.
+---@field refused { name: string, error: string, launches: integer }[] By process, kernel and error.
+---@field host_operators string[] PyTorch's operators that ran on the host.
 ---@field metrics table<string, number>
 ---@field folder string
 ---@field setup nt.Setup
@@ -37,7 +40,7 @@ local Run = {}
 Run.__index = Run
 
 --- What a script may use.
-Run.FIELDS = "command exit_status complete device sample_blocks metrics"
+Run.FIELDS = "command exit_status complete device sample_blocks stopped_after host_operators metrics"
 Run.METHODS = "kernels launches copies graphs ranges waits allocations devices "
   .. "metric table plot markdown finding source warn check"
 
@@ -55,7 +58,7 @@ function Run.load(folder, setup, exit_status, forgets_results)
   run.device = { kind = setup.device.kind, name = setup.device.name }
   run.registry = Metrics.new(setup.device.kind == "gpu" and "measured" or "modelled")
   for name in
-    ("metrics rows rows_as_found processes device_list sections plot_names notices noticed warnings checks"):gmatch "%S+"
+    ("metrics rows rows_as_found processes device_list sections plot_names notices noticed warnings checks refused"):gmatch "%S+"
   do
     run[name] = {}
   end

@@ -7,6 +7,7 @@ local textfile = require "neutrino.textfile"
 
 local PLACE = "/raw/sources.json"
 local ONLY = "NEUTRINO_ONLY_SOURCE"
+local GENERATED, EVERY_LINE = "^raw/generated/[^/]+$", setmetatable({}, { __index = function() return true end })
 local LARGEST_FILE, LONGEST_LINE = 2 ^ 25, 300
 
 ---@class nt.Sources
@@ -69,6 +70,12 @@ function Sources.keep(run)
     end
   end
   local only = os.getenv(ONLY)
+  for _, kernel in ipairs(run.rows) do
+    local generated = kernel.generated_source
+    if generated and generated:find(GENERATED) then
+      files[generated], wanted[generated] = excerpt(run.folder .. "/" .. generated, EVERY_LINE), nil
+    end
+  end
   for path, numbers in pairs(wanted) do
     if not only or only:match "[^/]*$" == path:match "[^/]*$" then
       files[run:relative(path)] = excerpt(only or path, numbers)
@@ -93,6 +100,20 @@ function Sources:line(file, number)
   local lines = self.files[file]
   local text = type(lines) == "table" and lines[tostring(number)]
   return type(text) == "string" and text or nil
+end
+
+--- From the first line that starts so, to the end of what is kept.
+---@param file string
+---@param start string A pattern.
+---@return string[]
+function Sources:from(file, start)
+  local lines, number = {}, 1
+  while self:line(file, number) do
+    local text = self:line(file, number) --[[@as string]]
+    if #lines > 0 or text:find(start) then table.insert(lines, text) end
+    number = number + 1
+  end
+  return lines
 end
 
 --- A line without its indent.

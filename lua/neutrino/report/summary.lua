@@ -8,7 +8,8 @@ local textfile = require "neutrino.textfile"
 local summary = { FORMAT = 1 }
 
 local RUN_KEYS =
-  "format command exit_status complete device scripts sample_blocks kernels metrics plots metric_info findings checks notices"
+  "format command exit_status complete stopped_after device scripts sample_blocks kernels refused host_operators metrics "
+  .. "plots metric_info findings checks notices"
 
 ---@param values table<string, any>
 ---@param run nt.Run
@@ -32,6 +33,14 @@ local function describe_kernel(kernel, run)
   end
   for _, gap in ipairs(kernel.unreached) do
     json.object(gap, "opcode reason file line ptx_line")
+  end
+  row.callers = {}
+  for index, caller in ipairs(kernel.callers) do
+    local described = { launches = caller.launches, time_ns = caller.time_ns }
+    for _, key in ipairs { "file", "line", "operator" } do
+      described[key] = caller[key] or json.null
+    end
+    row.callers[index] = json.object(described, "file line operator launches time_ns")
   end
   row.may_round_differently = kernel.may_round_differently
   row.metrics, row.lines = in_metric_order(kernel.metrics, run), {}
@@ -57,6 +66,9 @@ function summary.encode(run)
     device = json.object(run.device, "kind name arch multiprocessors"),
     scripts = {},
     sample_blocks = run.sample_blocks,
+    stopped_after = run.stopped_after or json.null,
+    refused = {},
+    host_operators = run.host_operators,
     kernels = {},
     metrics = in_metric_order(run.metrics, run),
     plots = {},
@@ -74,6 +86,9 @@ function summary.encode(run)
   end
   for _, message in ipairs(run.warnings) do
     table.insert(document.notices, { message = message, fails_run = false })
+  end
+  for index, refusal in ipairs(run.refused) do
+    document.refused[index] = json.object(refusal, "name error launches")
   end
   for index, script in ipairs(scripts.loaded) do
     document.scripts[index] = script.name

@@ -4,6 +4,7 @@ local layout = require "neutrino.terminal.table"
 local listings = require "neutrino.report.listings"
 local outline = require "neutrino.report.outline"
 local overview = require "neutrino.report.overview"
+local python = require "neutrino.report.python"
 local terminal_text = require "neutrino.terminal.text"
 local units = require "neutrino.terminal.units"
 
@@ -13,9 +14,8 @@ local STYLES = { finding = "bold cyan", warning = "bold yellow", error = "bold r
 local PREVIEW_COLUMNS = 80
 
 ---@class nt.TextLimits
-local BRIEF = { kernels = 20, sideways = 4, detail_lines = 80, findings = 10, plots = 8 }
-local WHOLE =
-  { kernels = math.huge, sideways = math.huge, detail_lines = math.huge, findings = math.huge, plots = math.huge }
+local BRIEF = { kernels = 20, sideways = 4, detail_lines = 80, findings = 10, plots = 8, rows = 10 }
+local WHOLE = setmetatable({}, { __index = function() return math.huge end })
 
 --- With more metrics than this, each gets a row rather than a column.
 local MOST_METRIC_COLUMNS = 6
@@ -194,15 +194,17 @@ end
 local function print_kernels(out, summary, limits)
   if #summary.kernels == 0 then return out:paragraph "The program launched no kernel." end
   local only_timed = overview.only_timed(summary)
-  local in_order = not only_timed and #summary.kernels <= limits.kernels
-  local kernels = in_order and summary.kernels or first(overview.ranked(summary), limits.kernels)
+  local in_use = python.in_use(summary)
+  if #in_use == 0 then return out:paragraph "The program launched only an autotuner's trials." end
+  local in_order = not only_timed and #in_use <= limits.kernels
+  local kernels = in_order and in_use or first(overview.ranked(summary), limits.kernels)
   local names = overview.metric_names(kernels)
   out:table(overview.kernels(summary, kernels, #names <= MOST_METRIC_COLUMNS and names or {}))
-  if #kernels < #summary.kernels then
+  if #kernels < #in_use then
     aside(
       out,
       "... and %s that took less; neutrino show --all has them",
-      overview.counted(#summary.kernels - #kernels, "kernel")
+      overview.counted(#in_use - #kernels, "kernel")
     )
   end
   for _, note in ipairs(overview.untimed(summary.kernels)) do
@@ -224,6 +226,26 @@ local function print_kernels(out, summary, limits)
       "... and the metrics of %s; neutrino show --all has them",
       overview.counted(#measured - shown, "more kernel")
     )
+  end
+end
+
+--- Rankings by operator and by line, if times are all that the run has, and then autotuners' trials.
+---@param out neutrino.Terminal
+---@param summary table
+---@param most number Rows of each table.
+local function print_python(out, summary, most)
+  local tables = overview.only_timed(summary) and python.rankings(summary) or {}
+  tables[#tables + 1] = python.trials(summary)
+  for _, listed in ipairs(tables) do
+    heading(out, listed.title)
+    out:table(listed.columns, first(listed.rows, most))
+    if #listed.rows > most then aside(out, "... and %d more; neutrino show --all has them", #listed.rows - most) end
+  end
+  local notes = { python.on_host(summary, most) }
+  notes[#notes + 1] = overview.stopped(summary)
+  if #notes > 0 then
+    out:line()
+    aside(out, "%s", table.concat(notes, " "))
   end
 end
 
@@ -258,6 +280,7 @@ function text.print(out, summary, sections, folder, sources, whole)
   end
   out:line()
   print_kernels(out, summary, limits)
+  print_python(out, summary, limits.rows)
   local metrics = overview.metrics(summary)
   if #metrics > 0 then
     out:line()

@@ -192,7 +192,7 @@ static void plan_processors(struct launch *launch)
 {
     const struct engine_launch *request = launch->request;
     const struct engine_resources *resources = &launch->program->resources;
-    uint64_t groups = larger(1, smaller(launch->device->sm_count, MAX_SMS) / launch->cluster_blocks);
+    uint64_t groups = larger(1, launch->device->sm_count / launch->cluster_blocks);
     uint32_t fitting = engine_occupancy(launch->device, launch->block_threads,
                                         request->registers ? request->registers : resources->registers,
                                         (uint64_t)resources->shared_bytes + request->dynamic_shared_bytes);

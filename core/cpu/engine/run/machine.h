@@ -13,7 +13,7 @@
 #include <pthread.h>
 #include <setjmp.h>
 
-enum { MAX_SMS = 64, MAX_RESIDENT = 32, BARRIERS = 16, GROUP_WARPS = 4, WINDOWS = 32, POLLS = 4 };
+enum { MAX_RESIDENT = 32, BARRIERS = 16, GROUP_WARPS = 4, WINDOWS = 32, POLLS = 4 };
 
 /* Lanes of a warp that execute together. */
 struct path {

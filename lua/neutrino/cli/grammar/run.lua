@@ -14,10 +14,15 @@ return function(parser)
     :argname("N")
     :convert(shared.launch_range)
   run:option("--range", "Choose only launches inside this NVTX range, and count --launch there."):argname "NAME"
+  run:flag("--trials", "Probe an autotuner's trials too, which may change its choice.")
+  run
+    :option("--stop-after", "End the program once N launches have been probed, and exit with 0.")
+    :argname("N")
+    :convert(shared.count_for "--stop-after")
   run
     :option("--sample-blocks", "Probe only one block in N. Counts are not scaled.")
     :argname("N")
-    :convert(shared.sampling)
+    :convert(shared.count_for "--sample-blocks")
   run:flag("--no-timing", "List launches, but time nothing and record no copies, waits or ranges.")
   run:flag("--sync", "Save results at each synchronising call, for programs that crash.")
   run:flag("--strict", "Fail if a chosen launch went unprobed, none was chosen, or records were dropped or lost.")

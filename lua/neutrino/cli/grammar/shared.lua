@@ -21,12 +21,15 @@ function shared.seconds(text)
   return nil, ("expected a number of seconds such as 0.5 or 60, got '%s'"):format(text)
 end
 
----@param text string
----@return integer?, string?
-function shared.sampling(text)
-  local number = tonumber(text:match "^%d+$" or "")
-  if number and number >= 1 and number < 2 ^ 31 then return number end
-  return nil, ("--sample-blocks needs a whole number from 1, got '%s'"):format(text)
+--- What reads an option's value as a count.
+---@param option string
+---@return fun(text: string): integer?, string?
+function shared.count_for(option)
+  return function(text)
+    local number = tonumber(text:match "^%d+$" or "")
+    if number and number >= 1 and number < 2 ^ 31 then return number end
+    return nil, ("%s needs a whole number from 1, got '%s'"):format(option, text)
+  end
 end
 
 ---@param text string

@@ -93,10 +93,10 @@ end
 function Picture:label_of(strip, room)
   local about = shading.describe(self.density, strip, self.settings.units.y)
   local lines, x, width = {}, 0, 0
-  for _, part in ipairs { "name", "size", "shown" } do
+  for _, part in ipairs { "name", "type", "size", "shown" } do
     if about[part] then
       local style = part == "name" and NAME or DETAIL
-      local word = canvas.fit(about[part], style, 130)
+      local word = canvas.fit(about[part], style, 150)
       if #lines == 0 or (#lines + 1) * LINE <= room then
         lines[#lines + 1], x = {}, 0
       elseif part == "shown" then

@@ -1,4 +1,4 @@
-#include "store/cache.h"
+#include "base/cache.h"
 
 #include "base/file.h"
 

@@ -1,8 +1,8 @@
 /* A cache on disk, private to its user. Every failure is a miss, and an entry that is damaged is one too.
  * It lives in $NEUTRINO_CACHE, else $XDG_CACHE_HOME/neutrino, else ~/.cache/neutrino. NEUTRINO_CACHE=off
  * disables it. */
-#ifndef NEUTRINO_STORE_CACHE_H
-#define NEUTRINO_STORE_CACHE_H
+#ifndef NEUTRINO_BASE_CACHE_H
+#define NEUTRINO_BASE_CACHE_H
 
 #include "base/buffer.h"
 #include "base/hash.h"

@@ -1,10 +1,10 @@
 /* A record is strings, one after another: the options, the reason, and then each unit. */
-#include "hook/origin.h"
+#include "image/origin.h"
 
 #include "base/numbers.h"
 #include "base/table.h"
 #include "image/cubin.h"
-#include "store/cache.h"
+#include "base/cache.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -79,6 +79,17 @@ void origin_remember(struct origin *origin, const struct image_code *code)
     buffer_free(&origin->options);
     buffer_free(&origin->why);
     buffer_free(&origin->units);
+}
+
+void origin_remember_ptx(struct image *image, const char *ptx)
+{
+    struct error err;
+    struct origin origin = {0};
+    const struct image_code *code = image ? image_code_for(image, 0, &err) : NULL;
+    if (!code || !code->cubin)
+        return;
+    origin_add_unit(&origin, text_of(ptx));
+    origin_remember(&origin, code);
 }
 
 static size_t count_strings(const struct buffer *record)

@@ -1,0 +1,155 @@
+--- What a summary says in a Python program's own words: lines, operators, autotuners' trials and work on the host.
+local fs = require "neutrino.fs"
+
+local python = {}
+
+---@class nt.Listed
+---@field title string
+---@field columns table[]
+---@field rows any[][]
+
+--- Whether all of a kernel's launches were an autotuner's unprobed trials.
+---@param kernel table
+---@return boolean
+function python.only_tried(kernel) return kernel.probed == 0 and (kernel.trials or 0) == kernel.launches end
+
+--- The summary's kernels, but for those that were only tried.
+---@param summary table
+---@return table[]
+function python.in_use(summary)
+  local kernels = {}
+  for _, kernel in ipairs(summary.kernels) do
+    if not python.only_tried(kernel) then table.insert(kernels, kernel) end
+  end
+  return kernels
+end
+
+--- Whether a kernel has no PTX, and was launched by PyTorch's own operators, so that its user cannot compile it.
+---@param kernel table
+---@return boolean
+function python.is_closed(kernel)
+  for _, caller in ipairs(kernel.instructions == 0 and kernel.callers or {}) do
+    local namespace = (caller.operator or ""):match "^(.-)::"
+    if namespace == "aten" or namespace == "c10d" or namespace == "_c10d_functional" then return true end
+  end
+  return false
+end
+
+---@param caller table
+---@return string?
+function python.line_of(caller) return caller.file and ("%s:%d"):format(fs.brief(caller.file), caller.line or 0) end
+
+---@param summary table
+---@return string
+local function time_title(summary)
+  return (summary.metric_info.time_ns or {}).basis == "modelled" and "Time (modelled)" or "Time"
+end
+
+--- Sums the time and the launches of callers that share a key, the longest first. Nil if none has a key.
+---@param summary table
+---@param key_of fun(caller: table): string?
+---@param title string
+---@param heading string
+---@return nt.Listed?
+local function ranking(summary, key_of, title, heading)
+  local rows, by_key, whole, has_keys = {}, {}, 0, false
+  for _, kernel in ipairs(python.in_use(summary)) do
+    for _, caller in ipairs(kernel.callers or {}) do
+      local key = key_of(caller)
+      has_keys = has_keys or key ~= nil
+      key = key or "(none)"
+      if not by_key[key] then
+        by_key[key] = { key, 0, 0, order = #rows }
+        table.insert(rows, by_key[key])
+      end
+      local row = by_key[key]
+      row[2], row[3], whole = row[2] + caller.launches, row[3] + caller.time_ns, whole + caller.time_ns
+    end
+  end
+  if not has_keys then return nil end
+  table.sort(rows, function(a, b) return a[3] > b[3] or a[3] == b[3] and a.order < b.order end)
+  for _, row in ipairs(rows) do
+    row[4] = whole > 0 and row[3] / whole or nil
+  end
+  local time, share = { title = time_title(summary), unit = "ns" }, { title = "Share", unit = "ratio" }
+  return { title = title, columns = { { title = heading }, { title = "Launches" }, time, share }, rows = rows }
+end
+
+--- Time by operator and by line, as far as the run knows of either.
+---@param summary table
+---@return nt.Listed[]
+function python.rankings(summary)
+  local found = { ranking(summary, function(caller) return caller.operator end, "Time by operator", "Operator") }
+  found[#found + 1] = ranking(summary, python.line_of, "Time by line", "Line")
+  return found
+end
+
+---@param kernel table
+---@return string
+local function configuration_of(kernel) return kernel.label:match "%[(.*=.*)%]#?%x*$" or "" end
+
+--- Every variant that an autotuner timed. Those of one name are together, the fastest first.
+---@param summary table
+---@return nt.Listed?
+function python.trials(summary)
+  local rows, first_of, untried = {}, {}, {}
+  -- Inductor gives a template's winner a name of its own.
+  for _, kernel in ipairs(summary.kernels) do
+    if kernel.trials == 0 then untried[configuration_of(kernel)] = true end
+  end
+  for index, kernel in ipairs(summary.kernels) do
+    if (kernel.trials or 0) > 0 then
+      first_of[kernel.name] = first_of[kernel.name] or index
+      local mean = kernel.trial_time_ns > 0 and kernel.trial_time_ns / kernel.trials or nil
+      local configuration = configuration_of(kernel)
+      local was_used = kernel.launches > kernel.trials or configuration ~= "" and untried[configuration]
+      table.insert(rows, { kernel.name, configuration, kernel.trials, mean, was_used and "yes" or "no", order = index })
+    end
+  end
+  if #rows == 0 then return nil end
+  table.sort(rows, function(a, b)
+    if a[1] ~= b[1] then return first_of[a[1]] < first_of[b[1]] end
+    if a[4] ~= b[4] then return (a[4] or math.huge) < (b[4] or math.huge) end
+    return a.order < b.order
+  end)
+  local mean = { title = time_title(summary):gsub("Time", "Mean"), unit = "ns" }
+  local columns = { { title = "Kernel" }, { title = "Configuration" }, { title = "Trials" }, mean, { title = "Used" } }
+  return { title = "Autotuners' trials", columns = columns, rows = rows }
+end
+
+--- Where one kernel was launched from.
+---@param summary table
+---@param kernel table
+---@return nt.Listed?
+function python.callers(summary, kernel)
+  local rows = {}
+  for index, caller in ipairs(kernel.callers or {}) do
+    rows[index] = { python.line_of(caller), caller.operator, caller.launches, caller.time_ns }
+  end
+  local columns =
+    { { title = "Line" }, { title = "Operator" }, { title = "Launches" }, { title = time_title(summary), unit = "ns" } }
+  return #rows > 0 and { title = "Called from", columns = columns, rows = rows } or nil
+end
+
+--- The line that launched a kernel most, in a few words.
+---@param kernel table
+---@return string?
+function python.main_caller(kernel)
+  local callers = kernel.callers or {}
+  local line = callers[1] and python.line_of(callers[1])
+  return line and line:match "[^/]*$" .. (#callers > 1 and (" +%d"):format(#callers - 1) or "")
+end
+
+--- A sentence on the operators that ran on the host, which names at most `most` of them.
+---@param summary table
+---@param most number
+---@return string?
+function python.on_host(summary, most)
+  local names = summary.host_operators or {}
+  if #names == 0 then return nil end
+  local listed = table.concat(names, ", ", 1, math.min(#names, most)):gsub("aten::", "")
+  local rest = #names > most and (" and %d more"):format(#names - most) or ""
+  return ("These of PyTorch's operators ran on the host, and have no counts or times: %s%s."):format(listed, rest)
+end
+
+return python
