@@ -82,7 +82,8 @@ local function report(run, kernel)
     line.per_request, line.ideal_per_request = line.sectors / line.requests, line.ideal / line.requests
     line.efficiency = line.bytes / (SECTOR * line.sectors)
     if rank <= 3 and line.excess >= line.ideal / 4 and line.excess >= sectors / 20 then
-      local message = ADVICE:format(line.access, of_tensor(run, kernel, line.site), line.per_request, line.ideal_per_request)
+      local message =
+        ADVICE:format(line.access, of_tensor(run, kernel, line.site), line.per_request, line.ideal_per_request)
       run:finding(message, { kernel = kernel, site = line.site })
     end
   end

@@ -71,7 +71,15 @@ local function save_bins(run, kernel, density, ids)
     local low = bin.y - (bin.base or 0)
     local offset, limit = math.max(low, 0), math.min(low + bin.height, bin.size or math.huge)
     local allocation = ids[bin.base] or {}
-    return { allocation.id, bin.label, offset + (bin.base or 0) - (allocation.base or 0), limit - offset, bin.x_min, bin.x_max, bin.count }
+    return {
+      allocation.id,
+      bin.label,
+      offset + (bin.base or 0) - (allocation.base or 0),
+      limit - offset,
+      bin.x_min,
+      bin.x_max,
+      bin.count,
+    }
   end
   local columns = {
     { title = "allocation" },

@@ -29,17 +29,18 @@ uint64_t array_address(const struct pairing *pairing, const struct array *array,
 bool array_is_called(const struct pairing *pairing, const struct array *array, struct text name)
 {
     return text_is(name, array->name) ||
-           (array->tensor && text_is(name, capture_string(pairing->captures[REFERENCE], array->tensor->name)));
+           (array->tensor &&
+            text_is(name, capture_string(pairing->captures[REFERENCE], array->tensor->name)));
 }
 
 static void find_tensor(const struct pairing *pairing, struct array *array)
 {
     static const char *const dtypes[ELEMENT_UNKNOWN] = {
-        [ELEMENT_U8] = "uint8",    [ELEMENT_U16] = "uint16",   [ELEMENT_U32] = "uint32",
-        [ELEMENT_U64] = "uint64",  [ELEMENT_S8] = "int8",      [ELEMENT_S16] = "int16",
-        [ELEMENT_S32] = "int32",   [ELEMENT_S64] = "int64",    [ELEMENT_E4M3] = "float8_e4m3fn",
+        [ELEMENT_U8] = "uint8",         [ELEMENT_U16] = "uint16",  [ELEMENT_U32] = "uint32",
+        [ELEMENT_U64] = "uint64",       [ELEMENT_S8] = "int8",     [ELEMENT_S16] = "int16",
+        [ELEMENT_S32] = "int32",        [ELEMENT_S64] = "int64",   [ELEMENT_E4M3] = "float8_e4m3fn",
         [ELEMENT_E5M2] = "float8_e5m2", [ELEMENT_F16] = "float16", [ELEMENT_BF16] = "bfloat16",
-        [ELEMENT_F32] = "float32", [ELEMENT_F64] = "float64"};
+        [ELEMENT_F32] = "float32",      [ELEMENT_F64] = "float64"};
     const struct capture *capture = pairing->captures[REFERENCE];
     array->tensor = NULL;
     CAPTURE_EACH (struct capture_tensor, tensor, capture, TABLE_TENSORS)

@@ -204,8 +204,8 @@ static bool is_of_kind(enum element_type type, enum element_kind kind)
 }
 
 /* A float type that is given for all arrays would let a tolerance into those of indices. */
-static enum element_type chosen_type(const struct compare_options *options, const struct pairing *pairing, const struct array *array,
-                                     enum element_type traced)
+static enum element_type chosen_type(const struct compare_options *options, const struct pairing *pairing,
+                                     const struct array *array, enum element_type traced)
 {
     enum element_type named = ELEMENT_UNKNOWN, general = ELEMENT_UNKNOWN;
     for (size_t i = 0; i < options->type_count; i++) {

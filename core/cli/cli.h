@@ -33,8 +33,8 @@ struct stop_rule {
     int64_t bytes;
 };
 
-/* Runs a command to its end, passing signals on. `*status` is its exit status, or 128 plus its signal; or 0 if
- * `stop`, which may be NULL, came true. */
+/* Runs a command to its end, passing signals on. `*status` is its exit status, or 128 plus its signal; or 0
+ * if `stop`, which may be NULL, came true. */
 bool process_run(const char *const *argv, const struct stop_rule *stop, int *status, struct error *err);
 
 /* Asks NVIDIA's driver, in a child process. False sets `err` to why there is none. */
@@ -123,7 +123,8 @@ struct cli {
     int argument_count;
     char **arguments;
     int status; /* out */
-    bool (*process_run)(const char *const *argv, const struct stop_rule *stop, int *status, struct error *err);
+    bool (*process_run)(const char *const *argv, const struct stop_rule *stop, int *status,
+                        struct error *err);
     bool (*gpu_find)(char *name, size_t size, struct error *err);
     struct splicer *(*splicer_open)(const char *setup, const char *path, uint32_t sm,
                                     struct splicer_report *report, struct error *err);

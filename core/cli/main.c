@@ -1,7 +1,7 @@
 #include "cli/cli.h"
 
-#include "script/script.h"
 #include "base/cache.h"
+#include "script/script.h"
 
 #include <signal.h>
 #include <string.h>

@@ -68,7 +68,8 @@ static void signal_descendants(int number)
 {
     DIR *processes = opendir("/proc");
     for (struct dirent *entry = processes ? readdir(processes) : NULL; entry; entry = readdir(processes)) {
-        pid_t process = (pid_t)strtol(entry->d_name, NULL, 10), ancestor = process > 0 ? parent_of(process) : 0;
+        pid_t process = (pid_t)strtol(entry->d_name, NULL, 10),
+              ancestor = process > 0 ? parent_of(process) : 0;
         while (ancestor > 1 && ancestor != getpid())
             ancestor = parent_of(ancestor);
         if (ancestor == getpid())

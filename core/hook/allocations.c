@@ -114,7 +114,8 @@ static void drop(void **tree, struct allocation *allocation, bool is_replaced)
 
 static void drop_pieces_in(uint64_t start, uint64_t end)
 {
-    for (struct allocation *piece = first_in(&pieces, start, end); piece; piece = first_in(&pieces, start, end))
+    for (struct allocation *piece = first_in(&pieces, start, end); piece;
+         piece = first_in(&pieces, start, end))
         drop(&pieces, piece, false);
 }
 
@@ -331,7 +332,8 @@ void allocations_clear(uint64_t base, uint64_t bytes)
         put_piece(whole->frame.base, base, whole->frame.name);
         put_piece(end, end_of(whole), whole->frame.name);
     }
-    for (struct allocation *piece = first_in(&pieces, base, end); piece; piece = first_in(&pieces, base, end)) {
+    for (struct allocation *piece = first_in(&pieces, base, end); piece;
+         piece = first_in(&pieces, base, end)) {
         struct frame_allocation old = piece->frame;
         drop(&pieces, piece, true);
         put_piece(old.base, base, old.name);
@@ -377,8 +379,8 @@ static const struct allocation *listed_at(uint64_t address)
 }
 
 /* Programs shift a pointer out of its array to index it from 1, or past a halo, and it may then lie in a
- * neighbour. So one of the driver's allocations counts only from its start. And a pointer to a start may be meant
- * as the end of the allocation before. */
+ * neighbour. So one of the driver's allocations counts only from its start. And a pointer to a start may be
+ * meant as the end of the allocation before. */
 struct region_allocation allocations_reach_of(uint64_t argument)
 {
     struct region_allocation reach = {0, UINT64_MAX};
@@ -438,7 +440,8 @@ void allocations_list_apart(struct buffer *ranges)
     pthread_mutex_lock(&lock);
     struct buffer listed = listed_in_order();
     EACH_POINTER (const struct allocation *, allocation, listed) {
-        struct address_range range = {allocation->frame.base, allocation->frame.bytes, allocation->is_mapping};
+        struct address_range range = {allocation->frame.base, allocation->frame.bytes,
+                                      allocation->is_mapping};
         size_t count = BUFFER_COUNT(*ranges, struct address_range);
         struct address_range *last = count ? &BUFFER_ITEMS(*ranges, struct address_range)[count - 1] : NULL;
         if (allocation->is_variable)

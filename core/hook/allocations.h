@@ -1,6 +1,7 @@
 /* The memory that the program's kernels may address. Changes go to the journal, in order with its launches.
  *
- * A pool, such as PyTorch's, divides the driver's allocations into pieces. Those are then listed in their place. */
+ * A pool, such as PyTorch's, divides the driver's allocations into pieces. Those are then listed in their
+ * place. */
 #ifndef NEUTRINO_HOOK_ALLOCATIONS_H
 #define NEUTRINO_HOOK_ALLOCATIONS_H
 

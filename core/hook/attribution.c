@@ -62,7 +62,7 @@ struct attribution *attribution_of_thread(void)
                                         .source = text_or_none(words->source),
                                         .tensors = text_or_none(words->tensors),
                                         .tensor_count = words->tensor_count,
- .size = size};
+                                        .size = size};
     memcpy(attribution->places + words->tensor_count, lines, lines_size);
     for (uint32_t i = 0; i < words->tensor_count; i++) {
         uint64_t address;
@@ -83,7 +83,8 @@ struct captured_node {
     struct attribution *attribution;
 };
 
-/* The driver does not say when a node ends. Handles come round again, and past this many all are forgotten. */
+/* The driver does not say when a node ends. Handles come round again, and past this many all are forgotten.
+ */
 enum { MOST_NODES = 1 << 18 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -103,9 +104,10 @@ static CUgraphNode last_node_of(CUstream stream)
     const CUgraphNode *last = NULL;
     const CUgraphEdgeData *edges = NULL;
     size_t count = 0;
-    CUresult result = driver.cuStreamGetCaptureInfo_v3
-                          ? driver.cuStreamGetCaptureInfo_v3(stream, &status, NULL, NULL, &last, &edges, &count)
-                          : FORWARD(cuStreamGetCaptureInfo_v2, stream, &status, NULL, NULL, &last, &count);
+    CUresult result =
+        driver.cuStreamGetCaptureInfo_v3
+            ? driver.cuStreamGetCaptureInfo_v3(stream, &status, NULL, NULL, &last, &edges, &count)
+            : FORWARD(cuStreamGetCaptureInfo_v2, stream, &status, NULL, NULL, &last, &count);
     return result == CUDA_SUCCESS && status == CU_STREAM_CAPTURE_STATUS_ACTIVE && count == 1 ? *last : NULL;
 }
 

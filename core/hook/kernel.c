@@ -1,10 +1,10 @@
 #include "hook/kernel.h"
 
+#include "base/cache.h"
 #include "hook/keep.h"
-#include "image/origin.h"
 #include "hook/recorder.h"
 #include "hook/session.h"
-#include "base/cache.h"
+#include "image/origin.h"
 
 #include <stdlib.h>
 

@@ -17,7 +17,7 @@ struct kernel {
     uint32_t no_ptx;     /* a text that says why, or 0 */
     _Atomic uint64_t launches;
     _Atomic uint64_t launches_in_range;
-    _Atomic uint64_t trials; /* that `launches` leaves out */
+    _Atomic uint64_t trials;  /* that `launches` leaves out */
     bool triggers_dependents; /* its PTX has griddepcontrol.launch_dependents */
     _Atomic uint8_t sequel;   /* what has followed it in a stream; see dependents.h */
     _Atomic int chosen;       /* by the command line; -1 until asked */

@@ -199,8 +199,8 @@ static bool prepare_maps(struct launch *launch)
     struct job *job = launch->job;
     if (!job)
         launch->frame.reason = recorder_constant(&drain_is_full);
-    else if (!(job->maps = maps_prepare(job->context, launch->kernel, &launch->call->shape, launch->arguments, launch->attribution,
-                                        launch->stream, &job->room, &err)))
+    else if (!(job->maps = maps_prepare(job->context, launch->kernel, &launch->call->shape, launch->arguments,
+                                        launch->attribution, launch->stream, &job->room, &err)))
         leave_unprobed(launch, err.message);
     else
         launch->params[launch->kernel->param_count] = job->maps->regions;

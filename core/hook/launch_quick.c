@@ -15,8 +15,9 @@ static bool is_passed_over(const struct kernel *kernel)
 
 static bool is_simple(const struct launch_call *call, const struct kernel *kernel)
 {
-    return !session.wants_launch && !capture_is_wanted && !attribution_is_on && !call->extra && is_passed_over(kernel) &&
-           (call->params || kernel->param_count == 0) && kernel->param_bytes <= MOST_ARGUMENT_BYTES;
+    return !session.wants_launch && !capture_is_wanted && !attribution_is_on && !call->extra &&
+           is_passed_over(kernel) && (call->params || kernel->param_count == 0) &&
+           kernel->param_bytes <= MOST_ARGUMENT_BYTES;
 }
 
 /* What the frame needs besides the call. */

@@ -20,7 +20,8 @@ struct launch_maps {
  * It lives in `room`. NULL sets `err`. */
 struct launch_maps *maps_prepare(struct context *context, struct kernel *kernel,
                                  const struct launch_shape *shape, const void *arguments,
-                                 const struct attribution *attribution, CUstream stream, struct buffer *room, struct error *err);
+                                 const struct attribution *attribution, CUstream stream, struct buffer *room,
+                                 struct error *err);
 
 /* Journals the maps of a launch that has ended. After a fault, only durable logs can still be read. */
 bool maps_save(struct context *context, struct kernel *kernel, const struct launch_maps *maps, bool faulted,

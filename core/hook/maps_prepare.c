@@ -110,7 +110,9 @@ static bool size_map_region(struct layout *layout, uint32_t index, struct error 
 
 static struct buffer *table_of(struct layout *layout, uint32_t id)
 {
-    return &layout->tables[id == REGION_ALLOCATIONS ? OF_ALLOCATIONS : id == REGION_POINTERS ? OF_POINTERS : OF_TENSOR_MAPS];
+    return &layout->tables[id == REGION_ALLOCATIONS ? OF_ALLOCATIONS
+                           : id == REGION_POINTERS  ? OF_POINTERS
+                                                    : OF_TENSOR_MAPS];
 }
 
 static struct region_allocation reach_of(const struct attribution *attribution, uint64_t word)
@@ -233,7 +235,8 @@ static bool lay_out(struct layout *layout, struct context *context, const void *
 
 struct launch_maps *maps_prepare(struct context *context, struct kernel *kernel,
                                  const struct launch_shape *shape, const void *arguments,
-                                 const struct attribution *attribution, CUstream stream, struct buffer *room, struct error *err)
+                                 const struct attribution *attribution, CUstream stream, struct buffer *room,
+                                 struct error *err)
 {
     const struct spliced *spliced = kernel->spliced;
     size_t size = sizeof(struct launch_maps) + spliced->regions.count * sizeof(struct region);
@@ -245,8 +248,11 @@ struct launch_maps *maps_prepare(struct context *context, struct kernel *kernel,
     memset(maps, 0, size);
     maps->count = spliced->regions.count;
     maps->ids = SPLICED_ITEMS(spliced, regions, uint32_t);
-    struct layout layout = {
-        .maps = maps, .kernel = kernel, .shape = shape, .attribution = attribution, .multiprocessors = context->multiprocessors};
+    struct layout layout = {.maps = maps,
+                            .kernel = kernel,
+                            .shape = shape,
+                            .attribution = attribution,
+                            .multiprocessors = context->multiprocessors};
     bool ok = (shape_blocks(shape) <= UINT32_MAX || error_set(err, "it has 2^32 blocks or more")) &&
               lay_out(&layout, context, arguments, stream, err);
     for (size_t i = 0; i < TABLES; i++)

@@ -1,6 +1,6 @@
 /* NVRTC's cubins hold no PTX, but NVRTC has it. */
-#include "image/origin.h"
 #include "hook/toolkit.h"
+#include "image/origin.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,133 +1,106 @@
-/* NVTX's memory API, by which a pool tells tools of the pieces that it hands out. The structs are the leading
- * fields of those in nvToolsExtMem.h, which not every toolkit has. A region's handle is its address. */
+/* NVTX's memory API, by which a pool tells tools of the pieces that it hands out. A region's handle is its
+ * address. */
 #include "hook/allocations.h"
 #include "hook/nvtx.h"
 
+#include <nvtx3/nvToolsExtMem.h>
 #include <stdlib.h>
 
-enum { MEMORY_MODULE = 1, USAGE_SUB_ALLOCATOR = 1, TYPE_VIRTUAL_ADDRESS = 1 };
+typedef nvtxMemVirtualRangeDesc_t virtual_range;
 
-struct virtual_range {
-    size_t size;
-    uintptr_t start;
-};
+/* A later version's elements may be longer than ours. */
+static const void *element_at(const void *elements, size_t size, size_t index)
+{
+    return (const char *)elements + index * size;
+}
 
-struct heap_description {
-    uint32_t version_and_size, reserved, usage, type;
-    size_t range_size;
-    const struct virtual_range *range;
-};
-
-struct register_batch {
-    uint32_t version_and_size, type;
-    void *heap;
-    size_t count, element_size;
-    const char *elements;
-    uintptr_t *handles;
-};
-
-/* For resizing, unregistering and naming. Only the first has a `type` of memory. */
-struct batch {
-    uint32_t version_and_size, type;
-    size_t count, element_size;
-    const char *elements;
-};
-
-struct region_name {
-    uint32_t reference_type, name_type;
-    uintptr_t region;
-    nvtxMessageValue_t name;
-};
-
-#define ELEMENT(type, batch, index) ((const type *)(const void *)((batch)->elements + (index) * (batch)->element_size))
-
-/* A heap's handle is its range, which lives until it is unregistered. NULL is the process-wide heap. */
-static struct virtual_range *register_heap(void *domain, const struct heap_description *heap)
+/* A heap's handle is a copy of its range, which lives until it is unregistered. */
+static virtual_range *register_heap(void *domain, const nvtxMemHeapDesc_t *heap)
 {
     (void)domain;
-    bool is_pool = heap && heap->usage == USAGE_SUB_ALLOCATOR && heap->type == TYPE_VIRTUAL_ADDRESS && heap->range;
-    struct virtual_range *range = calloc(1, sizeof *range);
-    if (range && is_pool) {
-        *range = *heap->range;
-        allocations_clear(range->start, range->size);
+    virtual_range *range = calloc(1, sizeof *range);
+    if (range && heap && heap->usage == NVTX_MEM_HEAP_USAGE_TYPE_SUB_ALLOCATOR &&
+        heap->type == NVTX_MEM_TYPE_VIRTUAL_ADDRESS && heap->typeSpecificDesc) {
+        *range = *(const virtual_range *)heap->typeSpecificDesc;
+        allocations_clear((uintptr_t)range->ptr, range->size);
     }
     return range;
 }
 
-static void reset_heap(void *domain, const struct virtual_range *heap)
+static void reset_heap(void *domain, const virtual_range *heap)
 {
     (void)domain;
     if (heap)
-        allocations_remove_pieces(heap->start, heap->size);
+        allocations_remove_pieces((uintptr_t)heap->ptr, heap->size);
 }
 
 /* Its memory is then ordinary memory again. */
-static void unregister_heap(void *domain, struct virtual_range *heap)
+static void unregister_heap(void *domain, virtual_range *heap)
 {
     (void)domain;
     if (heap)
-        allocations_fill(heap->start, heap->size);
+        allocations_fill((uintptr_t)heap->ptr, heap->size);
     free(heap);
 }
 
-static void register_regions(void *domain, const struct register_batch *batch)
+static void register_regions(void *domain, const nvtxMemRegionsRegisterBatch_t *batch)
 {
     (void)domain;
-    for (size_t i = 0; batch && batch->type == TYPE_VIRTUAL_ADDRESS && i < batch->count; i++) {
-        const struct virtual_range *range = ELEMENT(struct virtual_range, batch, i);
-        allocations_clear(range->start, range->size);
-        allocations_add_piece(range->start, range->size);
-        if (batch->handles)
-            batch->handles[i] = range->start;
+    for (size_t i = 0; batch && batch->regionType == NVTX_MEM_TYPE_VIRTUAL_ADDRESS && i < batch->regionCount;
+         i++) {
+        const virtual_range *range = element_at(batch->regionDescElements, batch->regionDescElementSize, i);
+        allocations_clear((uintptr_t)range->ptr, range->size);
+        allocations_add_piece((uintptr_t)range->ptr, range->size);
+        if (batch->regionHandleElementsOut)
+            batch->regionHandleElementsOut[i] = (nvtxMemRegionHandle_t)range->ptr;
     }
 }
 
-static void resize_regions(void *domain, const struct batch *batch)
+static void resize_regions(void *domain, const nvtxMemRegionsResizeBatch_t *batch)
 {
     (void)domain;
-    for (size_t i = 0; batch && batch->type == TYPE_VIRTUAL_ADDRESS && i < batch->count; i++) {
-        const struct virtual_range *range = ELEMENT(struct virtual_range, batch, i);
-        allocations_resize_piece(range->start, range->size);
+    for (size_t i = 0;
+         batch && batch->regionType == NVTX_MEM_TYPE_VIRTUAL_ADDRESS && i < batch->regionDescCount; i++) {
+        const virtual_range *range = element_at(batch->regionDescElements, batch->regionDescElementSize, i);
+        allocations_resize_piece((uintptr_t)range->ptr, range->size);
     }
 }
 
-static void unregister_regions(void *domain, const struct batch *batch)
+static void unregister_regions(void *domain, const nvtxMemRegionsUnregisterBatch_t *batch)
 {
     (void)domain;
-    for (size_t i = 0; batch && i < batch->count; i++)
-        allocations_remove_pieces(*ELEMENT(uintptr_t, batch, i), 1);
+    for (size_t i = 0; batch && i < batch->refCount; i++) {
+        const nvtxMemRegionRef_t *region = element_at(batch->refElements, batch->refElementSize, i);
+        allocations_remove_pieces((uintptr_t)region->pointer, 1);
+    }
 }
 
-static void name_regions(void *domain, const struct batch *batch)
+static void name_regions(void *domain, const nvtxMemRegionsNameBatch_t *batch)
 {
     (void)domain;
-    for (size_t i = 0; batch && i < batch->count; i++) {
-        const struct region_name *given = ELEMENT(struct region_name, batch, i);
+    for (size_t i = 0; batch && i < batch->regionCount; i++) {
+        const nvtxMemRegionNameDesc_t *given = element_at(batch->regionElements, batch->regionElementSize, i);
         struct buffer scratch = {0};
-        allocations_name(given->region, nvtx_message((int)given->name_type, given->name, &scratch));
+        allocations_name((uintptr_t)given->region.pointer,
+                         nvtx_message((int)given->nameType, given->name, &scratch));
         buffer_free(&scratch);
     }
 }
 
-struct extension_segment {
-    size_t id, slot_count;
-    intptr_t *slots;
-};
-
-struct extension {
-    uint16_t nvtx_version, size, module, compatibility;
-    size_t segment_count;
-    struct extension_segment *segments;
-};
-
 /* Each library calls this once for each extension that it uses. Slots that are left alone do nothing. */
-__attribute__((visibility("default"))) int InitializeInjectionNvtxExtension(const struct extension *extension)
+__attribute__((visibility("default"))) int InitializeInjectionNvtxExtension(nvtxExtModuleInfo_t *module)
 {
-    const intptr_t handlers[] = {(intptr_t)register_heap,    (intptr_t)unregister_heap, (intptr_t)reset_heap,
-                                 (intptr_t)register_regions, (intptr_t)resize_regions,  (intptr_t)unregister_regions,
-                                 (intptr_t)name_regions};
-    if (extension->module == MEMORY_MODULE && extension->segment_count > 0 &&
-        extension->segments->slot_count >= COUNT_OF(handlers))
-        memcpy(extension->segments->slots, handlers, sizeof handlers);
+    const intptr_t handlers[] = {
+        [NVTX3EXT_CBID_nvtxMemHeapRegister] = (intptr_t)register_heap,
+        [NVTX3EXT_CBID_nvtxMemHeapUnregister] = (intptr_t)unregister_heap,
+        [NVTX3EXT_CBID_nvtxMemHeapReset] = (intptr_t)reset_heap,
+        [NVTX3EXT_CBID_nvtxMemRegionsRegister] = (intptr_t)register_regions,
+        [NVTX3EXT_CBID_nvtxMemRegionsResize] = (intptr_t)resize_regions,
+        [NVTX3EXT_CBID_nvtxMemRegionsUnregister] = (intptr_t)unregister_regions,
+        [NVTX3EXT_CBID_nvtxMemRegionsName] = (intptr_t)name_regions,
+    };
+    if (module->moduleId == NVTX_EXT_MODULEID_MEM && module->segmentsCount > 0 &&
+        module->segments->slotCount >= COUNT_OF(handlers))
+        memcpy(module->segments->functionSlots, handlers, sizeof handlers);
     return 1;
 }

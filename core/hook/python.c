@@ -10,10 +10,11 @@
 #include <stdlib.h>
 
 /* It is there only in a program that is, or links, an interpreter. */
-__attribute__((weak, visibility("default"))) void Py_Initialize(void); /* NOLINT(readability-identifier-naming) */
+__attribute__((weak, visibility("default"))) void
+Py_Initialize(void); /* NOLINT(readability-identifier-naming) */
 
-/* The interpreter imports the sitecustomize.py that it finds first, which takes this entry out again. It is put in
- * here and not by `neutrino`, as a script in between may set PYTHONPATH afresh. */
+/* The interpreter imports the sitecustomize.py that it finds first, which takes this entry out again. It is
+ * put in here and not by `neutrino`, as a script in between may set PYTHONPATH afresh. */
 __attribute__((constructor)) static void add_layer_to_path(void)
 {
     char binary[PATH_MAX];

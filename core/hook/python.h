@@ -1,5 +1,6 @@
-/* What the hook exports to the Python layer, which calls it through ctypes in core/python/neutrino_layer/hook.py.
- * The hook never calls back: a thread that took the interpreter's lock inside a driver call could deadlock. */
+/* What the hook exports to the Python layer, which calls it through ctypes in
+ * core/python/neutrino_layer/hook.py. The hook never calls back: a thread that took the interpreter's lock
+ * inside a driver call could deadlock. */
 #ifndef NEUTRINO_HOOK_PYTHON_H
 #define NEUTRINO_HOOK_PYTHON_H
 
@@ -49,8 +50,8 @@ void neutrino_remember_ptx(const char *cubin, size_t size, const char *ptx);
 void neutrino_add_piece(uint64_t base, uint64_t bytes);
 void neutrino_remove_piece(uint64_t base);
 
-/* attribution.c. The first holds for this thread until it is called with NULL. It borrows both arguments, and the
- * second is a uint64_t for each tensor. */
+/* attribution.c. The first holds for this thread until it is called with NULL. It borrows both arguments, and
+ * the second is a uint64_t for each tensor. */
 void neutrino_describe_launch(const struct launch_description *words, const char *addresses);
 void neutrino_count_trials(int change);
 

@@ -1,5 +1,6 @@
-/* A launch seldom holds the interpreter's lock, and must not take it. But only a thread itself changes its frames,
- * and it is here. So they are read in place, with functions that neither allocate nor count references. */
+/* A launch seldom holds the interpreter's lock, and must not take it. But only a thread itself changes its
+ * frames, and it is here. So they are read in place, with functions that neither allocate nor count
+ * references. */
 #include "hook/python_frames.h"
 
 #include "base/wide.h"

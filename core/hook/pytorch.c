@@ -1,5 +1,5 @@
-/* PyTorch has no C interface for any of this, so the structs here mirror its C++ ones. The Python layer checks them
- * against the headers in PyTorch's own package before it calls neutrino_follow_pytorch. */
+/* PyTorch has no C interface for any of this, so the structs here mirror its C++ ones. The Python layer
+ * checks them against the headers in PyTorch's own package before it calls neutrino_follow_pytorch. */
 #include "hook/pytorch.h"
 
 #include "base/text.h"
@@ -15,8 +15,8 @@
 
 enum { DEEPEST = 32, RECORD_SCOPES = 10 };
 
-/* at::RecordFunctionCallback. `start` returns a std::unique_ptr, which on x86-64 is a store through a hidden first
- * argument. The first scope is that of operators. */
+/* at::RecordFunctionCallback. `start` returns a std::unique_ptr, which on x86-64 is a store through a hidden
+ * first argument. The first scope is that of operators. */
 struct record_callback {
     void **(*start)(void **result, const void *record);
     void (*end)(const void *record, void *context);
@@ -70,8 +70,8 @@ const char *pytorch_operator(void)
     return NULL;
 }
 
-/* Tensors. The caching allocator reports each block that it hands out or takes back, but by its rounded size. The
- * size that was asked for is seen only on the way in. */
+/* Tensors. The caching allocator reports each block that it hands out or takes back, but by its rounded size.
+ * The size that was asked for is seen only on the way in. */
 
 /* c10::DataPtr, which is returned through memory in C as in C++. */
 struct data_pointer {
@@ -147,7 +147,8 @@ static bool follow_allocator(void *allocator)
 bool neutrino_follow_pytorch(const struct pytorch_functions *functions)
 {
     if (functions->add_global_callback && functions->record_function_name) {
-        uint64_t (*add)(struct record_callback) = (uint64_t(*)(struct record_callback))functions->add_global_callback;
+        uint64_t (*add)(struct record_callback) =
+            (uint64_t(*)(struct record_callback))functions->add_global_callback;
         name_of = (const char *(*)(const void *))functions->record_function_name;
         add((struct record_callback){start_operator, end_operator, .sampling = 1, .scopes = {true}});
     }

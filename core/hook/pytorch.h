@@ -2,7 +2,8 @@
 #ifndef NEUTRINO_HOOK_PYTORCH_H
 #define NEUTRINO_HOOK_PYTORCH_H
 
-/* The innermost operator that this thread is in, such as "aten::addmm", or NULL. It is valid until that ends. */
+/* The innermost operator that this thread is in, such as "aten::addmm", or NULL. It is valid until that ends.
+ */
 const char *pytorch_operator(void);
 
 unsigned pytorch_operator_depth(void);

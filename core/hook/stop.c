@@ -1,5 +1,5 @@
-/* Tickets are bytes appended to two files of the run, which its processes share. A signal's handler can do little,
- * so it wakes a thread that saves the results and then lets the signal take its course. */
+/* Tickets are bytes appended to two files of the run, which its processes share. A signal's handler can do
+ * little, so it wakes a thread that saves the results and then lets the signal take its course. */
 #include "hook/stop.h"
 
 #include "base/text.h"
@@ -11,7 +11,6 @@
 #include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 static const int ending_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
@@ -55,10 +54,15 @@ void stop_ticket_done(void)
         sem_post(&wake);
 }
 
+/* Every other thread may have the signal blocked, as the one in its handler has. */
 static void die_of(int number)
 {
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, number);
     (void)signal(number, SIG_DFL);
-    syscall(SYS_kill, getpid(), number);
+    pthread_sigmask(SIG_UNBLOCK, &only, NULL);
+    pthread_kill(pthread_self(), number);
 }
 
 static void *close_when_woken(void *unused)
@@ -82,7 +86,8 @@ static bool is_handled_by(int number, void (*handler)(int))
            current.sa_handler == handler;
 }
 
-/* The thread stays here, as the program must not go on. But inside the hook it may hold what the saving needs. */
+/* The thread stays here, as the program must not go on. But inside the hook it may hold what the saving
+ * needs. */
 static void on_signal(int number)
 {
     /* A later handler of the program's may call the one that it replaced. */
@@ -118,7 +123,8 @@ bool stop_start(struct error *err)
     return true;
 }
 
-/* The caller may be a handler itself, so it takes the same way as the signal would have with ours in place. */
+/* The caller may be a handler itself, so it takes the same way as the signal would have with ours in place.
+ */
 void stop_before_signal(int number)
 {
     if (!session_is_running || getpid() != owner)

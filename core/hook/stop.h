@@ -6,7 +6,8 @@
 
 bool stop_start(struct error *err);
 
-/* --stop-after N gives the whole run N tickets, and a launch needs one to be probed. False if none is left. */
+/* --stop-after N gives the whole run N tickets, and a launch needs one to be probed. False if none is left.
+ */
 bool stop_take_ticket(void);
 
 /* A ticket's launch is in the journal, or has been refused. After the last, the hook takes no more work. */

@@ -1,10 +1,10 @@
 /* A record is strings, one after another: the options, the reason, and then each unit. */
 #include "image/origin.h"
 
+#include "base/cache.h"
 #include "base/numbers.h"
 #include "base/table.h"
 #include "image/cubin.h"
-#include "base/cache.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -71,7 +71,7 @@ struct script_settings {
     uint64_t first_launch;
     uint64_t last_launch;
     uint64_t stop_after; /* or 0 */
-    uint64_t log_bytes; /* 0 to size logs by the launch */
+    uint64_t log_bytes;  /* 0 to size logs by the launch */
     uint64_t max_memory;
     uint64_t max_wait_ns;
     bool syncs;

@@ -68,7 +68,8 @@ static struct source_of difference(struct source_of a, struct source_of b)
 }
 
 /* Scaling or narrowing makes an offset of anything but a pointer, or a distance between two. */
-static struct source_of scaled(const struct tracer *tracer, const struct ptx_statement *instruction, uint32_t end)
+static struct source_of scaled(const struct tracer *tracer, const struct ptx_statement *instruction,
+                               uint32_t end)
 {
     for (uint32_t i = 1; i < end; i++) {
         struct source_of factor = source_of(tracer, &instruction->operands[i]);
@@ -89,13 +90,15 @@ static void assign(struct tracer *tracer, const struct ptx_operand *operand, str
         assign(tracer, &operand->elements[i], source);
 }
 
-static struct source_of loaded(const struct tracer *tracer, const struct ptx_statement *load, uint32_t element)
+static struct source_of loaded(const struct tracer *tracer, const struct ptx_statement *load,
+                               uint32_t element)
 {
     const struct ptx_operand *address = &load->operands[1];
     bool is_named = address->kind == PTX_OPERAND_ADDRESS && address->elements[0].kind == PTX_OPERAND_VARIABLE;
     for (uint32_t i = 0; is_named && i < tracer->kernel->param_count; i++) {
         const struct ptx_variable *param = tracer->kernel->params[i];
-        uint64_t within = (uint64_t)address->value + (uint64_t)element * WORD, offset = param->offset + within;
+        uint64_t within = (uint64_t)address->value + (uint64_t)element * WORD,
+                 offset = param->offset + within;
         if (param == address->elements[0].variable && lies_within(param->bytes, within, WORD) &&
             offset % WORD == 0 && offset / WORD < UINT16_MAX)
             return (struct source_of){ARGUMENT, (uint32_t)(offset / WORD), param->is_pointer};
@@ -143,7 +146,8 @@ static void follow(struct tracer *tracer, const struct ptx_statement *instructio
     if (opcode->op == PTX_OP_LD && is_wide && instruction->operand_count > 1) {
         bool is_vector = destination->kind == PTX_OPERAND_VECTOR;
         for (uint32_t i = 0; i < (is_vector ? destination->count : 1); i++)
-            assign(tracer, is_vector ? &destination->elements[i] : destination, loaded(tracer, instruction, i));
+            assign(tracer, is_vector ? &destination->elements[i] : destination,
+                   loaded(tracer, instruction, i));
     } else if (computes && (is_wide || opcode->op == PTX_OP_MAD)) {
         assign(tracer, destination, result_of(tracer, instruction));
     } else if (computes) {

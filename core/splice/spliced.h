@@ -20,7 +20,7 @@ enum {
     REGION_ALLOCATIONS,                 /* struct region_allocation, sorted */
     REGION_TENSOR_MAPS,                 /* struct region_tensor_map */
     REGION_UNKNOWN_TENSORS,             /* one count of copies whose map was not in that list */
-    REGION_POINTERS,                    /* struct region_allocation: what each word of the arguments may reach */
+    REGION_POINTERS, /* struct region_allocation: what each word of the arguments may reach */
     REGION_COUNT,
 };
 

@@ -33,7 +33,8 @@ enum frame_type {
     FRAME_THREAD = 10,
     FRAME_RANGE = 11,
     FRAME_CALL = 12,
-    FRAME_HOST_OPERATOR = 13, /* no struct: the name of an operator that ran on the host, and not on the device */
+    FRAME_HOST_OPERATOR =
+        13, /* no struct: the name of an operator that ran on the host, and not on the device */
     FRAME_REFUSAL = 14,
 
     FRAME_RECORDS = FRAME_IN_RESULTS | 1,
@@ -186,7 +187,8 @@ struct frame_allocation {
     uint32_t kind; /* enum memory_kind */
     int64_t time_ns;
     int32_t device; /* or -1 for the host's memory */
-    uint32_t is_replaced; /* of a release: it was not freed, but is listed anew, or by a pool's pieces of it */
+    uint32_t
+        is_replaced; /* of a release: it was not freed, but is listed anew, or by a pool's pieces of it */
 };
 
 /* Where a tensor that a launch was given starts, and the memory that it is a view of, if that is known. */
@@ -222,8 +224,8 @@ struct frame_launch {
     uint32_t line;
     uint32_t operator_name; /* a text, such as "aten::addmm" */
     uint32_t source;        /* a text: the file in the run that holds the kernel's generated source */
-    /* A text with a line for each tensor: its name, type, sizes, strides and the bytes of an element. Tabs part
-     * those, and ", " the numbers of a list. */
+    /* A text with a line for each tensor: its name, type, sizes, strides and the bytes of an element. Tabs
+     * part those, and ", " the numbers of a list. */
     uint32_t tensors;
     uint32_t tensor_places; /* a text that holds a struct frame_tensor for each, if a script may ask */
     uint32_t is_trial;      /* an autotuner was timing it */

@@ -124,7 +124,9 @@ function session.launch(pointer)
   if question.arguments_size > 0 then bytes = bytes .. ffi.string(question.arguments, question.arguments_size) end
   scripts.notify("launch", Launch.pending(process, bytes, kernel, choices), fail_run)
   last_label = choices.label
-  question.chosen = question.chosen and choices.probed == true and selection.chooses(setup, kernel, last_label or kernel.label)
+  question.chosen = question.chosen
+    and choices.probed == true
+    and selection.chooses(setup, kernel, last_label or kernel.label)
   question.label, question.label_size = last_label, #(last_label or "")
 end
 

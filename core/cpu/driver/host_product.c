@@ -6,7 +6,8 @@ enum { WIDTH = 8, TILE_ROWS = 4, TILE_VECTORS = 2, TILE_COLUMNS = TILE_VECTORS *
 
 typedef float floats __attribute__((vector_size(WIDTH * sizeof(float))));
 
-/* Some rows of a few columns of the right matrix, which stay in the cache while every row of the left passes. */
+/* Some rows of a few columns of the right matrix, which stay in the cache while every row of the left passes.
+ */
 struct panel {
     floats rows[PANEL_DEPTH][TILE_VECTORS];
     size_t depth;
@@ -48,15 +49,15 @@ ALWAYS_INLINE void multiply(float *sums, const float *left, const float *right, 
             for (size_t i = 0; i < panel.depth; i++)
                 memcpy(panel.rows[i], right + (first + i) * n + column, panel.columns * sizeof(float));
             for (size_t row = 0; row < m; row += TILE_ROWS)
-                add_tile(sums + row * n + column, left + row * k + first, &panel, smaller(m - row, TILE_ROWS), n,
-                         k);
+                add_tile(sums + row * n + column, left + row * k + first, &panel, smaller(m - row, TILE_ROWS),
+                         n, k);
         }
     }
 }
 
 #ifdef __x86_64__
-__attribute__((target("avx2"))) static void multiply_with_avx2(float *sums, const float *left,
-                                                               const float *right, size_t m, size_t n, size_t k)
+__attribute__((target("avx2"))) static void
+multiply_with_avx2(float *sums, const float *left, const float *right, size_t m, size_t n, size_t k)
 {
     multiply(sums, left, right, m, n, k);
 }

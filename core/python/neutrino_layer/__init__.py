@@ -3,10 +3,9 @@
 This module only watches imports. The rest of the package is loaded when the program imports a GPU framework.
 """
 
-from __future__ import annotations
-
 import sys
 
+# Importing typing, or __future__, would slow every process down.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -24,14 +23,14 @@ WATCHED = frozenset(
 class NotifyingLoader:
     """Stands in for a module's loader until the module runs."""
 
-    def __init__(self, spec: ModuleSpec) -> None:
+    def __init__(self, spec: "ModuleSpec") -> None:
         self.spec = spec
         self.loader: Any = spec.loader
 
     def __getattr__(self, name: str) -> object:
         return getattr(self.loader, name)
 
-    def exec_module(self, module: ModuleType) -> None:
+    def exec_module(self, module: "ModuleType") -> None:
         self.spec.loader = module.__loader__ = self.loader
         self.loader.exec_module(module)
         from . import frameworks
@@ -44,8 +43,8 @@ class Watcher:
         self.finding: set[str] = set()
 
     def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
+        self, name: str, path: "Sequence[str] | None", target: "ModuleType | None" = None
+    ) -> "ModuleSpec | None":
         # Another finder may ask all the others in its turn.
         if name not in WATCHED or name in self.finding:
             return None

@@ -12,6 +12,8 @@ from typing import Any
 
 from . import cpu_device, launches
 
+HOST_TIME_MS = 1e6
+
 
 def _host_operators_run() -> int:
     return getattr(sys.modules.get(__package__ + ".host_operators"), "calls", 0)
@@ -71,7 +73,7 @@ def time_inductor_once(benchmarking: ModuleType) -> None:
     def benchmark_gpu(self: object, function: Callable[[], object], *_: object, **options: Any) -> object:
         time = time_once(function, options.get("grad_to_none"))
         # A candidate that ran on the host loses to any kernel, but is not taken to have failed.
-        time = sys.float_info.max if math.isnan(time) else time
+        time = HOST_TIME_MS if math.isnan(time) else time
         return [time] if options.get("return_mode") == "all" else time
 
     benchmarking.TritonBenchmarker.benchmark_gpu = benchmarking.InductorBenchmarker.benchmark_gpu = benchmark_gpu

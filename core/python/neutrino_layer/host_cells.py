@@ -53,7 +53,10 @@ def _gru_backward(upstream: Tensor, workspace: Tensor, has_bias: bool) -> tuple[
     of_update = upstream * (state - new) * update * (1 - update)
     of_new = upstream * (1 - update) * (1 - new**2)
     of_reset = of_new * hidden_new * reset * (1 - reset)
-    of_inputs, of_hidden = torch.cat([of_reset, of_update, of_new], 1), torch.cat([of_reset, of_update, of_new * reset], 1)
+    of_inputs, of_hidden = (
+        torch.cat([of_reset, of_update, of_new], 1),
+        torch.cat([of_reset, of_update, of_new * reset], 1),
+    )
     of_biases = (of_inputs.sum(0), of_hidden.sum(0)) if has_bias else (None, None)
     return of_inputs, of_hidden, upstream * update, *of_biases
 

@@ -4,6 +4,7 @@ missing or does not compute as the CUDA one does."""
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -16,9 +17,11 @@ from .host_tensors import map_tensors, on_meta, tensors_in
 
 Kernel = Callable[..., Any]
 
-HALVES = (torch.float16, torch.bfloat16)
+HALVES = (torch.float16, torch.bfloat16, torch.complex32)
 FLOPS_WORTH_A_THREAD = 2**27
 HOST_KEYS = ("CPU", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional", "CompositeImplicitAutograd")
+
+LACKS_TYPE = re.compile("not implemented for|Unsupported dtype|doesn't support tensors of type")
 
 PRODUCTS = frozenset("mm bmm addmm addmm_ baddbmm baddbmm_ _addmm_activation".split())
 
@@ -32,7 +35,12 @@ ACCUMULATING = frozenset(
 
 
 def _is_half(value: object) -> bool:
-    return (value.dtype if isinstance(value, Tensor) else value) in HALVES
+    dtype = value.dtype if isinstance(value, Tensor) else value
+    return isinstance(dtype, torch.dtype) and dtype in HALVES
+
+
+def _widen(tensor: Tensor) -> Tensor:
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float32)) if _is_half(tensor) else tensor
 
 
 def _store(target: Tensor, values: Tensor) -> Tensor:
@@ -62,11 +70,11 @@ class Widened:
         return self.result_types[key]
 
     def __call__(self, *arguments: Any, **options: Any) -> object:
-        if not any(map(_is_half, tensors_in((arguments, options)))):
+        if not any(map(_is_half, (*arguments, *tensors_in(options)))):
             return self.operator(*arguments, **options)
         types = self._types_for(arguments, options)
         given = {**dict(zip(self.names, arguments)), **options}
-        wide = map_tensors(lambda tensor: tensor.float() if _is_half(tensor) else tensor, given)
+        wide = map_tensors(_widen, given)
         for name, value in given.items():
             if name == "half_to_float":
                 wide[name] = False
@@ -94,7 +102,11 @@ def _multiply(left: Tensor, right: Tensor) -> Tensor:
     def add_rows(first: int) -> None:
         for batch in range(batches):
             row = batch * m + first
-            addresses = sums.data_ptr() + 4 * row * n, left.data_ptr() + 4 * row * k, right.data_ptr() + 4 * batch * k * n
+            addresses = (
+                sums.data_ptr() + 4 * row * n,
+                left.data_ptr() + 4 * row * k,
+                right.data_ptr() + 4 * batch * k * n,
+            )
             cpu_device.multiply(*addresses, min(rows, m - first), n, k)
 
     if threads == 1:
@@ -132,15 +144,16 @@ def _product(name: str, operator: Any) -> Kernel:
     return kernel
 
 
-def _or_widened(operator: Any) -> Kernel:
-    """The CPU lacks half precision for some operators that CUDA has it for."""
-
+def _of_cpu(operator: Any) -> Kernel:
     def kernel(*arguments: object, **options: object) -> object:
         try:
             return operator(*arguments, **options)
         except RuntimeError as error:
-            lacks_type = "not implemented for" in str(error) or "Unsupported dtype" in str(error)
-            if not lacks_type or not any(map(_is_half, tensors_in((arguments, options)))):
+            # The dispatcher gives us a number for the tensor that it made of one, and not every overload takes it back.
+            if "Expected a value of type 'Tensor'" in str(error):
+                return operator.overloadpacket(*arguments, **options)
+            # The CPU lacks half precision for some operators that CUDA has it for.
+            if not LACKS_TYPE.search(str(error)) or not any(map(_is_half, tensors_in((arguments, options)))):
                 raise
         return Widened(operator)(*arguments, **options)
 
@@ -160,7 +173,7 @@ def kernel_for(name: str, operator: Any) -> Kernel:
     if name in ACCUMULATING:
         return Widened(operator)
     if any(torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), key) for key in HOST_KEYS):
-        return _or_widened(operator)
+        return _of_cpu(operator)
     from torch._decomp import decomposition_table
 
     return decomposition_table.get(operator) or functools.partial(_missing, name)

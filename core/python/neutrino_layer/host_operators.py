@@ -27,7 +27,7 @@ Options = dict[str, Any]
 # They have CUDA kernels in name only, and launch nothing.
 UNTOUCHED = frozenset(
     """_efficientzerotensor _fused_sdp_choice _local_scalar_dense _nested_view_from_buffer _reshape_alias
-    _resize_output_ _use_cudnn_ctc_loss as_strided empty empty_strided is_pinned is_set_to record_stream resize_ set_
+    _resize_output_ _use_cudnn_ctc_loss _use_miopen_ctc_loss as_strided empty empty_strided is_pinned is_set_to record_stream resize_ set_
     unfold view view_as_complex view_as_real""".split()
 )
 # They have none, and go straight to cuDNN or to a kernel.
@@ -113,7 +113,8 @@ class Operator:
             options["device"] = host_tensors.HOST
         if not self.is_random:
             return arguments, options
-        options.pop("generator", None)
+        if "generator" in self.parameters[len(arguments) :]:
+            options["generator"] = None
         return tuple(None if isinstance(each, torch.Generator) else each for each in arguments), options
 
     def _generator(self, device: torch.device, arguments: Arguments, options: Options) -> torch.Generator:
@@ -142,7 +143,9 @@ class Operator:
                 # Something that it writes has to grow, which a view cannot.
                 host_arguments, host_options = self._for_host(host_tensors.view, arguments, options)
                 on_host = {**dict(zip(self.parameters, host_arguments)), **host_options}
-                on_host.update({name: map_tensors(torch.clone, on_host[name]) for name in self.written if name in given})
+                on_host.update(
+                    {name: map_tensors(torch.clone, on_host[name]) for name in self.written if name in given}
+                )
                 positional = [on_host[name] for name in self.parameters[: len(arguments)]]
                 made = self.kernel(*positional, **{name: on_host[name] for name in host_options})
         for name in self.written:

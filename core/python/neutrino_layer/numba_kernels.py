@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-from . import hook, launches
+from . import launches
 
 
 def describe_launches(cuda: ModuleType) -> None:
@@ -28,4 +28,3 @@ def describe_launches(cuda: ModuleType) -> None:
             launches.forget()
 
     compiled.launch = launch_described
-    hook.add_library(importlib.import_module("numba_cuda").__path__[0])

@@ -105,7 +105,9 @@ local function add_launches(db, run)
   local insert = db:table(
     "launches",
     "launch* kernel!:TEXT nth probed lost grid_x grid_y grid_z block_x block_y block_z shared "
- .. PLACE .. CALL .. " file:TEXT line operator:TEXT trial"
+      .. PLACE
+      .. CALL
+      .. " file:TEXT line operator:TEXT trial"
   )
   local row, count = {}, run.index.launches.count
   for position = 1, count do

@@ -141,7 +141,8 @@ local function origin(launch, site)
   local listed = address and allocation(launch, address)
   if not (listed and tensor) then return listed end
   -- A graph's pool is listed whole, but its tensors know their own memory.
-  local own = described(launch, { id = listed.id, base = tensor.base or listed.base, bytes = tensor.bytes or listed.bytes })
+  local own =
+    described(launch, { id = listed.id, base = tensor.base or listed.base, bytes = tensor.bytes or listed.bytes })
   own.name = tensor.label
   return own
 end
@@ -241,9 +242,7 @@ local READ = {
     if launch.choices then return launch.choices.probed end
     return frame_of(launch).probed ~= 0
   end,
-  label = function(launch)
-    return launch.choices and launch.choices.label or text_of(launch, frame_of(launch).label)
-  end,
+  label = function(launch) return launch.choices and launch.choices.label or text_of(launch, frame_of(launch).label) end,
   result = function(launch)
     if not scripts.current then return nil end
     return launch.process:returned(launch.number, scripts.current.index)

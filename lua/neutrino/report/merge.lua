@@ -41,7 +41,10 @@ local function sort_callers(callers)
   for index, caller in ipairs(callers) do
     order[caller] = index
   end
-  table.sort(callers, function(a, b) return a.launches > b.launches or a.launches == b.launches and order[a] < order[b] end)
+  table.sort(
+    callers,
+    function(a, b) return a.launches > b.launches or a.launches == b.launches and order[a] < order[b] end
+  )
 end
 
 ---@param kernel nt.Kernel

@@ -265,7 +265,8 @@ function outline.opening(summary, general, sources)
   end
   blocks[#blocks + 1] = listed_block(python.trials(summary))
   local on_host = python.on_host(summary, math.huge)
-  blocks[#blocks + 1] = on_host and { kind = "markdown", title = "On the host", text = escape.paragraph(on_host) } or nil
+  blocks[#blocks + 1] = on_host and { kind = "markdown", title = "On the host", text = escape.paragraph(on_host) }
+    or nil
   blocks[#blocks + 1] = next(summary.metrics) and metrics_block(summary, "Metrics of the run", summary.metrics) or nil
   for _, section in ipairs(general) do
     blocks[#blocks + 1] = block_of(section)

@@ -119,6 +119,7 @@ function overview.kernels(summary, kernels, metrics)
   add(function(kernel) return shares_label(kernel) and kernel.range or nil end, "Range")
   add(python.main_caller, "From")
   add(function(kernel) return kernel.launches end, "Launches")
+  add(function(kernel) return (kernel.trials or 0) > 0 and kernel.trials or nil end, "Trials")
   add(function(kernel) return #summary.scripts > 0 and kernel.probed or nil end, "Probed")
   add(function(kernel) return kernel.untimed > 0 and kernel.untimed or nil end, "Untimed")
   add(

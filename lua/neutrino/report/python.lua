@@ -84,9 +84,10 @@ function python.rankings(summary)
   return found
 end
 
+--- The part of a variant's label that is in brackets, or nothing.
 ---@param kernel table
 ---@return string
-local function configuration_of(kernel) return kernel.label:match "%[(.*=.*)%]#?%x*$" or "" end
+function python.configuration(kernel) return kernel.label:match "%[(.*=.*)%]#?%x*$" or "" end
 
 --- Every variant that an autotuner timed. Those of one name are together, the fastest first.
 ---@param summary table
@@ -95,13 +96,13 @@ function python.trials(summary)
   local rows, first_of, untried = {}, {}, {}
   -- Inductor gives a template's winner a name of its own.
   for _, kernel in ipairs(summary.kernels) do
-    if kernel.trials == 0 then untried[configuration_of(kernel)] = true end
+    if kernel.trials == 0 then untried[python.configuration(kernel)] = true end
   end
   for index, kernel in ipairs(summary.kernels) do
     if (kernel.trials or 0) > 0 then
       first_of[kernel.name] = first_of[kernel.name] or index
       local mean = kernel.trial_time_ns > 0 and kernel.trial_time_ns / kernel.trials or nil
-      local configuration = configuration_of(kernel)
+      local configuration = python.configuration(kernel)
       local was_used = kernel.launches > kernel.trials or configuration ~= "" and untried[configuration]
       table.insert(rows, { kernel.name, configuration, kernel.trials, mean, was_used and "yes" or "no", order = index })
     end

@@ -7,8 +7,7 @@ local textfile = require "neutrino.textfile"
 
 local summary = { FORMAT = 1 }
 
-local RUN_KEYS =
-  "format command exit_status complete stopped_after device scripts sample_blocks kernels refused host_operators metrics "
+local RUN_KEYS = "format command exit_status complete stopped_after device scripts sample_blocks kernels refused host_operators metrics "
   .. "plots metric_info findings checks notices"
 
 ---@param values table<string, any>

@@ -188,6 +188,19 @@ local function print_sideways(out, summary, kernels)
   return #kernels
 end
 
+--- A configuration would crowd its kernel's name out of the table, so it stays only where it tells variants apart.
+---@param kernels table[]
+---@param rows any[][]
+local function shorten_labels(kernels, rows)
+  local users = {}
+  for _, kernel in ipairs(kernels) do
+    users[kernel.name] = (users[kernel.name] or 0) + 1
+  end
+  for index, kernel in ipairs(kernels) do
+    if users[kernel.name] == 1 and python.configuration(kernel) ~= "" then rows[index][1] = kernel.name .. "[…]" end
+  end
+end
+
 ---@param out neutrino.Terminal
 ---@param summary table
 ---@param limits nt.TextLimits
@@ -199,7 +212,9 @@ local function print_kernels(out, summary, limits)
   local in_order = not only_timed and #in_use <= limits.kernels
   local kernels = in_order and in_use or first(overview.ranked(summary), limits.kernels)
   local names = overview.metric_names(kernels)
-  out:table(overview.kernels(summary, kernels, #names <= MOST_METRIC_COLUMNS and names or {}))
+  local columns, rows = overview.kernels(summary, kernels, #names <= MOST_METRIC_COLUMNS and names or {})
+  shorten_labels(kernels, rows)
+  out:table(columns, rows)
   if #kernels < #in_use then
     aside(
       out,
