@@ -32,7 +32,7 @@ local counts = nt.counter("counts", { "nans:u64", "infinities:u64", "stored:u64"
 local FIELDS = { "kind:u32", "id:u32", "step:u32", "a:f32", "b:f32", "wide_a:f64", "wide_b:f64" }
 local examples = nt.log("examples", FIELDS, { limit = 4096 })
 -- Where a thread first stored one in global memory.
-local first_store, stores = nt.reg "u64", nt.log("stores", { "address:addr" }, { limit = 4096 })
+local first_store, stores = nt.reg "u64", nt.log("stores", { "address:addr" }, { limit = 512 })
 
 --- The bits of a word that are all set in an infinity or a NaN.
 local EXPONENTS = { f16 = 0x7c007c00, bf16 = 0x7f807f80, f32 = 0x7f800000, f64 = 0x7ff00000 }

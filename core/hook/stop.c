@@ -87,24 +87,27 @@ static bool is_handled_by(int number, void (*handler)(int))
 }
 
 /* The thread stays here, as the program must not go on. But inside the hook it may hold what the saving
- * needs. */
+ * needs. One Ctrl-C often arrives twice, so a second signal ends the process only once the first has had its
+ * time. */
 static void on_signal(int number)
 {
+    static _Atomic int64_t deadline_ns;
     /* A later handler of the program's may call the one that it replaced. */
     if (!is_handled_by(number, on_signal))
         return;
     int saved_errno = errno;
-    if (getpid() == owner && !atomic_exchange(&pending_signal, number)) {
+    if (getpid() != owner)
+        die_of(number);
+    int64_t unset = 0;
+    if (atomic_compare_exchange_strong(&deadline_ns, &unset,
+                                       thread_clock_ns() + (int64_t)session.max_wait_ns)) {
+        pending_signal = number;
         sem_post(&wake);
-        if (thread_hook_depth > 0) {
-            errno = saved_errno;
-            return;
-        }
-        struct timespec deadline = thread_deadline(session.max_wait_ns);
-        while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &deadline, NULL) == EINTR)
-            continue;
     }
-    die_of(number);
+    while (thread_hook_depth == 0 && thread_clock_ns() < deadline_ns)
+        nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
+    if (thread_clock_ns() >= deadline_ns)
+        die_of(number);
     errno = saved_errno;
 }
 

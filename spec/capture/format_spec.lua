@@ -33,8 +33,10 @@ describe("a capture of format 1", function()
   end
 
   it("may have tables that were added later, but only whole ones", function()
-    assert.equal(65, captures.replay({ rewritten(1, word(3) .. "new" .. word(0)) }).original.comparison.compared)
-    assert.matches("is damaged", captures.refusal { "replay", rewritten(1, word(4) .. "new") })
+    local no_tensors = word(0)
+    local later = rewritten(1, no_tensors .. word(3) .. "new" .. word(0))
+    assert.equal(65, captures.replay({ later }).original.comparison.compared)
+    assert.matches("is damaged", captures.refusal { "replay", rewritten(1, no_tensors .. word(4) .. "new") })
   end)
 end)
 

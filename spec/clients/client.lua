@@ -54,7 +54,7 @@ function client.both(command, options, ...)
   local outcome = client.probed(command, options, ...)
   assert.equal(stdout, outcome.stdout)
   for _, kernel in ipairs(outcome.summary.kernels) do
-    assert.equal(kernel.launches, kernel.probed, kernel.label)
+    assert.equal(kernel.launches - (kernel.trials or 0), kernel.probed, kernel.label)
   end
   return outcome
 end

@@ -70,12 +70,16 @@ describe("the CPU device's driver", function()
     assert.matches("cuLaunchKernel: a block of 65 threads, but .maxntid allows 64", stderr, 1, true)
   end)
 
-  it("exports every function that cuda.h declares, and nothing else", function()
-    local exported = {}
+  it("exports every function that cuda.h declares, and five for the Python layer", function()
+    local exported, others = {}, {}
     for name in shell.check({ "nm", "-D", "--defined-only", cuda.cpu .. "/libcuda.so.1" }):gmatch " (%S+)\n" do
-      assert.matches("^cu%u", name)
+      others[#others + 1] = not name:find "^cu%u" and name or nil
       exported[name] = true
     end
+    assert.same(
+      { "neutrinoAwaitDevice", "neutrinoAwaitStream", "neutrinoHostView", "neutrinoKernelsRun", "neutrinoMultiply" },
+      others
+    )
     local header = shell.check { "cc", "-E", "-P", "-D__CUDA_API_VERSION_INTERNAL", cuda.include .. "/cuda.h" }
     local declared = 0
     for name in header:gmatch "CUresult%s+(cu[%w_]+)%s*%(" do

@@ -226,9 +226,10 @@ describe("modelled time", function()
   end)
 
   it("starts blocks in waves", function()
-    local result = timeline { grid = 64, block = 1024 }
-    for block = 0, 63 do
-      assert.equal(block < 32, result[6 * block + 1] - result[1] <= 64, block)
+    -- Two such blocks fit on each of the 108 SMs.
+    local result = timeline { grid = 4 * 108, block = 1024 }
+    for block = 0, 4 * 108 - 1 do
+      assert.equal(block < 2 * 108, result[6 * block + 1] - result[1] <= 4 * 108, block)
     end
   end)
 

@@ -50,8 +50,11 @@ describe("a probed launch", function()
   )
 
   it("that is cooperative, by its call or an attribute, and fills the device fits likewise", function()
-    local outcome = run("fullest_cooperative_launch", { script = hungry_script(), words = { "--strict" } })
+    local outcome = run("fullest_cooperative_launch", { script = hungry_script() })
     assert.same({ tonumber(outcome.stdout) }, outcome.emitted)
+    for _, kernel in pairs(outcome.kernels) do
+      assert.equal(kernel.launches, kernel.probed)
+    end
   end)
 
   it("is refused exactly when the original would be, and is then not listed", function()

@@ -71,14 +71,16 @@ describe("the hook", function()
     end
   )
 
-  it("exports only wrappers, so that none of its libraries can clash with a program's", function()
+  it("exports only wrappers and names of its own, so that none of its libraries can clash with a program's", function()
     local declared, others = routes.declared(), {}
     for symbol in pairs(routes.wrapped()) do
-      others[#others + 1] = not declared[symbol] and not symbol:find "^_*nvJitLink" and symbol or nil
+      local is_expected = declared[symbol] or symbol:find "^_*nvJitLink" or symbol:find "^neutrino_"
+      others[#others + 1] = not is_expected and symbol or nil
     end
     table.sort(others)
     assert.equal(
-      "InitializeInjectionNvtx2 _Exit _exit dlsym execl execle execlp execv execve execvp execvpe fexecve nvrtcGetCUBIN",
+      "InitializeInjectionNvtx2 InitializeInjectionNvtxExtension _Exit _ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE "
+        .. "_exit dlsym execl execle execlp execv execve execvp execvpe fexecve kill nvrtcGetCUBIN raise",
       table.concat(others, " ")
     )
   end)

@@ -16,6 +16,7 @@
 ---@field saved nt.Store?
 ---@field first integer The earliest moment that can be reached.
 ---@field last integer
+---@field last_launched integer The moment of the latest launch.
 ---@field open table<number, integer> The events that made those of the last moment, by address.
 ---@field open_count integer
 ---@field snapshots { moment: integer, first: integer, count: integer }[]
@@ -36,6 +37,7 @@ function Allocations.new(index)
     saved = index.is_whole and index.snapshots or nil,
     first = now,
     last = now,
+    last_launched = now,
     applied = now,
     open = {},
     open_count = 0,
@@ -64,7 +66,7 @@ function Allocations:release(frame)
   local bytes, name = tonumber(frame.bytes), frame.name
   if made then
     made.freed, made.end_ns, bytes, name = true, tonumber(frame.time_ns), made.bytes, made.name
-    made.is_replaced = frame.is_replaced ~= 0
+    made.was_unused = frame.is_replaced ~= 0 and self.last_launched < id
   end
   local event = self.events:push()
   event.id, event.base, event.bytes, event.name = id, base, bytes, name

@@ -25,6 +25,7 @@ local ITEMS = {
     uint32_t name, kind;
     int32_t device;
     bool freed, is_replaced;
+    bool was_unused; /* it was replaced before any launch could see it */
   }]],
   snapshots = ffi.typeof "struct { int32_t event; }",
   texts = ffi.typeof "struct { double offset, bytes; }",

@@ -277,7 +277,7 @@ function operations.allocations(processes)
       local event = number <= process.allocations.last and process.index.events:get(number)
       if not event then
         position, number = position + 1, 0
-      elseif event.id == number and not event.is_replaced then
+      elseif event.id == number and not event.was_unused then
         return {
           id = number,
           process = process.number,

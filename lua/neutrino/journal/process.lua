@@ -188,7 +188,7 @@ on(C.FRAME_LAUNCH, "frame_launch", function(process, head, _, offset, file)
   if not process.code[head.kernel] then file:damaged "a launch names no kernel" end
   if head.probed ~= 0 and not process.devices[head.place.device] then file:damaged "a probed launch names no device" end
   local launches = process.index.launches
-  process.launch_count = process.launch_count + 1
+  process.launch_count, process.allocations.last_launched = process.launch_count + 1, process.allocations.last
   if process.keeps and not process.keeps(head) then
     launches.count = launches.count + 1
     return
