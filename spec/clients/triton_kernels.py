@@ -98,7 +98,7 @@ def multiply(launcher: object, **options: int) -> np.ndarray:
 
 
 def check_matmul() -> np.ndarray:
-    """Checks the autotuner's winner, and then each variant. A probe may change who wins, so those are the result."""
+    """Checks the autotuner's winner, and then each variant. The variants' products are the result."""
     multiply(matmul)
     return np.stack([multiply(matmul.fn, **config.all_kwargs()) for config in matmul.configs])
 

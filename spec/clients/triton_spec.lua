@@ -37,7 +37,7 @@ for _, arch in ipairs { "sm_80", "sm_90" } do
 end
 
 describe("Triton's autotuner", function()
-  it("has only its winner probed under --range", function()
+  it("has only the winner's launch within the range probed under --range", function()
     local command = client.python("triton_kernels.py", "winner")
     local outcome, probed = client.probed(command, nil, "--range", "winner"), {}
     assert.matches("\nwinner agrees", outcome.stdout)
@@ -59,7 +59,7 @@ describe("Triton", function()
     assert.equal(7, select(2, outcome.stdout:gsub(" agrees %x+\n", "")))
   end)
 
-  it("draws the README's attention, in which each tile of queries reads only the keys up to itself", function()
+  it("draws a causal attention, in which each tile of queries reads only the keys up to itself", function()
     local outcome = client.probed(client.python "attention.py", nil, "--set", "time=global")
     -- A tile of 64 by 64 halves is 512 accesses of 16 bytes, and one of floats 1,024.
     local tiles = 12288 / 64

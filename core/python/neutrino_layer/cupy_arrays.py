@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import threading
 from collections.abc import Sequence
@@ -37,6 +38,11 @@ def follow_pools(cupy: ModuleType) -> None:
         cupy._default_memory_pool = pool  # type: ignore[attr-defined]
         cupy.cuda.set_allocator(pool.malloc)
     cupy.cuda.MemoryPool = MemoryPool
+
+
+def compile_afresh(_cupy: ModuleType) -> None:
+    """CuPy's cache on disk holds cubins without their PTX, which the hook sees only as NVRTC compiles it."""
+    os.environ.setdefault("CUPY_CACHE_IN_MEMORY", "1")
 
 
 def _parameter_names(code: str, name: str, count: int) -> list[str]:

@@ -48,6 +48,7 @@ STEPS: dict[str, list[Step]] = {
     "triton.backends.nvidia.driver": [Step("triton_kernels", "describe_launches", "so its tensors have no names")],
     "cupy": [
         Step("cupy_arrays", "follow_pools", POOLED, leaves_gap=True),
+        Step("cupy_arrays", "compile_afresh", "so the kernels in its cache on disk may have no PTX"),
         Step("cupy_arrays", "describe_launches", "so its arrays have no names"),
     ],
     "numba.cuda": [Step("numba_kernels", "describe_launches", "so its arrays have no names")],

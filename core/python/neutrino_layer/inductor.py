@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 import shutil
 from types import ModuleType
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from . import hook, launches, lines
 
 GENERATED = "raw/generated"
+HASHED_FILE = re.compile(r"/(\w\w/c\w{51}\.py)$")
 
 
 def mark_trials(benchmarking: ModuleType) -> None:
@@ -45,10 +47,13 @@ def _remember_source(code: tuple[bytes, str], name: str) -> str | None:
     kept = []
 
     def rename(path: str) -> str:
-        if not path.startswith(generated) or not os.path.exists(path):
-            return path
-        kept.append(_keep_source(path, name))
-        return kept[-1]
+        # Triton's cache may outlive Inductor's, and then names the file in a folder that is gone.
+        hashed = HASHED_FILE.search(path)
+        for copy in (generated + hashed[1], path) if hashed else ():
+            if os.path.exists(copy):
+                kept.append(_keep_source(copy, name))
+                return kept[-1]
+        return path
 
     lines.remember(*code, rename)
     return kept[0] if kept else None
