@@ -94,8 +94,8 @@ local exports = dofile(root .. "/core/cpu/exports.lua")
 local function cpu_library(name, soname)
   local folder, generated = "core/cpu/" .. name, ("%s/generated/%s_exports.c"):format(build, name)
   os.mkdir(build .. "/generated")
-  exports[name]((_OPTIONS.cuda or "/usr/local/cuda") .. "/include", os.matchfiles(folder .. "/*.c"), generated)
-  shared_library(name, private .. "/cpu", soname, { folder .. "/*.c", generated }, folder .. "/exports.map")
+  exports[name]((_OPTIONS.cuda or "/usr/local/cuda") .. "/include", os.matchfiles(folder .. "/**.c"), generated)
+  shared_library(name, private .. "/cpu", soname, { folder .. "/**.c", generated }, folder .. "/exports.map")
   -- Its threads and its exit handler outlive any dlclose.
   linkoptions { "-Wl,-z,nodelete" }
 end
@@ -113,7 +113,7 @@ archive("splice", "core/splice")
 
 archive("store", "core/store")
 
-component("capture", "StaticLib", build .. "/obj", { "core/capture/*.c" })
+archive("capture", "core/capture")
 
 -- The assembler finds the headers that are embedded for the FFI.
 local embeds_headers = "-Wa,-I" .. path.getrelative(build .. "/make", root .. "/core")
@@ -127,13 +127,13 @@ targetname "neutrino"
 buildoptions { embeds_headers }
 links(probing_libraries)
 
-shared_library("hook", private, "libneutrino.so", { "core/hook/*.c" }, "core/hook/exports.map")
+shared_library("hook", private, "libneutrino.so", { "core/hook/**.c" }, "core/hook/exports.map")
 links { "capture" }
 links(probing_libraries)
 
 shared_library("plot", private, "libneutrino-plot.so", { "core/plot/*.c" }, "core/plot/exports.map")
 
-component("replayer", "ConsoleApp", private, { "core/capture/replayer/*.c" })
+component("replayer", "ConsoleApp", private, { "core/replay/*.c" })
 links { "capture", "splice", "image", "ptx", "base", "iberty", "elf", "zstd", "lz4", "m", "dl" }
 
 -- What only the specs use.

@@ -1,6 +1,6 @@
 -- Prints neutrino(1), from the commands' grammar and two tables of docs/commands.md.
 local arguments = require "neutrino.cli.arguments"
-local core = require "neutrino.core"
+local core = require "neutrino.sys.core"
 
 local function escape(text)
   text = text:gsub("\\", "\\e"):gsub("%-", "\\-"):gsub("%[([^%]]*)%]%b()", "%1")

@@ -133,12 +133,12 @@ static bool regions_are_sound(struct capture *capture)
                 (after[next] != UNCHANGED && !chunk_has_size(capture, after[next], size)))
                 return false;
         }
-        buffer_append(&capture->by_address, &(struct address_range){region->address, region->size, i},
-                      sizeof(struct address_range));
+        buffer_append(&capture->by_address, &(struct extent){region->address, region->size, i},
+                      sizeof(struct extent));
     }
-    address_ranges_sort(&capture->by_address);
-    const struct address_range *ranges = BUFFER_ITEMS(capture->by_address, struct address_range);
-    for (size_t i = 1; i < BUFFER_COUNT(capture->by_address, struct address_range); i++)
+    extents_sort(&capture->by_address);
+    const struct extent *ranges = BUFFER_ITEMS(capture->by_address, struct extent);
+    for (size_t i = 1; i < BUFFER_COUNT(capture->by_address, struct extent); i++)
         if (ranges[i - 1].address + ranges[i - 1].size > ranges[i].address)
             return false;
     return next == count && !capture->by_address.failed;
@@ -260,11 +260,10 @@ void capture_free(struct capture *capture)
     buffer_free(&capture->cubin);
 }
 
-bool outcome_may_differ(const struct outcome *outcome, struct extent extent)
+bool outcome_may_differ(const struct outcome *outcome, struct region_part part)
 {
-    const uint32_t *after = outcome->after + capture_region(outcome->capture, extent.region)->first_chunk;
-    for (uint64_t chunk = extent.offset / CHUNK_BYTES; chunk * CHUNK_BYTES < extent.offset + extent.size;
-         chunk++)
+    const uint32_t *after = outcome->after + capture_region(outcome->capture, part.region)->first_chunk;
+    for (uint64_t chunk = part.offset / CHUNK_BYTES; chunk * CHUNK_BYTES < part.offset + part.size; chunk++)
         if (after[chunk] != UNCHANGED)
             return true;
     return false;
@@ -275,8 +274,8 @@ bool outcome_may_differ(const struct outcome *outcome, struct extent extent)
 static void apply_poison(const struct buffer *ranges, uint64_t address, char *bytes, uint64_t size)
 {
     enum { POISON = 0x7b };
-    for (size_t i = address_ranges_up_to(ranges, address + size - 1); i > 0; i--) {
-        const struct address_range *range = &BUFFER_ITEMS(*ranges, struct address_range)[i - 1];
+    for (size_t i = extents_up_to(ranges, address + size - 1); i > 0; i--) {
+        const struct extent *range = &BUFFER_ITEMS(*ranges, struct extent)[i - 1];
         if (range->address + range->size <= address)
             break;
         uint64_t end = smaller(range->address + range->size - address, size);
@@ -285,12 +284,12 @@ static void apply_poison(const struct buffer *ranges, uint64_t address, char *by
     }
 }
 
-bool outcome_read(const struct outcome *outcome, struct extent extent, bool after, char *into,
+bool outcome_read(const struct outcome *outcome, struct region_part part, bool after, char *into,
                   struct error *err)
 {
     struct capture *capture = outcome->capture;
-    for (uint64_t at = extent.offset, end = at + extent.size; at < end;) {
-        uint64_t place = capture_region(capture, extent.region)->first_chunk + at / CHUNK_BYTES;
+    for (uint64_t at = part.offset, end = at + part.size; at < end;) {
+        uint64_t place = capture_region(capture, part.region)->first_chunk + at / CHUNK_BYTES;
         uint64_t size = smaller(end - at, CHUNK_BYTES - at % CHUNK_BYTES);
         bool was_changed = after && outcome->after[place] != UNCHANGED;
         const char *chunk =
@@ -299,10 +298,10 @@ bool outcome_read(const struct outcome *outcome, struct extent extent, bool afte
                 : chunks_get(&capture->store, CAPTURE_ITEMS(capture, TABLE_BEFORE, uint32_t)[place], err);
         if (!chunk)
             return false;
-        memcpy(into + (at - extent.offset), chunk + at % CHUNK_BYTES, size);
+        memcpy(into + (at - part.offset), chunk + at % CHUNK_BYTES, size);
         if (outcome->poison && !was_changed)
-            apply_poison(outcome->poison, capture_region(capture, extent.region)->address + at,
-                         into + (at - extent.offset), size);
+            apply_poison(outcome->poison, capture_region(capture, part.region)->address + at,
+                         into + (at - part.offset), size);
         at += size;
     }
     return true;

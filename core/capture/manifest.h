@@ -2,9 +2,9 @@
 #ifndef NEUTRINO_CAPTURE_MANIFEST_H
 #define NEUTRINO_CAPTURE_MANIFEST_H
 
+#include "base/extents.h"
 #include "base/numbers.h"
 #include "capture/chunks.h"
-#include "capture/ranges.h"
 
 /* A zeroed one is empty. It must not move once its store is open. */
 struct capture {
@@ -13,7 +13,7 @@ struct capture {
     struct chunk_store store;
 
     /* These are filled by reading. */
-    struct buffer by_address; /* struct address_range, whose values are the regions' numbers */
+    struct buffer by_address; /* struct extent, whose values are the regions' numbers */
     struct buffer cubin;
     bool ptx_was_edited;
 };
@@ -68,7 +68,7 @@ struct outcome {
     struct capture *capture;
     struct chunk_store *store;
     const uint32_t *after; /* as TABLE_AFTER, but in `store` */
-    /* struct address_range, sorted: where the run began with other bytes than the captured ones. Or NULL. */
+    /* struct extent, sorted: where the run began with other bytes than the captured ones. Or NULL. */
     const struct buffer *poison;
 };
 
@@ -78,15 +78,15 @@ static inline struct outcome captured_outcome(struct capture *capture)
 }
 
 /* Some bytes of a region. */
-struct extent {
+struct region_part {
     uint32_t region;
     uint64_t offset;
     uint64_t size;
 };
 
 /* False only if the run left them as they were. */
-bool outcome_may_differ(const struct outcome *outcome, struct extent extent);
-bool outcome_read(const struct outcome *outcome, struct extent extent, bool after, char *into,
+bool outcome_may_differ(const struct outcome *outcome, struct region_part part);
+bool outcome_read(const struct outcome *outcome, struct region_part part, bool after, char *into,
                   struct error *err);
 
 #endif

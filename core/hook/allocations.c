@@ -1,8 +1,8 @@
 #include "hook/allocations.h"
 
+#include "base/extents.h"
 #include "base/list.h"
 #include "base/numbers.h"
-#include "capture/ranges.h"
 #include "hook/memory_kind.h"
 #include "hook/recorder.h"
 #include "hook/session.h"
@@ -440,10 +440,9 @@ void allocations_list_apart(struct buffer *ranges)
     pthread_mutex_lock(&lock);
     struct buffer listed = listed_in_order();
     EACH_POINTER (const struct allocation *, allocation, listed) {
-        struct address_range range = {allocation->frame.base, allocation->frame.bytes,
-                                      allocation->is_mapping};
-        size_t count = BUFFER_COUNT(*ranges, struct address_range);
-        struct address_range *last = count ? &BUFFER_ITEMS(*ranges, struct address_range)[count - 1] : NULL;
+        struct extent range = {allocation->frame.base, allocation->frame.bytes, allocation->is_mapping};
+        size_t count = BUFFER_COUNT(*ranges, struct extent);
+        struct extent *last = count ? &BUFFER_ITEMS(*ranges, struct extent)[count - 1] : NULL;
         if (allocation->is_variable)
             continue;
         if (last && last->value && range.value && last->address + last->size == range.address)

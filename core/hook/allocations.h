@@ -49,7 +49,7 @@ struct region_allocation allocations_reach_of(uint64_t argument);
 /* Appends them to `table` in order, as struct region_allocation. */
 void allocations_list(struct buffer *table);
 
-/* Likewise as struct address_range, but joining only mappings, and without variables. */
+/* Likewise as struct extent, but joining only mappings, and without variables. */
 void allocations_list_apart(struct buffer *ranges);
 
 #endif

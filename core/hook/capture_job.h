@@ -14,7 +14,7 @@ struct capture_job {
 
     CUstream stream;     /* ours, for copies */
     char *staging;       /* pinned, so that no copy blocks us; never freed, as that waits for every stream */
-    struct buffer known; /* struct address_range: what a pointer may lead to */
+    struct buffer known; /* struct extent: what a pointer may lead to */
     struct buffer candidates; /* by their values; see capture_memory.c */
     struct buffer pieces;     /* one for each chunk of each region; likewise */
     uint64_t reach;           /* how far from a pointer memory is saved; 0 for its whole allocation */

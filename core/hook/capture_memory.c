@@ -58,26 +58,25 @@ static void want_around(struct capture_job *job, uint32_t region, uint64_t offse
 
 static bool overlaps_known(const struct capture_job *job, uint64_t address, uint64_t size)
 {
-    size_t below = address_ranges_up_to(&job->known, address + size - 1);
-    const struct address_range *last =
-        below ? &BUFFER_ITEMS(job->known, struct address_range)[below - 1] : NULL;
+    size_t below = extents_up_to(&job->known, address + size - 1);
+    const struct extent *last = below ? &BUFFER_ITEMS(job->known, struct extent)[below - 1] : NULL;
     return last && last->address + last->size > address;
 }
 
 static void add_known(struct capture_job *job, uint64_t address, uint64_t size, struct candidate candidate)
 {
-    struct address_range range = {address, size, BUFFER_COUNT(job->candidates, struct candidate)};
+    struct extent range = {address, size, BUFFER_COUNT(job->candidates, struct candidate)};
     if (size && !overlaps_known(job, address, size) &&
         buffer_append(&job->candidates, &candidate, sizeof candidate))
-        address_ranges_insert(&job->known, range);
+        extents_insert(&job->known, range);
 }
 
 void capture_list_allocations(struct capture_job *job)
 {
     struct buffer all = {0};
     allocations_list_apart(&all);
-    for (size_t i = 0; i < BUFFER_COUNT(all, struct address_range); i++) {
-        const struct address_range *range = &BUFFER_ITEMS(all, struct address_range)[i];
+    for (size_t i = 0; i < BUFFER_COUNT(all, struct extent); i++) {
+        const struct extent *range = &BUFFER_ITEMS(all, struct extent)[i];
         add_known(job, range->address, range->size, (struct candidate){.region = NOT_REACHED});
     }
     job->known.failed |= all.failed;
@@ -91,13 +90,13 @@ void capture_add_variable(struct capture_job *job, const char *name, uint64_t ad
               (struct candidate){NOT_REACHED, capture_add_string(&job->capture, name), used});
 }
 
-static struct candidate *candidate_of(const struct capture_job *job, const struct address_range *range)
+static struct candidate *candidate_of(const struct capture_job *job, const struct extent *range)
 {
     return &BUFFER_ITEMS(job->candidates, struct candidate)[range->value];
 }
 
 /* A graph's memory is listed even while it is not mapped, and a mapping may be closed to this device. */
-static bool is_readable(const struct capture_job *job, const struct address_range *range)
+static bool is_readable(const struct capture_job *job, const struct extent *range)
 {
     /* The byte lands past the chunks, as one of those may be in the middle of being scanned and saved. */
     uintptr_t spare = (uintptr_t)job->staging + STAGING_BYTES;
@@ -105,7 +104,7 @@ static bool is_readable(const struct capture_job *job, const struct address_rang
 }
 
 /* Gives the range a region, if it has none yet. */
-static void reach(struct capture_job *job, const struct address_range *range)
+static void reach(struct capture_job *job, const struct extent *range)
 {
     struct capture *capture = &job->capture;
     struct candidate *candidate = candidate_of(job, range);
@@ -129,7 +128,7 @@ static void reach(struct capture_job *job, const struct address_range *range)
         capture_note(job, "a pointer leads to memory that could not be read, which is not saved");
 }
 
-static void follow(struct capture_job *job, const struct address_range *range, uint64_t word, uint32_t from,
+static void follow(struct capture_job *job, const struct extent *range, uint64_t word, uint32_t from,
                    uint64_t offset)
 {
     const struct candidate *candidate = candidate_of(job, range);
@@ -153,7 +152,7 @@ static void follow_tensor_maps(struct capture_job *job, struct text bytes, uint3
     tensor_recipes_find(bytes.at, bytes.length, address, maps);
     for (size_t i = first; i < BUFFER_COUNT(*maps, struct capture_tensor_map); i++) {
         struct capture_tensor_map *map = &BUFFER_ITEMS(*maps, struct capture_tensor_map)[i];
-        const struct address_range *range = address_ranges_find(&job->known, map->address);
+        const struct extent *range = extents_find(&job->known, map->address);
         map->region = from;
         map->offset += offset;
         if (range)
@@ -166,7 +165,7 @@ static void ask_driver_about(struct capture_job *job, uint64_t word)
 {
     CUdeviceptr base = 0;
     size_t size = 0;
-    const struct address_range *known = address_ranges_find(&job->known, word);
+    const struct extent *known = extents_find(&job->known, word);
     if (word > UINT32_MAX && (!known || word == known->address + known->size) &&
         CUDA_CALL(cuMemGetAddressRange_v2, &base, &size, word) == CUDA_SUCCESS)
         add_known(job, base, size, (struct candidate){.region = NOT_REACHED});
@@ -181,7 +180,7 @@ static void scan_arguments(struct capture_job *job)
         for (uint32_t at = param->offset; at + WORD <= param->offset + param->size; at += step) {
             uint64_t word = word_at(arguments + at);
             ask_driver_about(job, word);
-            const struct address_range *range = address_ranges_find(&job->known, word);
+            const struct extent *range = extents_find(&job->known, word);
             if (range) {
                 follow(job, range, word, IN_ARGUMENTS, at);
                 at += WORD - step;
@@ -195,13 +194,13 @@ static void scan_arguments(struct capture_job *job)
 static void scan_chunk(struct capture_job *job, struct text bytes, uint32_t from, uint64_t offset)
 {
     const struct buffer known = job->known;
-    const struct address_range *first = BUFFER_ITEMS(known, struct address_range);
-    const struct address_range *last = first + BUFFER_COUNT(known, struct address_range) - 1;
+    const struct extent *first = BUFFER_ITEMS(known, struct extent);
+    const struct extent *last = first + BUFFER_COUNT(known, struct extent) - 1;
     const uint64_t lowest = first->address, span = last->address + last->size - lowest;
     uint64_t address = capture_region(&job->capture, from)->address + offset;
     for (size_t at = 0; at + WORD <= bytes.length; at += WORD) {
         uint64_t word = word_at(bytes.at + at);
-        const struct address_range *range = word - lowest <= span ? address_ranges_find(&known, word) : NULL;
+        const struct extent *range = word - lowest <= span ? extents_find(&known, word) : NULL;
         if (range)
             follow(job, range, word, from, offset + at);
     }
@@ -308,8 +307,8 @@ static bool visit_pieces(struct capture_job *job, unsigned state,
 
 static void reach_variables(struct capture_job *job, uint64_t unused_up_to)
 {
-    for (size_t i = 0; i < BUFFER_COUNT(job->known, struct address_range); i++) {
-        const struct address_range *range = &BUFFER_ITEMS(job->known, struct address_range)[i];
+    for (size_t i = 0; i < BUFFER_COUNT(job->known, struct extent); i++) {
+        const struct extent *range = &BUFFER_ITEMS(job->known, struct extent)[i];
         const struct candidate *candidate = candidate_of(job, range);
         if (candidate->used || (candidate->name && range->size <= unused_up_to))
             reach(job, range);

@@ -1,7 +1,7 @@
 #include "hook/capture_recipes.h"
 
+#include "base/extents.h"
 #include "base/table.h"
-#include "capture/ranges.h"
 
 #include <pthread.h>
 

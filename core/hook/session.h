@@ -38,7 +38,7 @@ bool session_has_exited(void);
 void session_lock(void);
 void session_unlock(void);
 
-/* Calls a function of lua/neutrino/session.lua, with the lock held. A failure fails the run. */
+/* Calls a function of lua/neutrino/hook.lua, with the lock held. A failure fails the run. */
 bool session_call(const char *function, void *argument);
 
 /* Of everything but a kernel's own code that decides what it is spliced into. */

@@ -64,7 +64,7 @@ static bool compile_flush(void *script, const bool *states32, const bool *states
 
 struct script *script_start(int depth, struct script_settings *settings, struct error *err)
 {
-    struct script *script = script_open(depth, "neutrino.session", "", err);
+    struct script *script = script_open(depth, "neutrino.hook", "", err);
     if (script && script_call(script, "start", settings, err)) {
         settings->probes->compiler = (struct probe_compiler){script, compile_site, compile_flush};
         return script;

@@ -56,8 +56,8 @@ static void emit_prologue(struct emitter *e)
 
 static void emit_firing(struct emitter *e, const struct firing *firing)
 {
-    capture_open(e, firing);
-    capture_close(e, firing);
+    operands_open(e, firing);
+    operands_close(e, firing);
 }
 
 /* Saves the counters of the lanes that leave here. A flush always tests %nt_fire, which ptxas folds if it
@@ -93,7 +93,7 @@ static void emit_probed_instruction(struct emitter *e, const struct ptx_statemen
     /* Scopes nest, so the probe that fires first is opened last. */
     for (size_t i = count; i-- > 0;)
         if (firings[i].after)
-            capture_open(e, &firings[i]);
+            operands_open(e, &firings[i]);
     if (plan_ends_thread(e->routine, statement))
         emit_flush(e, statement);
     else if (passes_frame || (op == PTX_OP_RET && e->routine->needs_frame))
@@ -103,7 +103,7 @@ static void emit_probed_instruction(struct emitter *e, const struct ptx_statemen
         emit_states(e, STATE_LOAD);
     for (size_t i = 0; i < count; i++)
         if (firings[i].after)
-            capture_close(e, &firings[i]);
+            operands_close(e, &firings[i]);
 }
 
 static void emit_plain(struct emitter *e, const struct ptx_statement *statement)

@@ -2,7 +2,7 @@
 #ifndef NEUTRINO_SPLICE_EMIT_H
 #define NEUTRINO_SPLICE_EMIT_H
 
-#include "splice/capture.h"
+#include "splice/operands.h"
 
 /* With `e->plan`, these print the kernel's own copy of the function, and else the original. */
 void emit_prototype(struct emitter *e, const struct ptx_function *function);

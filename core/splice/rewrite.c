@@ -33,7 +33,7 @@ static void load_variable(void *context, const struct ptx_operand *operand)
     char name[32];
     snprintf(name, sizeof name, "%%nt_variable%u", r->variables);
     emit(r->e, "%s.reg .b64 %s;", r->variables++ ? "" : "{ ", name);
-    capture_pointer(r->e, name, operand, operand->value);
+    operands_pointer(r->e, name, operand, operand->value);
 }
 
 static void replace_variable(void *context, const struct ptx_operand *operand)

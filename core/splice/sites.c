@@ -1,5 +1,5 @@
 /* Finds where each probe fires in one function, and has it compiled for each of those sites. */
-#include "splice/capture.h"
+#include "splice/operands.h"
 #include "splice/plan.h"
 
 #include <stdlib.h>
@@ -70,7 +70,7 @@ static uint32_t intern_letters(struct matcher *m, const struct ptx_value *values
 {
     char letters[PTX_MAX_VALUES];
     for (unsigned i = 0; i < count; i++)
-        letters[i] = capture_letter(&values[i]);
+        letters[i] = operands_letter(&values[i]);
     return plan_intern(m->plan, (struct text){letters, count});
 }
 
@@ -366,8 +366,8 @@ static bool open_block(struct matcher *m)
     return match_point(m, SELECT_BASIC_BLOCK, AT_BASIC_BLOCK);
 }
 
-/* A block's instructions are text, which lua/neutrino/site.lua reads. As sites, they would each take a slot
- * in every counter. */
+/* A block's instructions are text, which lua/neutrino/script/site.lua reads. As sites, they would each take a
+ * slot in every counter. */
 static void list_in_body(struct matcher *m)
 {
     const struct ptx_opcode *opcode = m->statement->opcode;

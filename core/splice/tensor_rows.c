@@ -1,7 +1,7 @@
 /* A tensor-map copy names its tensor through 128 opaque bytes. The host lists the maps that it saw being
  * made, with what went into them; the issuing lane finds its map in that list and walks the rows of the box.
  * These loops are the only ones that are ever inserted, and the list and the box bound them. */
-#include "splice/capture.h"
+#include "splice/operands.h"
 
 #include <stddef.h>
 
@@ -11,10 +11,10 @@
 /* Leaves %nt_map at the entry, or counts the copy as unknown and leaves. */
 static void emit_lookup(struct emitter *e, const struct ptx_access *access)
 {
-    capture_region(e, (struct import){IMPORT_BASE, REGION_TENSOR_MAPS});
-    capture_region(e, (struct import){IMPORT_LIMIT, REGION_TENSOR_MAPS});
-    capture_region(e, (struct import){IMPORT_BASE, REGION_UNKNOWN_TENSORS});
-    capture_pointer(e, "%nt_opaque", &access->tensor->elements[0], access->tensor->value);
+    operands_region(e, (struct import){IMPORT_BASE, REGION_TENSOR_MAPS});
+    operands_region(e, (struct import){IMPORT_LIMIT, REGION_TENSOR_MAPS});
+    operands_region(e, (struct import){IMPORT_BASE, REGION_UNKNOWN_TENSORS});
+    operands_pointer(e, "%nt_opaque", &access->tensor->elements[0], access->tensor->value);
     emit(e, "mov.b64 %%nt_map, %%nt_base%d; mov.b32 %%nt_left, %%nt_limit%d;", REGION_TENSOR_MAPS,
          REGION_TENSOR_MAPS);
     emit(e, "$nt_next_map: .pragma \"nounroll\";");
@@ -69,7 +69,7 @@ static void emit_shared_row(struct emitter *e, const struct ptx_access *access)
 {
     emit_coordinate(e, access, 0);
     emit(e, "cvt.u32.u64 %%nt_bytes, %%nt_stride; mul.lo.u32 %%nt_bytes, %%nt_bytes, %%nt_box;");
-    capture_pointer(e, "%nt_addr", &access->address->elements[0], access->address->value);
+    operands_pointer(e, "%nt_addr", &access->address->elements[0], access->address->value);
     emit(e, "mad.wide.u32 %%nt_addr, %%nt_row, %%nt_bytes, %%nt_addr;");
 }
 

@@ -23,10 +23,10 @@ end)
 local function only_absolute(templates) return ((";" .. templates):gsub(";[^/;][^;]*", ""):gsub("^;+", "")) end
 
 package.path, package.cpath = only_absolute("/usr/share/lua/5.1/?.lua;" .. package.path), only_absolute(package.cpath)
-require "neutrino.luajit_fixes"
+require "neutrino.sys.luajit_fixes"
 
 for index = 4, select("#", ...) do
   ffi.cdef((("\n" .. select(index, ...)):gsub("\n#[^\n]*", "\n")))
 end
-require("neutrino.core").connect(functions, prefix)
+require("neutrino.sys.core").connect(functions, prefix)
 return require(entry)

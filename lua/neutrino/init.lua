@@ -1,14 +1,14 @@
 --- What a script gets from `require "neutrino"`. docs/lua-api.md is the reference.
 local Context = require "neutrino.compiler.context"
 local builtins = require "neutrino.compiler.builtins"
-local core = require "neutrino.core"
+local core = require "neutrino.sys.core"
 local freeze = require "neutrino.compiler.freeze"
 local int64 = require "neutrino.compiler.int64"
 local interpreter = require "neutrino.compiler.interpreter"
-local maps = require "neutrino.maps"
-local mistake = require "neutrino.mistake"
-local scripts = require "neutrino.scripts"
-local sums = require "neutrino.sums"
+local maps = require "neutrino.script.maps"
+local mistake = require "neutrino.sys.mistake"
+local scripts = require "neutrino.script.scripts"
+local sums = require "neutrino.script.sums"
 local value = require "neutrino.compiler.value"
 
 ---@class neutrino
@@ -197,7 +197,7 @@ function nt.list_sites(kernel, title, choose) sums.list_sites(kernel, title, cho
 function nt.format(number, unit)
   mistake.need(number, "number", "what nt.format formats")
   mistake.need(unit or "", "string", "a unit")
-  return require("neutrino.terminal.units").format(number, unit)
+  return require("neutrino.text.units").format(number, unit)
 end
 
 -- These three also work on the host.

@@ -4,7 +4,7 @@ local ffi = require "ffi"
 local kernels = require "spec.support.kernels"
 local neutrino = require "spec.support.neutrino"
 local shell = require "spec.support.shell"
-local terminal = require "neutrino.terminal"
+local terminal = require "neutrino.text.terminal"
 
 ffi.cdef(shell.read("core/store/frames.h"):gsub("\n#[^\n]*", "\n") .. [[
   struct dmat_record { uint32_t block, thread_and_site; uint64_t address; uint32_t time, lanes; };

@@ -2,7 +2,7 @@
 local journal = require "spec.data.journal"
 local neutrino = require "spec.support.neutrino"
 local shell = require "spec.support.shell"
-local terminal = require "neutrino.terminal"
+local terminal = require "neutrino.text.terminal"
 
 local MOST_BYTES, MOST_SLOWDOWN = 256e6, 1.5
 

@@ -17,7 +17,7 @@ local function verdicts(fragments)
       nt.array("array", { "value:u64" })
       nt.on("report", function()
         for _, text in ipairs { %s } do
-          local ok, why = pcall(require("neutrino.scripts").compiler.verify, text)
+          local ok, why = pcall(require("neutrino.script.scripts").compiler.verify, text)
           emit(ok and "" or why:match "' (.*)")
         end
       end)]]):format(table.concat(quoted, ", "))),

@@ -35,7 +35,7 @@ describe("a script saved in a run", function()
     ["os.execute"] = '_G.os.execute("touch " .. marker)',
     ["os.getenv"] = 'load("return os")().getenv "HOME"',
     ["require 'ffi'"] = 'require "ffi"',
-    ["require 'neutrino.fs'"] = 'require("neutrino.fs").write(marker, "")',
+    ["require 'neutrino.sys.fs'"] = 'require("neutrino.sys.fs").write(marker, "")',
     ["debug.getupvalue"] = "debug.getupvalue(nt.on, 1)",
     ["package.loaded"] = "return package.loaded.io",
     getfenv = "getfenv(print)",

@@ -1,6 +1,6 @@
 --- Runs the cases of load.c, and checks that every count is exact.
 local cuda = require "spec.support.cuda"
-local json = require "neutrino.json"
+local json = require "neutrino.sys.json"
 local neutrino = require "spec.support.neutrino"
 local shell = require "spec.support.shell"
 

@@ -2,8 +2,8 @@
  * sound one, as `neutrino validate` does. The checksums are put right first, or nothing would get past them.
  */
 #include "base/file.h"
-#include "capture/compare.h"
 #include "fuzz.h"
+#include "replay/compare.h"
 
 /* Equal chunks are stored once, so a small capture may rightly hold terabytes, and take that long to compare.
  */

@@ -1,7 +1,7 @@
 local mosaic = require "neutrino.plot.mosaic"
 local plot = require "neutrino.plot"
 
-require("neutrino.core").prefix = require("spec.support.shell").build
+require("neutrino.sys.core").prefix = require("spec.support.shell").build
 
 local PAGE, MIB, BASE = 4096, 2 ^ 20, 0x7f1200000000
 

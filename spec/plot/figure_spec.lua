@@ -3,9 +3,9 @@ local cairo = require "neutrino.plot.cairo"
 local colour = require "neutrino.plot.colour"
 local plot = require "neutrino.plot"
 local shell = require "spec.support.shell"
-local text = require "neutrino.terminal.text"
+local text = require "neutrino.text"
 
-require("neutrino.core").prefix = require("spec.support.shell").build
+require("neutrino.sys.core").prefix = require("spec.support.shell").build
 
 ffi.cdef [[
   cairo_surface_t *cairo_image_surface_create_from_png(const char *);

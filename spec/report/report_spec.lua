@@ -26,7 +26,7 @@ describe("users' text", function()
   end)
 
   it("stays text in report.md, by cmark's reading", function()
-    local cmark = require "neutrino.html.cmark"
+    local cmark = require "neutrino.text.cmark"
     local kinds, literals = {}, {}
     local function visit(node)
       kinds[node.kind], literals[#literals + 1] = (kinds[node.kind] or 0) + 1, node.literal
@@ -61,7 +61,7 @@ describe("users' text", function()
     local svg = shell.read(shell.glob(outcome.folder .. "/plots/*.svg")[1])
     assert.equal(svg, (shell.check({ "base64", "-d" }, { stdin = html:match 'svg%+xml;base64,([^"]*)' })))
     for plain, encoded in pairs { [""] = "", f = "Zg==", fo = "Zm8=", foo = "Zm9v", ["\255\255\255\0"] = "////AA==" } do
-      assert.equal(encoded, require "neutrino.html.base64"(plain))
+      assert.equal(encoded, require "neutrino.report.html.base64"(plain))
     end
   end)
 end)
@@ -69,7 +69,7 @@ end)
 describe("a page that has no room for more pictures", function()
   it("links to the file", function()
     local page = { html = require("string.buffer").new(), picture_room = 0 }
-    require("neutrino.html.blocks").plot(page, { title = "<t>", files = { "plots/a.png", "plots/a.svg" } })
+    require("neutrino.report.html.blocks").plot(page, { title = "<t>", files = { "plots/a.png", "plots/a.svg" } })
     assert.matches('the plot &lt;t&gt; is only in <a href="plots/a.png">', page.html:tostring(), 1, true)
   end)
 end)

@@ -10,8 +10,8 @@ local COMMANDS = "run analyze show export diff inspect splice capture replay val
 local BY_NAME = { metrics = true, metric_info = true, editable = true }
 
 local MEMBERS = [[
-  local Run, Kernel = require "neutrino.report.run", require "neutrino.report.kernel"
-  local Launch, keys = require "neutrino.journal.launch", ""
+  local Run, Kernel = require "neutrino.run", require "neutrino.run.kernel"
+  local Launch, keys = require "neutrino.run.journal.launch", ""
   for name in pairs(nt) do keys = keys .. " " .. name end
   nt.on("report", function()
     emit { nt = keys, run = Run.FIELDS .. " " .. Run.METHODS, kernel = Kernel.FIELDS, launch = Launch.FIELDS }

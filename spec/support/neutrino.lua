@@ -30,7 +30,7 @@ function neutrino.script(text, name)
   local path = shell.scratch "script" .. "/" .. (name or "script.lua")
   local prelude = 'local nt = require "neutrino"; '
     .. 'local function emit(value) io.stderr:write("@emit ", '
-    .. 'require("neutrino.json").encode({ value }):gsub("\\n", " "), "\\n") end; '
+    .. 'require("neutrino.sys.json").encode({ value }):gsub("\\n", " "), "\\n") end; '
   shell.write(path, prelude .. text)
   return path
 end

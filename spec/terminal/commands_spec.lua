@@ -2,7 +2,7 @@
 local kernels = require "spec.support.kernels"
 local neutrino = require "spec.support.neutrino"
 local shell = require "spec.support.shell"
-local text = require "neutrino.terminal.text"
+local text = require "neutrino.text"
 
 local function names_in(pattern)
   local names = {}

@@ -1,6 +1,6 @@
 local shell = require "spec.support.shell"
-local terminal = require "neutrino.terminal"
-local text = require "neutrino.terminal.text"
+local terminal = require "neutrino.text.terminal"
+local text = require "neutrino.text"
 
 local columns = {
   { title = "Kernel", key = "label" },
@@ -65,7 +65,7 @@ end)
 
 describe("terminal.open", function()
   local program = [[
-    local out = require("neutrino.terminal").open(io.stdout)
+    local out = require("neutrino.text.terminal").open(io.stdout)
     out:status "working"
     out:line(out:style("x", "red"), " ", tostring(out.columns))
   ]]

@@ -1,5 +1,5 @@
-local text = require "neutrino.terminal.text"
-local units = require "neutrino.terminal.units"
+local text = require "neutrino.text"
+local units = require "neutrino.text.units"
 
 describe("text", function()
   it(

@@ -1,7 +1,7 @@
 #include "cpu/driver/context.h"
 
-#include "cpu/driver/capture.h"
-#include "cpu/driver/module.h"
+#include "cpu/driver/code/module.h"
+#include "cpu/driver/graph/stream_capture.h"
 
 #include <stdio.h>
 
@@ -140,7 +140,7 @@ static void deactivate(CUcontext context)
     if (!context->active)
         return;
     context->active = false;
-    capture_abandon(context);
+    stream_capture_abandon(context);
     context_wait(context);
     context->cancel = true;
     executable_destroy_all(context);
@@ -349,6 +349,6 @@ CUresult cuCtxSynchronize_v2(CUcontext context)
 {
     ENTER();
     TRY(active_or_current(&context));
-    TRY(capture_forbid_context_wait(context));
+    TRY(stream_capture_forbid_context_wait(context));
     return context_wait(context);
 }

@@ -1,6 +1,6 @@
 /* The settings of the current context. */
-#include "cpu/driver/capture.h"
-#include "cpu/driver/stream.h"
+#include "cpu/driver/graph/stream_capture.h"
+#include "cpu/driver/stream/stream.h"
 
 enum { LARGEST_STACK = 512 << 10 };
 
@@ -34,7 +34,7 @@ CUresult cuCtxSetLimit(CUlimit limit, size_t value)
     REQUIRE(limit <= CU_LIMIT_PERSISTING_L2_CACHE_SIZE);
     REQUIRE(limit != CU_LIMIT_STACK_SIZE || value <= LARGEST_STACK);
     if (limit == CU_LIMIT_STACK_SIZE) {
-        TRY(capture_forbid_context_wait(context));
+        TRY(stream_capture_forbid_context_wait(context));
         TRY(context_wait(context));
     }
     context->limits[limit] = value;

@@ -1,6 +1,6 @@
 /* The driver's life in a process: settings, start, fork and exit; and its lock and handles. */
 #include "cpu/driver/context.h"
-#include "cpu/driver/schedule.h"
+#include "cpu/driver/stream/schedule.h"
 
 #include <stdio.h>
 #include <time.h>

@@ -1,7 +1,7 @@
 --- Points the loaded scripts at what a saved run recorded, and says what differs where they ask for something else.
-local device_code = require "neutrino.analysis.device_code"
-local maps = require "neutrino.maps"
-local scripts = require "neutrino.scripts"
+local device_code = require "neutrino.script.device_code"
+local maps = require "neutrino.script.maps"
+local scripts = require "neutrino.script.scripts"
 
 ---@param map nt.Map
 ---@return string

@@ -1,6 +1,6 @@
 --- Work done in a copy of this process, so that nothing it does to the Lua state lasts.
 local ffi = require "ffi"
-local libc = require "neutrino.libc"
+local libc = require "neutrino.sys.libc"
 
 local PR_SET_PDEATHSIG, SIGKILL = 1, 9
 

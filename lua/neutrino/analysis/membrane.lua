@@ -1,13 +1,13 @@
 --- What crosses between Neutrino and a confined script. The script never holds one of our tables, functions or
 --- pointers: it gets a copy of plain data, and for an object of the API, a stand-in with its public members alone.
 --- We likewise get copies of its tables, without their metatables, so it cannot forge an object.
-local Kernel = require "neutrino.report.kernel"
-local Launch = require "neutrino.journal.launch"
-local Run = require "neutrino.report.run"
+local Kernel = require "neutrino.run.kernel"
+local Launch = require "neutrino.run.journal.launch"
+local Run = require "neutrino.run"
 local ffi = require "ffi"
 local freeze = require "neutrino.compiler.freeze"
-local list = require "neutrino.list"
-local mistake = require "neutrino.mistake"
+local list = require "neutrino.sys.list"
+local mistake = require "neutrino.sys.mistake"
 
 local membrane = {}
 

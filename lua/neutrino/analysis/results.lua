@@ -1,13 +1,13 @@
 --- Runs `result` callbacks again. As inside the program, each process's have a Lua state to themselves, of which the
 --- report sees only what they return.
-local File = require "neutrino.journal.file"
-local Kernel = require "neutrino.report.kernel"
-local Launch = require "neutrino.journal.launch"
-local core = require "neutrino.core"
+local File = require "neutrino.run.journal.file"
+local Kernel = require "neutrino.run.kernel"
+local Launch = require "neutrino.run.journal.launch"
+local core = require "neutrino.sys.core"
 local ffi = require "ffi"
 local in_child = require "neutrino.analysis.child"
-local returned = require "neutrino.journal.returned"
-local scripts = require "neutrino.scripts"
+local returned = require "neutrino.run.journal.returned"
+local scripts = require "neutrino.script.scripts"
 
 ---@param number integer
 ---@param script nt.Script

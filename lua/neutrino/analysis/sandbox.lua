@@ -1,8 +1,8 @@
 --- Runs Lua that was saved in a run, which may be someone else's, with no way to files, processes, the environment or
 --- the FFI. What is not listed here does not exist there.
 local membrane = require "neutrino.analysis.membrane"
-local mistake = require "neutrino.mistake"
-local terminal = require "neutrino.terminal"
+local mistake = require "neutrino.sys.mistake"
+local terminal = require "neutrino.text.terminal"
 
 local sandbox = {}
 

@@ -1,7 +1,7 @@
 --- Judges and prints one comparison of outputs, as the replayer found it.
-local json = require "neutrino.json"
+local json = require "neutrino.sys.json"
 local text = require "neutrino.report.text"
-local units = require "neutrino.terminal.units"
+local units = require "neutrino.text.units"
 local words = require "neutrino.capture.words"
 
 local comparison = {}

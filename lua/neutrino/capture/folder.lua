@@ -1,9 +1,9 @@
 --- A capture's folder: moving a new capture in, and what is written there for people.
-local core = require "neutrino.core"
-local folders = require "neutrino.cli.folder"
-local fs = require "neutrino.fs"
-local json = require "neutrino.json"
-local textfile = require "neutrino.textfile"
+local core = require "neutrino.sys.core"
+local folders = require "neutrino.run.folder"
+local fs = require "neutrino.sys.fs"
+local json = require "neutrino.sys.json"
+local textfile = require "neutrino.sys.textfile"
 local words = require "neutrino.capture.words"
 
 local folder = {}

@@ -1,11 +1,11 @@
 --- Calls the replayer, core/capture/replayer, which is the only reader of a capture's manifest and memory.
-local core = require "neutrino.core"
-local environment = require "neutrino.cli.environment"
+local core = require "neutrino.sys.core"
+local environment = require "neutrino.run.environment"
 local ffi = require "ffi"
-local folder = require "neutrino.cli.folder"
-local fs = require "neutrino.fs"
-local json = require "neutrino.json"
-local libc = require "neutrino.libc"
+local folder = require "neutrino.run.folder"
+local fs = require "neutrino.sys.fs"
+local json = require "neutrino.sys.json"
+local libc = require "neutrino.sys.libc"
 
 local replayer = {}
 

@@ -2,7 +2,7 @@
 local comparison = require "neutrino.capture.comparison"
 local diff_text = require "neutrino.diff.text"
 local report_text = require "neutrino.report.text"
-local units = require "neutrino.terminal.units"
+local units = require "neutrino.text.units"
 local words = require "neutrino.capture.words"
 
 local text = {}

@@ -1,9 +1,9 @@
 --- Turns the file that --with names into one that the driver loads.
-local environment = require "neutrino.cli.environment"
+local environment = require "neutrino.run.environment"
 local ffi = require "ffi"
-local fs = require "neutrino.fs"
+local fs = require "neutrino.sys.fs"
 local replayer = require "neutrino.capture.replayer"
-local textfile = require "neutrino.textfile"
+local textfile = require "neutrino.sys.textfile"
 
 ffi.cdef [[
   int nvrtcCreateProgram(void **program, const char *text, const char *name, int headers, void *texts, void *names);

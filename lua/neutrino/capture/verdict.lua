@@ -1,7 +1,7 @@
 --- What a replay comes to: its times, its checks and its warnings. The result is what --json prints.
 local comparison = require "neutrino.capture.comparison"
-local core = require "neutrino.core"
-local json = require "neutrino.json"
+local core = require "neutrino.sys.core"
+local json = require "neutrino.sys.json"
 local words = require "neutrino.capture.words"
 
 local FORMAT = 1

@@ -1,6 +1,6 @@
 --- What a capture is, in a line.
-local terminal = require "neutrino.terminal"
-local units = require "neutrino.terminal.units"
+local terminal = require "neutrino.text.terminal"
+local units = require "neutrino.text.units"
 
 local words = {}
 

@@ -1,6 +1,6 @@
 --- The command line.
 local argparse = require "argparse"
-local core = require "neutrino.core"
+local core = require "neutrino.sys.core"
 
 local arguments = {}
 

@@ -1,6 +1,6 @@
 --- neutrino completion. The scripts are made from the grammar, and the name of a value says what completes it.
 local arguments = require "neutrino.cli.arguments"
-local scripts = require "neutrino.scripts"
+local scripts = require "neutrino.script.scripts"
 local topics = require "neutrino.cli.topics"
 local usage = require "neutrino.cli.usage"
 

@@ -1,6 +1,6 @@
 --- neutrino diff
 local diff = require "neutrino.diff"
-local json = require "neutrino.json"
+local json = require "neutrino.sys.json"
 local text = require "neutrino.diff.text"
 
 local FAILED = 1

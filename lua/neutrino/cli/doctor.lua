@@ -1,9 +1,9 @@
 --- neutrino doctor
-local core = require "neutrino.core"
-local environment = require "neutrino.cli.environment"
-local folder = require "neutrino.cli.folder"
-local fs = require "neutrino.fs"
-local summary = require "neutrino.report.summary"
+local core = require "neutrino.sys.core"
+local environment = require "neutrino.run.environment"
+local folder = require "neutrino.run.folder"
+local fs = require "neutrino.sys.fs"
+local summary = require "neutrino.run.summary"
 
 --- By the error of cuInit.
 local CURES = {

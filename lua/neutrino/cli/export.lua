@@ -1,11 +1,11 @@
 --- neutrino export
-local Run = require "neutrino.report.run"
-local checked = require "neutrino.report.checked"
-local folder = require "neutrino.cli.folder"
-local fs = require "neutrino.fs"
-local progress = require "neutrino.terminal.progress"
-local setups = require "neutrino.cli.setup"
-local summary = require "neutrino.report.summary"
+local Run = require "neutrino.run"
+local checked = require "neutrino.run.checked"
+local folder = require "neutrino.run.folder"
+local fs = require "neutrino.sys.fs"
+local progress = require "neutrino.text.progress"
+local setups = require "neutrino.run.setup"
+local summary = require "neutrino.run.summary"
 local text = require "neutrino.report.text"
 
 ---@param path string

@@ -1,8 +1,8 @@
 --- neutrino help
 local arguments = require "neutrino.cli.arguments"
-local fs = require "neutrino.fs"
-local scripts = require "neutrino.scripts"
-local suggest = require "neutrino.terminal.suggest"
+local fs = require "neutrino.sys.fs"
+local scripts = require "neutrino.script.scripts"
+local suggest = require "neutrino.text.suggest"
 local topics = require "neutrino.cli.topics"
 local usage = require "neutrino.cli.usage"
 
@@ -88,7 +88,7 @@ return function(console, options)
     if command then usage.print(out, command) end
     if source then print_script(out, source, console.out.columns ~= nil) end
     if page and (command or source) then out:line() end
-    if page then require "neutrino.terminal.manual"(out, fs.read(page.path)) end
+    if page then require "neutrino.text.manual"(out, fs.read(page.path)) end
   end)
   show(console.out, text)
   return 0

@@ -1,8 +1,8 @@
 --- The `neutrino` command.
 local arguments = require "neutrino.cli.arguments"
-local core = require "neutrino.core"
+local core = require "neutrino.sys.core"
 local ffi = require "ffi"
-local terminal = require "neutrino.terminal"
+local terminal = require "neutrino.text.terminal"
 
 local cli = {}
 

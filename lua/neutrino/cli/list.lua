@@ -1,5 +1,5 @@
 --- neutrino list
-local json = require "neutrino.json"
+local json = require "neutrino.sys.json"
 local topics = require "neutrino.cli.topics"
 
 ---@param console nt.Console

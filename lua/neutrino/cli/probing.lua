@@ -1,11 +1,11 @@
 --- Runs a command under scripts, into a run's folder.
-local Rank = require "neutrino.cli.ranks"
-local environment = require "neutrino.cli.environment"
+local Rank = require "neutrino.run.ranks"
+local environment = require "neutrino.run.environment"
 local ffi = require "ffi"
-local folder = require "neutrino.cli.folder"
-local fs = require "neutrino.fs"
-local json = require "neutrino.json"
-local libc = require "neutrino.libc"
+local folder = require "neutrino.run.folder"
+local fs = require "neutrino.sys.fs"
+local json = require "neutrino.sys.json"
+local libc = require "neutrino.sys.libc"
 local reporting = require "neutrino.cli.reporting"
 
 local DEFAULT_MAX_MEMORY, DEFAULT_MAX_WAIT = 2 * 2 ^ 30, 10

@@ -1,6 +1,6 @@
 --- neutrino run
 local probing = require "neutrino.cli.probing"
-local setups = require "neutrino.cli.setup"
+local setups = require "neutrino.run.setup"
 
 ---@param console nt.Console
 ---@param options table

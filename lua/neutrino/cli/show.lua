@@ -1,8 +1,8 @@
 --- neutrino show
-local checked = require "neutrino.report.checked"
-local fs = require "neutrino.fs"
-local selection = require "neutrino.selection"
-local summary = require "neutrino.report.summary"
+local checked = require "neutrino.run.checked"
+local fs = require "neutrino.sys.fs"
+local selection = require "neutrino.script.selection"
+local summary = require "neutrino.run.summary"
 local text = require "neutrino.report.text"
 
 --- Keeps the chosen kernels, and their findings.

@@ -1,12 +1,12 @@
 --- neutrino splice
-local core = require "neutrino.core"
+local core = require "neutrino.sys.core"
 local ffi = require "ffi"
-local fs = require "neutrino.fs"
-local json = require "neutrino.json"
+local fs = require "neutrino.sys.fs"
+local json = require "neutrino.sys.json"
 local overview = require "neutrino.report.overview"
-local selection = require "neutrino.selection"
-local setups = require "neutrino.cli.setup"
-local site = require "neutrino.site"
+local selection = require "neutrino.script.selection"
+local setups = require "neutrino.run.setup"
+local site = require "neutrino.script.site"
 local text = require "neutrino.report.text"
 
 ---@class nt.Splicing

@@ -1,7 +1,7 @@
 --- What there is help on: the pages of the manual, and the bundled probes.
-local core = require "neutrino.core"
-local fs = require "neutrino.fs"
-local scripts = require "neutrino.scripts"
+local core = require "neutrino.sys.core"
+local fs = require "neutrino.sys.fs"
+local scripts = require "neutrino.script.scripts"
 
 local topics = {}
 

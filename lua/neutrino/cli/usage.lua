@@ -1,6 +1,6 @@
 --- What --help prints, from a command's grammar and to the terminal's width.
-local terminal = require "neutrino.terminal"
-local text = require "neutrino.terminal.text"
+local terminal = require "neutrino.text.terminal"
+local text = require "neutrino.text"
 
 local usage = {}
 

@@ -1,6 +1,6 @@
 --- neutrino validate
 local comparison = require "neutrino.capture.comparison"
-local json = require "neutrino.json"
+local json = require "neutrino.sys.json"
 local replayer = require "neutrino.capture.replayer"
 local text = require "neutrino.report.text"
 local words = require "neutrino.capture.words"

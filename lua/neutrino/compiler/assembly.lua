@@ -1,5 +1,5 @@
 --- nt.asm: hand-written PTX with typed operands.
-local core = require "neutrino.core"
+local core = require "neutrino.sys.core"
 local value = require "neutrino.compiler.value"
 local warp = require "neutrino.compiler.warp"
 

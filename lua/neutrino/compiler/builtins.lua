@@ -1,6 +1,6 @@
 --- The `nt` functions that run on the device. Each takes the context, then the call's arguments.
 local assembly = require "neutrino.compiler.assembly"
-local core = require "neutrino.core"
+local core = require "neutrino.sys.core"
 local float = require "neutrino.compiler.float"
 local integer = require "neutrino.compiler.integer"
 local value = require "neutrino.compiler.value"

@@ -2,7 +2,7 @@
 --- registers, and each group of lanes that leaves adds its sums to memory.
 local float = require "neutrino.compiler.float"
 local integer = require "neutrino.compiler.integer"
-local layout = require "neutrino.maps.layout"
+local layout = require "neutrino.compiler.map_layout"
 local value = require "neutrino.compiler.value"
 local warp = require "neutrino.compiler.warp"
 local writes = require "neutrino.compiler.map_writes"

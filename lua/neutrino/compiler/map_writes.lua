@@ -1,6 +1,6 @@
 --- The device's side of logs and arrays. maps/layout.lua describes the memory that they write.
 local integer = require "neutrino.compiler.integer"
-local layout = require "neutrino.maps.layout"
+local layout = require "neutrino.compiler.map_layout"
 local value = require "neutrino.compiler.value"
 local warp = require "neutrino.compiler.warp"
 

@@ -1,5 +1,5 @@
 --- A comparison as plain data, for `json.encode`. docs/diff.md lists the keys.
-local json = require "neutrino.json"
+local json = require "neutrino.sys.json"
 
 local FORMAT = 1
 

@@ -1,6 +1,6 @@
 --- Holds a comparison to its limits. Whatever keeps a limit from being checked is a failure, never a pass.
 local overview = require "neutrino.report.overview"
-local suggest = require "neutrino.terminal.suggest"
+local suggest = require "neutrino.text.suggest"
 local words = require "neutrino.diff.words"
 
 local gate = {}

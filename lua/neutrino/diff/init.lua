@@ -2,15 +2,15 @@
 ---
 ---   local comparison = diff.compare(diff.read "base.json", diff.read "run")
 ---   require("neutrino.diff.text").print(console.out, comparison)
-local Metrics = require "neutrino.report.metrics"
-local checked = require "neutrino.report.checked"
+local Metrics = require "neutrino.run.metrics"
+local checked = require "neutrino.run.checked"
 local gate = require "neutrino.diff.gate"
 local lines = require "neutrino.diff.lines"
 local overview = require "neutrino.report.overview"
 local pair_kernels = require "neutrino.diff.pairing"
 local python = require "neutrino.report.python"
-local selection = require "neutrino.selection"
-local summary = require "neutrino.report.summary"
+local selection = require "neutrino.script.selection"
+local summary = require "neutrino.run.summary"
 
 local diff = {}
 

@@ -1,7 +1,7 @@
 --- A comparison as JUnit XML: a test for each limit on each kernel, and for each thing that stood in a limit's way.
 local gate = require "neutrino.diff.gate"
 local words = require "neutrino.diff.words"
-local xml = require("neutrino.report.escape").xml
+local xml = require("neutrino.text.escape").xml
 
 ---@param verdict nt.Verdict
 ---@return string

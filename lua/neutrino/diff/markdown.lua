@@ -1,5 +1,5 @@
 --- A comparison as a comment on a pull request.
-local escape = require "neutrino.report.escape"
+local escape = require "neutrino.text.escape"
 local gate = require "neutrino.diff.gate"
 local overview = require "neutrino.report.overview"
 local words = require "neutrino.diff.words"

@@ -1,7 +1,7 @@
 --- A comparison in the terminal.
 local gate = require "neutrino.diff.gate"
 local overview = require "neutrino.report.overview"
-local terminal_text = require "neutrino.terminal.text"
+local terminal_text = require "neutrino.text"
 local words = require "neutrino.diff.words"
 
 local text = {}

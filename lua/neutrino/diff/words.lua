@@ -1,5 +1,5 @@
 --- Changes as people read them, in every format.
-local units = require "neutrino.terminal.units"
+local units = require "neutrino.text.units"
 
 local words = { MOST_LINES = 3 }
 

@@ -1,11 +1,11 @@
 --- A folder of CSV files: each table of run.sqlite, and each map's raw records.
 local database = require "neutrino.export.database"
-local json = require "neutrino.json"
-local maps = require "neutrino.maps"
+local json = require "neutrino.sys.json"
+local maps = require "neutrino.script.maps"
 local names = require "neutrino.export.names"
-local progress = require "neutrino.terminal.progress"
-local read = require "neutrino.maps.read"
-local scripts = require "neutrino.scripts"
+local progress = require "neutrino.text.progress"
+local read = require "neutrino.script.map_reader"
+local scripts = require "neutrino.script.scripts"
 local sqlite = require "neutrino.export.sqlite"
 local write_file = require "neutrino.export.output"
 

@@ -1,13 +1,13 @@
 --- run.sqlite: a run as tidy tables. docs/data.md describes the schema, which grows only by new tables and new columns
 --- at the end of a table; any other change needs a new version.
-local Launch = require "neutrino.journal.launch"
+local Launch = require "neutrino.run.journal.launch"
 local add_script_tables = require "neutrino.export.script_tables"
-local core = require "neutrino.core"
-local device = require "neutrino.journal.device"
-local json = require "neutrino.json"
-local operations = require "neutrino.journal.operations"
-local progress = require "neutrino.terminal.progress"
-local scripts = require "neutrino.scripts"
+local core = require "neutrino.sys.core"
+local device = require "neutrino.run.journal.device"
+local json = require "neutrino.sys.json"
+local operations = require "neutrino.run.journal.operations"
+local progress = require "neutrino.text.progress"
+local scripts = require "neutrino.script.scripts"
 local sqlite = require "neutrino.export.sqlite"
 
 local database = { VERSION = 1 }

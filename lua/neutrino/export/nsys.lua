@@ -1,8 +1,8 @@
 --- A run as Nsight Systems exports its own to SQLite, so that `nsys stats` and people's queries read it.
-local core = require "neutrino.core"
+local core = require "neutrino.sys.core"
 local ffi = require "ffi"
-local operations = require "neutrino.journal.operations"
-local progress = require "neutrino.terminal.progress"
+local operations = require "neutrino.run.journal.operations"
+local progress = require "neutrino.text.progress"
 local schema = require "neutrino.export.nsys_schema"
 local sqlite = require "neutrino.export.sqlite"
 

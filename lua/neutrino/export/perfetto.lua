@@ -1,11 +1,11 @@
 --- A run as a Perfetto trace. Each process has its threads' calls and ranges, and for each device its engines, its
 --- streams and, where block_sched ran, its SMs.
 local Trace = require "neutrino.export.trace"
-local maps = require "neutrino.maps"
-local operations = require "neutrino.journal.operations"
-local progress = require "neutrino.terminal.progress"
-local read = require "neutrino.maps.read"
-local scripts = require "neutrino.scripts"
+local maps = require "neutrino.script.maps"
+local operations = require "neutrino.run.journal.operations"
+local progress = require "neutrino.text.progress"
+local read = require "neutrino.script.map_reader"
+local scripts = require "neutrino.script.scripts"
 local write_file = require "neutrino.export.output"
 
 local ENGINES = {

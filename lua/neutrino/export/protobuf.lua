@@ -1,6 +1,6 @@
 --- Writes protocol buffers into a growing array of bytes.
 local ffi = require "ffi"
-local json = require "neutrino.json"
+local json = require "neutrino.sys.json"
 
 local floor = math.floor
 

@@ -1,7 +1,7 @@
 --- Every `run:table`, whole, in run.sqlite. A script's tables that share a title are one, with a column for the kernel.
-local json = require "neutrino.json"
+local json = require "neutrino.sys.json"
 local names = require "neutrino.export.names"
-local progress = require "neutrino.terminal.progress"
+local progress = require "neutrino.text.progress"
 local sqlite = require "neutrino.export.sqlite"
 
 ---@class nt.TableGroup

@@ -1,8 +1,8 @@
 --- SQLite, through the FFI. Values are always bound, and names always quoted.
-local core = require "neutrino.core"
+local core = require "neutrino.sys.core"
 local ffi = require "ffi"
-local fs = require "neutrino.fs"
-local json = require "neutrino.json"
+local fs = require "neutrino.sys.fs"
+local json = require "neutrino.sys.json"
 
 ffi.cdef [[
   typedef struct sqlite3 sqlite3;

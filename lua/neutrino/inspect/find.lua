@@ -1,8 +1,8 @@
 --- Walks a subject's modules, and describes the chosen kernels of each.
-local core = require "neutrino.core"
+local core = require "neutrino.sys.core"
 local ffi = require "ffi"
 local modules = require "neutrino.inspect.modules"
-local selection = require "neutrino.selection"
+local selection = require "neutrino.script.selection"
 local show = require "neutrino.inspect.show"
 
 ---@class nt.Found

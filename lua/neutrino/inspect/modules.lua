@@ -1,5 +1,5 @@
 --- The modules and kernels of a file of device code, through core/cli/cli.h.
-local core = require "neutrino.core"
+local core = require "neutrino.sys.core"
 local ffi = require "ffi"
 
 local modules = {}

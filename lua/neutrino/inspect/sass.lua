@@ -1,5 +1,5 @@
 --- Machine code as text, from NVIDIA's nvdisasm.
-local fs = require "neutrino.fs"
+local fs = require "neutrino.sys.fs"
 
 local sass = {}
 

@@ -1,6 +1,6 @@
 --- What `neutrino inspect` found, for people and as JSON.
-local json = require "neutrino.json"
-local terminal = require "neutrino.terminal"
+local json = require "neutrino.sys.json"
+local terminal = require "neutrino.text.terminal"
 
 local show = {}
 

@@ -1,5 +1,5 @@
 --- Puts source lines among code that is marked as nvdisasm marks it: //## File "PATH", line N
-local textfile = require "neutrino.textfile"
+local textfile = require "neutrino.sys.textfile"
 
 local source = {}
 

@@ -1,12 +1,12 @@
 --- What is being inspected: a file, a capture or a run, as files of code and the kernels wanted of each.
-local Sources = require "neutrino.report.sources"
-local core = require "neutrino.core"
+local Sources = require "neutrino.run.sources"
+local core = require "neutrino.sys.core"
 local ffi = require "ffi"
-local fs = require "neutrino.fs"
-local json = require "neutrino.json"
+local fs = require "neutrino.sys.fs"
+local json = require "neutrino.sys.json"
 local source = require "neutrino.inspect.source"
-local summary = require "neutrino.report.summary"
-local textfile = require "neutrino.textfile"
+local summary = require "neutrino.run.summary"
+local textfile = require "neutrino.sys.textfile"
 
 local subject = {}
 

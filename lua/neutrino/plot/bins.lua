@@ -1,5 +1,5 @@
 --- The loop that counts a density's points, which core/plot/bins.c describes.
-local core = require "neutrino.core"
+local core = require "neutrino.sys.core"
 local ffi = require "ffi"
 
 ffi.cdef [[

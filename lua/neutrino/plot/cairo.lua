@@ -1,7 +1,7 @@
 --- The part of cairo that plots use. The library is loaded at the first call.
-local core = require "neutrino.core"
+local core = require "neutrino.sys.core"
 local ffi = require "ffi"
-local libc = require "neutrino.libc"
+local libc = require "neutrino.sys.libc"
 
 ffi.cdef [[
   typedef struct _cairo cairo_t;

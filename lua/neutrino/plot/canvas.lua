@@ -4,7 +4,7 @@ local cairo = require "neutrino.plot.cairo"
 local colour = require "neutrino.plot.colour"
 local save_png = require "neutrino.plot.png"
 local svg = require "neutrino.plot.svg"
-local text = require "neutrino.terminal.text"
+local text = require "neutrino.text"
 
 local FONT = "DejaVu Sans"
 local PNG_SCALE = 2

@@ -1,9 +1,9 @@
 --- A chart with what surrounds it: title, subtitle, warning, legend and notes.
 local canvas = require "neutrino.plot.canvas"
 local colour = require "neutrino.plot.colour"
-local style = require "neutrino.terminal.style"
-local text = require "neutrino.terminal.text"
-local units = require "neutrino.terminal.units"
+local style = require "neutrino.text.style"
+local text = require "neutrino.text"
+local units = require "neutrino.text.units"
 
 local WIDTH, MARGIN = 760, 18
 local INSIDE = WIDTH - 2 * MARGIN

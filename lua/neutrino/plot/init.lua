@@ -5,7 +5,7 @@
 local density = require "neutrino.plot.density"
 local new_figure = require "neutrino.plot.figure"
 local options = require "neutrino.plot.options"
-local text = require "neutrino.terminal.text"
+local text = require "neutrino.text"
 
 ---@class neutrino.PlotKind
 ---@field options string[] those that it has beyond the common ones

@@ -1,5 +1,5 @@
 --- Checks the options of a plot, and fills in their defaults.
-local text = require "neutrino.terminal.text"
+local text = require "neutrino.text"
 
 ---@alias neutrino.Field string|integer a key of each row
 

@@ -1,6 +1,6 @@
 --- Saves a cairo surface through libpng's fast settings, which take a quarter of the time that cairo's own do.
 local cairo = require "neutrino.plot.cairo"
-local core = require "neutrino.core"
+local core = require "neutrino.sys.core"
 local ffi = require "ffi"
 
 ffi.cdef [[

@@ -2,8 +2,8 @@
 local colour = require "neutrino.plot.colour"
 local mosaic = require "neutrino.plot.mosaic"
 local shading = require "neutrino.plot.shading"
-local text = require "neutrino.terminal.text"
-local units = require "neutrino.terminal.units"
+local text = require "neutrino.text"
+local units = require "neutrino.text.units"
 
 local SHADES = { [0] = " ", "░", "▒", "▓", "█" }
 local COLOUR_LEVELS = 8

@@ -2,8 +2,8 @@
 local ffi = require "ffi"
 local colour = require "neutrino.plot.colour"
 local options = require "neutrino.plot.options"
-local text = require "neutrino.terminal.text"
-local units = require "neutrino.terminal.units"
+local text = require "neutrino.text"
+local units = require "neutrino.text.units"
 
 local Doubles = ffi.typeof "double[?]"
 

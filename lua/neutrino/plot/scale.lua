@@ -1,5 +1,5 @@
 --- Ranges of values, and the round numbers that mark them.
-local units = require "neutrino.terminal.units"
+local units = require "neutrino.text.units"
 
 local floor, ceil, abs, log10 = math.floor, math.ceil, math.abs, math.log10
 

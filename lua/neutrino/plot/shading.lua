@@ -1,8 +1,8 @@
 --- What the picture of a density and its preview share: how counts become shades, and what a band is called.
 local mosaic = require "neutrino.plot.mosaic"
 local scale = require "neutrino.plot.scale"
-local text = require "neutrino.terminal.text"
-local units = require "neutrino.terminal.units"
+local text = require "neutrino.text"
+local units = require "neutrino.text.units"
 
 --- Counts that differ by more than this factor are shaded by their logarithm, over this factor at most.
 local LINEAR_UP_TO, WIDEST = 24, 1e6

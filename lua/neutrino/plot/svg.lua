@@ -1,5 +1,5 @@
 --- Finishes an SVG file from cairo. Cairo would turn text into outlines, so text is kept out of it and added here.
-local escape = require("neutrino.report.escape").xml
+local escape = require("neutrino.text.escape").xml
 
 local svg = {}
 

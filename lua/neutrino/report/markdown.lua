@@ -1,8 +1,8 @@
 --- report.md.
-local escape = require "neutrino.report.escape"
+local escape = require "neutrino.text.escape"
 local listings = require "neutrino.report.listings"
 local outline = require "neutrino.report.outline"
-local units = require "neutrino.terminal.units"
+local units = require "neutrino.text.units"
 
 local markdown = {}
 
@@ -33,7 +33,7 @@ end
 ---@type table<string, fun(lines: string[], block: any)>
 local BLOCKS = {
   markdown = function(lines, block) table.insert(lines, block.text) end,
-  script = function(lines, block) table.insert(lines, require("neutrino.html.cmark").tame(block.text)) end,
+  script = function(lines, block) table.insert(lines, require("neutrino.text.cmark").tame(block.text)) end,
   remarks = function(lines, block)
     for _, remark in ipairs(block.remarks) do
       local kernel = remark.kernel

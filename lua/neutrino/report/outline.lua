@@ -1,11 +1,11 @@
 --- What a run's report says, in order, as Markdown between tables, plots and source. report.md and report.html are both
 --- made from it.
-local escape = require "neutrino.report.escape"
-local json = require "neutrino.json"
+local escape = require "neutrino.text.escape"
+local json = require "neutrino.sys.json"
 local listings = require "neutrino.report.listings"
 local overview = require "neutrino.report.overview"
 local python = require "neutrino.report.python"
-local units = require "neutrino.terminal.units"
+local units = require "neutrino.text.units"
 
 local outline = {}
 

@@ -1,7 +1,7 @@
 --- What a summary comes to: its table of kernels, and the gaps that the user must hear of.
-local fs = require "neutrino.fs"
+local fs = require "neutrino.sys.fs"
 local python = require "neutrino.report.python"
-local units = require "neutrino.terminal.units"
+local units = require "neutrino.text.units"
 
 local overview = {}
 

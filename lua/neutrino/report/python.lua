@@ -1,5 +1,5 @@
 --- What a summary says in a Python program's own words: lines, operators, autotuners' trials and work on the host.
-local fs = require "neutrino.fs"
+local fs = require "neutrino.sys.fs"
 
 local python = {}
 

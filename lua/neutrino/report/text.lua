@@ -1,12 +1,12 @@
 --- A report in the terminal. However many kernels and scripts there are, it keeps to a few screens, and says where the
 --- rest is.
-local layout = require "neutrino.terminal.table"
+local layout = require "neutrino.text.table"
 local listings = require "neutrino.report.listings"
 local outline = require "neutrino.report.outline"
 local overview = require "neutrino.report.overview"
 local python = require "neutrino.report.python"
-local terminal_text = require "neutrino.terminal.text"
-local units = require "neutrino.terminal.units"
+local terminal_text = require "neutrino.text"
+local units = require "neutrino.text.units"
 
 local text = {}
 

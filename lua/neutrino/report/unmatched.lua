@@ -1,5 +1,5 @@
 --- A mistyped opcode or line matches nothing, and its zeros would pass for a result.
-local scripts = require "neutrino.scripts"
+local scripts = require "neutrino.script.scripts"
 
 --- A bit for each script that has a probe on some instruction, or nil if nothing was probed.
 ---@param run nt.Run

@@ -2,7 +2,7 @@
  * of registers that a compiler declares would not. */
 #include "cpu/engine/decode/passes.h"
 
-#include "cpu/engine/run/machine.h"
+#include "cpu/engine/state/machine.h"
 
 struct lifetime {
     uint32_t start; /* steps, from 1; 0 if the row is never mentioned */

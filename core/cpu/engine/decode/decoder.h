@@ -6,10 +6,10 @@
 #ifndef NEUTRINO_CPU_ENGINE_DECODER_H
 #define NEUTRINO_CPU_ENGINE_DECODER_H
 
-#include "cpu/engine/lanes/lanes.h"
-#include "cpu/engine/module.h"
-#include "cpu/engine/ops/formats.h"
-#include "cpu/engine/run/timing.h"
+#include "cpu/engine/state/formats.h"
+#include "cpu/engine/state/lanes.h"
+#include "cpu/engine/state/module.h"
+#include "cpu/engine/state/timing.h"
 
 /* A program under construction. */
 struct builder {

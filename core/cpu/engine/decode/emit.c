@@ -1,6 +1,6 @@
 #include "cpu/engine/decode/decoder.h"
 
-#include "cpu/engine/run/specials.h"
+#include "cpu/engine/state/specials.h"
 
 #include <fenv.h>
 

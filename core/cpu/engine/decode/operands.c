@@ -1,7 +1,7 @@
 /* Operands: which rows hold them, and whether they suit the instruction. */
 #include "cpu/engine/decode/decoder.h"
 
-#include "cpu/engine/run/specials.h"
+#include "cpu/engine/state/specials.h"
 
 enum { MAX_PARAM_BYTES = 32768 };
 

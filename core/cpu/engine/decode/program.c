@@ -1,6 +1,6 @@
 /* Building a program: a kernel, and its own copy of every function that it can call. */
 #include "cpu/engine/decode/decoder.h"
-#include "cpu/engine/run/machine.h"
+#include "cpu/engine/state/machine.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 /* Decoding one kernel or function: its prologue, its instructions, its epilogue, and the passes. */
+#include "cpu/engine/decode/families.h"
 #include "cpu/engine/decode/passes.h"
 #include "cpu/engine/memory/backing.h"
-#include "cpu/engine/ops/families.h"
-#include "cpu/engine/run/address.h"
+#include "cpu/engine/state/address.h"
 
 #include <stdlib.h>
 

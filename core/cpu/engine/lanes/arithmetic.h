@@ -2,9 +2,9 @@
 #ifndef NEUTRINO_CPU_ENGINE_ARITHMETIC_H
 #define NEUTRINO_CPU_ENGINE_ARITHMETIC_H
 
-#include "cpu/engine/lanes/lanes.h"
 #include "cpu/engine/lanes/vector.h"
-#include "cpu/engine/ops/formats.h"
+#include "cpu/engine/state/formats.h"
+#include "cpu/engine/state/lanes.h"
 
 #include <math.h>
 

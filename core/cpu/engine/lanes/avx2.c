@@ -6,7 +6,7 @@
 
 const struct lane_code *const avx2_lane_code = &this_lane_code;
 #else
-#include "cpu/engine/lanes/lanes.h"
+#include "cpu/engine/state/lanes.h"
 
 const struct lane_code *const avx2_lane_code = NULL;
 #endif

@@ -3,9 +3,9 @@
 #define NEUTRINO_CPU_ENGINE_TRANSFER_H
 
 #include "cpu/engine/lanes/vector.h"
-#include "cpu/engine/ops/formats.h"
-#include "cpu/engine/run/address.h"
-#include "cpu/engine/run/timing.h"
+#include "cpu/engine/state/address.h"
+#include "cpu/engine/state/formats.h"
+#include "cpu/engine/state/timing.h"
 
 /* Where each lane's bytes are: at `base` plus its offset. An inactive lane repeats an active one. */
 struct spread {

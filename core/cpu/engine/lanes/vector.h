@@ -2,7 +2,7 @@
 #ifndef NEUTRINO_CPU_ENGINE_VECTOR_H
 #define NEUTRINO_CPU_ENGINE_VECTOR_H
 
-#include "cpu/engine/run/machine.h"
+#include "cpu/engine/state/machine.h"
 
 #ifdef LANES_USE_AVX2
 #include <immintrin.h>

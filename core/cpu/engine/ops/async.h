@@ -3,8 +3,8 @@
 #ifndef NEUTRINO_CPU_ENGINE_ASYNC_H
 #define NEUTRINO_CPU_ENGINE_ASYNC_H
 
-#include "cpu/engine/ops/families.h"
-#include "cpu/engine/run/address.h"
+#include "cpu/engine/decode/families.h"
+#include "cpu/engine/state/address.h"
 
 enum landing { LAND_COPY, LAND_WITH_NAN_FILL, LAND_AS_TF32, LAND_REDUCE };
 

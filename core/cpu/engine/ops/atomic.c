@@ -1,9 +1,9 @@
 /* atom and red. Lanes take their turns in order. */
 #include "cpu/engine/ops/atomic.h"
 
-#include "cpu/engine/ops/families.h"
-#include "cpu/engine/run/address.h"
-#include "cpu/engine/run/grid.h"
+#include "cpu/engine/decode/families.h"
+#include "cpu/engine/state/address.h"
+#include "cpu/engine/state/grid.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 /* Barriers of a warp, a block and a cluster. A warp arrives once all its living lanes have. */
-#include "cpu/engine/ops/families.h"
-#include "cpu/engine/run/machine.h"
+#include "cpu/engine/decode/families.h"
+#include "cpu/engine/state/machine.h"
 
 enum { BARRIER_SYNC, BARRIER_ARRIVE, BARRIER_REDUCE };
 enum { REDUCE_COUNT, REDUCE_AND, REDUCE_OR };

@@ -1,5 +1,5 @@
 /* Logic, shifts and bit fields. */
-#include "cpu/engine/ops/families.h"
+#include "cpu/engine/decode/families.h"
 
 enum { SHIFT_AMOUNT = 1, CLAMPS = 2 };
 

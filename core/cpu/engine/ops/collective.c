@@ -1,8 +1,8 @@
 /* Instructions in which the lanes of a warp work together. The last source of each is the member mask.
  * One step may serve several groups of lanes, each with its own mask. */
+#include "cpu/engine/decode/families.h"
 #include "cpu/engine/ops/atomic.h"
-#include "cpu/engine/ops/families.h"
-#include "cpu/engine/run/machine.h"
+#include "cpu/engine/state/machine.h"
 
 enum { VOTE_ALL, VOTE_ANY, VOTE_UNIFORM, VOTE_BALLOT };
 enum { MATCH_ANY, MATCH_ALL };

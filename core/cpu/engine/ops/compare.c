@@ -1,5 +1,5 @@
 /* Comparisons and selections. */
-#include "cpu/engine/ops/families.h"
+#include "cpu/engine/decode/families.h"
 
 #include <math.h>
 

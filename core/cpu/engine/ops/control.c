@@ -1,6 +1,6 @@
 /* Branches, calls, exits and the stack. run/warp.c executes most of them. */
-#include "cpu/engine/ops/families.h"
-#include "cpu/engine/run/address.h"
+#include "cpu/engine/decode/families.h"
+#include "cpu/engine/state/address.h"
 
 enum { MAX_SLEEP_NANOSECONDS = 1000000, ALLOCA_ALIGNMENT = 8 };
 

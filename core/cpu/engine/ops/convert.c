@@ -1,5 +1,5 @@
 /* cvt. In a mode, `type` is the destination's type and `from` the source's. */
-#include "cpu/engine/ops/families.h"
+#include "cpu/engine/decode/families.h"
 
 #include <math.h>
 

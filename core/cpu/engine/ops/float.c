@@ -1,5 +1,5 @@
 /* Floating-point arithmetic. An approximate instruction gives a result at least as good as hardware's. */
-#include "cpu/engine/ops/families.h"
+#include "cpu/engine/decode/families.h"
 
 #include <math.h>
 

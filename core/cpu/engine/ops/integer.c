@@ -1,5 +1,5 @@
 /* Integer arithmetic. */
-#include "cpu/engine/ops/families.h"
+#include "cpu/engine/decode/families.h"
 
 enum { SATURATES = 1, HIGH_HALF = 2, RELU = 4, WANTS_CARRY = 8 };
 enum product { PRODUCT_LOW, PRODUCT_HIGH, PRODUCT_WIDE };

@@ -1,7 +1,7 @@
 /* Loads, stores, fences, and hints to caches that the CPU device does not have. */
-#include "cpu/engine/ops/families.h"
-#include "cpu/engine/run/address.h"
-#include "cpu/engine/run/specials.h"
+#include "cpu/engine/decode/families.h"
+#include "cpu/engine/state/address.h"
+#include "cpu/engine/state/specials.h"
 
 #define WRITABLE_SPACES \
     (SPACE(GENERIC) | SPACE(GLOBAL) | SPACE(SHARED) | SPACE(SHARED_CLUSTER) | SPACE(LOCAL) | SPACE(PARAM))

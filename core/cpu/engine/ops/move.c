@@ -1,6 +1,6 @@
 /* mov, and arithmetic on the addresses of state spaces. */
-#include "cpu/engine/ops/families.h"
-#include "cpu/engine/run/address.h"
+#include "cpu/engine/decode/families.h"
+#include "cpu/engine/state/address.h"
 
 #define WINDOWED_SPACES \
     (SPACE(GLOBAL) | SPACE(SHARED) | SPACE(SHARED_CLUSTER) | SPACE(LOCAL) | SPACE(CONST) | SPACE(PARAM))

@@ -6,8 +6,8 @@
 #ifndef NEUTRINO_CPU_ENGINE_PRODUCT_H
 #define NEUTRINO_CPU_ENGINE_PRODUCT_H
 
-#include "cpu/engine/ops/families.h"
-#include "cpu/engine/run/address.h"
+#include "cpu/engine/decode/families.h"
+#include "cpu/engine/state/address.h"
 
 enum { TILE = 8, TILE_ROW_BYTES = 16, MAX_OPERAND_ELEMENTS = 32 * 256, MAX_RESULT_ELEMENTS = 16 * 256 };
 

@@ -1,6 +1,6 @@
 /* The functions that a driver provides to kernels: printf, assert, malloc and free. */
-#include "cpu/engine/ops/families.h"
-#include "cpu/engine/run/address.h"
+#include "cpu/engine/decode/families.h"
+#include "cpu/engine/state/address.h"
 
 #include <inttypes.h>
 #include <stdio.h>

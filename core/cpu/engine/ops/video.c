@@ -1,6 +1,6 @@
 /* The video instructions, scalar and SIMD. Each operand of a scalar one is a word, half or byte. */
-#include "cpu/engine/ops/families.h"
-#include "cpu/engine/run/machine.h"
+#include "cpu/engine/decode/families.h"
+#include "cpu/engine/state/machine.h"
 
 enum operation {
     ADD,

@@ -1,7 +1,7 @@
 /* The blocks of one cluster: their storage, and the turns that their warps take. */
 #include "cpu/engine/memory/backing.h"
-#include "cpu/engine/run/specials.h"
-#include "cpu/engine/run/timing.h"
+#include "cpu/engine/state/specials.h"
+#include "cpu/engine/state/timing.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 /* Ending a launch with a message that says where and why. */
 #include "base/demangle.h"
-#include "cpu/engine/run/machine.h"
+#include "cpu/engine/state/machine.h"
 
 #include <ctype.h>
 

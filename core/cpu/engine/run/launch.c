@@ -1,10 +1,10 @@
 /* A launch, and the host threads that share its processors. */
 #include "base/clock.h"
 #include "base/thread.h"
-#include "cpu/engine/lanes/lanes.h"
-#include "cpu/engine/run/address.h"
-#include "cpu/engine/run/specials.h"
-#include "cpu/engine/run/timing.h"
+#include "cpu/engine/state/address.h"
+#include "cpu/engine/state/lanes.h"
+#include "cpu/engine/state/specials.h"
+#include "cpu/engine/state/timing.h"
 
 #include <fenv.h>
 #include <sched.h>

@@ -3,7 +3,7 @@
  * A cluster starts in the slot that falls free first in modelled time. The host runs one cluster to its
  * end when it can, which keeps its registers in the cache, and turns to the others when that one spins or
  * takes long. The order on the host changes no modelled time. */
-#include "cpu/engine/run/machine.h"
+#include "cpu/engine/state/machine.h"
 
 enum { NO_SLOT = MAX_RESIDENT };
 

@@ -3,10 +3,10 @@
  * Lanes that branch apart become separate paths, which run one at a time. They meet again at a join, the
  * branch's post-dominator, unless the schedule is adversarial. A .sync instruction holds its path until
  * the lanes that it names have come. When nothing else can run, lanes held at a join go on alone. */
-#include "cpu/engine/lanes/lanes.h"
 #include "cpu/engine/memory/backing.h"
-#include "cpu/engine/run/grid.h"
-#include "cpu/engine/run/machine.h"
+#include "cpu/engine/state/grid.h"
+#include "cpu/engine/state/lanes.h"
+#include "cpu/engine/state/machine.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -4,8 +4,8 @@ local colour = require "neutrino.plot.colour"
 local preview = require "neutrino.plot.preview"
 local rows = require "neutrino.plot.rows"
 local scale = require "neutrino.plot.scale"
-local text = require "neutrino.terminal.text"
-local units = require "neutrino.terminal.units"
+local text = require "neutrino.text"
+local units = require "neutrino.text.units"
 
 local MOST_BARS, MOST_PREVIEWED = 40, 12
 local VALUE = { size = 10.5, colour = colour.MUTED }

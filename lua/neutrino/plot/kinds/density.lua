@@ -8,7 +8,7 @@ local preview = require "neutrino.plot.preview"
 local rows = require "neutrino.plot.rows"
 local scale = require "neutrino.plot.scale"
 local shading = require "neutrino.plot.shading"
-local units = require "neutrino.terminal.units"
+local units = require "neutrino.text.units"
 
 local USUAL_HEIGHT, KEY_HEIGHT = 340, 36
 local MOST_COLUMNS, THINNEST_ROW = 384, 1.2

@@ -6,7 +6,7 @@ local options = require "neutrino.plot.options"
 local preview = require "neutrino.plot.preview"
 local rows = require "neutrino.plot.rows"
 local scale = require "neutrino.plot.scale"
-local text = require "neutrino.terminal.text"
+local text = require "neutrino.text"
 
 local floor, min, max = math.floor, math.min, math.max
 

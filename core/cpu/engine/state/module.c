@@ -1,0 +1,298 @@
+/* Loading: linking units by name, and giving variables their memory and first values. */
+#include "cpu/engine/state/module.h"
+
+#include "cpu/engine/memory/space.h"
+#include "cpu/engine/state/formats.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+/* One lock serves all modules, since they may share their parsed PTX. */
+static pthread_mutex_t parsing = PTHREAD_MUTEX_INITIALIZER;
+
+struct ptx_function *module_link_function(const struct engine_module *module, uint32_t *unit,
+                                          struct ptx_function *function)
+{
+    if (function->linkage == PTX_INTERNAL && function->body_text.length)
+        return function;
+    struct ptx_function *best = NULL;
+    for (uint32_t i = 0; i < module->unit_count; i++) {
+        struct ptx_function *found = ptx_find_function(module->units[i].ptx, function->name);
+        if (!found || (found->linkage == PTX_INTERNAL && found != function))
+            continue;
+        found = found->alias_of ? found->alias_of : found;
+        if (found->body_text.length && (!best || (best->linkage == PTX_WEAK && found->linkage != PTX_WEAK))) {
+            best = found;
+            *unit = i;
+        }
+    }
+    return best;
+}
+
+const struct ptx_variable *module_link_variable(const struct engine_module *module, uint32_t *unit,
+                                                const struct ptx_variable *variable)
+{
+    if (!variable->module_scope || variable->linkage == PTX_INTERNAL)
+        return variable;
+    for (uint32_t i = 0; i < module->unit_count; i++) {
+        const struct ptx_variable *found = ptx_find_variable(module->units[i].ptx, variable->name);
+        if (found && found->linkage != PTX_INTERNAL && found->linkage != PTX_EXTERN) {
+            *unit = i;
+            return found;
+        }
+    }
+    /* ptxas drops an .extern that nothing defines. */
+    return variable;
+}
+
+uint64_t module_function_address(const struct engine_module *module, uint32_t unit,
+                                 const struct ptx_function *function)
+{
+    uint64_t number = function->index + 1;
+    for (uint32_t i = 0; i < unit; i++)
+        number += module->units[i].ptx->function_count;
+    return (uint64_t)module->serial << 32 | number * 16;
+}
+
+struct initializer {
+    struct engine_module *module;
+    uint32_t unit;
+    const struct ptx_variable *variable;
+    char *bytes;
+};
+
+static bool initial_bits(const struct initializer *init, const struct ptx_initial_value *value,
+                         uint64_t *bits, struct error *err)
+{
+    const struct ptx_operand *operand = &value->operand;
+    uint32_t unit = init->unit;
+    if (operand->kind == PTX_OPERAND_FUNCTION) {
+        const struct ptx_function *function = module_link_function(init->module, &unit, operand->function);
+        *bits = function ? module_function_address(init->module, unit, function) : 0;
+    } else if (operand->kind == PTX_OPERAND_VARIABLE) {
+        uint64_t address = module_variable_address(init->module, unit, operand->variable, err);
+        if (!address)
+            return false;
+        bool within_space = operand->variable->space == PTX_SPACE_CONST && !value->generic;
+        *bits = (within_space ? (uint32_t)address : address) + (uint64_t)operand->value;
+    } else {
+        *bits = literal_bits(operand, init->variable->type);
+    }
+    if (value->mask)
+        *bits = (*bits & value->mask) >> __builtin_ctzll(value->mask);
+    return true;
+}
+
+static bool store_initial_value(void *context, const struct ptx_initial_value *value, struct error *err)
+{
+    const struct initializer *init = context;
+    uint64_t size = ptx_type_bytes(init->variable->type), bits;
+    if (value->index >= init->variable->bytes / size)
+        return error_set(err, "line %u: too many values for %.*s", init->variable->line,
+                         TEXT_ARGS(init->variable->name));
+    if (!initial_bits(init, value, &bits, err))
+        return false;
+    memcpy(init->bytes + value->index * size, &bits, size < sizeof bits ? size : sizeof bits);
+    return true;
+}
+
+static enum engine_memory_kind memory_kind_of(const struct ptx_variable *variable)
+{
+    if (variable->space == PTX_SPACE_CONST)
+        return ENGINE_MEMORY_CONSTANT;
+    return variable->managed ? ENGINE_MEMORY_MANAGED : ENGINE_MEMORY_VARIABLE;
+}
+
+static bool is_in_memory(const struct ptx_variable *variable)
+{
+    return variable->space == PTX_SPACE_GLOBAL || variable->space == PTX_SPACE_CONST;
+}
+
+/* The address is known before the value, since initializers may refer to each other. */
+static uint64_t create_variable(struct engine_module *module, uint32_t unit,
+                                const struct ptx_variable *variable, struct error *err)
+{
+    uint64_t size = variable->bytes ? variable->bytes : 1;
+    uint64_t *address = arena_alloc(&module->arena, sizeof *address);
+    if (address && size <= module->device.memory_bytes &&
+        table_put_id(&module->addresses, (uintptr_t)variable, address))
+        *address =
+            space_allocate(memory_kind_of(variable), size, variable->align, module->owner, variable->name);
+    if (!address || !*address)
+        return error_set(err, "out of memory for the variable %.*s", TEXT_ARGS(variable->name));
+    if (variable->space == PTX_SPACE_CONST)
+        module->constant_bytes += (uint32_t)variable->bytes;
+
+    struct initializer init = {module, unit, variable, engine_host_view(*address, size)};
+    memset(init.bytes, 0, size);
+    if (variable->initializer.length &&
+        !ptx_read_initializer(module->units[unit].ptx, variable, store_initial_value, &init, err))
+        return 0;
+    return *address;
+}
+
+uint64_t module_variable_address(struct engine_module *module, uint32_t unit,
+                                 const struct ptx_variable *variable, struct error *err)
+{
+    variable = module_link_variable(module, &unit, variable);
+    if (!is_in_memory(variable))
+        return error_set(err, "line %u: %.*s has no address outside a kernel", variable->line,
+                         TEXT_ARGS(variable->name));
+    const uint64_t *known = table_get_id(&module->addresses, (uintptr_t)variable);
+    return known && *known ? *known : create_variable(module, unit, variable, err);
+}
+
+static bool check_target(const struct engine_device *device, const struct ptx_module *ptx, struct error *err)
+{
+    if (ptx->address_size != 64)
+        return error_set(err, "the CPU device runs only PTX with .address_size 64");
+    if (ptx->target.sm > device->sm || (ptx->target.suffix == 'a' && ptx->target.sm != device->sm))
+        return error_set(err, "'%.*s' cannot run on an sm_%u device", TEXT_ARGS(ptx->target_text),
+                         device->sm);
+    return true;
+}
+
+static bool load_unit(struct engine_module *module, uint32_t unit, struct error *err)
+{
+    const struct ptx_module *ptx = module->units[unit].ptx;
+    if (!check_target(&module->device, ptx, err))
+        return false;
+    for (uint32_t i = 0; i < ptx->variable_count; i++)
+        if (is_in_memory(ptx->variables[i]) && !module_variable_address(module, unit, ptx->variables[i], err))
+            return false;
+    for (uint32_t i = 0; i < ptx->function_count; i++) {
+        struct ptx_function *function = ptx->functions[i];
+        if (!function->is_kernel || !function->body_text.length ||
+            table_get(&module->kernels_by_name, function->name))
+            continue;
+        struct engine_kernel *kernel = arena_alloc(&module->arena, sizeof *kernel);
+        const char *name = arena_string(&module->arena, function->name);
+        if (!kernel || !name || !table_put(&module->kernels_by_name, function->name, kernel))
+            return error_set(err, "out of memory");
+        *kernel = (struct engine_kernel){.module = module, .function = function, .name = name, .unit = unit};
+    }
+    return true;
+}
+
+static bool is_managed(uint64_t address)
+{
+    struct engine_allocation variable;
+    return engine_find(address, &variable) && variable.kind == ENGINE_MEMORY_MANAGED;
+}
+
+static bool share_managed_variables(struct engine_module *module, const struct engine_module *sibling)
+{
+    module->siblings = sibling ? sibling->siblings : calloc(1, sizeof *module->siblings);
+    if (!module->siblings)
+        return false;
+    ++*module->siblings;
+    for (uint32_t unit = 0; sibling && unit < module->unit_count; unit++) {
+        const struct ptx_module *ptx = module->units[unit].ptx;
+        for (uint32_t i = 0; i < ptx->variable_count; i++) {
+            const uint64_t *known = table_get_id(&sibling->addresses, (uintptr_t)ptx->variables[i]);
+            if (!known || !ptx->variables[i]->managed)
+                continue;
+            uint64_t *address = arena_copy(&module->arena, known, sizeof *known);
+            if (!address || !table_put_id(&module->addresses, (uintptr_t)ptx->variables[i], address))
+                return false;
+        }
+    }
+    return true;
+}
+
+static struct engine_module *load(const struct engine_device *device, const struct engine_unit *units,
+                                  size_t unit_count, const struct engine_module *sibling,
+                                  struct engine_owner owner, struct error *err)
+{
+    static uint32_t last_serial;
+    struct engine_module *module = space_start() ? calloc(1, sizeof *module) : NULL;
+    if (!module || !(module->units = arena_copy(&module->arena, units, unit_count * sizeof *units))) {
+        free(module);
+        error_set(err, "out of memory or address space");
+        return NULL;
+    }
+    module->device = *device;
+    module->owner = owner;
+    module->unit_count = (uint32_t)unit_count;
+
+    pthread_mutex_lock(&parsing);
+    module->serial = ++last_serial;
+    bool loaded = share_managed_variables(module, sibling) || error_set(err, "out of memory");
+    for (uint32_t unit = 0; loaded && unit < unit_count; unit++)
+        loaded = load_unit(module, unit, err);
+    pthread_mutex_unlock(&parsing);
+    if (loaded && module->constant_bytes > device->constant_bytes)
+        loaded = error_set(err, "the module has %u bytes of constants, and the limit is %u",
+                           module->constant_bytes, device->constant_bytes);
+    if (loaded)
+        return module;
+    engine_module_unload(module);
+    return NULL;
+}
+
+struct engine_module *engine_module_load(const struct engine_device *device, const struct engine_unit *units,
+                                         size_t unit_count, struct engine_owner owner, struct error *err)
+{
+    return load(device, units, unit_count, NULL, owner, err);
+}
+
+struct engine_module *engine_module_load_sibling(const struct engine_module *sibling,
+                                                 struct engine_owner owner, struct error *err)
+{
+    return load(&sibling->device, sibling->units, sibling->unit_count, sibling, owner, err);
+}
+
+void engine_module_unload(struct engine_module *module)
+{
+    if (!module)
+        return;
+    TABLE_EACH (slot, &module->kernels_by_name)
+        program_free(((struct engine_kernel *)slot->value)->program);
+    pthread_mutex_lock(&parsing);
+    bool last = module->siblings && --*module->siblings == 0;
+    pthread_mutex_unlock(&parsing);
+    TABLE_EACH (slot, &module->addresses) {
+        uint64_t address = *(const uint64_t *)slot->value;
+        if (last || !is_managed(address))
+            engine_free(address);
+    }
+    if (last)
+        free(module->siblings);
+    table_free(&module->addresses);
+    table_free(&module->kernels_by_name);
+    arena_free(&module->arena);
+    free(module);
+}
+
+bool engine_module_variable(const struct engine_module *module, const char *name,
+                            struct engine_allocation *variable)
+{
+    const uint64_t *address = NULL;
+    pthread_mutex_lock(&parsing);
+    for (uint32_t unit = 0; !address && unit < module->unit_count; unit++) {
+        const struct ptx_variable *found = ptx_find_variable(module->units[unit].ptx, text_of(name));
+        address = found ? table_get_id(&module->addresses, (uintptr_t)found) : NULL;
+    }
+    pthread_mutex_unlock(&parsing);
+    return address && engine_find(*address, variable);
+}
+
+struct engine_kernel *engine_module_kernel(const struct engine_module *module, const char *name)
+{
+    return table_get(&module->kernels_by_name, text_of(name));
+}
+
+bool engine_kernel_prepare(struct engine_kernel *kernel, struct engine_resources *resources,
+                           struct error *err)
+{
+    if (!kernel->program) {
+        pthread_mutex_lock(&parsing);
+        if (!kernel->program)
+            kernel->program = program_build(kernel, err);
+        pthread_mutex_unlock(&parsing);
+    }
+    const struct program *program = kernel->program;
+    if (program && resources)
+        *resources = program->resources;
+    return program != NULL;
+}

@@ -1,0 +1,196 @@
+#include "replay/replayer.h"
+
+#include "base/file.h"
+
+static void *option_value(size_t value)
+{
+    return (void *)value; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+/* PTX is compiled as the captured kernel's was. */
+static bool load(struct program *program, const void *code, const struct capture_launch *launch,
+                 struct error *err)
+{
+    char log[sizeof err->message / 2] = "";
+    CUjit_option options[5] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+    void *values[5] = {log, option_value(sizeof log - 1)};
+    unsigned count = 2;
+    if (launch->max_registers) {
+        options[count] = CU_JIT_MAX_REGISTERS;
+        values[count++] = option_value(launch->max_registers);
+    }
+    if (launch->optimization >= 0) {
+        options[count] = CU_JIT_OPTIMIZATION_LEVEL;
+        values[count++] = option_value((size_t)launch->optimization);
+    }
+    if (launch->loads_bypass_l1) {
+        options[count] = CU_JIT_CACHE_MODE;
+        values[count++] = option_value(CU_JIT_CACHE_OPTION_CG);
+    }
+    CUresult result = CUDA_CALL(cuModuleLoadDataEx, &program->module, code, count, options, values);
+    if (result == CUDA_SUCCESS)
+        result = CUDA_CALL(cuModuleGetFunction, &program->function, program->module, program->symbol);
+    /* A driver may put off compiling until the function is first asked about. */
+    if (result == CUDA_SUCCESS)
+        result = CUDA_CALL(cuFuncGetAttribute, &(int){0}, CU_FUNC_ATTRIBUTE_NUM_REGS, program->function);
+    for (size_t length = strlen(log); length && log[length - 1] == '\n';)
+        log[--length] = '\0';
+    return result == CUDA_SUCCESS ||
+           error_set(err, "%s (%s)%s%s",
+                     result == CUDA_ERROR_INVALID_PTX ? "it does not compile" : "the driver cannot load it",
+                     cuda_error_name(result), *log ? ":\n" : "", log);
+}
+
+/* One that is compiled in cannot be set, and need not be. */
+static void set_attributes(const struct program *program, const struct capture *capture)
+{
+    int value = 0;
+    CAPTURE_EACH (struct capture_attribute, wanted, capture, TABLE_ATTRIBUTES)
+        if (CUDA_CALL(cuFuncGetAttribute, &value, wanted->attribute, program->function) == CUDA_SUCCESS &&
+            value != wanted->value && wanted->attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
+            CUDA_CALL(cuFuncSetAttribute, program->function, wanted->attribute, wanted->value);
+    CUDA_CALL(cuFuncGetAttribute, &value, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, program->function);
+    if ((int64_t)program->shared > value)
+        CUDA_CALL(cuFuncSetAttribute, program->function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                  (int)program->shared);
+    if (capture->launch.cache_config >= 0)
+        CUDA_CALL(cuFuncSetCacheConfig, program->function, (CUfunc_cache)capture->launch.cache_config);
+}
+
+static struct program as_captured(const struct capture *capture, const char *name)
+{
+    struct program program = {.name = name, .shared = capture->launch.shared};
+    memcpy(program.grid, capture->launch.grid, sizeof program.grid);
+    memcpy(program.block, capture->launch.block, sizeof program.block);
+    return program;
+}
+
+/* The captured code is checked as a variant's is, since the driver reads as many arguments as code declares.
+ */
+static bool load_image(struct program *program, struct text bytes, const char *entry,
+                       const struct capture *capture, uint32_t sm, bool runs_ptx, struct error *err)
+{
+    if (!(program->image = image_from_bytes(bytes.at, bytes.length, err)))
+        return false;
+    const struct image_code *code = (runs_ptx ? image_runnable_for : image_code_for)(program->image, sm, err);
+    if (!code || !(program->symbol = signature_find_entry(code, capture, entry, err)))
+        return false;
+    if (runs_ptx && code->unit_count == 0)
+        return error_set(err, "the CPU device runs only PTX: %s", code->why_no_ptx);
+    program->is_from_ptx = !code->cubin;
+    program->ptx = (struct text){code->ptx, code->ptx ? code->ptx_size : 0};
+    return load(program, bytes.at, &capture->launch, err);
+}
+
+static bool cubin_fits(const struct capture *capture, uint32_t sm)
+{
+    struct error ignored;
+    struct image *cubin =
+        capture->cubin.length ? image_from_bytes(capture->cubin.data, capture->cubin.length, &ignored) : NULL;
+    bool fits = cubin && image_fits(cubin, sm);
+    if (cubin)
+        image_free(cubin);
+    return fits;
+}
+
+static bool load_captured(struct program *program, const struct capture *capture, const struct device *device,
+                          const struct options *options, bool is_probed, struct error *err)
+{
+    struct text ptx = buffer_text(&capture->tables[TABLE_PTX]);
+    bool fits = cubin_fits(capture, device->sm), needs_ptx = options->runs_ptx || is_probed;
+    if (!ptx.length && (!fits || options->runs_ptx))
+        return error_set(err,
+                         "it has no PTX, so it runs only on a GPU that takes sm_%u code; with -lineinfo, a "
+                         "program's kernels keep their PTX",
+                         capture->launch.target_sm);
+    bool takes_cubin = fits && (!ptx.length || capture->launch.ptx_from_cubin || !needs_ptx);
+    bool ok = load_image(program, takes_cubin ? buffer_text(&capture->cubin) : ptx,
+                         capture_string(capture, capture->launch.symbol), capture, device->sm,
+                         options->runs_ptx, err);
+    program->ptx = ptx;
+    return ok;
+}
+
+static bool load_file(struct program *program, const struct capture *capture, const struct device *device,
+                      const struct options *options, struct error *err)
+{
+    struct buffer bytes = {0};
+    bool ok =
+        file_read(options->variant, &bytes, err) &&
+        load_image(program, buffer_text(&bytes), options->entry, capture, device->sm, options->runs_ptx, err);
+    buffer_free(&bytes);
+    return ok;
+}
+
+static bool finish_loading(struct program *program, const struct capture *capture, bool loaded,
+                           struct error *err)
+{
+    if (!loaded)
+        return error_prefix(err, "%s", program->name);
+    set_attributes(program, capture);
+    program->trace = trace_kernel(program->ptx, program->symbol);
+    return true;
+}
+
+bool program_load_original(struct program *program, const struct capture *capture,
+                           const struct device *device, const struct options *options, bool is_probed,
+                           struct error *err)
+{
+    *program = as_captured(capture, "the captured kernel");
+    return finish_loading(program, capture, load_captured(program, capture, device, options, is_probed, err),
+                          err);
+}
+
+bool program_load_variant(struct program *program, const struct capture *capture, const struct device *device,
+                          const struct options *options, bool is_probed, struct error *err)
+{
+    *program = as_captured(capture, options->variant_name);
+    if (options->grid[0])
+        memcpy(program->grid, options->grid, sizeof program->grid);
+    if (options->block[0])
+        memcpy(program->block, options->block, sizeof program->block);
+    if (options->shared >= 0)
+        program->shared = (uint32_t)options->shared;
+    bool loaded = options->variant ? load_file(program, capture, device, options, err)
+                                   : load_captured(program, capture, device, options, is_probed, err);
+    return finish_loading(program, capture, loaded, err);
+}
+
+static CUresult launch_in_clusters(const struct program *program, const struct capture_launch *launch,
+                                   void **params, CUstream stream)
+{
+    const uint32_t *grid = program->grid, *block = program->block;
+    CUlaunchAttribute attributes[] = {
+        {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+         .value.clusterDim = {launch->cluster[0], launch->cluster[1], launch->cluster[2]}},
+        {.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value.cooperative = 1}};
+    CUlaunchConfig config = {grid[0],  grid[1],         grid[2], block[0],   block[1],
+                             block[2], program->shared, stream,  attributes, launch->cooperative ? 2 : 1};
+    return CUDA_CALL(cuLaunchKernelEx, &config, program->function, params, NULL);
+}
+
+bool program_launch(const struct program *program, const struct capture *capture, char *arguments,
+                    CUstream stream, struct error *err)
+{
+    const uint32_t *grid = program->grid, *block = program->block;
+    size_t count = 0;
+    void **params = calloc(CAPTURE_COUNT(capture, TABLE_PARAMS, struct capture_param) + 1, sizeof(void *));
+    if (!params)
+        return error_set(err, "out of memory");
+    CAPTURE_EACH (struct capture_param, param, capture, TABLE_PARAMS)
+        params[count++] = arguments + param->offset;
+    CUresult result = capture->launch.cluster[0]
+                          ? launch_in_clusters(program, &capture->launch, params, stream)
+                      : capture->launch.cooperative
+                          ? CUDA_CALL(cuLaunchCooperativeKernel, program->function, grid[0], grid[1], grid[2],
+                                      block[0], block[1], block[2], program->shared, stream, params)
+                          : CUDA_CALL(cuLaunchKernel, program->function, grid[0], grid[1], grid[2], block[0],
+                                      block[1], block[2], program->shared, stream, params, NULL);
+    free(params);
+    return result == CUDA_SUCCESS ||
+           error_set(
+               err,
+               "%s cannot be launched with grid %u,%u,%u, block %u,%u,%u and %u bytes of shared memory: %s",
+               program->name, grid[0], grid[1], grid[2], block[0], block[1], block[2], program->shared,
+               cuda_error_name(result));
+}

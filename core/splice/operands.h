@@ -1,0 +1,38 @@
+/* Writes the code around a fragment: what it imports is declared and filled from the instruction's operands.
+ */
+#ifndef NEUTRINO_SPLICE_OPERANDS_H
+#define NEUTRINO_SPLICE_OPERANDS_H
+
+#include "splice/plan.h"
+
+struct emitter {
+    struct buffer *out;
+    const struct plan *plan;       /* NULL for code that is printed as it is */
+    const struct routine *routine; /* likewise */
+    struct buffer *files;          /* const char *: those that recovered lines are in, numbered from 1 */
+    struct ptx_location location;  /* of the last .loc */
+};
+
+/* Writes one indented line. */
+void emit(struct emitter *e, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* How a probe sees the value; see struct site. */
+char operands_letter(const struct ptx_value *value);
+
+/* A firing is a scope. Opening it reads what the instruction could overwrite; closing it runs the
+ * fragment. The instruction goes between the two for a probe that fires after it. */
+void operands_open(struct emitter *e, const struct firing *firing);
+void operands_close(struct emitter *e, const struct firing *firing);
+
+/* Declares %nt_baseN, %nt_limitN or %nt_spanN, and loads it. */
+void operands_region(struct emitter *e, struct import import);
+
+/* Sets the 64-bit register `destination` to the value of `operand`, which is a register, a number or a
+ * variable. */
+void operands_pointer(struct emitter *e, const char *destination, const struct ptx_operand *operand,
+                      int64_t offset);
+
+/* tensor_rows.c: runs the fragment once for each row of a tensor-map copy. */
+void tensor_rows_emit(struct emitter *e, const struct firing *firing, const struct ptx_access *access);
+
+#endif

@@ -1,0 +1,149 @@
+--- What the C core calls inside a probed program, or to splice a file. core/script/bridge.h has the arguments.
+local Kernel = require "neutrino.run.kernel"
+local Launch = require "neutrino.run.journal.launch"
+local Process = require "neutrino.run.journal.process"
+local core = require "neutrino.sys.core"
+local ffi = require "ffi"
+local fs = require "neutrino.sys.fs"
+local json = require "neutrino.sys.json"
+local maps = require "neutrino.script.maps"
+local returned = require "neutrino.run.journal.returned"
+local scripts = require "neutrino.script.scripts"
+local selection = require "neutrino.script.selection"
+local site = require "neutrino.script.site"
+
+local session = {}
+
+---@type nt.Setup
+local setup
+---@type nt.Process
+local process
+--- The `append` of `struct script_settings`.
+---@type any
+local append
+--- By code, then by label.
+---@type table<nt.KernelCode, table<string, nt.Kernel>>
+local kernels = {}
+--- What `struct script_launch` points at.
+---@type string?
+local last_label
+
+--- The probes, and the compiler that will translate them.
+---@return string
+local function description()
+  local parts = { jit.version, scripts.compiler:description() }
+  local own = core.prefix .. "/share/neutrino/lua/neutrino/"
+  for _, folder in ipairs { "compiler", "maps" } do
+    for _, path in ipairs(fs.list(own .. folder, "*.lua")) do
+      parts[#parts + 1] = fs.read(path)
+    end
+  end
+  return table.concat(parts)
+end
+
+---@param pointer lightuserdata
+function session.start(pointer)
+  local settings = core.cast("script_settings", pointer)
+  setup = json.decode(ffi.string(settings.setup), "the run's setup")
+  scripts.start(setup)
+  maps.check_same(setup.maps)
+  settings.probes, settings.probe_count, settings.map_count = scripts.probe_set, #scripts.probes, #scripts.maps
+  for index, map in ipairs(scripts.maps) do
+    maps.describe(map, settings.maps[index - 1])
+  end
+  if settings.journal == nil then return end
+  local text = description()
+  settings.fingerprint[0], settings.fingerprint[1] =
+    core.call.hash_bytes(text, #text), core.call.hash_bytes("#" .. text, #text + 1)
+  settings.started_ns = ffi.new("uint64_t", setup.started_us) * 1000
+  settings.first_launch, settings.last_launch = setup.first_launch, setup.last_launch or (2 ^ 63)
+  settings.log_bytes, settings.max_memory = setup.log_bytes or 0, setup.max_memory
+  settings.max_wait_ns, settings.syncs, settings.range = setup.max_wait * 1e9, setup.sync == true, setup.range
+  settings.times, settings.probes_trials = setup.timing ~= false, setup.trials == true
+  settings.stop_after = setup.stop_after or 0
+  settings.wants_launch, settings.wants_result = scripts.listen_to "launch", scripts.listen_to "result"
+  settings.chooses_kernels = #setup.kernels + #setup.excluded > 0
+  local wants_result = settings.wants_result
+  append = settings.append
+  process = Process.open(
+    ffi.string(settings.journal),
+    {},
+    function(frame) return wants_result and frame.probed ~= 0 end
+  )
+end
+
+---@param pointer lightuserdata
+function session.compile(pointer)
+  local job = core.cast("script_compilation", pointer)
+  local record, strings, facts = job.site, job.strings, site.FACTS
+  job.fragment = scripts.compiler:compile(job.probe + 1, function(key) return facts[key](record, strings) end, job)
+end
+
+---@param pointer lightuserdata
+function session.flush(pointer)
+  local job = core.cast("script_compilation", pointer)
+  local used = {}
+  for index = 0, core.C.SPLICE_MAX_STATES - 1 do
+    if job.states32[index] then used[#used + 1] = "%nt_state32_" .. index end
+    if job.states64[index] then used[#used + 1] = "%nt_state64_" .. index end
+  end
+  job.fragment = scripts.compiler:flush(used, job)
+end
+
+---@param message string
+local function fail_run(message)
+  append(
+    core.C.FRAME_NOTICE,
+    ffi.new("struct frame_notice[1]", { { fails_run = 1 } }),
+    ffi.sizeof "struct frame_notice",
+    message,
+    #message
+  )
+end
+
+---@param frame any
+---@return nt.Kernel
+local function kernel_of(frame)
+  if not process.code[frame.kernel] or frame.label > process.text_count then
+    process:catch_up "launches"
+    process:forget()
+  end
+  local code = process.code[frame.kernel]
+  local label = process.texts[frame.label] or code.name
+  kernels[code] = kernels[code] or setmetatable({}, { __mode = "v" })
+  local kernel = kernels[code][label] or Kernel.new(code, label)
+  kernels[code][label], kernel.blocks_per_sm = kernel, frame.blocks_per_sm
+  return kernel
+end
+
+---@param pointer lightuserdata
+function session.launch(pointer)
+  local question = core.cast("script_launch", pointer)
+  local kernel, choices = kernel_of(question.frame), { probed = question.chosen }
+  local bytes = ffi.string(question.frame, ffi.sizeof "struct frame_launch")
+  if question.arguments_size > 0 then bytes = bytes .. ffi.string(question.arguments, question.arguments_size) end
+  scripts.notify("launch", Launch.pending(process, bytes, kernel, choices), fail_run)
+  last_label = choices.label
+  question.chosen = question.chosen
+    and choices.probed == true
+    and selection.chooses(setup, kernel, last_label or kernel.label)
+  question.label, question.label_size = last_label, #(last_label or "")
+end
+
+---@param pointer lightuserdata
+function session.result(pointer)
+  local number = tonumber(core.cast("frame_result", pointer).launch) --[[@as integer]]
+  process:catch_up "launches"
+  process:catch_up "results"
+  if not process:result(number) then return end
+  local launch = Launch.recorded(process, number, kernel_of(process:launch(number)))
+  scripts.notify("result", launch, fail_run, function(script, value)
+    local head, tail = returned.encode(number, script.index, value)
+    append(core.C.FRAME_RETURNED, head, ffi.sizeof(head), tail, #tail)
+  end)
+  process:forget(number)
+end
+
+function session.finish() scripts.notify("finish", nil, fail_run) end
+
+return session

@@ -1,0 +1,106 @@
+--- Chooses the device, and sets the variables that put the hook, and perhaps the CPU device, into a program.
+local core = require "neutrino.sys.core"
+local ffi = require "ffi"
+local libc = require "neutrino.sys.libc"
+
+local environment = {}
+
+local CPU_ARCHITECTURES = "sm_75 sm_80 sm_86 sm_87 sm_89 sm_90"
+local CPU_NAME = "Neutrino CPU device"
+
+---@class nt.DeviceChoice
+---@field kind "cpu"|"gpu"
+---@field name string
+---@field arch string?
+---@field threads integer? The CPU device's.
+---@field why_no_gpu string? If `auto` fell back.
+
+---@param host any
+---@param wanted string
+---@return nt.DeviceChoice
+function environment.choose_device(host, wanted)
+  local arch = wanted:match "^cpu:(sm_%d+)a?$"
+  if wanted == "cpu" or arch and (CPU_ARCHITECTURES .. " "):find(arch .. " ", 1, true) then
+    return { kind = "cpu", name = CPU_NAME, arch = arch }
+  end
+  if wanted ~= "auto" and wanted ~= "gpu" then
+    error(
+      ("--device must be auto, gpu, cpu, or cpu: with one of %s; got '%s'"):format(
+        CPU_ARCHITECTURES:gsub(" ", ", "),
+        wanted
+      ),
+      0
+    )
+  end
+  local name = ffi.new "char[256]"
+  local found, why = core.try(host.gpu_find, name, ffi.sizeof(name))
+  -- Its times must never pass for measured ones.
+  if found and ffi.string(name):find(CPU_NAME, 1, true) then
+    found, why = nil, "the libcuda.so.1 on LD_LIBRARY_PATH is the CPU device"
+  end
+  if found then return { kind = "gpu", name = ffi.string(name) } end
+  if wanted == "gpu" then error(("there is no GPU: %s; --device cpu needs none"):format(why), 0) end
+  return { kind = "cpu", name = CPU_NAME, why_no_gpu = why }
+end
+
+---@param name string
+---@param ... string? Joined with colons, without those that are empty.
+local function set(name, ...)
+  local parts = {}
+  for index = 1, select("#", ...) do
+    local part = select(index, ...)
+    parts[#parts + 1] = part ~= "" and part or nil
+  end
+  libc.setenv(name, table.concat(parts, ":"), 1)
+end
+
+environment.set = set
+
+--- LD_PRELOAD splits at spaces, so a library under such a path is named alone and found by the search path.
+---@param folder string
+---@param library string
+local function preload(folder, library)
+  if folder:find "[:;]" then
+    error(("Neutrino cannot run from %s: the loader cannot take a path with : or ;"):format(folder), 0)
+  end
+  if folder:find "%s" then set("LD_LIBRARY_PATH", folder, os.getenv "LD_LIBRARY_PATH") end
+  set("LD_PRELOAD", os.getenv "LD_PRELOAD", folder:find "%s" and library or folder .. "/" .. library)
+end
+
+---@param device nt.DeviceChoice
+---@param run_folder string Absolute.
+---@param needs_ranges boolean
+function environment.export(device, run_folder, needs_ranges)
+  local libraries = core.prefix .. "/lib/neutrino"
+  set("NEUTRINO_RUN", run_folder)
+  set("NEUTRINO_DEVICE", device.kind)
+  -- AddressSanitizer otherwise refuses to start unless it is the first library.
+  set("ASAN_OPTIONS", "verify_asan_link_order=0", os.getenv "ASAN_OPTIONS")
+  preload(libraries, "libneutrino.so")
+  -- Another tool that has asked for the ranges keeps them, unless launches are to be chosen by one.
+  if needs_ranges or not os.getenv "NVTX_INJECTION64_PATH" then
+    set("NVTX_INJECTION64_PATH", libraries .. "/libneutrino.so")
+  end
+  if device.kind ~= "cpu" then return end
+  set("LD_LIBRARY_PATH", libraries .. "/cpu", os.getenv "LD_LIBRARY_PATH")
+  preload(libraries .. "/cpu", "libcudart.so.13")
+  if device.arch then set("NEUTRINO_CPU_ARCH", device.arch) end
+  if device.threads then set("NEUTRINO_CPU_THREADS", tostring(device.threads)) end
+end
+
+--- Runs a command to its end, and gives its exit status.
+---@param host any
+---@param command string[]
+---@param stop { path: string, bytes: integer }? As `struct stop_rule`.
+---@return integer
+function environment.execute(host, command, stop)
+  local status = ffi.new "int[1]"
+  local argv = ffi.new("const char *[?]", #command + 1)
+  for index, word in ipairs(command) do
+    argv[index - 1] = word
+  end
+  core.must(host.process_run, argv, stop and ffi.new("struct stop_rule", stop), status)
+  return status[0]
+end
+
+return environment

@@ -1,0 +1,217 @@
+--- A finished run, merged over its processes, as `report` callbacks see it.
+local Kernel = require "neutrino.run.kernel"
+local Launch = require "neutrino.run.journal.launch"
+local Metrics = require "neutrino.run.metrics"
+local fs = require "neutrino.sys.fs"
+local indexes = require "neutrino.run.journal.index"
+local list = require "neutrino.sys.list"
+local merge = require "neutrino.run.merge"
+local mistake = require "neutrino.sys.mistake"
+local operations = require "neutrino.run.journal.operations"
+local sections = require "neutrino.run.sections"
+
+---@class nt.Run
+---@field command string[]
+---@field exit_status integer -1 if `neutrino` did not live to see the program end.
+---@field complete boolean False if a process did not save all its results.
+---@field device { kind: "cpu"|"gpu", name: string, [string]: any } With the attributes of the first device used.
+---@field sample_blocks integer One block in this many was probed.
+---@field stopped_after integer? The N of --stop-after, if that ended the program.
+---@field refused { name: string, error: string, launches: integer }[] By process, kernel and error.
+---@field host_operators string[] PyTorch's operators that ran on the host.
+---@field metrics table<string, number>
+---@field folder string
+---@field setup nt.Setup
+---@field rows nt.Kernel[]
+---@field rows_as_found nt.Kernel[] As the index numbers them.
+---@field processes nt.Process[]
+---@field device_list nt.Device[]
+---@field index nt.Index
+---@field objects table<integer, nt.Launch> Those in use, so that a launch is one table however it is reached.
+---@field registry nt.Metrics
+---@field sections nt.Section[]
+---@field sources nt.Sources
+---@field plot_names table<string, true>
+---@field notices { message: string, fails_run: boolean }[]
+---@field noticed table<string, true>
+---@field warnings string[] The scripts' own, and the hook's remarks.
+---@field checks { message: string, passed: boolean }[]
+local Run = {}
+Run.__index = Run
+
+--- What a script may use.
+Run.FIELDS = "command exit_status complete device sample_blocks stopped_after host_operators metrics"
+Run.METHODS = "kernels launches copies graphs ranges waits allocations devices "
+  .. "metric table plot markdown finding source warn check"
+
+---@param folder string
+---@param setup nt.Setup
+---@param exit_status integer
+---@param forgets_results boolean? Leaves out what `result` callbacks returned inside the program.
+---@return nt.Run
+function Run.load(folder, setup, exit_status, forgets_results)
+  local run = setmetatable(
+    { folder = folder, setup = setup, command = setup.command, exit_status = exit_status, complete = true },
+    Run
+  )
+  run.sample_blocks = setup.sample_blocks or 1
+  run.device = { kind = setup.device.kind, name = setup.device.name }
+  run.registry = Metrics.new(setup.device.kind == "gpu" and "measured" or "modelled")
+  for name in
+    ("metrics rows rows_as_found processes device_list sections plot_names notices noticed warnings checks refused"):gmatch "%S+"
+  do
+    run[name] = {}
+  end
+  run.index, run.objects = indexes.new(true), setmetatable({}, { __mode = "v" })
+  merge(run, not forgets_results)
+  return run
+end
+
+---@param message string
+---@param fails_run boolean
+function Run:notice(message, fails_run)
+  if not self.noticed[message] then table.insert(self.notices, { message = message, fails_run = fails_run }) end
+  self.noticed[message] = true
+end
+
+--- Where a launch is in its journal, and its row.
+---@param position integer From 1 in the run: process by process, in the order made.
+---@return nt.Process, integer number, nt.Kernel, integer following The position of that row's next launch, or 0.
+function Run:locate(position)
+  local entry = self.index.launches:get(position)
+  local process = self.processes[entry.process]
+  return process, position - process.launches_before, self.rows_as_found[entry.row], entry.next
+end
+
+--- Those of one process, for a reader that keeps none of them.
+---@param process nt.Process
+---@return fun(): nt.Launch?
+function Run:launches_in(process)
+  local number = 0
+  return function()
+    if number == process.launch_count then return nil end
+    number = number + 1
+    local _, _, kernel = self:locate(process.launches_before + number)
+    return Launch.recorded(process, number, kernel)
+  end
+end
+
+---@param only nt.Kernel?
+---@param only_probed boolean
+---@return fun(): nt.Launch?
+function Run:each_launch(only, only_probed)
+  local upcoming, count = only and only.first_entry or 1, self.index.launches.count
+  if only_probed and only and only.probed == 0 then upcoming = 0 end
+  return function()
+    while upcoming ~= 0 and upcoming <= count do
+      local position = upcoming
+      local process, number, kernel, following = self:locate(position)
+      upcoming = only and following or position + 1
+      if not only_probed or kernel.probed > 0 and process:launch(number).probed ~= 0 then
+        local launch = self.objects[position] or Launch.recorded(process, number, kernel)
+        self.objects[position] = launch
+        return launch
+      end
+    end
+  end
+end
+
+---@return fun(): nt.Launch?
+function Run:probed_launches() return self:each_launch(nil, true) end
+
+--- A source file's path from where the program was started.
+---@param path string
+---@return string
+function Run:relative(path) return fs.relative(path, self.setup.folder) end
+
+--- In order of first launch.
+---@return nt.Kernel[]|fun(): nt.Kernel
+function Run:kernels() return list.of(self.rows) end
+
+--- Every launch, probed or not, or every one of a kernel; process by process, in the order made.
+---@param kernel nt.Kernel?
+---@return fun(): nt.Launch
+function Run:launches(kernel)
+  if kernel ~= nil and getmetatable(kernel) ~= Kernel then
+    mistake.raise("run:launches takes a kernel or nothing, got %s", mistake.show(kernel))
+  end
+  return self:each_launch(kernel, false)
+end
+
+--- Every copy and memset; process by process, in the order in which they ended.
+---@return fun(): nt.Copy
+function Run:copies() return operations.copies(self.processes) end
+
+--- The launches of graphs that could be timed only as a whole.
+---@return fun(): nt.GraphLaunch
+function Run:graphs() return operations.graphs(self.processes) end
+
+--- Every NVTX range and mark; process by process, in the order in which they ended.
+---@return fun(): nt.Range
+function Run:ranges() return operations.ranges(self.processes) end
+
+--- Every call in which the host waited for a context, a stream or an event.
+---@return fun(): nt.Wait
+function Run:waits() return operations.waits(self.processes) end
+
+--- Every allocation; process by process, in the order made.
+---@return fun(): nt.AllocationRow
+function Run:allocations() return operations.allocations(self.processes) end
+
+--- The devices that any process used.
+---@return nt.Device[]|fun(): nt.Device
+function Run:devices() return list.of(self.device_list) end
+
+--- Sets a metric of the whole run.
+---@param name string
+---@param value number
+---@param options nt.MetricOptions?
+function Run:metric(name, value, options)
+  self.metrics[name] = self.registry:admit(name, value, mistake.options(options, "unit basis", "run:metric"))
+end
+
+--- If `condition` is false, `neutrino` shows the message and exits with 1. Returns the condition.
+---@param condition any
+---@param message string
+---@return boolean
+function Run:check(condition, message)
+  mistake.need(message, "string", "a check's message")
+  table.insert(self.checks, { message = message, passed = not not condition })
+  return not not condition
+end
+
+--- Adds a warning to the report. It does not change the exit status.
+---@param message string
+function Run:warn(message)
+  mistake.need(message, "string", "a warning")
+  table.insert(self.warnings, message)
+end
+
+--- Shows rows, from an array or an iterator, in the terminal and in report.md.
+---@param title string
+---@param rows table[]|fun(): table?
+---@param options { columns: (string|nt.Column)[]?, limit: integer?, kernel: nt.Kernel?, show: boolean? }?
+function Run:table(title, rows, options) table.insert(self.sections, sections.table(title, rows, options)) end
+
+--- Draws a plot into the run's plots/ folder. docs/plots.md has the options.
+---@param title string
+---@param data any
+---@param options table?
+function Run:plot(title, data, options) table.insert(self.sections, sections.plot(self, title, data, options)) end
+
+--- Adds text to report.md and the terminal.
+---@param text string
+---@param options { kernel: nt.Kernel? }?
+function Run:markdown(text, options) table.insert(self.sections, sections.markdown(text, options)) end
+
+--- Says in plain words what a user should look at. It does not change the exit status.
+---@param message string
+---@param options { kernel: nt.Kernel?, site: nt.Site|integer|nil, file: string?, line: integer? }?
+function Run:finding(message, options) table.insert(self.sections, sections.finding(self, message, options)) end
+
+--- Shows a kernel's source beside the metrics of its lines.
+---@param kernel nt.Kernel
+---@param options { metrics: string[]? }?
+function Run:source(kernel, options) table.insert(self.sections, sections.source(kernel, options)) end
+
+return Run

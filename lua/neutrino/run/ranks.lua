@@ -1,0 +1,137 @@
+--- `mpirun -n 4 neutrino run -o DIR -- ./app`: several `neutrino` processes, perhaps on several hosts, make one run.
+--- The first to come prepares the folder, and the last to end reports. They need only the folder, in which making a
+--- directory decides each race. None depends on another's coming, since a user may probe only some ranks.
+---
+--- Each run in the folder has a directory raw/ranks/N, which holds `job` once the folder is ready, RANK.started,
+--- RANK.ended with an exit status, and COUNT.report for a report over that many ranks.
+local fs = require "neutrino.sys.fs"
+local libc = require "neutrino.sys.libc"
+
+---@class nt.Rank
+---@field number integer
+---@field size integer
+---@field job string What the launcher calls this launch, as far as it tells.
+---@field place string The run's directory under raw/ranks.
+---@field claim string? Of the report that this rank makes.
+local Rank = {}
+Rank.__index = Rank
+
+--- A rank, the number of ranks, and what else is equal throughout a job: torchrun, Open MPI, MPICH and srun.
+local LAUNCHERS = {
+  { "RANK", "WORLD_SIZE", "TORCHELASTIC_RUN_ID", "MASTER_PORT" },
+  { "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "PMIX_NAMESPACE" },
+  { "PMI_RANK", "PMI_SIZE", "SLURM_JOB_ID" },
+  { "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_JOB_ID", "SLURM_STEP_ID" },
+}
+
+--- In seconds. A shared file system may take a minute to show another host's file.
+local WAIT = { preparation = 90, latecomers = 2, after_failure = 5, report = 300 }
+local POLLS_PER_SECOND = 50
+
+---@param seconds number
+---@param condition fun(): any
+---@return any
+local function await(seconds, condition)
+  for _ = 1, seconds * POLLS_PER_SECOND do
+    if condition() then break end
+    libc.usleep(1e6 / POLLS_PER_SECOND)
+  end
+  return condition()
+end
+
+---@param path string
+---@param contents string
+local function publish(path, contents)
+  fs.write(path .. ".new", contents)
+  local renamed, problem = os.rename(path .. ".new", path)
+  if not renamed then error("cannot write " .. problem, 0) end
+end
+
+--- Nil unless a launcher started this process as one of several.
+---@return nt.Rank?
+function Rank.of_this_process()
+  for _, names in ipairs(LAUNCHERS) do
+    local number, size, job = tonumber(os.getenv(names[1]) or ""), tonumber(os.getenv(names[2]) or ""), {}
+    for index = 2, #names do
+      job[index - 1] = names[index] .. "=" .. (os.getenv(names[index]) or "")
+    end
+    if number and size and size > 1 then
+      return setmetatable({ number = number, size = size, job = table.concat(job, "\n") }, Rank)
+    end
+  end
+end
+
+---@param suffix string
+---@return string[]
+function Rank:files(suffix) return fs.list(self.place, "*." .. suffix) end
+
+--- Joins the run in `self.place`, if that is this job's.
+---@return boolean
+function Rank:enter()
+  local ready = self.place .. "/job"
+  return await(WAIT.preparation, function() return fs.exists(ready) end)
+    and fs.read(ready) == self.job
+    and fs.make_folder(("%s/%d.started"):format(self.place, self.number))
+end
+
+--- Joins this job's run in the folder, or begins it.
+---@param path string
+---@param refuse fun() Raises, if the folder held a run that may not be replaced when this process came.
+---@param prepare fun() Is called by one rank, while the others wait.
+function Rank:join(path, refuse, prepare)
+  local root, newest = path .. "/raw/ranks/", 0
+  while fs.exists(root .. newest + 1) do
+    newest = newest + 1
+  end
+  self.place = root .. newest
+  if newest > 0 and self:enter() then return end
+  refuse()
+  self.place = root .. newest + 1
+  if fs.make_folder(self.place) then
+    prepare()
+    publish(self.place .. "/job", self.job)
+  end
+  if not self:enter() then
+    error(("rank %d cannot join the run in %s; is another job writing there?"):format(self.number, path), 0)
+  end
+end
+
+---@return boolean
+function Rank:all_ended() return #self:files "ended" >= #self:files "started" end
+
+--- A report over fewer ranks must not overwrite one over more.
+---@return boolean
+function Rank:no_other_is_reporting()
+  for _, claim in ipairs(self:files "report") do
+    if (not self.claim or claim < self.claim) and not fs.exists(claim .. "/done") then return false end
+  end
+  return true
+end
+
+--- A launcher kills the job when a rank fails, so such a rank stays until there is a report, and makes it if the
+--- others do not end.
+---@param status integer The program's.
+---@return integer? status If this rank is to report, the first of all the ranks' that is not 0.
+function Rank:leave(status)
+  publish(("%s/%d.ended"):format(self.place, self.number), tostring(status))
+  local others_run = false
+  await(WAIT.latecomers, function()
+    local all_came = #self:files "started" >= self.size
+    others_run = others_run or not self:all_ended()
+    return others_run or all_came
+  end)
+  if others_run and status == 0 then return nil end
+  await(WAIT.after_failure, function() return not others_run or self:all_ended() end)
+  local ended = self:files "ended"
+  local claim = ("%s/%09d.report"):format(self.place, #ended)
+  self.claim = fs.make_folder(claim) and claim or nil
+  if self.claim or status ~= 0 then await(WAIT.report, function() return self:no_other_is_reporting() end) end
+  for _, file in ipairs(ended) do
+    status = status ~= 0 and status or tonumber(fs.read(file)) or 0
+  end
+  return self.claim and status
+end
+
+function Rank:note_reported() pcall(fs.write, self.claim .. "/done", "") end
+
+return Rank

@@ -1,0 +1,235 @@
+--- What scripts add to a report: tables, plots, text, findings and annotated source.
+local Rows = require "neutrino.run.rows"
+local fs = require "neutrino.sys.fs"
+local list = require "neutrino.sys.list"
+local mistake = require "neutrino.sys.mistake"
+local progress = require "neutrino.text.progress"
+local scripts = require "neutrino.script.scripts"
+
+local sections = {}
+
+---@class nt.Column
+---@field key string|integer
+---@field name string? Its key in the script's rows.
+---@field title string?
+---@field unit string?
+
+---@class nt.Section
+---@field kind "table"|"plot"|"markdown"|"finding"|"source"
+---@field script string The name of the one that added it.
+---@field indirect boolean Whether `nt.use` loaded that.
+---@field kernel string? The label of the kernel that it is about.
+---@field title string?
+---@field columns nt.Column[]?
+---@field rows nt.Rows?
+---@field shown boolean? False for a table that is only data.
+---@field limit integer? How many rows the terminal shows.
+---@field files string[]? From the run's folder.
+---@field figure any
+---@field text string?
+---@field file string? Of a finding, as is `line`.
+---@field line integer?
+---@field metrics string[]? Those that annotate the source; by default all that have lines.
+
+local SHOWN_ROWS, LONGEST_FILE_NAME, PREVIEWED_PLOTS = 20, 120, 4
+
+--- Kernels, sites and launches show as their names, and 64-bit values that a number would round, in hexadecimal.
+---@param held any
+---@return string|number|nil
+local function cell(held)
+  local kind = type(held)
+  if kind == "number" or kind == "string" or held == nil then return held end
+  local number = kind == "cdata" and tonumber(held)
+  if number then return math.abs(number) < 2 ^ 53 and number or "0x" .. bit.tohex(held, 16) end
+  if kind ~= "table" then return tostring(held) end
+  if rawget(held, "symbol") then return held.label end
+  if rawget(held, "kernel") then return ("%s, launch %d"):format(held.kernel.label, held.nth) end
+  if rawget(held, "ptx_line") then return ("%s at PTX line %d"):format(held.opcode or held.kind, held.ptx_line) end
+  return table.concat(held, " x ")
+end
+
+--- Every key of the rows: names before numbers, and each group sorted.
+---@param rows table[]
+---@return (string|integer)[]
+local function keys_of(rows)
+  local keys, numeric = {}, {}
+  for _, row in ipairs(rows) do
+    for key, held in pairs(row) do
+      if numeric[key] == nil then
+        keys[#keys + 1], numeric[key] = key, type(held) == "number" and key ~= "line"
+      end
+    end
+  end
+  table.sort(keys, function(a, b)
+    if type(a) ~= type(b) then return type(a) == "number" end
+    if type(a) == "string" and numeric[a] ~= numeric[b] then return numeric[b] end
+    return a < b
+  end)
+  return keys
+end
+
+---@param script nt.Script
+---@return boolean
+local function is_used_by_another(script)
+  for _, other in ipairs(scripts.loaded) do
+    for _, path in pairs(other.source.uses or {}) do
+      if path == script.source.path then return true end
+    end
+  end
+  return false
+end
+
+---@param kind string
+---@param kernel any
+---@param what string
+---@return nt.Section
+local function new_section(kind, kernel, what)
+  if kernel ~= nil and not (type(kernel) == "table" and rawget(kernel, "symbol")) then
+    mistake.raise("the kernel of %s must be one of run:kernels(), got %s", what, mistake.show(kernel))
+  end
+  local script = assert(scripts.current)
+  return { kind = kind, script = script.name, indirect = is_used_by_another(script), kernel = kernel and kernel.label }
+end
+
+---@param title any
+---@param rows any
+---@param options any
+---@return nt.Section
+function sections.table(title, rows, options)
+  mistake.need(title, "string", "a table's title")
+  if type(rows) ~= "function" then mistake.need(rows, "table", "a table's rows") end
+  options = mistake.options(options, "columns limit kernel show", "run:table")
+  mistake.need(options.limit or SHOWN_ROWS, "number", "a table's limit")
+  mistake.need(options.columns or {}, "table", "a table's columns")
+  mistake.need(options.show or false, "boolean", "a table's show")
+  local section = new_section("table", options.kernel, "a table")
+  section.title, section.limit, section.shown = title, options.limit or SHOWN_ROWS, options.show ~= false
+  if not options.columns then rows = list.collect(rows) end
+  for _, row in ipairs(type(rows) == "table" and rows or {}) do
+    mistake.need(row, "table", "each row of a table")
+  end
+
+  local columns, keys, cells = {}, {}, {}
+  for index, given in ipairs(options.columns or keys_of(rows)) do
+    local column = type(given) == "table" and mistake.options(given, "key title unit", "a column") or { key = given }
+    if column.unit ~= nil then mistake.need(column.unit, "string", "a column's unit") end
+    keys[index] = column.key or index
+    local heading = tostring(column.title or keys[index])
+    local name = type(column.key) == "string" and column.key or heading
+    columns[index] = { key = index, name = name, title = heading, unit = column.unit }
+  end
+  section.columns, section.rows = columns, Rows.new()
+  local function add(row)
+    mistake.need(row, "table", "each row of a table")
+    for index = 1, #keys do
+      cells[index] = cell(row[keys[index]])
+    end
+    section.rows:add(cells, #keys)
+  end
+  if type(rows) == "function" then
+    for row in rows do
+      add(row)
+    end
+  else
+    for _, row in ipairs(rows) do
+      add(row)
+    end
+  end
+  return section
+end
+
+--- SCRIPT-TITLE, in characters that need no quoting, with a number if that is taken.
+---@param run nt.Run
+---@param title string
+---@return string
+local function file_name(run, title)
+  local stem = (scripts.current.name .. "-" .. title)
+    :gsub("[^%w_.-]+", "_")
+    :gsub("^[.-]", "_")
+    :gsub("_+$", "")
+    :sub(1, LONGEST_FILE_NAME)
+  local name, copies = stem, 1
+  while run.plot_names[name:lower()] do
+    copies = copies + 1
+    name = stem .. "-" .. copies
+  end
+  run.plot_names[name:lower()] = true
+  return name
+end
+
+---@param run nt.Run
+---@param title any
+---@param data any
+---@param options any
+---@return nt.Section
+function sections.plot(run, title, data, options)
+  local section, drawing = new_section("plot", type(options) == "table" and options.kernel or nil, "a plot"), options
+  if section.kernel then
+    drawing = {}
+    for name, value in pairs(options) do
+      drawing[name] = value
+    end
+    drawing.kernel = nil
+  end
+  local built, figure = pcall(require("neutrino.plot").build, title, data, drawing)
+  if not built then mistake.raise("%s", (tostring(figure):gsub("^.-%.lua:%d+: ", ""))) end
+  progress.step("drawing %s", title)
+  local stem = "plots/" .. file_name(run, title)
+  fs.make_folder(run.folder .. "/plots")
+  figure:save(run.folder .. "/" .. stem)
+  local earlier = 0
+  for _ in pairs(run.plot_names) do
+    earlier = earlier + 1
+    if earlier > PREVIEWED_PLOTS then break end
+  end
+  section.title, section.files = title, { stem .. ".png", stem .. ".svg" }
+  section.figure = earlier <= PREVIEWED_PLOTS and figure or nil
+  return section
+end
+
+---@param text any
+---@param options any
+---@return nt.Section
+function sections.markdown(text, options)
+  mistake.need(text, "string", "run:markdown's text")
+  local section = new_section("markdown", mistake.options(options, "kernel", "run:markdown").kernel, "run:markdown")
+  section.text = text
+  return section
+end
+
+---@param run nt.Run
+---@param message any
+---@param options any
+---@return nt.Section
+function sections.finding(run, message, options)
+  mistake.need(message, "string", "a finding")
+  options = mistake.options(options, "kernel site file line", "run:finding")
+  local section, place = new_section("finding", options.kernel, "a finding"), options
+  if options.site ~= nil then
+    place = type(options.site) == "table" and options.site
+      or options.kernel and options.kernel.code:sites()[options.site]
+      or mistake.raise("a finding's site must be one of kernel:sites(), got %s", mistake.show(options.site))
+  end
+  if place.file ~= nil then mistake.need(place.file, "string", "a finding's file") end
+  if place.line ~= nil then mistake.need(place.line, "number", "a finding's line") end
+  section.text, section.file = message, place.file and run:relative(place.file)
+  section.line = place.file and place.line
+  if place.ptx_line and not section.line then section.text = cell(place) .. ": " .. message end
+  return section
+end
+
+--- The lines are looked up when the report is written, so their metrics may be set later, and by any script.
+---@param kernel any
+---@param options any
+---@return nt.Section
+function sections.source(kernel, options)
+  local section = new_section("source", kernel or false, "run:source")
+  section.metrics = mistake.options(options, "metrics", "run:source").metrics
+  mistake.need(section.metrics or {}, "table", "the metrics of run:source")
+  for _, name in ipairs(section.metrics or {}) do
+    mistake.need(name, "string", "each metric of run:source")
+  end
+  return section
+end
+
+return sections

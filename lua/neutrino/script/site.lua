@@ -1,0 +1,179 @@
+--- Reads the sites and gaps of core/splice/spliced.h.
+local core = require "neutrino.sys.core"
+local ffi = require "ffi"
+
+local site = {}
+
+---@class nt.Site
+---@field id integer From 1, within its kernel.
+---@field kind "entry"|"exit"|"basic_block"|"instruction"
+---@field opcode string? Such as "ld.global.nc.v4.f32".
+---@field class string? Such as "float", "memory" or "branch"; docs/lua-api.md lists them.
+---@field space string? Of its access: global, shared, local, const, param or generic.
+---@field access "load"|"store"|"atomic"|nil
+---@field type string? The opcode's first type, such as "f32".
+---@field bytes integer? In each lane; nil where only known at run time.
+---@field flops integer In each lane; of a basic block, those of its instructions that are not predicated.
+---@field file string? The outermost, where code was inlined.
+---@field line integer?
+---@field ptx_line integer
+---@field callee string? At a call, the symbol of the function that it calls.
+---@field routine string The symbol of the kernel or device function that holds it.
+---@field instructions integer In its basic block.
+---@field merged integer? Where ptxas should join shared-memory accesses: the joined bytes on the first, 0 on the rest.
+---@field tiled boolean Whether it fires once for each row of a tile.
+---@field predicated boolean Whether it has a guard and is not a branch.
+---@field has_tensor true? Of a basic block that holds a matrix instruction.
+---@field position integer In its basic block, from 1.
+---@field pointer integer? The 8-byte word of the kernel's arguments, from 1, that a global address is computed from.
+---@field body nt.BodyInstruction[]? Of a basic block, on the host.
+
+--- Describes an instruction as a site would. Metrics, findings and `nt.by_line` take one in place of a site.
+---@class nt.BodyInstruction
+---@field opcode string
+---@field class string
+---@field type string?
+---@field space string?
+---@field file string?
+---@field line integer?
+---@field ptx_line integer
+---@field flops integer
+---@field predicated boolean
+---@field position integer
+
+---@alias nt.SiteFact fun(record: any, strings: any): any
+
+---@param member string
+---@return nt.SiteFact
+local function text(member)
+  return function(record, strings) return record[member] ~= 0 and ffi.string(strings + record[member]) or nil end
+end
+
+---@param member string
+---@return nt.SiteFact
+local function number(member)
+  return function(record) return record[member] end
+end
+
+---@param record any
+---@param name string
+---@return boolean
+local function has(record, name) return bit.band(record.flags, core.C[name]) ~= 0 end
+
+---@type table<string, nt.SiteFact>
+local PUBLIC = {
+  id = number "id",
+  kind = text "kind",
+  opcode = text "opcode",
+  class = text "class_name",
+  space = text "space",
+  access = text "access",
+  type = text "type",
+  bytes = function(record)
+    return record.access ~= 0 and not has(record, "SITE_SIZED_AT_RUN_TIME") and record.bytes or nil
+  end,
+  flops = number "flops",
+  file = text "file",
+  line = function(record) return record.line ~= 0 and record.line or nil end,
+  ptx_line = number "ptx_line",
+  routine = text "function_name",
+  callee = text "callee",
+  instructions = number "instructions",
+  merged = function(record) return has(record, "SITE_MERGED") and record.merged_bytes or nil end,
+  tiled = function(record) return has(record, "SITE_TILED") end,
+  predicated = function(record) return has(record, "SITE_PREDICATED") end,
+  has_tensor = function(record) return has(record, "SITE_HAS_TENSOR") or nil end,
+  position = number "position",
+  pointer = function(record) return record.pointer ~= 0 and record.pointer or nil end,
+}
+
+--- With those that only the compiler asks for.
+---@type table<string, nt.SiteFact>
+site.FACTS = setmetatable({
+  inputs = text "inputs",
+  outputs = text "outputs",
+  guarded = function(record) return has(record, "SITE_GUARDED") end,
+  conditional = function(record) return has(record, "SITE_CONDITIONAL") end,
+  sized_at_run_time = function(record) return has(record, "SITE_SIZED_AT_RUN_TIME") end,
+}, { __index = PUBLIC })
+
+---@param spliced any
+---@param array string
+---@param type string
+---@return any items, integer count, any strings
+local function items(spliced, array, type)
+  local bytes = ffi.cast("const char *", spliced)
+  return ffi.cast("const " .. type .. " *", bytes + spliced[array].offset),
+    spliced[array].count,
+    bytes + spliced.strings.offset
+end
+
+--- A basic block's instructions, from the text that core/splice/sites.c lists them in.
+---@param listing string
+---@param strings any
+---@param size integer Of the strings.
+---@return nt.BodyInstruction[]
+local function read_body(listing, strings, size)
+  local function name(digits)
+    local offset = tonumber(digits)
+    return offset > 0 and offset < size and ffi.string(strings + offset) or nil
+  end
+  local body = {}
+  for opcode, class, type, space, file, line, ptx_line, flops, predicated in
+    listing:gmatch(("(%d+) "):rep(8) .. "(%d);")
+  do
+    body[#body + 1] = {
+      opcode = name(opcode),
+      class = name(class),
+      type = name(type),
+      space = name(space),
+      file = name(file),
+      line = line ~= "0" and tonumber(line) or nil,
+      ptx_line = tonumber(ptx_line),
+      flops = tonumber(flops),
+      predicated = predicated == "1",
+      position = #body + 1,
+    }
+  end
+  return body
+end
+
+--- A spliced kernel's sites, and for each a bit for every script that has a probe there.
+---@param spliced any
+---@return nt.Site[], integer[]
+function site.all(spliced)
+  local records, count, strings = items(spliced, "sites", "struct site")
+  local sites, scripts = {}, {}
+  for index = 1, count do
+    sites[index], scripts[index] = {}, records[index - 1].scripts
+    for name, fact in pairs(PUBLIC) do
+      sites[index][name] = fact(records[index - 1], strings)
+    end
+    local listing = text "body"(records[index - 1], strings)
+    sites[index].body = listing and read_body(listing, strings, spliced.strings.count)
+  end
+  return sites, scripts
+end
+
+---@class nt.Gap
+---@field opcode string
+---@field reason string
+---@field file string?
+---@field line integer?
+---@field ptx_line integer
+
+---@param spliced any
+---@return nt.Gap[]
+function site.gaps(spliced)
+  local records, count, strings = items(spliced, "gaps", "struct site_gap")
+  local gaps = {}
+  for index = 1, count do
+    gaps[index] = { reason = text "reason"(records[index - 1], strings) }
+    for _, name in ipairs { "opcode", "file", "line", "ptx_line" } do
+      gaps[index][name] = PUBLIC[name](records[index - 1], strings)
+    end
+  end
+  return gaps
+end
+
+return site

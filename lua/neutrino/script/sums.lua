@@ -1,0 +1,134 @@
+--- From figures for each site to figures for each source line and kernel.
+local list = require "neutrino.sys.list"
+local mistake = require "neutrino.sys.mistake"
+
+local sums = {}
+
+---@class nt.ByLineOptions
+---@field split string? A fact of the sites, such as "access", whose values get rows of their own.
+---@field rank string? The field to sort by, largest first. Otherwise, and among equals, rows keep their order.
+
+local NO_LINES = "kernels with no line information are reported per PTX instruction; "
+  .. "compile with -lineinfo for source lines"
+
+---@type table<nt.Run, true>
+local warned = setmetatable({}, { __mode = "k" })
+
+---@param kernel any
+---@param rows any
+---@param what string
+---@return table[]
+local function checked(kernel, rows, what)
+  if type(kernel) ~= "table" or not rawget(kernel, "symbol") then
+    mistake.raise("%s takes a kernel first, got %s", what, mistake.show(kernel))
+  end
+  if type(rows) ~= "function" then mistake.need(rows, "table", "the rows of " .. what) end
+  rows = list.collect(rows)
+  for _, row in ipairs(rows) do
+    if type(row) ~= "table" or type(row.site) ~= "table" then mistake.raise("each row of %s needs a site", what) end
+  end
+  return rows
+end
+
+---@param site nt.Site
+---@return string key, string where
+local function place_of(site)
+  if site.file and site.line then return site.line .. ":" .. site.file, site.file:match "[^/]*$" .. ":" .. site.line end
+  local where = ("%s at PTX line %d"):format(site.opcode or site.kind, site.ptx_line)
+  return where, where
+end
+
+--- Even with -lineinfo some instructions have no line, as in the math library under -G.
+---@param kernel nt.Kernel
+---@return boolean
+local function has_any_line(kernel)
+  for _, site in ipairs(kernel.code:sites()) do
+    if site.line then return true end
+  end
+  return false
+end
+
+---@param kernel nt.Kernel
+---@param rows any
+---@param options nt.ByLineOptions?
+---@return table[]
+function sums.by_line(kernel, rows, options)
+  rows, options = checked(kernel, rows, "nt.by_line"), mistake.options(options, "split rank", "nt.by_line")
+  local split, rank = options.split, options.rank
+  mistake.need(split or "", "string", "the split of nt.by_line")
+  mistake.need(rank or "", "string", "the rank of nt.by_line")
+  local fields, seen = {}, { line = true }
+  for _, row in ipairs(rows) do
+    for field, held in pairs(row) do
+      if type(held) == "number" and not seen[field] then
+        fields[#fields + 1], seen[field] = field, true
+      end
+    end
+  end
+  if rank and #rows > 0 and not seen[rank] then mistake.raise("no row has a number called '%s' to rank by", rank) end
+
+  local lines, by_key, order, has_lines = {}, {}, {}, false
+  for _, row in ipairs(rows) do
+    local site = row.site
+    local key, where = place_of(site)
+    key = tostring(split and site[split]) .. " " .. key
+    local line = by_key[key] or { site = site, where = where, file = site.file, line = site.line }
+    if not by_key[key] then
+      lines[#lines + 1], by_key[key], order[line] = line, line, #lines + 1
+    end
+    for _, field in ipairs(fields) do
+      line[field] = (line[field] or 0) + (row[field] or 0)
+    end
+    if split then line[split] = site[split] end
+    has_lines = has_lines or site.line ~= nil
+  end
+  if rank then
+    table.sort(lines, function(a, b) return a[rank] > b[rank] or a[rank] == b[rank] and order[a] < order[b] end)
+  end
+  if #lines > 0 and not has_lines and kernel.run and not warned[kernel.run] and not has_any_line(kernel) then
+    warned[kernel.run] = true
+    kernel.run:warn(NO_LINES)
+  end
+  return lines
+end
+
+---@param kernel nt.Kernel
+---@param rows any
+---@param fields any
+---@param options any
+function sums.metrics(kernel, rows, fields, options)
+  rows, options = checked(kernel, rows, "nt.sum_metrics"), mistake.options(options, "unit basis", "nt.sum_metrics")
+  mistake.need(fields, "table", "the metrics of nt.sum_metrics")
+  local names = {}
+  for name in pairs(fields) do
+    mistake.need(name, "string", "a metric's name")
+    names[#names + 1] = name
+  end
+  table.sort(names)
+  for _, name in ipairs(names) do
+    kernel:metric(name, kernel.metrics and kernel.metrics[name] or 0, options)
+    for _, row in ipairs(rows) do
+      local held = row[fields[name]]
+      if held then kernel:metric(name, held, { site = row.site }) end
+    end
+  end
+end
+
+local LISTED =
+  { { key = "where", title = "Line" }, { key = "opcode", title = "Opcode" }, { key = "sites", title = "Sites" } }
+
+---@param kernel nt.Kernel
+---@param title string
+---@param choose any
+function sums.list_sites(kernel, title, choose)
+  local rows = checked(kernel, {}, "nt.list_sites")
+  mistake.need(choose, "function", "what nt.list_sites chooses with")
+  for site in kernel:sites() do
+    rows[#rows + 1] = choose(site) and { site = site, sites = 1 } or nil
+  end
+  if #rows == 0 then return end
+  local run = kernel:need_run "nt.list_sites"
+  run:table(title, sums.by_line(kernel, rows, { split = "opcode" }), { kernel = kernel, columns = LISTED })
+end
+
+return sums

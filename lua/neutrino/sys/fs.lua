@@ -1,0 +1,125 @@
+--- Files and folders. Failures are raised as one line that names the path and the cause.
+local ffi = require "ffi"
+local libc = require "neutrino.sys.libc"
+
+local fs = {}
+
+local EEXIST, EXECUTE, PATH_MAX = 17, 1, 4096
+local AT_FDCWD, STATX_TYPE_AND_SIZE, FILE_TYPE, REGULAR = -100, 0x201, 0xF000, 0x8000
+
+---@param action string
+---@param path string
+---@param message string?
+local function fail(action, path, message)
+  local cause = message and message:match "[^:]*$":gsub("^ ", "") or libc.cause()
+  error(("cannot %s %s: %s"):format(action, path, cause), 0)
+end
+
+---@param path string
+---@return boolean
+function fs.exists(path) return libc.access(path, 0) == 0 end
+
+---@param path string
+---@return boolean
+function fs.is_folder(path) return fs.exists(path .. "/") end
+
+---@param path string
+---@return boolean
+function fs.is_file(path) return fs.exists(path) and not fs.is_folder(path) end
+
+---@param path string
+---@return boolean
+function fs.is_program(path) return fs.is_file(path) and libc.access(path, EXECUTE) == 0 end
+
+--- Nil for anything but an ordinary file, such as a pipe or a device.
+---@param path string
+---@return integer?
+function fs.ordinary_size(path)
+  local status = ffi.new "struct neutrino_status" ---@type any
+  if libc.statx(AT_FDCWD, path, 0, STATX_TYPE_AND_SIZE, status) ~= 0 then return nil end
+  return bit.band(status.mode, FILE_TYPE) == REGULAR and tonumber(status.size) --[[@as integer]] or nil
+end
+
+--- The absolute path of something that exists, or else `path` as it is.
+---@param path string
+---@return string
+function fs.absolute(path)
+  local resolved = ffi.new("char[?]", PATH_MAX)
+  return libc.realpath(path, resolved) ~= nil and ffi.string(resolved) or path
+end
+
+--- `path` as seen from `folder`, if both are absolute.
+---@param path string
+---@param folder string
+---@return string
+function fs.relative(path, folder)
+  if path:sub(1, 1) ~= "/" then return path end
+  local up = ""
+  folder = folder:gsub("/*$", "/", 1)
+  while path:sub(1, #folder) ~= folder do
+    folder, up = folder:match "^(.*/)[^/]*/$" or "/", up .. "../"
+  end
+  return up .. path:sub(#folder + 1)
+end
+
+--- The way to a far folder, such as a library's, says less than its last steps.
+---@param path string Relative.
+---@return string
+function fs.brief(path) return (path:gsub("^%.%./%.%./.+/([^/]+/[^/]+)$", "…/%1")) end
+
+---@param path string
+---@return string
+function fs.read(path)
+  local file, message = io.open(path, "rb")
+  local contents
+  if file then
+    contents, message = file:read "*a"
+    file:close()
+  end
+  return contents or fail("read", path, message) --[[@as string]]
+end
+
+---@param path string
+---@param contents string
+function fs.write(path, contents)
+  local file, message = io.open(path, "wb")
+  if not file then return fail("write", path, message) end
+  local written, write_message = file:write(contents)
+  local closed, close_message = file:close()
+  if not written or not closed then fail("write", path, write_message or close_message) end
+end
+
+--- Makes a folder and its parents. Returns false if it was there already.
+---@param path string
+---@return boolean
+function fs.make_folder(path)
+  local made = false
+  for stop in (path .. "/"):gmatch "[^/]()/" do
+    made = libc.mkdir(path:sub(1, stop - 1), tonumber("777", 8)) == 0
+    if not made and ffi.errno() ~= EEXIST then fail("create", path) end
+  end
+  if not fs.is_folder(path) then fail("create", path) end
+  return made
+end
+
+--- The paths in `folder` that match a shell pattern, sorted.
+---@param folder string
+---@param pattern string
+---@return string[]
+function fs.list(folder, pattern)
+  -- Not by glob, which frees a block twice when memory runs out.
+  local listing, paths, FNM_PERIOD = libc.opendir(folder .. "/"), {}, 4
+  if listing == nil then return paths end
+  local entry = libc.readdir(listing)
+  while entry ~= nil do
+    if libc.fnmatch(pattern, entry.name, FNM_PERIOD) == 0 then
+      paths[#paths + 1] = folder .. "/" .. ffi.string(entry.name)
+    end
+    entry = libc.readdir(listing)
+  end
+  libc.closedir(listing)
+  table.sort(paths)
+  return paths
+end
+
+return fs
