@@ -5,7 +5,7 @@
 #   make install       install under PREFIX, /usr/local by default; also takes DESTDIR
 #   make uninstall     remove that again
 #   make dist          make a relocatable tarball and a Debian package in build/dist
-#   make test          run the specs; FILES="spec/plot" chooses files or folders
+#   make test          run the specs; FILES="spec/unit/plot" chooses files or folders
 #   make test-vendor   run the specs that need NVIDIA's large tools
 #   make test-clients  run Triton and other real clients on the CPU device
 #   make lint          check the sources; takes FILES
@@ -19,7 +19,7 @@
 
 FILES :=
 
-.PHONY: all demo install uninstall dist test test-vendor test-clients lint format bench fuzz gpu-check clean
+.PHONY: all demo install uninstall dist check test test-slow test-vendor test-clients lint format bench fuzz gpu-check clean
 
 all:
 	@.make/setup
@@ -37,14 +37,20 @@ uninstall:
 dist: all
 	@.make/dist
 
+check: all
+	@.make/test spec/unit
+
 test: all
 	@.make/test $(FILES)
 
+test-slow: all
+	@.make/test $(filter-out %/clients %/vendor,$(wildcard spec/slow/*))
+
 test-vendor: all
-	@.make/test spec/vendor
+	@.make/test spec/slow/vendor
 
 test-clients: all
-	@.make/test spec/clients
+	@.make/test spec/slow/clients
 
 lint: all
 	@.make/lint $(FILES)

@@ -142,8 +142,8 @@ shared_library(
   "engine_shim",
   build .. "/spec",
   "libengine_shim.so",
-  { "spec/cpu/engine/shim.c" },
-  "spec/cpu/engine/shim.map"
+  { "spec/unit/cpu/shim.c" },
+  "spec/unit/cpu/shim.map"
 )
 links { "engine", "ptx", "base", "iberty", "m" }
 
@@ -151,7 +151,7 @@ if _OPTIONS.sanitize then
   component("sanitizer_glue", "SharedLib", build .. "/spec", { "spec/support/sanitizer_glue.c" })
 end
 
-component("describe_image", "ConsoleApp", build .. "/spec", { "spec/image/describe.c" })
+component("describe_image", "ConsoleApp", build .. "/spec", { "spec/system/image/describe.c" })
 links { "image", "base", "elf", "zstd", "lz4" }
 
 component("time_splice", "ConsoleApp", build .. "/spec", { "spec/bench/time_splice.c" })
@@ -159,7 +159,7 @@ links(probing_libraries)
 
 -- `make fuzz` builds these with clang.
 if (_OPTIONS.sanitize or ""):find "fuzzer" then
-  for _, source in ipairs(os.matchfiles "spec/fuzz/*.c") do
+  for _, source in ipairs(os.matchfiles "spec/slow/fuzz/*.c") do
     component("fuzz_" .. path.getbasename(source), "ConsoleApp", build .. "/spec", { source })
     linkoptions { "-fsanitize=fuzzer" }
     links { "capture" }

@@ -2,7 +2,7 @@
 --- The targets: within 30 times scalar C on one core (the goal is 10), and 1.8 times as fast on two.
 local cuda = require "spec.support.cuda"
 local ffi = require "ffi"
-local harness = require "spec.cpu.engine.harness"
+local harness = require "spec.unit.cpu.harness"
 local shell = require "spec.support.shell"
 
 ffi.cdef [[

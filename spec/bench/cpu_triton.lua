@@ -4,7 +4,7 @@ local shell = require "spec.support.shell"
 
 local function measure(settings)
   settings.NEUTRINO_CPU_THREADS = 1
-  local command, rows = { "spec/clients/python", "spec/bench/cpu_triton.py" }, {}
+  local command, rows = { "spec/slow/clients/python", "spec/bench/cpu_triton.py" }, {}
   local output = shell.check(command, { env = cuda.cpu_env(settings), timeout = 900 })
   for name, seconds, sum in output:gmatch "([^\t\n]+)\t(%S+)\t(%S+)" do
     rows[#rows + 1] = { name = name, ms = seconds * 1e3, sum = tonumber(sum) }

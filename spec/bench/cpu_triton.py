@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import triton.language as tl
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "clients"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "slow" / "clients"))
 import triton_device
 from triton_kernels import add, attention, layer_norm, matmul, normal, softmax
 

@@ -1,6 +1,6 @@
 --- How time and memory grow from a usual size to ten times it, in the program and in the report. Each run's counts are
 --- checked too.
-local load = require "spec.faults.load"
+local load = require "spec.slow.faults.load"
 local neutrino = require "spec.support.neutrino"
 local shell = require "spec.support.shell"
 

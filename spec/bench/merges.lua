@@ -1,6 +1,6 @@
 -- How well the model of merged shared-memory accesses agrees with ptxas.
 local cuda = require "spec.support.cuda"
-local merges = require "spec.splice.merges"
+local merges = require "spec.system.splice.merges"
 local shell = require "spec.support.shell"
 
 if not cuda.nvdisasm() then return print "skipped: needs nvdisasm" end
@@ -30,7 +30,7 @@ end
 print "code      kernels  exact  exact without the model"
 for _, set in ipairs {
   { "corpus", shell.glob "spec/corpus/*.ptx" },
-  { "patterns", as_ptx "spec/splice/shared_patterns.cu" },
+  { "patterns", as_ptx "spec/system/splice/shared_patterns.cu" },
   { "CUB", as_ptx "spec/corpus/src/cub_*.cu" },
   { "cuBLAS", cublas() },
 } do

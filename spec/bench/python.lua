@@ -1,5 +1,5 @@
 --- What the Python layer adds to a launch and to start-up, and what a training step takes on the CPU device.
-local layer = require "spec.clients.python_layer.layer"
+local layer = require "spec.slow.clients.python_layer.layer"
 local neutrino = require "spec.support.neutrino"
 
 --- The hook puts the layer on PYTHONPATH, which -E ignores. So both ways get their packages from this line.

@@ -1,5 +1,5 @@
 -- Analyses and exports hand-made runs of many operations, to show that time is linear and memory flat.
-local journal = require "spec.data.journal"
+local journal = require "spec.support.journal"
 local neutrino = require "spec.support.neutrino"
 local shell = require "spec.support.shell"
 local terminal = require "neutrino.text.terminal"

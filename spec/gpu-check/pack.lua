@@ -1,4 +1,4 @@
--- Packs Neutrino, the end-to-end specs and all that they need into build/gpu-check.
+-- Packs Neutrino, the specs that specs.txt lists and all that they need into build/gpu-check.
 local shell = require "spec.support.shell"
 
 local LIMIT_MB = 50
@@ -43,10 +43,12 @@ shell.check {
   "{}",
   "+",
 }
-for _, part in ipairs { "end_to_end", "support", "programs", "corpus" } do
+for _, part in ipairs { "support", "programs", "corpus" } do
   copy("spec/" .. part, "spec")
 end
-copy("spec/splice/everything.lua", "spec/splice")
+for path in shell.read("spec/gpu-check/specs.txt"):gmatch "\n(spec/%S+)" do
+  copy(path, path:match "^(.+)/")
+end
 copy("docs/examples", "docs")
 copy("docs/faster-transpose.md", "docs")
 copy("spec/gpu-check/run", ".")

@@ -1,0 +1,259 @@
+local bit = require "bit"
+local ffi = require "ffi"
+local harness = require "spec.unit.cpu.harness"
+
+local floor, list = math.floor, harness.list
+
+--- Bits in all, and for floats those of the exponent.
+local TYPES = {
+  f16 = { 16, 5 },
+  bf16 = { 16, 8 },
+  tf32 = { 32, 8 },
+  f32 = { 32, 8 },
+  f64 = { 64, 11 },
+  e4m3 = { 8, 4 },
+  e5m2 = { 8, 5 },
+  s8 = { 8 },
+  u8 = { 8 },
+  s4 = { 4 },
+  b1 = { 1 },
+  s32 = { 32 },
+}
+
+--- The bits of a small whole number.
+local function encode(type, value)
+  local bits, exponent_bits = unpack(TYPES[type])
+  if not exponent_bits or value == 0 then
+    return bit.band(ffi.cast("int64_t", value), bit.rshift(-1ULL, 64 - bits))
+  end
+  local fraction, exponent = math.frexp(math.abs(value))
+  local fraction_bits = bits - 1 - exponent_bits
+  local head = (value < 0 and 2 ^ exponent_bits or 0) + exponent + 2 ^ (exponent_bits - 1) - 2
+  return bit.lshift(0ULL + head, fraction_bits) + (2 * fraction - 1) * 2 ^ fraction_bits
+end
+
+local function matrix(type, seed)
+  local count, lowest = type == "b1" and 2 or 7, type:match "^[bu]%d" and 0 or -3
+  return function(row, column) return (row * row * seed + column * 5 + floor(row * column / 3) + seed) % count + lowest end
+end
+
+local function product(a, b, c, depth)
+  return function(row, column)
+    local sum = c(row, column)
+    for k = 0, depth - 1 do
+      sum = sum + a(row, k) * b(column, k)
+    end
+    return sum
+  end
+end
+
+--- A thread's registers, from `count` elements.
+local function pack(type, count, element)
+  local bits = TYPES[type][1]
+  local per_register = math.max(32 / bits, 1)
+  return list(count / per_register, function(register)
+    local value = 0ULL
+    for i = 0, per_register - 1 do
+      value = value + bit.lshift(encode(type, element(register * per_register + i)), i * bits)
+    end
+    return value
+  end)
+end
+
+--- The layouts of the ISA's figures. `tall` is 2 for 16 rows and 1 for 8.
+local function multiplicand(type, values, tall, depth, thread)
+  local run = math.max(32 / TYPES[type][1], 1)
+  return pack(type, tall * depth / 4, function(i)
+    local register = floor(i / run)
+    return values(
+      floor(thread / 32) * 16 + floor(thread % 32 / 4) + register % tall * 8,
+      (floor(register / tall) * 4 + thread % 4) * run + i % run
+    )
+  end)
+end
+
+local function accumulator(type, values, tall, width, thread)
+  return pack(
+    type,
+    tall * width / 4,
+    function(i)
+      return values(
+        floor(thread / 32) * 16 + floor(thread % 32 / 4) + floor(i / 2) % tall * 8,
+        floor(i / 2 / tall) * 8 + thread % 4 * 2 + i % 2
+      )
+    end
+  )
+end
+
+--- Loads each thread's `fragments(thread)` into $1, $2..., runs `code`, and compares the last with `wanted(thread)`.
+local function check(code, threads, fragments, wanted, options)
+  local SLOTS, wide = 64, code:find "f64"
+  local input, out = harness.array("uint64_t", threads * SLOTS, 0), harness.array("uint64_t", threads * SLOTS, 0)
+  local loads, stores, vectors = {}, {}, {}
+  for thread = 0, threads - 1 do
+    local slot = 0
+    for n, fragment in ipairs(fragments(thread)) do
+      local names = {}
+      stores = {}
+      for i, value in ipairs(fragment) do
+        names[i], input.data[thread * SLOTS + slot] = "%f" .. slot, value
+        loads[slot + 1] = ("ld.global.b%d %s, [%%d0+%d];"):format(wide and 64 or 32, names[i], 8 * slot)
+        stores[i] = ("st.global.b%d [%%d1+%d], %s;"):format(wide and 64 or 32, 8 * (i - 1), names[i])
+        slot = slot + 1
+      end
+      vectors[tostring(n)] = "{" .. table.concat(names, ", ") .. "}"
+    end
+  end
+  local body = (".reg .b%d %%f<64>; mad.wide.u32 %%d0, %%t, 512, %%in; mad.wide.u32 %%d1, %%t, 512, %%out;"):format(
+    wide and 64 or 32
+  )
+  local ptx = harness.kernel(
+    body .. table.concat(loads) .. code:gsub("%$(%d)", vectors) .. table.concat(stores),
+    { target = "sm_90a", before = options }
+  )
+  harness.run(ptx, { out, input, block = threads })
+  for thread = 0, threads - 1 do
+    for i, value in ipairs(wanted(thread)) do
+      assert.equal(
+        bit.tohex(value),
+        bit.tohex(out.data[thread * SLOTS + i - 1]),
+        ("thread %d, register %d"):format(thread, i - 1)
+      )
+    end
+  end
+end
+
+describe("mma", function()
+  for _, form in ipairs {
+    "m16n8k8.f32.f16.f16",
+    "m16n8k16.f16.f16.f16",
+    "m16n8k16.f32.bf16.bf16",
+    "m16n8k4.f32.tf32.tf32",
+    "m16n8k8.f32.tf32.tf32",
+    "m16n8k32.f32.e4m3.e5m2",
+    "m8n8k16.s32.s8.u8",
+    "m16n8k32.s32.u8.s8",
+    "m16n8k64.s32.s4.s4",
+    "m16n8k256.s32.b1.b1",
+    "m8n8k4.f64.f64.f64",
+    "m16n8k8.f64.f64.f64",
+  } do
+    it("multiplies " .. form, function()
+      local shape, m, k, d, a, b = form:match "^(m(%d+)n8k(%d+))%.(%w+)%.(%w+)%.(%w+)"
+      local left, right, start, tall = matrix(a, 1), matrix(b, 3), matrix(d, 4), m / 8
+      local code = ("mma.sync.aligned.%s.row.col.%s.%s.%s.%s%s $3, $1, $2, $3;"):format(
+        shape,
+        d,
+        a,
+        b,
+        d,
+        a == "b1" and ".and.popc" or ""
+      )
+      check(
+        code,
+        32,
+        function(lane)
+          return {
+            multiplicand(a, left, tall, k, lane),
+            multiplicand(b, right, 1, k, lane),
+            accumulator(d, start, tall, 8, lane),
+          }
+        end,
+        function(lane) return accumulator(d, product(left, right, start, k), tall, 8, lane) end
+      )
+    end)
+  end
+
+  for _, form in ipairs { "row.col.f32", "col.row.f32", "row.row.f16", "col.col.f16" } do
+    it("multiplies m8n8k4." .. form .. " on f16 in four pairs of quads", function()
+      local a_layout, b_layout, d = form:match "(%w+)%.(%w+)%.(%w+)"
+      --- The pair's own A, B and C, the lane's place in its quad, and the first of the quad's four lines.
+      local function part_of(lane)
+        local pair = floor(lane % 16 / 4)
+        return matrix("f16", 1 + pair), matrix("f16", 5 + pair), matrix(d, 2 + pair), lane % 4, floor(lane / 16) * 4
+      end
+      local function sums(values, place, top)
+        return pack(d, 8, function(i)
+          if d == "f16" then return values(top + place, i) end
+          return values(top + place % 2 + bit.band(i, 2), bit.band(i, 4) + bit.band(place, 2) + i % 2)
+        end)
+      end
+      local function fragments(lane)
+        local left, right, start, place, top = part_of(lane)
+        return {
+          pack("f16", 4, function(i) return a_layout == "row" and left(top + place, i) or left(top + i, place) end),
+          pack("f16", 4, function(i) return b_layout == "col" and right(top + place, i) or right(top + i, place) end),
+          sums(start, place, top),
+        }
+      end
+      check(("mma.sync.aligned.m8n8k4.%s.f16.f16.%s $3, $1, $2, $3;"):format(form, d), 32, fragments, function(lane)
+        local left, right, start, place, top = part_of(lane)
+        return sums(product(left, right, start, 4), place, top)
+      end)
+    end)
+  end
+
+  it("has movmatrix transpose a tile", function()
+    local values = matrix("f16", 2)
+    check(
+      "movmatrix.sync.aligned.m8n8.trans.b16 $1, $1;",
+      32,
+      function(lane) return { accumulator("f16", values, 1, 8, lane) } end,
+      function(lane)
+        return accumulator("f16", function(row, column) return values(column, row) end, 1, 8, lane)
+      end
+    )
+  end)
+end)
+
+describe("wgmma", function()
+  local N, LEADING, STRIDE = 32, 2048, 4096
+
+  --- The ISA's canonical layouts, in bytes before swizzling, for rows of `span` bytes.
+  local function offset(line, depth, size, span, transposed)
+    if not transposed then
+      local chunk = span == 16 and LEADING or 16
+      return floor(line / 8) * STRIDE + line % 8 * span + floor(depth * size / 16) * chunk + depth * size % 16
+    end
+    local along, down = span == 16 and STRIDE or LEADING, span == 16 and LEADING or STRIDE
+    return floor(line * size / span) * along + line * size % span + depth % 8 * span + floor(depth / 8) * down
+  end
+
+  for _, form in ipairs { "f32.f16.f16 0", "f32.bf16.bf16 1", "f32.tf32.tf32 0", "f16.e4m3.e5m2 0", "s32.s8.u8 0" } do
+    for mode, span in pairs { [0] = 16, 128, 64, 32 } do
+      it(("multiplies %s from rows of %d bytes"):format(form, span), function()
+        local d, a, b, transposed = form:match "(%w+)%.(%w+)%.(%w+) (%d)"
+        local size = TYPES[b][1] / 8
+        local k, left, right, start = 32 / size, matrix(a, 1), matrix(b, 3), matrix(d, 4)
+        local code = list(N * k, function(i)
+          local at = offset(floor(i / k), i % k, size, span, transposed == "1")
+          at = bit.bxor(at, floor(at / 128) % (span / 16) * 16)
+          return ("st.shared.b%d [tile+%d], 0x%s;"):format(
+            8 * size,
+            at,
+            bit.tohex(encode(b, right(floor(i / k), i % k)))
+          )
+        end)
+        code[#code + 1] = "bar.sync 0; mov.u32 %r0, tile; shr.u32 %r0, %r0, 4;"
+          .. ("or.b32 %%r0, %%r0, %d; mov.b64 %%d2, {%%r0, %d};"):format(LEADING * 4096, STRIDE / 16 + mode * 2 ^ 30)
+          .. ("wgmma.fence.sync.aligned; wgmma.mma_async.sync.aligned.m64n%dk%d.%s.%s.%s $2, $1, %%d2, 1%s%s;"):format(
+            N,
+            k,
+            d,
+            a,
+            b,
+            d == "s32" and "" or ", 1, 1",
+            size == 2 and ", " .. transposed or ""
+          )
+          .. "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
+        check(
+          table.concat(code),
+          128,
+          function(thread) return { multiplicand(a, left, 2, k, thread), accumulator(d, start, 2, N, thread) } end,
+          function(thread) return accumulator(d, product(left, right, start, k), 2, N, thread) end,
+          ".shared .align 1024 .b8 tile[16384];"
+        )
+      end)
+    end
+  end
+end)
