@@ -32,6 +32,8 @@ struct core_functions {
     uint32_t (*journal_checksum)(uint64_t launch, uint32_t owner, const void *bytes, size_t size);
     uint64_t (*hash_bytes)(const void *data, size_t size);
     bool (*demangle)(const char *symbol, char *name, size_t size);
+    int64_t (*ordinary_file_size)(const char *path);
+    const char *(*next_name_in_folder)(void *listing);
 };
 
 enum map_kind { MAP_LOG, MAP_ARRAY, MAP_COUNTER };

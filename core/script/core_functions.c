@@ -5,7 +5,9 @@
 #include "splice/splice.h"
 #include "store/journal.h"
 
+#include <dirent.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 static struct probe_set *probes_new(void)
 {
@@ -25,6 +27,22 @@ static void probes_set_stride(struct probe_set *set, uint32_t region, uint32_t s
         set->strides[region] = stride;
 }
 
+/* -1 for anything but an ordinary file. */
+static int64_t ordinary_file_size(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return -1;
+    return status.st_size;
+}
+
+/* `listing` is from opendir. NULL after the last name; a name is valid until the next call. */
+static const char *next_name_in_folder(void *listing)
+{
+    const struct dirent *entry = readdir(listing);
+    return entry ? entry->d_name : NULL;
+}
+
 const struct core_functions core_functions = {
     .probes_new = probes_new,
     .probes_delete = probes_delete,
@@ -40,6 +58,8 @@ const struct core_functions core_functions = {
     .journal_checksum = journal_checksum,
     .hash_bytes = hash_bytes,
     .demangle = demangle,
+    .ordinary_file_size = ordinary_file_size,
+    .next_name_in_folder = next_name_in_folder,
 };
 
 static bool compile_site(void *script, uint32_t probe, const struct site *site, const char *strings,

@@ -7,6 +7,8 @@ local folder = shell.build .. "/gpu-check"
 -- The C library belongs to the machine, and the driver's is the one under test.
 local LEFT_TO_THE_MACHINE =
   { "ld-linux", "libc.so", "libm.so", "libdl.so", "libpthread", "librt.so", "libgcc_s", "libcuda" }
+local OPENED_AT_RUN_TIME = "libluajit-5.1.so.2 libcairo.so.2 libsqlite3.so.0 "
+  .. "libcmark-gfm.so libcmark-gfm-extensions.so libutf8proc.so"
 local LUA_PACKAGES = "argparse dkjson busted cliargs luassert mediator pl say system term"
 
 local function copy(from, to)
@@ -66,9 +68,8 @@ for _, name in ipairs { "lfs.so", "system", "term" } do
   copy("/usr/lib/x86_64-linux-gnu/lua/5.1/" .. name, "tools/lua")
 end
 
-local known = shell.check { "/sbin/ldconfig", "-p" }
-for _, opened_at_run_time in ipairs { "libluajit%-5%.1%.so%.2", "libcairo%.so%.2" } do
-  local path = assert(known:match(opened_at_run_time .. " [^\n]*=> (%S+)"))
+for name in OPENED_AT_RUN_TIME:gmatch "%S+" do
+  local path = shell.check({ "cc", "-print-file-name=" .. name }):match "[^\n]+"
   copy(path, "tools/lib")
   copy_libraries_of(path)
 end

@@ -100,7 +100,9 @@ describe("an installed Neutrino", function()
       shell.check { "dpkg-deb", "-x", package, place .. "/package" }
       check_main_job(place .. "/package/usr")
       local depends = shell.check { "dpkg-deb", "-f", package, "Depends" }
-      for name in ("libc6 libelf1 libzstd1 liblz4-1 libluajit libcmark libsqlite3 libcairo2 lua-argparse"):gmatch "%S+" do
+      local linked = "libc6 libelf1 libzstd1 liblz4-1"
+      local opened = "libluajit libcmark-gfm0 libcmark-gfm-extensions libutf8proc libsqlite3 libcairo2 lua-argparse"
+      for name in (linked .. " " .. opened):gmatch "%S+" do
         assert.matches(name, depends, 1, true)
       end
     end)

@@ -3,7 +3,6 @@ local core = require "neutrino.sys.core"
 local folders = require "neutrino.run.folder"
 local fs = require "neutrino.sys.fs"
 local json = require "neutrino.sys.json"
-local textfile = require "neutrino.sys.textfile"
 local words = require "neutrino.capture.words"
 
 local folder = {}
@@ -38,7 +37,7 @@ end
 ---@param path string
 ---@return string?
 local function checksum_of(path)
-  local text = textfile.read_if_small(path, LARGEST_TEXT)
+  local text = fs.read_if_small(path, LARGEST_TEXT)
   return text and bit.tohex(core.call.hash_bytes(text, #text))
 end
 
@@ -64,7 +63,7 @@ end
 ---@param path string
 ---@return string[] names, table<string, string> checksums
 local function editable_files(path)
-  local text = textfile.read_if_small(path .. "/capture.json", LARGEST_TEXT)
+  local text = fs.read_if_small(path .. "/capture.json", LARGEST_TEXT)
   local _, earlier = pcall(json.decode, text or "", "")
   local written = type(earlier) == "table" and type(earlier.editable) == "table" and earlier.editable or {}
   local editable = { "kernel.ptx" }
@@ -123,7 +122,7 @@ end
 ---@param source_path string?
 ---@return string?
 local function copy_source(from, path, source_path)
-  if not source_path or not textfile.read_if_small(source_path, LARGEST_TEXT) then return nil end
+  if not source_path or not fs.read_if_small(source_path, LARGEST_TEXT) then return nil end
   local name = "source/" .. source_path:match "[^/]*$"
   if not pcall(fs.make_folder, path .. "/source") or not owns_source_folder(path) then return nil end
   if fs.exists(path .. "/" .. name) then return nil end

@@ -143,7 +143,7 @@ function variant.check(path, options)
   if path and kind ~= "cu" and kind ~= "ptx" and kind ~= "cubin" and kind ~= "fatbin" then
     error(("--with needs a .cu, .ptx, .cubin or .fatbin file, got %s"):format(path), 0)
   end
-  if path and not textfile.read_if_small(path, LARGEST_FILE) then
+  if path and not fs.read_if_small(path, LARGEST_FILE) then
     error(("cannot read %s: it is empty, closed to you, or not a plain file"):format(path), 0)
   end
   if kind ~= "cu" and (#options.include + #options.define > 0 or options.compiler) then

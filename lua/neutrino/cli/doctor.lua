@@ -16,6 +16,16 @@ local CURES = {
 }
 local USUAL_CURE = "for a GPU, install NVIDIA's driver, check CUDA_VISIBLE_DEVICES, and start containers with --gpus"
 
+--- Opened only when they are needed, so a missing one would first show at the end of a run.
+local LIBRARIES = {
+  { "libutf8proc.so", "libutf8proc-dev" },
+  { "libcmark-gfm.so", "libcmark-gfm-dev" },
+  { "libcmark-gfm-extensions.so", "libcmark-gfm-extensions-dev" },
+  { "libsqlite3.so.0", "libsqlite3-0" },
+  { "libcairo.so.2", "libcairo2" },
+  { "libpng16.so.16", "libpng16-16" },
+}
+
 --- Where the hook looks for ptxas, in its order.
 ---@param name string
 ---@return string?
@@ -50,9 +60,13 @@ local function try_launch(console, device)
     return "the hook saw no launch; check that the loader honours LD_PRELOAD here, and run make to rebuild the hook"
   end
   if kernel.probed == 0 then return "it ran unprobed: " .. kernel.unprobed_reason end
-  local expected, counted = 4 * core.C.SELF_TEST_THREADS, kernel.metrics["gmem.write_bytes"]
+  -- Each thread stores one word, and touches no other memory.
+  local expected, counted = 4 * core.C.SELF_TEST_THREADS, 0
+  for _, bytes in pairs(kernel.metrics) do
+    counted = counted + bytes
+  end
   if counted ~= expected then
-    return ("the probe counted %s bytes, not %d; please report this as a bug"):format(counted or "no", expected)
+    return ("the probe counted %d bytes, not %d; please report this as a bug"):format(counted, expected)
   end
 end
 
@@ -61,6 +75,10 @@ end
 ---@return integer
 return function(console, options)
   local function say(verdict, text) console.out:line(("%-8s"):format(verdict), console.out:style(text)) end
+  for _, library in ipairs(LIBRARIES) do
+    local found, problem = pcall(core.library, library[1], library[2])
+    if not found then say("note", problem) end
+  end
   local wanted = options.device or "auto"
   local device = environment.choose_device(console.host, wanted == "gpu" and "auto" or wanted)
   if device.why_no_gpu then

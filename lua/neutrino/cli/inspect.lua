@@ -12,7 +12,7 @@ local text = require "neutrino.report.text"
 ---@field options table
 ---@field subject nt.Subject
 ---@field warnings string[]
----@field missing table<string, true> Source files that could not be read.
+---@field missing table<string, string|true> Source files that could not be read, with the reason if it is known.
 ---@field shown integer
 
 ---@param job nt.Listing
@@ -132,8 +132,10 @@ local function add_warnings(job, found)
     files[#files + 1] = file
   end
   table.sort(files)
-  job.warnings[#job.warnings + 1] = #files > 0 and "source lines could not be read from " .. table.concat(files, ", ")
-    or nil
+  if #files > 0 then table.insert(job.warnings, "source lines could not be read from " .. table.concat(files, ", ")) end
+  for _, file in ipairs(files) do
+    if job.missing[file] ~= true then table.insert(job.warnings, job.missing[file]) end
+  end
   table.move(job.warnings, 1, #job.warnings, #found.warnings + 1, found.warnings)
 end
 

@@ -8,23 +8,29 @@ local LARGEST_FILE = 2 ^ 25
 --- Code may come from someone else, so it can name only files that are plainly source.
 local ENDINGS = " c cc cpp cxx cu cuh h hh hpp hxx inc inl ipp tcc py jl rs f f90 f95 cuf cl ptx mlir "
 
----@alias nt.LineFinder fun(file: string, line: integer): string?
+---@alias nt.LineFinder fun(file: string, line: integer): string?, string? The line, or nil and perhaps a reason.
 
 --- Reads files as they are now. A relative path is from `folder`.
 ---@param folder string
 ---@return nt.LineFinder
 function source.on_disk(folder)
-  local files = {}
+  local files, problems = {}, {}
+  local function read(file)
+    local lines = {}
+    local ending = (file:match "%.(%w+)$" or "?"):lower()
+    if not ENDINGS:find(" " .. ending .. " ", 1, true) then return lines end
+    local text, problem = textfile.read_if_small(file:find "^/" and file or folder .. "/" .. file, LARGEST_FILE)
+    if not text then return lines, problem end
+    for line in (text .. "\n"):gmatch "([^\n]*)\n" do
+      table.insert(lines, line)
+    end
+    return lines
+  end
   return function(file, number)
     if not files[file] then
-      local is_source = ENDINGS:find(" " .. (file:match "%.(%w+)$" or "?"):lower() .. " ", 1, true)
-      local text = is_source and textfile.read_if_small(file:find "^/" and file or folder .. "/" .. file, LARGEST_FILE)
-      files[file] = {}
-      for line in (text and text .. "\n" or ""):gmatch "([^\n]*)\n" do
-        table.insert(files[file], line)
-      end
+      files[file], problems[file] = read(file)
     end
-    return files[file][number]
+    return files[file][number], problems[file]
   end
 end
 
@@ -59,7 +65,7 @@ end
 --- Each change of line becomes a comment "// FILE:LINE  TEXT".
 ---@param marked string
 ---@param find nt.LineFinder
----@param missing table<string, true> Gains the files that could not be read.
+---@param missing table<string, string|true> Gains the files that could not be read, with the reason if it is known.
 ---@return string text, boolean has_lines
 function source.interleave(marked, find, missing)
   local lines, last = {}, nil
@@ -69,8 +75,8 @@ function source.interleave(marked, find, missing)
     if not file then
       lines[#lines + 1] = line
     elseif last ~= number .. file then
-      local text = find(file, tonumber(number) --[[@as integer]])
-      missing[file] = not text or missing[file] or nil
+      local text, problem = find(file, tonumber(number) --[[@as integer]])
+      if not text then missing[file] = problem or true end
       lines[#lines + 1] = ("// %s:%s  %s")
         :format(file:match "[^/]*$", number, (text or ""):match "^%s*(.*)")
         :match "^.*%S"

@@ -6,7 +6,6 @@ local fs = require "neutrino.sys.fs"
 local json = require "neutrino.sys.json"
 local source = require "neutrino.inspect.source"
 local summary = require "neutrino.run.summary"
-local textfile = require "neutrino.sys.textfile"
 
 local subject = {}
 
@@ -29,7 +28,7 @@ local LARGEST_INDEX = 2 ^ 26
 ---@param path string
 ---@return table
 local function read_object(path)
-  local read, document = pcall(json.decode, textfile.read_if_small(path, LARGEST_INDEX) or "{}", path)
+  local read, document = pcall(json.decode, fs.read_if_small(path, LARGEST_INDEX) or "{}", path)
   return read and type(document) == "table" and document or {}
 end
 
@@ -40,7 +39,7 @@ local function open_capture(path)
   if not fs.is_file(ptx) and not fs.is_file(cubin) then error(path .. " has neither kernel.ptx nor kernel.cubin", 0) end
   for _, file in ipairs { ptx, cubin } do
     local is_inside = fs.absolute(file) == fs.absolute(path) .. file:sub(#path + 1)
-    if fs.exists(file) and not (is_inside and textfile.read_if_small(file, 2 ^ 31 - 1)) then
+    if fs.exists(file) and not (is_inside and fs.read_if_small(file, 2 ^ 31 - 1)) then
       error(("cannot read %s: it is empty, a link, or not a plain file"):format(file), 0)
     end
   end
@@ -51,7 +50,11 @@ local function open_capture(path)
     path = path,
     files = { fs.is_file(ptx) and { path = ptx, cubin_path = fs.is_file(cubin) and cubin or nil } or { path = cubin } },
     symbol = type(kernel) == "table" and type(kernel.symbol) == "string" and kernel.symbol or nil,
-    find_line = function(file, line) return copies(file:match "[^/]*$", line) or originals(file, line) end,
+    find_line = function(file, line)
+      local copied, problem = copies(file:match "[^/]*$", line)
+      if copied or problem then return copied, problem end
+      return originals(file, line)
+    end,
   }
 end
 
@@ -61,7 +64,7 @@ end
 local function kept_modules(path)
   local names = {}
   for _, index in ipairs(fs.list(path .. "/raw", "*.modules")) do
-    for id, name in (textfile.read_if_small(index, LARGEST_INDEX) or ""):gmatch "(%x+) (%x+)\n" do
+    for id, name in (fs.read_if_small(index, LARGEST_INDEX) or ""):gmatch "(%x+) (%x+)\n" do
       names[id:sub(1, 12)] = names[id:sub(1, 12)] or name
     end
   end
@@ -95,7 +98,11 @@ local function open_run(path)
   local started_in = read_object(path .. "/raw/setup.json").folder
   started_in = type(started_in) == "string" and started_in:match "^/.*" or fs.absolute "."
   local copies, originals = Sources.load(path), source.on_disk(started_in)
-  local function find_line(file, line) return copies:line(fs.relative(file, started_in), line) or originals(file, line) end
+  local function find_line(file, line)
+    local copied = copies:line(fs.relative(file, started_in), line)
+    if copied then return copied end
+    return originals(file, line)
+  end
   return { kind = "run", path = path, files = files, rows = rows, find_line = find_line }
 end
 

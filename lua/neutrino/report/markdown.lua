@@ -33,7 +33,7 @@ end
 ---@type table<string, fun(lines: string[], block: any)>
 local BLOCKS = {
   markdown = function(lines, block) table.insert(lines, block.text) end,
-  script = function(lines, block) table.insert(lines, require("neutrino.text.cmark").tame(block.text)) end,
+  script = function(lines, block) table.insert(lines, require("neutrino.text.cmark").safe_markdown(block.text)) end,
   remarks = function(lines, block)
     for _, remark in ipairs(block.remarks) do
       local kernel = remark.kernel

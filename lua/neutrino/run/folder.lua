@@ -5,7 +5,6 @@ local ffi = require "ffi"
 local fs = require "neutrino.sys.fs"
 local libc = require "neutrino.sys.libc"
 local summary = require "neutrino.run.summary"
-local textfile = require "neutrino.sys.textfile"
 
 local folder = {}
 
@@ -230,7 +229,7 @@ end
 ---@param path string
 ---@return integer?
 function folder.exit_status(path)
-  return tonumber((textfile.read_if_small(path .. "/raw/exit_status", 8) or ""):match "^%d+" or "")
+  return tonumber((fs.read_if_small(path .. "/raw/exit_status", 8) or ""):match "^%d+" or "")
 end
 
 ---@param staging string

@@ -9,7 +9,6 @@ local operations = require "neutrino.run.journal.operations"
 local python = require "neutrino.report.python"
 local tensors = require "neutrino.run.journal.tensors"
 local progress = require "neutrino.text.progress"
-local textfile = require "neutrino.sys.textfile"
 
 local NOT_CHOSEN = "-k, --exclude, --launch, --range or a launch callback left it out"
 local ONLY_TRIED = "it ran only in an autotuner's trials; --trials probes those"
@@ -220,7 +219,7 @@ end
 ---@return integer?
 local function stopped_after(run)
   local wanted = run.setup.stop_after
-  local tickets = wanted and textfile.read_if_small(run.folder .. "/raw/tickets.done", math.huge)
+  local tickets = wanted and fs.read_if_small(run.folder .. "/raw/tickets.done", math.huge)
   return tickets and #tickets >= wanted and wanted or nil
 end
 

@@ -5,7 +5,6 @@ local json = require "neutrino.sys.json"
 local maps = require "neutrino.script.maps"
 local scripts = require "neutrino.script.scripts"
 local suggest = require "neutrino.text.suggest"
-local textfile = require "neutrino.sys.textfile"
 
 ---@class nt.Setup: nt.ScriptSet
 ---@field format integer
@@ -121,7 +120,8 @@ function setup.read(folder)
       or "it has no raw/setup.json"
     error(("%s is not a run: %s"):format(folder, why), 0)
   end
-  local text = textfile.read_if_small(path, LARGEST) or error(path .. " is empty, unreadable or over 64 MiB", 0)
+  -- Read as bytes: the paths in it need not be UTF-8.
+  local text = fs.read_if_small(path, LARGEST) or error(path .. " is empty, unreadable or over 64 MiB", 0)
   local saved = json.decode(text, path)
   if type(saved) == "table" and type(saved.format) == "number" and saved.format > setup.FORMAT then
     error(("%s has format %.0f, which needs a newer Neutrino"):format(folder, saved.format), 0)

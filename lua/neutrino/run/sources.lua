@@ -7,11 +7,13 @@ local textfile = require "neutrino.sys.textfile"
 
 local PLACE = "/raw/sources.json"
 local ONLY = "NEUTRINO_ONLY_SOURCE"
-local GENERATED, EVERY_LINE = "^raw/generated/[^/]+$", setmetatable({}, { __index = function() return true end })
+local GENERATED = "^raw/generated/[^/]+$"
+local EVERY_LINE = setmetatable({}, { __index = function() return true end })
 local LARGEST_FILE, LONGEST_LINE = 2 ^ 25, 300
 
 ---@class nt.Sources
----@field private files table<string, table<string, string>> By relative path, then by line number.
+---@field private files table<string, table<string, string>|string> By relative path: the lines by their numbers, or the
+---reason why there are none.
 local Sources = {
   --- This many lines are kept on each side of a site's.
   CONTEXT = 6,
@@ -20,10 +22,10 @@ Sources.__index = Sources
 
 ---@param path string
 ---@param wanted table<integer, true>
----@return table<string, string>?
+---@return table<string, string>|string|nil lines Or why the file is not text. Nil if it cannot be read.
 local function excerpt(path, wanted)
-  local text = textfile.read_if_small(path, LARGEST_FILE)
-  if not text then return nil end
+  local text, problem = textfile.read_if_small(path, LARGEST_FILE)
+  if not text then return problem end
   local lines, number, from = {}, 0, 1
   while from <= #text do
     local stop = text:find("\n", from, true) or #text + 1
@@ -73,7 +75,8 @@ function Sources.keep(run)
   for _, kernel in ipairs(run.rows) do
     local generated = kernel.generated_source
     if generated and generated:find(GENERATED) then
-      files[generated], wanted[generated] = excerpt(run.folder .. "/" .. generated, EVERY_LINE), nil
+      files[generated] = excerpt(run.folder .. "/" .. generated, EVERY_LINE)
+      wanted[generated] = nil
     end
   end
   for path, numbers in pairs(wanted) do
@@ -91,6 +94,17 @@ end
 function Sources.load(folder)
   local read, files = pcall(json.decode, textfile.read_if_small(folder .. PLACE, LARGEST_FILE) or "{}", PLACE)
   return setmetatable({ files = read and type(files) == "table" and files or {} }, Sources)
+end
+
+--- Warnings about the files whose lines were not kept, because they are not UTF-8.
+---@return string[]
+function Sources:warnings()
+  local warnings = {}
+  for _, lines in pairs(self.files) do
+    if type(lines) == "string" then table.insert(warnings, "source lines are not shown, because " .. lines) end
+  end
+  table.sort(warnings)
+  return warnings
 end
 
 ---@param file string As in a kernel's `lines`.

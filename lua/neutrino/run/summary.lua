@@ -7,8 +7,8 @@ local textfile = require "neutrino.sys.textfile"
 
 local summary = { FORMAT = 1 }
 
-local RUN_KEYS = "format command exit_status complete stopped_after device scripts sample_blocks kernels refused host_operators metrics "
-  .. "plots metric_info findings checks notices"
+local RUN_KEYS = "format command exit_status complete stopped_after device scripts sample_blocks kernels refused "
+  .. "host_operators metrics plots metric_info findings checks notices"
 
 ---@param values table<string, any>
 ---@param run nt.Run
@@ -86,6 +86,9 @@ function summary.encode(run)
   for _, message in ipairs(run.warnings) do
     table.insert(document.notices, { message = message, fails_run = false })
   end
+  for _, message in ipairs(run.sources:warnings()) do
+    table.insert(document.notices, { message = message, fails_run = false })
+  end
   for index, refusal in ipairs(run.refused) do
     document.refused[index] = json.object(refusal, "name error launches")
   end
@@ -120,10 +123,11 @@ function summary.read(path)
   if fs.is_folder(path) and not fs.exists(path .. "/summary.json") then
     error(path .. " is not a run: it has no summary.json", 0)
   end
-  local text
+  local text, problem
   if fs.is_folder(path) then
     path = path .. "/summary.json"
-    text = textfile.read_if_small(path, math.huge) or error(path .. " is empty, unreadable or not an ordinary file", 0)
+    text, problem = textfile.read_if_small(path, math.huge)
+    if not text then error(problem or path .. " is empty, unreadable or not an ordinary file", 0) end
   else
     text = textfile.read(path)
   end

@@ -97,7 +97,14 @@ local function read_source(path, shown)
   local absolute = fs.absolute(path)
   local known = known_sources[absolute]
   if known and not known.from_run then return known end
-  return fs.is_file(path) and { path = absolute, shown = shown, text = textfile.read(path), uses = {} } or nil
+  if not fs.is_file(path) then return nil end
+  local bytes = fs.read(path)
+  if bytes:find "^\127ELF" then
+    error(shown .. ": expected a Lua script, got a binary file; the command goes after --", 0)
+  end
+  local text, problem = textfile.decode(bytes, shown)
+  if not text then error(problem, 0) end
+  return { path = absolute, shown = shown, text = text, uses = {} }
 end
 
 ---@param name string With or without .lua.
@@ -185,9 +192,6 @@ end
 ---@param source nt.Source
 ---@return function
 local function parse(source)
-  if source.text:find "%z" then
-    error(source.shown .. ": expected a Lua script, got a binary file; the command goes after --", 0)
-  end
   local chunk, problem
   if source.compile then
     chunk, problem = source.compile(source)

@@ -22,7 +22,8 @@ function core.connect(functions, prefix)
   core.call, core.prefix, failure = ffi.cast("const struct core_functions *", functions), prefix, ffi.new "struct error"
 end
 
---- Opens a shared library: the copy that a tarball bundles, or else the system's.
+--- Opens a shared library: the one in lib/neutrino/bundled, or else the system's. A library whose soname differs
+--- between systems is named without a version, and .make/dist puts a file of that name in the folder.
 ---@param soname string
 ---@param debian_package string To name if it is missing.
 ---@return any
@@ -31,7 +32,8 @@ function core.library(soname, debian_package)
   if not found then
     found, library = pcall(ffi.load, soname)
   end
-  return found and library or error(("%s; on Debian, install %s"):format(library, debian_package), 0)
+  if not found then error(("%s; on Debian, install %s"):format(library, debian_package), 0) end
+  return library
 end
 
 --- A pointer to one of the core's structs, whose fields the type checker cannot know.

@@ -1,11 +1,11 @@
 --- Files and folders. Failures are raised as one line that names the path and the cause.
+local core = require "neutrino.sys.core"
 local ffi = require "ffi"
 local libc = require "neutrino.sys.libc"
 
 local fs = {}
 
-local EEXIST, EXECUTE, PATH_MAX = 17, 1, 4096
-local AT_FDCWD, STATX_TYPE_AND_SIZE, FILE_TYPE, REGULAR = -100, 0x201, 0xF000, 0x8000
+local EEXIST, EXECUTE, PATH_MAX, FNM_PERIOD = 17, 1, 4096, 4
 
 ---@param action string
 ---@param path string
@@ -35,9 +35,8 @@ function fs.is_program(path) return fs.is_file(path) and libc.access(path, EXECU
 ---@param path string
 ---@return integer?
 function fs.ordinary_size(path)
-  local status = ffi.new "struct neutrino_status" ---@type any
-  if libc.statx(AT_FDCWD, path, 0, STATX_TYPE_AND_SIZE, status) ~= 0 then return nil end
-  return bit.band(status.mode, FILE_TYPE) == REGULAR and tonumber(status.size) --[[@as integer]] or nil
+  local size = tonumber(core.call.ordinary_file_size(path)) --[[@as integer]]
+  if size >= 0 then return size end
 end
 
 --- The absolute path of something that exists, or else `path` as it is.
@@ -79,6 +78,17 @@ function fs.read(path)
   return contents or fail("read", path, message) --[[@as string]]
 end
 
+--- Nil for anything but a readable, ordinary file of 1 to `most_bytes` bytes. A pipe or a device might never end.
+---@param path string
+---@param most_bytes number
+---@return string?
+function fs.read_if_small(path, most_bytes)
+  local size = fs.ordinary_size(path)
+  if not size or size == 0 or size > most_bytes then return nil end
+  local was_read, contents = pcall(fs.read, path)
+  if was_read then return contents end
+end
+
 ---@param path string
 ---@param contents string
 function fs.write(path, contents)
@@ -108,14 +118,12 @@ end
 ---@return string[]
 function fs.list(folder, pattern)
   -- Not by glob, which frees a block twice when memory runs out.
-  local listing, paths, FNM_PERIOD = libc.opendir(folder .. "/"), {}, 4
+  local listing, paths = libc.opendir(folder .. "/"), {}
   if listing == nil then return paths end
-  local entry = libc.readdir(listing)
-  while entry ~= nil do
-    if libc.fnmatch(pattern, entry.name, FNM_PERIOD) == 0 then
-      paths[#paths + 1] = folder .. "/" .. ffi.string(entry.name)
-    end
-    entry = libc.readdir(listing)
+  local name = core.call.next_name_in_folder(listing)
+  while name ~= nil do
+    if libc.fnmatch(pattern, name, FNM_PERIOD) == 0 then table.insert(paths, folder .. "/" .. ffi.string(name)) end
+    name = core.call.next_name_in_folder(listing)
   end
   libc.closedir(listing)
   table.sort(paths)

@@ -1,5 +1,6 @@
 --- JSON through dkjson, with keys in a steady order and numbers that survive the trip.
 local dkjson = require "dkjson"
+local utf8 = require "neutrino.sys.utf8"
 
 local json = {}
 
@@ -27,19 +28,12 @@ end
 ---@param text string
 ---@return string
 function json.unicode(text)
-  return (
-    text:gsub("[\128-\255][\128-\191]*", function(sequence)
-      local valid = sequence:match "^[\194-\223]."
-        or sequence:match "^\224[\160-\191]."
-        or sequence:match "^[\225-\236\238\239].."
-        or sequence:match "^\237[\128-\159]."
-        or sequence:match "^\240[\144-\191].."
-        or sequence:match "^[\241-\243]..."
-        or sequence:match "^\244[\128-\143].."
-        or ""
-      return valid .. ("\239\191\189"):rep(#sequence - #valid)
-    end)
-  )
+  if not text:find "[\128-\255]" or utf8.is_valid(text) then return text end
+  local pieces = {}
+  for character, code in utf8.characters(text) do
+    table.insert(pieces, code and character or "\u{FFFD}")
+  end
+  return table.concat(pieces)
 end
 
 ---@param value any
@@ -55,7 +49,8 @@ local function prepare(value, clean)
     copy[type(key) == "string" and clean(key) or key] = prepare(held, clean)
   end
   for key in (marked.order or ""):gmatch "%S+" do
-    order[#order + 1], order[key] = key, true
+    table.insert(order, key)
+    order[key] = true
   end
   for key in pairs(copy) do
     if type(key) == "string" and not order[key] then rest[#rest + 1] = key end
@@ -82,7 +77,7 @@ end
 function json.decode(text, name)
   local ended, value, stop, problem = pcall(dkjson.decode, text)
   if not ended then problem = "it is nested too deeply" end
-  local extra = not problem and text:find("[^%s%z\26]", stop)
+  local extra = not problem and text:find("[^%s%z]", stop)
   if extra then
     problem = ("more follows its end, on line %d"):format(select(2, text:sub(1, extra):gsub("\n", "")) + 1)
   end

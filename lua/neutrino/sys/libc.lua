@@ -2,12 +2,6 @@
 --- FFI and may declare the same function otherwise.
 local ffi = require "ffi"
 
-ffi.cdef [[
-  struct neutrino_entry { char before[19]; char name[256]; };
-  struct neutrino_status { char before[28]; uint16_t mode; char between[10]; uint64_t size; char after[208]; };
-  struct neutrino_winsize { unsigned short rows, columns, width, height; };
-]]
-
 local DECLARATIONS = [[
   int access(const char *path, int mode)
   int close(int descriptor)
@@ -28,10 +22,8 @@ local DECLARATIONS = [[
   long pread(int descriptor, void *into, size_t size, int64_t offset)
   long pwrite(int descriptor, const void *from, size_t size, int64_t offset)
   long read(int descriptor, void *into, size_t size)
-  struct neutrino_entry *readdir(void *listing)
   long readlink(const char *path, char *target, size_t size)
   char *realpath(const char *path, char *resolved)
-  int statx(int folder, const char *path, int flags, unsigned mask, struct neutrino_status *status)
   long write(int descriptor, const void *from, size_t size)
 
   void _exit(int status)
@@ -47,11 +39,7 @@ local DECLARATIONS = [[
   int gettimeofday(int64_t *now, void *zone)
   int usleep(unsigned microseconds)
 
-  void freelocale(void *locale)
-  void *newlocale(int categories, const char *name, void *base)
   const char *strerror(int number)
-  void *uselocale(void *locale)
-  int wcwidth(int code)
 ]]
 
 ---@type table<string, any>

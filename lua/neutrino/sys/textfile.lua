@@ -1,70 +1,62 @@
---- Text files as people save them: with a byte-order mark, or as UTF-16, which PowerShell writes.
+--- Text files that people write or edit. They are UTF-8, and may start with a byte-order mark.
 local fs = require "neutrino.sys.fs"
+local utf8 = require "neutrino.sys.utf8"
 
 local textfile = {}
 
-local REPLACEMENT = 0xFFFD
-
----@param code integer
----@return string
-local function utf8_of(code)
-  if code < 0x80 then return string.char(code) end
-  local tail, room = "", 0x40
-  while code >= room do
-    tail, code, room = string.char(0x80 + code % 64) .. tail, math.floor(code / 64), room / 2
-  end
-  return string.char(0x100 - 2 * room + code) .. tail
-end
+local BYTE_ORDER_MARK = "\239\187\191"
+local NOT_UTF8 = "%s is not UTF-8 text: line %d has %s. Save it as UTF-8, or convert it with iconv -f %s -t UTF-8"
 
 ---@param bytes string
----@param big_endian boolean
----@return string
-local function from_utf16(bytes, big_endian)
-  local function unit(at)
-    local first, second = bytes:byte(at, at + 1)
-    return not second and REPLACEMENT or big_endian and first * 256 + second or second * 256 + first
+---@param position integer
+---@return integer
+local function line_at(bytes, position) return select(2, bytes:sub(1, position):gsub("\n", "")) + 1 end
+
+---@param bytes string
+---@return integer
+local function first_invalid_line(bytes)
+  local number = 1
+  for line in bytes:gmatch "([^\n]*)\n" do
+    if not utf8.is_valid(line) then break end
+    number = number + 1
   end
-  local characters, at = {}, 1
-  while at <= #bytes do
-    local code, following = unit(at), unit(at + 2)
-    if code >= 0xD800 and code < 0xDC00 and following >= 0xDC00 and following < 0xE000 then
-      code, at = 0x10000 + (code - 0xD800) * 0x400 + following - 0xDC00, at + 2
-    elseif code >= 0xD800 and code < 0xE000 then
-      code = REPLACEMENT
-    end
-    characters[#characters + 1], at = utf8_of(code), at + 2
-  end
-  return table.concat(characters)
+  return number
 end
 
---- A file's bytes as UTF-8 with no mark. UTF-16 that has none is known by the zero beside its first character.
+--- A file's text, or nil and why it has none.
 ---@param bytes string
----@return string
-function textfile.decode(bytes)
-  if bytes:match "^\255\254" or bytes:match "^[^%z]%z[^%z]%z" then
-    bytes = from_utf16(bytes, false)
-  elseif bytes:match "^\254\255" or bytes:match "^%z[^%z]%z[^%z]" then
-    bytes = from_utf16(bytes, true)
+---@param name string For the message.
+---@return string? text, string? problem
+function textfile.decode(bytes, name)
+  -- Zeros are valid UTF-8, but text has them only at its end, where a C program may have written its terminator.
+  local zero = bytes:find("\0", 1, true)
+  if zero and bytes:find("%Z", zero) then
+    return nil, NOT_UTF8:format(name, line_at(bytes, zero), "zero bytes, as UTF-16 has", "UTF-16")
   end
-  while bytes:sub(1, 3) == "\239\187\191" do
-    bytes = bytes:sub(4)
+  if not utf8.is_valid(bytes) then
+    local cause = "a character in another encoding, such as Windows-1252"
+    return nil, NOT_UTF8:format(name, first_invalid_line(bytes), cause, "WINDOWS-1252")
   end
+  if bytes:sub(1, #BYTE_ORDER_MARK) == BYTE_ORDER_MARK then return bytes:sub(#BYTE_ORDER_MARK + 1) end
   return bytes
 end
 
+--- Raises if the file cannot be read, or is not UTF-8.
 ---@param path string
 ---@return string
-function textfile.read(path) return textfile.decode(fs.read(path)) end
+function textfile.read(path)
+  local text, problem = textfile.decode(fs.read(path), path)
+  return text or error(problem, 0)
+end
 
---- Nil for anything but an ordinary file of at most that size: a pipe or a device could be read for ever.
+--- Nil where `fs.read_if_small` is, and nil and a message if the file is not UTF-8.
 ---@param path string
----@param most_bytes integer
----@return string?
+---@param most_bytes number
+---@return string? text, string? problem
 function textfile.read_if_small(path, most_bytes)
-  local size = fs.ordinary_size(path)
-  if not size or size == 0 or size > most_bytes then return nil end
-  local read, text = pcall(textfile.read, path)
-  return read and text or nil
+  local bytes = fs.read_if_small(path, most_bytes)
+  if not bytes then return nil end
+  return textfile.decode(bytes, path)
 end
 
 return textfile

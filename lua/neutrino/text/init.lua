@@ -1,33 +1,10 @@
 --- UTF-8 text as a terminal shows it. Widths are in cells, and all but `clean` expect cleaned text.
-local ffi = require "ffi"
-local libc = require "neutrino.sys.libc"
+local utf8 = require "neutrino.sys.utf8"
 
 local text = {}
 
-local CHARACTER = "[^\128-\191][\128-\191]*"
 local NOT_PLAIN = "[^ -~]"
-local LC_CTYPE_MASK = 1
-local LEAST_CODE = { 0, 0x80, 0x800, 0x10000 }
-local SHORT_ESCAPES = { [9] = "\\t", [10] = "\\n", [13] = "\\r" }
-
---- The code point at a position and its length in bytes, or nil where the bytes are not UTF-8.
----@param bytes string
----@param at integer
----@return integer?, integer
-local function decode(bytes, at)
-  local lead = bytes:byte(at)
-  if lead < 0x80 then return lead, 1 end
-  if lead < 0xC0 or lead > 0xF4 then return nil, 1 end
-  local length = lead < 0xE0 and 2 or lead < 0xF0 and 3 or 4
-  local code = lead % 2 ^ (7 - length)
-  for offset = 1, length - 1 do
-    local byte = bytes:byte(at + offset) or 0
-    if byte < 0x80 or byte > 0xBF then return nil, 1 end
-    code = code * 64 + byte - 0x80
-  end
-  if code < LEAST_CODE[length] or code > 0x10FFFF or (code >= 0xD800 and code <= 0xDFFF) then return nil, 1 end
-  return code, length
-end
+local SHORT_ESCAPES = { ["\t"] = "\\t", ["\n"] = "\\n", ["\r"] = "\\r" }
 
 --- Controls, line separators and marks that reorder text, and the non-characters that XML and cairo refuse.
 ---@param code integer
@@ -47,43 +24,26 @@ end
 function text.clean(value)
   local bytes = tostring(value)
   if not bytes:find(NOT_PLAIN) then return bytes end
-  local pieces, at = {}, 1
-  while at <= #bytes do
-    local code, length = decode(bytes, at)
-    local piece = bytes:sub(at, at + length - 1)
-    if not code or is_harmful(code) then
-      piece = SHORT_ESCAPES[code] or (length == 1 and ("\\x%02x"):format(piece:byte()) or ("\\u{%x}"):format(code))
+  local pieces = {}
+  for character, code in utf8.characters(bytes) do
+    if code and not is_harmful(code) then
+      table.insert(pieces, character)
+    elseif #character == 1 then
+      table.insert(pieces, SHORT_ESCAPES[character] or ("\\x%02x"):format(character:byte()))
+    else
+      table.insert(pieces, ("\\u{%x}"):format(code))
     end
-    pieces[#pieces + 1], at = piece, at + length
   end
   return table.concat(pieces)
 end
-
-local utf8_locale
-
---- The C library knows the widths, but only under a UTF-8 locale, which is borrowed for this thread and this call.
----@type table<string, integer>
-local widths = setmetatable({}, {
-  __index = function(known, character)
-    if not utf8_locale then
-      utf8_locale = libc.newlocale(LC_CTYPE_MASK, "C.UTF-8", nil)
-      if utf8_locale ~= nil then ffi.gc(utf8_locale, libc.freelocale) end
-    end
-    local previous = libc.uselocale(utf8_locale)
-    local width = libc.wcwidth(decode(character, 1) or 0xFFFD)
-    libc.uselocale(previous)
-    known[character] = width < 0 and 1 or width
-    return known[character]
-  end,
-})
 
 --- What a reader would call the characters: each keeps the accents that combine with it.
 ---@param line string
 ---@return string[]
 function text.characters(line)
   local characters = {}
-  for character in line:gmatch(CHARACTER) do
-    if widths[character] == 0 and #characters > 0 then
+  for character, code in utf8.characters(line) do
+    if code and utf8.width(code) == 0 and #characters > 0 then
       characters[#characters] = characters[#characters] .. character
     else
       characters[#characters + 1] = character
@@ -97,8 +57,8 @@ end
 function text.width(line)
   if not line:find(NOT_PLAIN) then return #line end
   local width = 0
-  for character in line:gmatch(CHARACTER) do
-    width = width + widths[character]
+  for _, code in utf8.characters(line) do
+    width = width + (code and utf8.width(code) or 1)
   end
   return width
 end
@@ -151,12 +111,13 @@ function text.wrap(paragraph, width)
     if line and text.width(line) + 1 + text.width(word) <= width then
       line = line .. " " .. word
     else
-      lines[#lines + 1] = line
+      if line then table.insert(lines, line) end
       local characters, first = text.characters(word), 1
       repeat
         local last = first + math.max(1, count_fitting(characters, first, 1, width)) - 1
-        line, first = table.concat(characters, "", first, last), last + 1
-        if characters[first] then lines[#lines + 1] = line end
+        line = table.concat(characters, "", first, last)
+        first = last + 1
+        if characters[first] then table.insert(lines, line) end
       until not characters[first]
     end
   end

@@ -82,12 +82,13 @@ local function print_records(out, rows)
 end
 
 ---@param out neutrino.Terminal
----@param piece nt.MarkdownPiece
-local function print_table(out, piece)
-  local rows = assert(piece.rows)
-  for _, row in ipairs(rows) do
+---@param node nt.MarkdownNode
+local function print_table(out, node)
+  local rows = {}
+  for position, row in ipairs(node) do
+    rows[position] = {}
     for column, cell in ipairs(row) do
-      row[column] = plain(cmark.tree("&#32;" .. cell)):sub(2)
+      rows[position][column] = plain(cell)
     end
   end
   local widths = column_widths(rows, out.columns - 2)
@@ -101,7 +102,7 @@ local function print_table(out, piece)
     for level = 1, height do
       local cells = {}
       for column, width in ipairs(widths) do
-        cells[column] = text.pad(wrapped[column][level] or "", width, piece.right[column] and "right" or "left")
+        cells[column] = text.pad(wrapped[column][level] or "", width, node.right[column] and "right" or "left")
       end
       out:line(out:style(("  " .. table.concat(cells, "  ")):match "^.*%S" or "", position == 1 and "bold" or nil))
     end
@@ -111,16 +112,12 @@ end
 ---@param out neutrino.Terminal One that has a width.
 ---@param markdown string
 return function(out, markdown)
-  local gap = ""
-  for _, piece in ipairs(cmark.split(markdown)) do
-    for _, node in ipairs(piece.text and cmark.tree(piece.text) or {}) do
-      out:write(gap)
+  for index, node in ipairs(cmark.tree(markdown)) do
+    if index > 1 then out:line() end
+    if node.kind == "table" then
+      print_table(out, node)
+    else
       print_block(out, node, "")
-      gap = "\n"
-    end
-    if piece.rows then
-      out:write(gap)
-      print_table(out, piece)
     end
   end
 end

@@ -10,6 +10,8 @@ local style = require "neutrino.text.style"
 local text = require "neutrino.text"
 local units = require "neutrino.text.units"
 
+ffi.cdef "struct neutrino_winsize { unsigned short rows, columns, width, height; };"
+
 local TIOCGWINSZ = 0x5413
 local USUAL_COLUMNS = 80
 

@@ -117,12 +117,15 @@ describe("a script as people save it", function()
     assert.same({ ["é"] = 1 }, neutrino.check({ path }, { "true" }).summary.metrics)
   end)
 
-  it("may be saved as UTF-16", function()
+  it("is refused if it is UTF-16, with the way to convert it", function()
     local path = shell.scratch "script" .. "/wide.lua"
     shell.write(
       path,
       "\255\254" .. ('require("neutrino").on("report", function(run) run:metric("a", 1) end)'):gsub(".", "%0\0")
     )
-    assert.same({ a = 1 }, neutrino.check({ path }, { "true" }).summary.metrics)
+    local status, _, stderr = neutrino.command { "run", path, "--", "true" }
+    assert.equal(2, status)
+    assert.matches(path .. " is not UTF-8 text: line 1 has zero bytes", stderr, 1, true)
+    assert.matches("iconv -f UTF-16 -t UTF-8", stderr, 1, true)
   end)
 end)

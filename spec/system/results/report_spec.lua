@@ -53,8 +53,19 @@ describe("users' text", function()
   it("is Markdown in run:markdown, with tables, but with no HTML and nothing fetched", function()
     assert.matches("Some <strong>bold</strong> &lt;i&gt;raw&lt;/i&gt; bad (javascript:x) ", html, 1, true)
     assert.matches('<a href="plots/a.png">good</a> far (//example.invalid/a.png)', html, 1, true)
-    assert.matches('<td>&lt;u&gt; <code>x|y</code><td class="right">1</table>', html, 1, true)
+    assert.matches('<td>&lt;u&gt; <code>x|y</code></td>\n<td class="right">1</td>\n</tr>', html, 1, true)
     assert.same({ 1, 1 }, { count(html, ' src="'), count(html, ' src="data:image/') })
+  end)
+
+  it("stays text in report.md where an escaped rule would become a table", function()
+    local cmark = require "neutrino.text.cmark"
+    local function has_html(node)
+      for _, child in ipairs(node) do
+        if has_html(child) then return true end
+      end
+      return node.kind:find "^html" ~= nil
+    end
+    assert.is_false(has_html(cmark.tree(cmark.safe_markdown "`a|<b>`\n\\|-|-|")))
   end)
 
   it("is embedded whole, where it is a picture", function()
@@ -104,6 +115,17 @@ describe("annotated source", function()
     local finding = outcome.summary.findings[1]
     assert.same({ "slow", "script", "kernel", 20 }, { finding.message, finding.script, finding.kernel, finding.line })
     assert.equal("line_2(é)", outcome.kernel.lines[1].text)
+  end)
+
+  it("is left out, with the reason, if it is not UTF-8", function()
+    local source = shell.write(shell.scratch "source" .. "/k.cu", "// first\n// caf\xe9\n" .. numbered "\n")
+    local outcome = kernels.probe(script, sample.kernel(source))
+    local reason = "source lines are not shown, because " .. source .. " is not UTF-8 text: line 2 has"
+    assert.matches("warning: " .. reason, outcome.stderr, 1, true)
+    assert.matches("| 2 | 128 B |  |\n| 20 | 256 B |  |", read(outcome, "report.md"), 1, true)
+    local status, stdout, stderr = neutrino.command { "analyze", outcome.folder }
+    assert.equal(0, status)
+    assert.matches(reason, stdout .. stderr, 1, true)
   end)
 
   it("comes from the run itself once that is made, and never from the files that it names", function()

@@ -257,9 +257,6 @@ describe("a baseline", function()
 
   for name, text in pairs {
     ["with a byte-order mark and CRLF"] = "\239\187\191" .. clean:gsub(",", " ,\r\n\t"),
-    ["in UTF-16LE"] = recoded "UTF-16LE",
-    ["in UTF-16BE"] = recoded "UTF-16BE",
-    ["in UTF-16 with no mark"] = recoded("UTF-16LE"):sub(3),
     ["with other spellings and orders"] = [[{"kernels":[{"metrics":{"m":1.0E+3},"probed":1.0,"launches":"1",]]
       .. [["lines":null,"name":"\u00e9\ud83d\ude00"}],"metrics":[],"format":1e0}]],
   } do
@@ -279,6 +276,11 @@ describe("a baseline", function()
     ["is not JSON"] = "",
     ["is not JSON: more follows its end, on line 2"] = clean .. "\n" .. clean,
     ["is not JSON: it is nested too deeply"] = ("["):rep(1e5),
+    ["is not JSON: more follows its end, on line 1"] = clean .. "\26",
+    ["is not UTF-8 text: line 1 has zero bytes, as UTF-16 has"] = recoded "UTF-16LE",
+    ["Save it as UTF-8, or convert it with iconv -f UTF-16 -t UTF-8"] = recoded "UTF-16BE",
+    ["line 1 has zero bytes"] = recoded("UTF-16LE"):sub(3),
+    ["is not UTF-8 text: line 3 has a character in another encoding"] = "\n\r\n" .. clean:gsub("é😀", "\xe9"),
     ["is not a run's summary"] = "[1]",
     ["kernels[0].metrics.m must be a number, got '1,000'"] = clean:gsub("1000", '"1,000"'),
     ["kernels[0].metrics must be an object, got '@{m=1000}'"] = clean:gsub('{"m":1000}', '"@{m=1000}"'),

@@ -50,23 +50,13 @@ end
 
 function blocks.markdown(page, block) page.html:put(cmark.html(block.text)) end
 
+--- Its tables get the frame and the classes of the page's own. Users' text cannot match these patterns, since cmark
+--- escapes its < and its ".
 function blocks.script(page, block)
-  page.html:put '<div class="prose">'
-  for _, piece in ipairs(cmark.split(block.text)) do
-    page.html:put(piece.text and cmark.html(piece.text) or '<div class="frame"><table class="sortable"><thead>')
-    for position, row in ipairs(piece.rows or {}) do
-      page.html:put(position == 2 and "<tbody><tr>" or "<tr>")
-      for column, right in ipairs(piece.right) do
-        page.html:put(
-          position == 1 and "<th" or "<td",
-          right and ' class="right">' or ">",
-          cmark.inline(row[column] or "")
-        )
-      end
-    end
-    if piece.rows then page.html:put "</table></div>\n" end
-  end
-  page.html:put "</div>\n"
+  local html = cmark.html(block.text)
+  html = html:gsub("<table>", '<div class="frame"><table class="sortable">'):gsub("</table>", "</table></div>")
+  html = html:gsub(' align="right">', ' class="right">')
+  page.html:put('<div class="prose">', html, "</div>\n")
 end
 
 function blocks.remarks(page, block)
