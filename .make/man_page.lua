@@ -40,7 +40,8 @@ print ".SH DESCRIPTION"
 print(escape [[
 Neutrino intercepts a program's calls to the CUDA driver, splices probes into each kernel's PTX, and runs your analysis
 on what they record. With no GPU, the program runs on Neutrino's own CPU device.
-`neutrino list` shows the bundled probes, and `neutrino help` the pages of the manual.]])
+`neutrino list` shows the bundled probes, and `neutrino help` the pages of the manual.
+Start with `neutrino help getting-started`.]])
 print ".SH COMMANDS"
 for _, command in ipairs(parser._commands) do
   describe_command(command)

@@ -2,8 +2,8 @@
 ---
 ---   $ neutrino run lines -- ./transpose
 ---   Line             Share      Cycles  At barriers  Warp instructions  Thread instructions
----   transpose.cu:23  63.2%  11,144,476            0            104,448            3,342,336
----   transpose.cu:24  6.88%   1,212,670    1,053,696             18,432              589,824
+---   transpose.cu:23  68.8%   9,332,366            0            104,448            3,342,336
+---   transpose.cu:24  4.56%     618,328      500,736             18,432              589,824
 ---
 --- Executions are exact, in PTX instructions. Cycles are modelled: each warp reads the clock at the ends of basic
 --- blocks and round barriers and calls, and the cycles between two readings are shared among the instructions there

@@ -1,4 +1,4 @@
-# A Triton kernel whose store has no mask, between two of PyTorch's operators. docs/python.md finds the overrun.
+# A Triton kernel whose store has no mask. docs/python.md finds the overrun.
 import torch
 import triton
 import triton.language as tl

@@ -56,18 +56,19 @@ end
 --- Runs a page's commands in a new folder, with `neutrino` and `nvcc` on the path. Raises unless each does as shown.
 ---@param page string
 ---@param files? string[] Copied to the same paths in that folder.
+---@param more_env? table<string, string> Further variables. Its PATH is searched after those two.
 ---@return tutorial.Step[] steps, string folder
-function tutorial.run(page, files)
+function tutorial.run(page, files, more_env)
   local steps, folder = tutorial.steps(page), shell.scratch "tutorial"
   assert(#steps > 0, page .. " has no commands")
   for _, file in ipairs(files or {}) do
     shell.write(folder .. "/" .. file, shell.read(file))
   end
-  local env = {
-    PATH = ("%s/bin:%s/bin:%s"):format(shell.build, cuda.home, os.getenv "PATH"),
-    NEUTRINO_CACHE = shell.build .. "/scratch/cache",
-    COLUMNS = false,
-  }
+  local env = { PATH = os.getenv "PATH", NEUTRINO_CACHE = shell.build .. "/scratch/cache", COLUMNS = false }
+  for name, value in pairs(more_env or {}) do
+    env[name] = value
+  end
+  env.PATH = ("%s/bin:%s/bin:%s"):format(shell.build, cuda.home, env.PATH)
   for _, step in ipairs(steps) do
     for name, text in pairs(step.files) do
       shell.write(folder .. "/" .. name, text)

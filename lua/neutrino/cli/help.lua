@@ -16,17 +16,41 @@ local function find(list, key, name)
   end
 end
 
+---@param topic string
+---@return nt.Topic?
+local function find_page(topic)
+  local name = topic:gsub("%.md$", "")
+  return find(topics.pages(), "name", name) or find(topics.internals(), "name", name)
+end
+
+---@param out neutrino.Terminal
+---@param title string
+---@param list nt.Topic[]
+local function print_topics(out, title, list)
+  local entries = {}
+  for index, topic in ipairs(list) do
+    entries[index] = { topic.name, topic.purpose }
+  end
+  usage.list(out, title, entries)
+end
+
+---@param out neutrino.Terminal
+---@param command any
+local function print_command(out, command)
+  usage.print(out, command)
+  local page = topics.PAGE_OF_COMMAND[command._name]
+  if not page then return end
+  out:line()
+  out:paragraph(("'neutrino help %s' has examples and the rules."):format(page))
+end
+
 ---@param out neutrino.Terminal
 ---@param parser any
 local function print_index(out, parser)
   usage.print(out, parser)
-  for _, group in ipairs { { "Probes", topics.probes() }, { "The manual", topics.pages() } } do
-    local entries = {}
-    for index, topic in ipairs(group[2]) do
-      entries[index] = { topic.name, topic.purpose }
-    end
-    usage.list(out, group[1], entries)
-  end
+  print_topics(out, "Probes", topics.probes())
+  print_topics(out, "The manual", topics.pages())
+  print_topics(out, "How it works", topics.internals())
   out:line()
   out:paragraph "'neutrino help NAME' explains any of these."
 end
@@ -77,18 +101,17 @@ end
 return function(console, options)
   local parser, topic = arguments.grammar(), options.topic
   local command = topic and find(parser._commands, "_name", topic)
-  local page = topic and find(topics.pages(), "name", (topic:gsub("%.md$", "")))
-  local source = topic and not command and (page and scripts.find_bundled or scripts.find)(topic)
+  local page = topic and find_page(topic)
+  local source = topic and not command and not page and scripts.find(topic)
   if topic and not (command or page or source) then
     local hint = suggest(topic, topics.names(parser))
     error(("there is no help on '%s'%s"):format(topic, hint ~= "" and hint or "; 'neutrino help' lists the topics"), 0)
   end
   local text = usage.terminal():captured(function(out)
     if not topic then print_index(out, parser) end
-    if command then usage.print(out, command) end
+    if command then print_command(out, command) end
     if source then print_script(out, source, console.out.columns ~= nil) end
-    if page and (command or source) then out:line() end
-    if page then require "neutrino.text.manual"(out, fs.read(page.path)) end
+    if page then require "neutrino.text.manual"(out, topics.read_page(page)) end
   end)
   show(console.out, text)
   return 0

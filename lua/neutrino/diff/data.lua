@@ -1,4 +1,4 @@
---- A comparison as plain data, for `json.encode`. docs/diff.md lists the keys.
+--- A comparison as plain data, for `json.encode`. docs/internals/formats.md lists the keys.
 local json = require "neutrino.sys.json"
 
 local FORMAT = 1

@@ -1,4 +1,4 @@
---- Compares two runs' summaries. docs/diff.md has the rules.
+--- Compares two runs' summaries. docs/ci.md has the rules.
 ---
 ---   local comparison = diff.compare(diff.read "base.json", diff.read "run")
 ---   require("neutrino.diff.text").print(console.out, comparison)

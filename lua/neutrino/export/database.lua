@@ -1,5 +1,5 @@
---- run.sqlite: a run as tidy tables. docs/data.md describes the schema, which grows only by new tables and new columns
---- at the end of a table; any other change needs a new version.
+--- run.sqlite: a run as tidy tables. docs/internals/formats.md describes the schema, which grows only by new
+--- tables and new columns at the end of a table; any other change needs a new version.
 local Launch = require "neutrino.run.journal.launch"
 local add_script_tables = require "neutrino.export.script_tables"
 local core = require "neutrino.sys.core"

@@ -1,4 +1,4 @@
---- Plots for scripts, as PNG, SVG and a preview in text. docs/plots.md describes the kinds and their options.
+--- Plots for scripts, as PNG, SVG and a preview in text. docs/lua-api.md describes the kinds and their options.
 ---
 ---   local figure = plot.build("Time by size", rows, { kind = "lines", x = "size", y = "time", units = { y = "ns" } })
 ---   figure:save "plots/time"

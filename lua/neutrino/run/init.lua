@@ -193,7 +193,7 @@ end
 ---@param options { columns: (string|nt.Column)[]?, limit: integer?, kernel: nt.Kernel?, show: boolean? }?
 function Run:table(title, rows, options) table.insert(self.sections, sections.table(title, rows, options)) end
 
---- Draws a plot into the run's plots/ folder. docs/plots.md has the options.
+--- Draws a plot into the run's plots/ folder. docs/lua-api.md has the options.
 ---@param title string
 ---@param data any
 ---@param options table?

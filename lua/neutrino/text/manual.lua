@@ -16,7 +16,7 @@ local function plain(node)
   end
   local words = table.concat(parts)
   if node.kind == "image" then return ("[picture: %s]"):format(words) end
-  local page = node.kind == "link" and (node.url or ""):match "^([%w_-]+)%.md"
+  local page = node.kind == "link" and (node.url or ""):match "^([%w_/-]+)%.md"
   return page and ("%s (neutrino help %s)"):format(words, page) or words
 end
 

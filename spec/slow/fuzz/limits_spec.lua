@@ -1,4 +1,4 @@
--- Each limit of docs/limits.md: what is at it is taken, and what is past it is refused quickly, with the limit.
+-- Each limit of docs/internals/limits.md: what is at it is taken, and what is past it is refused quickly, by name.
 local bounded = require "spec.slow.fuzz.bounded"
 local cuda = require "spec.support.cuda"
 local images = require "spec.slow.fuzz.images"

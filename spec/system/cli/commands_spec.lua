@@ -41,7 +41,11 @@ describe("help", function()
 
   it("lists and shows every page of the manual, with its tables laid out", function()
     local _, index = neutrino.command { "help" }
-    for _, page in ipairs(names_in "docs/*.md") do
+    local pages = names_in "docs/*.md"
+    for _, name in ipairs(names_in "docs/internals/*.md") do
+      table.insert(pages, "internals/" .. name)
+    end
+    for _, page in ipairs(pages) do
       local status, stdout = neutrino.command({ "help", page }, { env = { COLUMNS = 80 } })
       assert.equal(0, status, page)
       assert.matches("\n  " .. page .. " ", index, 1, true)
@@ -49,6 +53,29 @@ describe("help", function()
       assert.not_matches("\n|%-%-", stdout)
     end
     assert.matches("\n  0 +Success.\n", (select(2, neutrino.command { "help", "commands" })))
+  end)
+
+  it("lists the pages for users in the README's order", function()
+    local listed, in_readme = {}, {}
+    local _, index = neutrino.command({ "help" }, { env = { COLUMNS = 120 } })
+    for name in index:match("The manual:(.-)\n\n"):gmatch "\n  (%S+)" do
+      table.insert(listed, name)
+    end
+    for name in shell.read("README.md"):gmatch "\n| %[[%w-]+%]%(docs/([%w-]+)%.md%)" do
+      table.insert(in_readme, name)
+    end
+    assert.same(in_readme, listed)
+  end)
+
+  it("names the topic that a link leads to, within docs/internals and out of it", function()
+    local function words_of(topic) return (select(2, neutrino.command { "help", topic }):gsub("%s+", " ")) end
+    assert.matches("(neutrino help internals/formats)", words_of "results", 1, true)
+    assert.matches("(neutrino help internals/formats)", words_of "internals/capture", 1, true)
+    assert.matches("(neutrino help tuning)", words_of "internals/capture", 1, true)
+  end)
+
+  it("leads from a command to the page that explains it", function()
+    assert.matches("'neutrino help ci'", (select(2, neutrino.command { "help", "diff" })), 1, true)
   end)
 
   it(

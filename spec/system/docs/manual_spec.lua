@@ -4,7 +4,13 @@ local shell = require "spec.support.shell"
 local tutorial = require "spec.support.tutorial"
 
 describe("the manual", function()
-  local pages = { "README.md", unpack(shell.glob "docs/*.md") }
+  local user_pages = shell.glob "docs/*.md"
+  local pages = shell.glob "docs/internals/*.md"
+  for _, page in ipairs(user_pages) do
+    table.insert(pages, page)
+  end
+
+  it("has at most 14 pages for users", function() assert.is_true(#user_pages <= 14, #user_pages .. " pages") end)
 
   it(
     "starts with commands that do as it shows",
@@ -16,6 +22,22 @@ describe("the manual", function()
     function() assert.equal(7, #tutorial.run("docs/writing-probes.md", { "docs/examples/triangle.cu" })) end
   )
 
+  for _, case in ipairs {
+    { page = "debugging", example = "norms.cu", commands = 3 },
+    { page = "timeline", example = "pipeline.cu", commands = 3 },
+    { page = "ci", example = "transpose.cu", commands = 8 },
+    { page = "results", example = "transpose.cu", commands = 7 },
+    { page = "probes", example = "sparse.cu", commands = 2 },
+    { page = "lua-api", example = "transpose.cu", commands = 2 },
+    { page = "commands", example = "transpose.cu", commands = 3 },
+    { page = "troubleshooting", example = "transpose.cu", commands = 2 },
+  } do
+    it("shows what the commands really print, in " .. case.page, function()
+      local steps = tutorial.run("docs/" .. case.page .. ".md", { "docs/examples/" .. case.example })
+      assert.equal(case.commands, #steps)
+    end)
+  end
+
   it("shows the plots of a program whose result is 16/15", function()
     local outcome = neutrino.check({ "block_sched" }, { cuda.compile "docs/examples/sparse.cu" })
     assert.equal(("the first result is %.4f\n"):format(16 / 15), outcome.stdout)
@@ -23,7 +45,7 @@ describe("the manual", function()
 
   it("lists every page in the README", function()
     local readme = shell.read "README.md"
-    for _, page in ipairs(shell.glob "docs/*.md") do
+    for _, page in ipairs(pages) do
       assert(readme:find("(" .. page .. ")", 1, true), page)
     end
   end)
@@ -35,7 +57,7 @@ describe("the manual", function()
       end
     end
     local broken = {}
-    for _, page in ipairs(pages) do
+    for _, page in ipairs { "README.md", unpack(pages) } do
       for file, anchor in shell.read(page):gsub("```.-```", ""):gmatch "%]%(([%w_./-]*)#?([%w_-]*)%)" do
         local path = file == "" and page or (page:match ".*/" or "") .. file
         if not shell.exists(path) or anchor ~= "" and not has_heading(path, anchor) then

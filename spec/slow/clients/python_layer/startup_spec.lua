@@ -1,6 +1,7 @@
 local layer = require "spec.slow.clients.python_layer.layer"
 local neutrino = require "spec.support.neutrino"
 local shell = require "spec.support.shell"
+local tutorial = require "spec.support.tutorial"
 
 local STATE = "import os, sys; print(sys.path, os.environ.get('PYTHONPATH'), sys.modules.get('sitecustomize'))"
 
@@ -68,6 +69,13 @@ describe("the Python layer", function()
       assert.same({ "prógram.py:7 - 1" }, layer.callers(outcome.kernels.empty))
     end)
   end
+end)
+
+describe("the manual's page on Python", function()
+  it("starts with a command that does as it shows", function()
+    local env = layer.env { PATH = layer.python:match "^(.*)/" .. ":" .. os.getenv "PATH" }
+    assert.equal(1, #tutorial.run("docs/python.md", { "docs/examples/scale.py" }, env))
+  end)
 end)
 
 describe("the README's first example", function()
