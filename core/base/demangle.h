@@ -7,7 +7,7 @@
 /* Without parameters or a return type. False if `symbol` is not mangled, or its name does not fit. */
 bool demangle(const char *symbol, char *name, size_t size);
 
-/* False, and nothing is added, if `symbol` is not mangled or is too long. docs/internals/limits.md has the limits. */
+/* False, and nothing is added, if `symbol` is not mangled or is too long (docs/internals/limits.md). */
 bool demangle_append(const char *symbol, bool with_params, struct buffer *text);
 
 #endif

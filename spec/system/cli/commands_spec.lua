@@ -74,9 +74,10 @@ describe("help", function()
     assert.matches("(neutrino help tuning)", words_of "internals/capture", 1, true)
   end)
 
-  it("leads from a command to the page that explains it", function()
-    assert.matches("'neutrino help ci'", (select(2, neutrino.command { "help", "diff" })), 1, true)
-  end)
+  it(
+    "leads from a command to the page that explains it",
+    function() assert.matches("'neutrino help ci'", (select(2, neutrino.command { "help", "diff" })), 1, true) end
+  )
 
   it(
     "gives a probe's parameters",

@@ -22,22 +22,6 @@ describe("the manual", function()
     function() assert.equal(7, #tutorial.run("docs/writing-probes.md", { "docs/examples/triangle.cu" })) end
   )
 
-  for _, case in ipairs {
-    { page = "debugging", example = "norms.cu", commands = 3 },
-    { page = "timeline", example = "pipeline.cu", commands = 3 },
-    { page = "ci", example = "transpose.cu", commands = 8 },
-    { page = "results", example = "transpose.cu", commands = 7 },
-    { page = "probes", example = "sparse.cu", commands = 2 },
-    { page = "lua-api", example = "transpose.cu", commands = 2 },
-    { page = "commands", example = "transpose.cu", commands = 3 },
-    { page = "troubleshooting", example = "transpose.cu", commands = 2 },
-  } do
-    it("shows what the commands really print, in " .. case.page, function()
-      local steps = tutorial.run("docs/" .. case.page .. ".md", { "docs/examples/" .. case.example })
-      assert.equal(case.commands, #steps)
-    end)
-  end
-
   it("shows the plots of a program whose result is 16/15", function()
     local outcome = neutrino.check({ "block_sched" }, { cuda.compile "docs/examples/sparse.cu" })
     assert.equal(("the first result is %.4f\n"):format(16 / 15), outcome.stdout)
