@@ -68,11 +68,12 @@ local function objection(user, used)
   end
 end
 
---- The file of ours that a line includes or requires. A name that ends in a dot is completed as the program runs.
+--- The file of ours that a line includes or requires, also through pcall. A name that ends in a dot is completed as the
+--- program runs.
 local function file_used_by(line)
   local header = line:match '^%s*#%s*include "(.-)"'
   if header then return "core/" .. header end
-  local module = line:match 'require%s*%(?"(neutrino[%w_.]*)"'
+  local module = line:match "require[%s(,]*[\"'](neutrino[%w_.]*)[\"']"
   if not module or line:find "^%s*%-%-" then return nil end
   local stem = "lua/" .. module:gsub("%.", "/")
   return exists(stem .. ".lua") and stem .. ".lua" or stem .. "/init.lua"

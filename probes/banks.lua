@@ -82,11 +82,11 @@ local function report(run, kernel)
   if lines[1].conflicts > 0 then run:source(kernel, { metrics = { "smem.bank_conflicts" } }) end
 end
 
+nt.describe_metric("smem.bank_conflicts", { headline = 3 })
+
 nt.on("report", function(run)
-  for kernel in run:kernels() do
-    if kernel.probed > kernel.lost then
-      report(run, kernel)
-      nt.list_sites(kernel, "Tiled and bulk accesses, outside the counts of wavefronts", is_outside)
-    end
+  for kernel in run:probed_kernels() do
+    report(run, kernel)
+    nt.list_sites(kernel, "Tiled and bulk accesses, outside the counts of wavefronts", is_outside)
   end
 end)

@@ -137,7 +137,7 @@ local function show_blocks(run, launch, origins)
       coroutine.yield(row)
     end)
   end)
-  local basis = run.device.kind == "cpu" and "modelled on the CPU device" or "measured on " .. run.device.name
+  local basis = run:describe_times()
   run:plot(kernel.label, each_row, {
     kernel = kernel,
     kind = "spans",
@@ -212,7 +212,7 @@ end
 nt.on("report", function(run)
   local others = table.concat(nt.other_scripts(), ", ")
   if others ~= "" then run:warn(("block_sched: its cycles include the probes of %s; run it alone"):format(others)) end
-  for kernel in run:kernels() do
-    if kernel.probed > kernel.lost then report(run, kernel) end
+  for kernel in run:probed_kernels() do
+    report(run, kernel)
   end
 end)

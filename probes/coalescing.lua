@@ -91,11 +91,12 @@ local function report(run, kernel)
   if lines[1].excess > 0 then run:source(kernel, { metrics = { "gmem.excess_sectors" } }) end
 end
 
+nt.describe_metric("gmem.efficiency", { headline = 2 })
+nt.describe_metric("gmem.excess_sectors", { headline = 6 })
+
 nt.on("report", function(run)
-  for kernel in run:kernels() do
-    if kernel.probed > kernel.lost then
-      report(run, kernel)
-      nt.list_sites(kernel, "Tiled and bulk accesses, outside the counts of sectors", is_outside)
-    end
+  for kernel in run:probed_kernels() do
+    report(run, kernel)
+    nt.list_sites(kernel, "Tiled and bulk accesses, outside the counts of sectors", is_outside)
   end
 end)

@@ -98,10 +98,8 @@ end
 ---@return table<nt.Kernel, boolean>
 local function choose_plots(run)
   local ranked, order, chosen = {}, {}, {}
-  for kernel in run:kernels() do
-    if kernel.probed > kernel.lost then
-      ranked[#ranked + 1], order[kernel] = kernel, #ranked + 1
-    end
+  for kernel in run:probed_kernels() do
+    ranked[#ranked + 1], order[kernel] = kernel, #ranked + 1
   end
   table.sort(ranked, function(a, b)
     if a.probed_time_ns ~= b.probed_time_ns then return a.probed_time_ns > b.probed_time_ns end
@@ -121,7 +119,7 @@ end
 ---@param kernel nt.Kernel
 ---@param density neutrino.Density
 local function draw(run, kernel, density)
-  local basis = run.device.kind == "cpu" and "modelled on the CPU device" or "measured on " .. run.device.name
+  local basis = run:describe_times()
   run:plot(kernel.label, density, {
     kernel = kernel,
     subtitle = ("Global memory accesses in %d launch%s; time is %s"):format(
@@ -140,23 +138,21 @@ local function draw(run, kernel, density)
   })
 end
 
+nt.describe_metric("dmat.accesses", { headline = 7 })
+
 nt.on("report", function(run)
   local drawn = choose_plots(run)
-  for kernel in run:kernels() do
-    if kernel.probed > kernel.lost then
-      local density, ids, total, longest = nt.density { y_step = page }, {}, 0, 0
-      for launch in run:launches(kernel) do
-        total = total + count_launch(density, launch, ids)
-        longest = math.max(longest, launch.probed and launch.end_ns and launch.end_ns - launch.start_ns or 0)
-      end
-      if not global and longest > WRAPS_AFTER_NS then
-        run:warn(
-          kernel.label .. " ran long enough for its threads' times to wrap at 2^32 cycles; use --set time=global"
-        )
-      end
-      kernel:metric("dmat.accesses", total)
-      if drawn[kernel] then draw(run, kernel, density) end
-      save_bins(run, kernel, density, ids)
+  for kernel in run:probed_kernels() do
+    local density, ids, total, longest = nt.density { y_step = page }, {}, 0, 0
+    for launch in run:launches(kernel) do
+      total = total + count_launch(density, launch, ids)
+      longest = math.max(longest, launch.probed and launch.end_ns and launch.end_ns - launch.start_ns or 0)
     end
+    if not global and longest > WRAPS_AFTER_NS then
+      run:warn(kernel.label .. " ran long enough for its threads' times to wrap at 2^32 cycles; use --set time=global")
+    end
+    kernel:metric("dmat.accesses", total)
+    if drawn[kernel] then draw(run, kernel, density) end
+    save_bins(run, kernel, density, ids)
   end
 end)

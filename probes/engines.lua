@@ -18,9 +18,9 @@ assert(frames >= 0 and frames % 1 == 0, "frames must be a whole number")
 
 local TITLES = { kernel = "kernel", h2d = "H2D", d2h = "D2H", other = "other copies" }
 local LANE_ORDER = { "h2d", "kernel", "d2h", "other" }
---- An idle gap is long if it is both.
+--- An idle gap is reported if it takes at least this share of the window, and at least this long.
 local LONG_GAP_SHARE, LONG_GAP_NS, MOST_GAPS = 0.05, 1e4, 3
---- Overlap has something to win if the bottleneck does less than this share of the work.
+--- Overlapping is suggested only if the bottleneck does less than this share of the work.
 local SERIAL_SHARE = 0.9
 --- A GPU's times are rounded, so operations that take turns may seem to overlap this much.
 local ROUNDING = 1.01
@@ -30,48 +30,56 @@ local NO_KERNEL = kernel_text == "" and "no kernel" or ("no kernel that matches 
 local engines, chosen = {}, { other = true }
 for name in engine_list:lower():gmatch "[^,%s]+" do
   assert(TITLES[name] and name ~= "other", ("engines are kernel, h2d and d2h; got '%s'"):format(name))
-  engines[#engines + 1], chosen[name] = not chosen[name] and name or nil, true
+  if not chosen[name] then table.insert(engines, name) end
+  chosen[name] = true
 end
 assert(#engines > 0, "engines needs at least one of kernel, h2d and d2h")
 
---- Iterates the timed operations that were chosen, each with its engine. `untimed` counts the rest.
+--- Calls `visit` on each timed operation that was chosen, and returns how many others had no times.
 ---@param run nt.Run
----@param untimed { count: integer }
----@return fun(): any, string
-local function operations(run, untimed)
-  local matches, sources = {}, { run:launches(), run:graphs(), run:copies() }
+---@param visit fun(operation: any, engine: string)
+---@return integer
+local function each_operation(run, visit)
+  local untimed, matches = 0, {}
+  local function offer(operation, engine)
+    if not chosen[engine] then return end
+    if operation.start_ns then
+      visit(operation, engine)
+    else
+      untimed = untimed + 1
+    end
+  end
   for kernel in run:kernels() do
     matches[kernel] = (kernel.label .. "\n" .. kernel.name):find(kernel_text, 1, true) ~= nil
   end
-  local source = chosen.kernel and 1 or 3
-  return function()
-    while source <= 3 do
-      local operation, engine = sources[source](), "kernel" ---@type any, string
-      if not operation then
-        source = source + 1
-      elseif source == 3 or source == 2 and kernel_text == "" or source == 1 and matches[operation.kernel] then
-        if source == 3 then engine = TITLES[operation.kind] and operation.kind or "other" end
-        if chosen[engine] and operation.start_ns then return operation, engine end
-        if chosen[engine] then untimed.count = untimed.count + 1 end
-      end
-    end ---@diagnostic disable-line: missing-return
+  for launch in run:launches() do
+    if matches[launch.kernel] then offer(launch, "kernel") end
   end
+  for graph in run:graphs() do
+    if kernel_text == "" then offer(graph, "kernel") end
+  end
+  for copy in run:copies() do
+    offer(copy, TITLES[copy.kind] and copy.kind or "other")
+  end
+  return untimed
 end
 
 --- Each device that did any of the work, with its window.
 ---@param run nt.Run
 ---@return table[] in_order, table<integer, table> by_gpu
 local function find_windows(run)
-  local devices, by_gpu, untimed, probed = {}, {}, { count = 0 }, 0
-  for operation, engine in operations(run, untimed) do
-    if engine ~= "other" then
-      local device = by_gpu[operation.gpu] or { gpu = operation.gpu, first = {}, last = {} }
-      devices[#devices + 1], by_gpu[device.gpu] = not by_gpu[device.gpu] and device or nil, device
-      device.first[engine] = math.min(device.first[engine] or math.huge, operation.start_ns)
-      device.last[engine] = math.max(device.last[engine] or -math.huge, operation.end_ns)
-      if engine == "kernel" and operation.probed then probed = probed + 1 end
+  local devices, by_gpu, any_probed = {}, {}, false
+  local untimed = each_operation(run, function(operation, engine)
+    if engine == "other" then return end
+    if not by_gpu[operation.gpu] then
+      by_gpu[operation.gpu] = { gpu = operation.gpu, first = {}, last = {} }
+      table.insert(devices, by_gpu[operation.gpu])
     end
-  end
+    local device = by_gpu[operation.gpu]
+    device.first[engine] = math.min(device.first[engine] or math.huge, operation.start_ns)
+    device.last[engine] = math.max(device.last[engine] or -math.huge, operation.end_ns)
+    if engine == "kernel" and operation.probed then any_probed = true end
+  end)
   for _, device in ipairs(devices) do
     local first, last = device.first, device.last
     -- With no kernel to open it, the window is that of the copies.
@@ -84,10 +92,8 @@ local function find_windows(run)
     end
   end
   table.sort(devices, function(a, b) return a.gpu < b.gpu end)
-  if untimed.count > 0 then
-    run:warn(("engines: %d of the operations had no times, and are left out"):format(untimed.count))
-  end
-  if probed > 0 then run:warn "engines: kernels ran with probes, which slow them; run it alone for true times" end
+  if untimed > 0 then run:warn(("engines: %d of the operations had no times, and are left out"):format(untimed)) end
+  if any_probed then run:warn "engines: kernels ran with probes, which slow them; run it alone for true times" end
   return devices, by_gpu
 end
 
@@ -102,43 +108,11 @@ local function clipped(operation, device)
   if from < to or from == to and start_ns == end_ns then return from, to end
 end
 
----@param times number[]
-local function sort(times)
-  for index = 2, #times do
-    if times[index] < times[index - 1] then return table.sort(times) end
-  end
-end
-
---- Turns intervals into their union, in place, and gives its length. Which end goes with which start does not matter.
----@param starts number[]
----@param ends number[]
----@return number
-local function unite(starts, ends)
-  sort(starts)
-  sort(ends)
-  local count, united, length = #starts, 0, 0
-  for index = 1, count do
-    if united == 0 or starts[index] > ends[united] then
-      united = united + 1
-      starts[united] = starts[index]
-    end
-    ends[united] = ends[index]
-  end
-  for index = count, 1, -1 do
-    if index > united then
-      starts[index], ends[index] = nil, nil
-    else
-      length = length + ends[index] - starts[index]
-    end
-  end
-  return length
-end
-
 --- Puts the part of each operation that lies in a window on its lane.
 ---@param run nt.Run
 ---@param by_gpu table<integer, table>
 local function fill_lanes(run, by_gpu)
-  for operation, engine in operations(run, { count = 0 }) do
+  each_operation(run, function(operation, engine)
     local device = by_gpu[operation.gpu]
     local from, to = clipped(operation, device)
     if device and engine == "h2d" and operation.start_ns < device.from then
@@ -153,7 +127,7 @@ local function fill_lanes(run, by_gpu)
         lane.pageable, lane.pageable_bytes = lane.pageable + 1, lane.pageable_bytes + operation.bytes
       end
     end
-  end
+  end)
 end
 
 ---@param run nt.Run
@@ -165,7 +139,10 @@ local function draw(run, devices, basis)
     origin = math.min(origin, device.from)
     for _, engine in ipairs(LANE_ORDER) do
       local title = (#devices > 1 and ("device %d "):format(device.gpu) or "") .. TITLES[engine]
-      lanes[#lanes + 1] = chosen[engine] and setmetatable({ title = title }, { __index = device.lanes[engine] }) or nil
+      if chosen[engine] then
+        device.lanes[engine].title = title
+        table.insert(lanes, device.lanes[engine])
+      end
     end
   end
   local position, index, row = 1, 0, {}
@@ -194,27 +171,15 @@ end
 --- Sets each lane's busy time, how long none was busy, and the long stretches of that, longest first.
 ---@param device table
 local function find_busy_and_idle(device)
-  local lanes, gaps, now, idle_ns = {}, {}, device.from, 0
+  local lanes = {}
   for _, lane in pairs(device.lanes) do
-    lanes[#lanes + 1], lane.busy_ns, lane.next = lane, unite(lane.starts, lane.ends), 1
+    table.insert(lanes, lane)
   end
-  while now < device.to do
-    local earliest, start = nil, device.to
-    for _, lane in ipairs(lanes) do
-      if (lane.starts[lane.next] or start) < start then
-        earliest, start = lane, lane.starts[lane.next]
-      end
-    end
-    idle_ns = idle_ns + math.max(start - now, 0)
-    if start - now >= math.max(LONG_GAP_NS, LONG_GAP_SHARE * device.window_ns) then
-      gaps[#gaps + 1] = { from = now - device.from, ns = start - now }
-    end
-    if not earliest then break end
-    now, earliest.next = math.max(now, earliest.ends[earliest.next]), earliest.next + 1
-  end
-  table.sort(gaps, function(a, b) return a.ns > b.ns or a.ns == b.ns and a.from < b.from end)
-  device.gaps, device.idle_ns, device.busy_ns = gaps, idle_ns, 0
-  for _, lane in ipairs(lanes) do
+  local least_gap = math.max(LONG_GAP_NS, LONG_GAP_SHARE * device.window_ns)
+  local times = nt.busy_times(lanes, { from = device.from, to = device.to, least_gap = least_gap })
+  device.gaps, device.idle_ns, device.busy_ns = times.gaps, times.idle, 0
+  for index, lane in ipairs(lanes) do
+    lane.busy_ns = times.busy[index]
     device.busy_ns = device.busy_ns + lane.busy_ns
   end
 end
@@ -240,8 +205,8 @@ local function set_metrics(run, prefix, devices)
   local function set(name, value, unit) run:metric(prefix .. name, value, { unit = unit, basis = "measured" }) end
   local window_ns, idle_ns, all_busy_ns, longest, busiest = 0, 0, 0, 0, 0
   for _, device in ipairs(devices) do
-    window_ns, idle_ns, longest =
-      window_ns + device.window_ns, idle_ns + device.idle_ns, math.max(longest, device.window_ns)
+    window_ns, idle_ns = window_ns + device.window_ns, idle_ns + device.idle_ns
+    longest = math.max(longest, device.window_ns)
     all_busy_ns = all_busy_ns + device.busy_ns
   end
   set("window_ns", window_ns, "ns")
@@ -310,7 +275,11 @@ local function explain(run, device, say)
   end
   for index = 1, math.min(#device.gaps, MOST_GAPS) do
     local gap = device.gaps[index]
-    say("these engines were all idle for %s, from %s into the window", duration(gap.ns), duration(gap.from))
+    say(
+      "these engines were all idle for %s, from %s into the window",
+      duration(gap.length),
+      duration(gap.from - device.from)
+    )
   end
   for _, engine in ipairs(engines) do
     local lane = device.lanes[engine]
@@ -333,7 +302,7 @@ nt.on("report", function(run)
     return set_metrics(run, "engine.", devices)
   end
   local is_modelled, rows = run.device.kind == "cpu", {}
-  local basis = is_modelled and "modelled on the CPU device" or "measured on " .. run.device.name
+  local basis = run:describe_times()
   fill_lanes(run, by_gpu)
   draw(run, devices, basis)
   for _, device in ipairs(devices) do
@@ -357,8 +326,10 @@ nt.on("report", function(run)
     explain(run, device, function(format, ...) run:finding(prefix .. format:format(...)) end)
   end
   set_metrics(run, "engine.", devices)
-  for _, device in ipairs(#devices > 1 and devices or {}) do
-    set_metrics(run, ("engine.gpu%d."):format(device.gpu), { device })
+  if #devices > 1 then
+    for _, device in ipairs(devices) do
+      set_metrics(run, ("engine.gpu%d."):format(device.gpu), { device })
+    end
   end
   run:table("Engines", rows, {
     columns = {

@@ -35,24 +35,25 @@ local function count(scope)
   return rows, total
 end
 
+nt.describe_metric("flops.fp32", { headline = 5 })
+nt.describe_metric("flops.tensor", { headline = 5 })
+
 nt.on("report", function(run)
-  for kernel in run:kernels() do
-    if kernel.probed > kernel.lost then
-      local rows, columns = count(kernel), { { key = "where", title = "Line" } }
-      for _, precision in ipairs { "fp16", "fp32", "fp64", "tensor" } do
-        nt.sum_metrics(kernel, rows, { ["flops." .. precision] = precision })
-        if kernel.metrics["flops." .. precision] > 0 then table.insert(columns, precision) end
-      end
-      if #rows > 0 then
-        local lines = nt.by_line(kernel, rows, { rank = "all" })
-        run:table("Floating-point operations", lines, { kernel = kernel, columns = columns, limit = 10 })
-      end
-      nt.list_sites(
-        kernel,
-        "Matrix instructions outside the counts of FLOPs",
-        function(site) return site.class == "tensor" and site.flops == 0 end
-      )
+  for kernel in run:probed_kernels() do
+    local rows, columns = count(kernel), { { key = "where", title = "Line" } }
+    for _, precision in ipairs { "fp16", "fp32", "fp64", "tensor" } do
+      nt.sum_metrics(kernel, rows, { ["flops." .. precision] = precision })
+      if kernel.metrics["flops." .. precision] > 0 then table.insert(columns, precision) end
     end
+    if #rows > 0 then
+      local lines = nt.by_line(kernel, rows, { rank = "all" })
+      run:table("Floating-point operations", lines, { kernel = kernel, columns = columns, limit = 10 })
+    end
+    nt.list_sites(
+      kernel,
+      "Matrix instructions outside the counts of FLOPs",
+      function(site) return site.class == "tensor" and site.flops == 0 end
+    )
   end
 end)
 

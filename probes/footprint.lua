@@ -63,18 +63,18 @@ local function distinct_bytes(launch)
   return total
 end
 
+nt.describe_metric("gmem.distinct_bytes", { lines_from = "coalescing" })
+
 nt.on("report", function(run)
-  for kernel in run:kernels() do
-    if kernel.probed > kernel.lost then
-      local total = 0
-      for launch in run:launches(kernel) do
-        if launch.probed then total = total + distinct_bytes(launch) end
-      end
-      kernel:metric(
-        runs:dropped(kernel) == 0 and "gmem.distinct_bytes" or "gmem.distinct_bytes_at_least",
-        total,
-        { unit = "bytes" }
-      )
+  for kernel in run:probed_kernels() do
+    local total = 0
+    for launch in run:launches(kernel) do
+      if launch.probed then total = total + distinct_bytes(launch) end
     end
+    kernel:metric(
+      runs:dropped(kernel) == 0 and "gmem.distinct_bytes" or "gmem.distinct_bytes_at_least",
+      total,
+      { unit = "bytes" }
+    )
   end
 end)

@@ -16,14 +16,16 @@ nt.probe("global:load global:store global:atomic", function(op)
   counter:add { [op.access] = op.bytes }
 end)
 
+nt.describe_metric("gmem.read_bytes", { headline = 1, lines_from = "coalescing" })
+nt.describe_metric("gmem.write_bytes", { headline = 1, lines_from = "coalescing" })
+nt.describe_metric("gmem.atomic_bytes", { lines_from = "coalescing" })
+
 nt.on("report", function(run)
-  for kernel in run:kernels() do
-    if kernel.probed > kernel.lost then
-      local small, large = lane:total(kernel), bulk:total(kernel)
-      kernel:metric("gmem.read_bytes", small.load + large.load, { unit = "bytes" })
-      kernel:metric("gmem.write_bytes", small.store + large.store, { unit = "bytes" })
-      kernel:metric("gmem.atomic_bytes", small.atomic + large.atomic, { unit = "bytes" })
-    end
+  for kernel in run:probed_kernels() do
+    local small, large = lane:total(kernel), bulk:total(kernel)
+    kernel:metric("gmem.read_bytes", small.load + large.load, { unit = "bytes" })
+    kernel:metric("gmem.write_bytes", small.store + large.store, { unit = "bytes" })
+    kernel:metric("gmem.atomic_bytes", small.atomic + large.atomic, { unit = "bytes" })
   end
 end)
 

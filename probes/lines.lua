@@ -149,7 +149,7 @@ end
 nt.on("report", function(run)
   local others = table.concat(nt.other_scripts(), ", ")
   if others ~= "" then run:warn(("lines: its cycles include the probes of %s; run it alone"):format(others)) end
-  for kernel in run:kernels() do
-    if kernel.probed > kernel.lost then report(run, kernel) end
+  for kernel in run:probed_kernels() do
+    report(run, kernel)
   end
 end)

@@ -233,7 +233,7 @@ local function draw_roofline(run, points)
       table.insert(rows, { name = roof.name, x = x, y = math.min(roof.peak, x * bandwidth) })
     end
   end
-  local basis = device.kind == "cpu" and "modelled on the CPU device" or "measured on " .. device.name
+  local basis = run:describe_times()
   run:plot("Roofline", table.move(points, 1, #points, #rows + 1, rows), {
     kind = "lines",
     series = "name",

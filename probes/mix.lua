@@ -71,22 +71,20 @@ end
 
 nt.on("report", function(run)
   local bars = {}
-  for kernel in run:kernels() do
-    if kernel.probed > kernel.lost then
-      local rows = {}
-      for block in entered:totals(kernel, "site") do
-        for _, instruction in ipairs(block.site.body) do
-          local class = instruction.class == "unknown" and "other" or instruction.class
-          rows[#rows + 1] = { site = instruction, warps = block.warps, lanes = block.lanes, [class] = block.warps }
-        end
+  for kernel in run:probed_kernels() do
+    local rows = {}
+    for block in entered:totals(kernel, "site") do
+      for _, instruction in ipairs(block.site.body) do
+        local class = instruction.class == "unknown" and "other" or instruction.class
+        rows[#rows + 1] = { site = instruction, warps = block.warps, lanes = block.lanes, [class] = block.warps }
       end
-      nt.sum_metrics(kernel, rows, METRICS)
-      for _, group in ipairs(tabulate(run, kernel, rows, "class", 8)) do
-        table.insert(bars, group)
-      end
-      tabulate(run, kernel, rows, "opcode", 0)
-      find_local_memory(run, kernel, rows)
     end
+    nt.sum_metrics(kernel, rows, METRICS)
+    for _, group in ipairs(tabulate(run, kernel, rows, "class", 8)) do
+      table.insert(bars, group)
+    end
+    tabulate(run, kernel, rows, "opcode", 0)
+    find_local_memory(run, kernel, rows)
   end
   if #bars == 0 then return end
   local labels = { y = "PTX instructions, counted once a warp" }

@@ -255,7 +255,7 @@ local ORIGINS =
 local function landing(launch)
   local lowest, element, tensor = math.huge, nil, nil
   for store in stores:records(launch) do
-    local address = tonumber(store.address)
+    local address = tonumber(store.address) --[[@as integer]]
     if address < lowest and launch:element(address) then
       lowest, element, tensor = address, launch:element(address)
     end
@@ -302,8 +302,8 @@ nt.on("report", function(run)
       describe_launch(run, launch, total.stored > 0, rows[launch.kernel], told)
     end
   end
-  for kernel in run:kernels() do
-    for _, name in ipairs(kernel.probed > kernel.lost and { "nans", "infinities", "stored" } or {}) do
+  for kernel in run:probed_kernels() do
+    for _, name in ipairs { "nans", "infinities", "stored" } do
       kernel:metric("nan." .. name, counts:total(kernel)[name])
     end
     if #(rows[kernel] or {}) > 0 then

@@ -155,7 +155,7 @@ local function show(run, ranked)
       curves[#curves + 1] = { x = cycle, y = math.min(index, warp.branches), warp = role .. ": " .. warp.name }
     end
   end
-  local basis = run.device.kind == "cpu" and "modelled on the CPU device" or "measured on " .. run.device.name
+  local basis = run:describe_times()
   local function plot(title, rows, options)
     options.kernel, options.units, options.dropped = kernel, { x = "cycles" }, passes:dropped(launch)
     options.labels.x, options.subtitle = "time since the warp began", options.subtitle .. "; time is " .. basis
@@ -199,7 +199,7 @@ end
 nt.on("report", function(run)
   local others = table.concat(nt.other_scripts(), ", ")
   if others ~= "" then run:warn(("progress: its cycles include the probes of %s; run it alone"):format(others)) end
-  for kernel in run:kernels() do
-    if kernel.probed > kernel.lost then report(run, kernel) end
+  for kernel in run:probed_kernels() do
+    report(run, kernel)
   end
 end)

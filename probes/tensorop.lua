@@ -56,7 +56,7 @@ local function report(run, kernel)
 end
 
 nt.on("report", function(run)
-  for kernel in run:kernels() do
-    if kernel.probed > kernel.lost then report(run, kernel) end
+  for kernel in run:probed_kernels() do
+    report(run, kernel)
   end
 end)

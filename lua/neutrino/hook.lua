@@ -33,7 +33,7 @@ local last_label
 local function description()
   local parts = { jit.version, scripts.compiler:description() }
   local own = core.prefix .. "/share/neutrino/lua/neutrino/"
-  for _, folder in ipairs { "compiler", "maps" } do
+  for _, folder in ipairs { "compiler", "script" } do
     for _, path in ipairs(fs.list(own .. folder, "*.lua")) do
       parts[#parts + 1] = fs.read(path)
     end

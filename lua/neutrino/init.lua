@@ -5,6 +5,7 @@ local core = require "neutrino.sys.core"
 local freeze = require "neutrino.compiler.freeze"
 local int64 = require "neutrino.compiler.int64"
 local interpreter = require "neutrino.compiler.interpreter"
+local intervals = require "neutrino.script.intervals"
 local maps = require "neutrino.script.maps"
 local mistake = require "neutrino.sys.mistake"
 local scripts = require "neutrino.script.scripts"
@@ -108,6 +109,21 @@ function nt.on(event, callback)
   table.insert(script.callbacks[event], callback)
 end
 
+--- Tells reports how to present one of this script's metrics.
+---@param name string
+---@param description nt.MetricDescription
+function nt.describe_metric(name, description)
+  local script = scripts.declaring "nt.describe_metric"
+  mistake.need(name, "string", "a metric's name")
+  description = mistake.options(description, "headline lines_from", "nt.describe_metric")
+  local headline, lines_from = description.headline, description.lines_from
+  if headline ~= nil and not (type(headline) == "number" and headline >= 1 and headline % 1 == 0) then
+    mistake.raise("a metric's headline must be a rank from 1, got %s", mistake.show(headline))
+  end
+  if lines_from ~= nil then mistake.need(lines_from, "string", "a metric's lines_from") end
+  script.metric_descriptions[name] = { headline = headline, lines_from = lines_from }
+end
+
 --- Loads another script, once in a run, and gives what it returns. Its callbacks run before this one's.
 ---@param name string A path from this script's folder, or a bundled probe.
 ---@return any
@@ -189,6 +205,12 @@ function nt.sum_metrics(kernel, rows, fields, options) sums.metrics(kernel, rows
 ---@param title string
 ---@param choose fun(site: nt.Site): any
 function nt.list_sites(kernel, title, choose) sums.list_sites(kernel, title, choose) end
+
+--- How long each lane was busy, and how long all were idle. Intervals that overlap count once.
+---@param lanes nt.Lane[]
+---@param window nt.Window Every interval lies inside it.
+---@return nt.BusyTimes
+function nt.busy_times(lanes, window) return intervals.busy_times(lanes, window) end
 
 --- A number as reports show it, such as "1.5 MiB".
 ---@param number number

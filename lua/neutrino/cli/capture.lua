@@ -3,9 +3,9 @@ local Rank = require "neutrino.run.ranks"
 local capture_folder = require "neutrino.capture.folder"
 local environment = require "neutrino.run.environment"
 local folder = require "neutrino.run.folder"
+local frameworks = require "neutrino.run.frameworks"
 local fs = require "neutrino.sys.fs"
 local probing = require "neutrino.cli.probing"
-local python = require "neutrino.report.python"
 local replayer = require "neutrino.capture.replayer"
 local selection = require "neutrino.script.selection"
 local setups = require "neutrino.run.setup"
@@ -52,7 +52,7 @@ end
 local function settle_kernel(console, setup, kernels)
   local wanted, whole, part = setup.kernels[1], {}, {}
   for _, kernel in ipairs(kernels) do
-    if selection.chooses(setup, kernel, kernel.label) and not python.only_tried(kernel) then
+    if selection.chooses(setup, kernel, kernel.label) and not frameworks.is_only_tried(kernel) then
       table.insert((kernel.name == wanted or kernel.symbol == wanted) and whole or part, kernel)
     end
   end

@@ -111,8 +111,8 @@ local function why_unprobed(kernel)
   return reason and ", where it ran unprobed: " .. reason or ""
 end
 
---- For a metric that has no lines, another of its family that has, and that changed the same way by the largest share:
---- gmem.load_requests, say, for gmem.read_bytes.
+--- A metric with lines that can explain one without. It has the same prefix, up to the first dot, and it changed in the
+--- same direction. Of several, it is the one that changed by the largest share.
 ---@param metric nt.MetricChange
 ---@param kernel nt.KernelChange?
 ---@return nt.MetricChange?
@@ -135,14 +135,15 @@ end
 ---@param kernel nt.KernelChange
 ---@return string
 local function way_to_lines(metric, kernel)
-  local by_site = false
+  local has_sites = false
   for _, other in ipairs(kernel.metrics) do
-    by_site = by_site or other.name == "gmem.load_requests" and other.change ~= nil
+    if other.by_site and other.change then has_sites = true end
   end
-  if metric.name:find "^gmem%.%a+_bytes$" and not by_site then
-    return "; for the lines responsible, add the probe coalescing to both runs"
+  if metric.lines_from then
+    return ("; for the lines responsible, add the probe %s to both runs"):format(metric.lines_from)
   end
-  return by_site and #kernel.new.lines == 0 and "; for the lines responsible, compile with -lineinfo" or ""
+  if has_sites and #kernel.new.lines == 0 then return "; for the lines responsible, compile with -lineinfo" end
+  return ""
 end
 
 ---@param limit nt.Limit

@@ -20,6 +20,8 @@ local diff = {}
 ---@field basis string?
 ---@field own boolean Whether it is one of the figures that Neutrino gives with no script.
 ---@field per_launch boolean Whether the values are sums divided by launches.
+---@field by_site boolean? Whether it is a sum over sites.
+---@field lines_from string? A script that would show its lines, and that is not in both runs.
 ---@field base number?
 ---@field new number?
 ---@field change number? Nil if either is missing, or they cannot be compared.
@@ -81,6 +83,16 @@ local function clash_of_devices(comparison, basis)
   return ("from a %s in the baseline and a %s in the new run"):format(before:upper(), after:upper())
 end
 
+---@param run table A summary.
+---@param name string
+---@return boolean
+local function has_script(run, name)
+  for _, script in ipairs(run.scripts) do
+    if script == name then return true end
+  end
+  return false
+end
+
 ---@param comparison nt.Comparison
 ---@param name string
 ---@param of_kernel boolean? It is a script's metric of a kernel, and so may be a sum over launches.
@@ -90,10 +102,16 @@ local function describe(comparison, name, of_kernel)
   local metric = { name = name, own = false, per_launch = false, lines = {} }
   metric.unit, metric.basis = after.unit or before.unit or "count", after.basis or before.basis
   if not (before.basis and after.basis) then metric.refusal = clash_of_devices(comparison, metric.basis) end
+  metric.by_site = after.by_site or before.by_site
+  local script = after.lines_from or before.lines_from
+  if script and not (has_script(comparison.base, script) and has_script(comparison.new, script)) then
+    metric.lines_from = script
+  end
   if of_kernel then
     local additive = after.additive
     if additive == nil then additive = before.additive end
-    metric.per_launch = additive or additive == nil and Metrics.is_additive_by_default(name, metric.unit)
+    if additive == nil then additive = Metrics.is_additive_by_default(name, metric.unit) end
+    metric.per_launch = additive
     if before.additive == not metric.per_launch then metric.refusal = "a sum over launches in only one of the runs" end
   end
   for _, key in ipairs { "unit", "basis" } do

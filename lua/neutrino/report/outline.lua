@@ -256,7 +256,7 @@ function outline.opening(summary, general, sources)
     blocks[1] = { kind = "remarks", title = "Findings", remarks = remarks, text = more }
   end
   if #python.in_use(summary) > 0 then
-    local metrics = overview.headline(overview.metric_names(summary.kernels), MOST_METRIC_COLUMNS)
+    local metrics = overview.headline(summary, MOST_METRIC_COLUMNS)
     local columns, rows = overview.kernels(summary, overview.ranked(summary), metrics)
     blocks[#blocks + 1] = table_block("Kernels", columns, rows, "kernels")
   end

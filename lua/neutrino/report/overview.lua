@@ -1,4 +1,5 @@
 --- What a summary comes to: its table of kernels, and the gaps that the user must hear of.
+local frameworks = require "neutrino.run.frameworks"
 local fs = require "neutrino.sys.fs"
 local python = require "neutrino.report.python"
 local units = require "neutrino.text.units"
@@ -9,8 +10,6 @@ local overview = {}
 local MOST_NAMED = 3
 local CLOSED = "PyTorch's own kernels, and those of libraries such as cuBLAS, have no PTX. So %s got times, "
   .. "operators and lines, but no probes"
-local HEADLINE = "gmem.read_bytes gmem.write_bytes gmem.efficiency smem.bank_conflicts branch.divergent flops.fp32 "
-  .. "flops.tensor gmem.excess_sectors dmat.accesses"
 
 ---@param count integer
 ---@param noun string
@@ -73,20 +72,19 @@ function overview.metric_names(kernels)
   return overview.names_in(all)
 end
 
---- The few that best tell kernels apart, for a table that has no room for all.
----@param names string[]
+--- The metrics for a table that may have no room for all. If there is none, those that scripts made headlines go first.
+---@param summary table
 ---@param most integer
 ---@return string[]
-function overview.headline(names, most)
+function overview.headline(summary, most)
+  local names = overview.metric_names(summary.kernels)
   if #names <= most then return names end
-  local present, chosen = {}, {}
-  for _, name in ipairs(names) do
-    present[name] = true
-  end
-  for name in (HEADLINE .. " " .. table.concat(names, " ")):gmatch "%S+" do
-    chosen[#chosen + 1], present[name] = #chosen < most and present[name] and name or nil, nil
-  end
-  return chosen
+  local function rank(name) return (summary.metric_info[name] or {}).headline or math.huge end
+  table.sort(names, function(a, b)
+    if rank(a) ~= rank(b) then return rank(a) < rank(b) end
+    return a < b
+  end)
+  return { unpack(names, 1, most) }
 end
 
 --- Columns, and rows as arrays of cells. A run with no script gets each kernel's share of the time, and its mean.
@@ -260,7 +258,7 @@ function overview.findings(summary)
   local closed = 0
   for _, kernel in ipairs(summary.kernels) do
     local warnings = overview.kernel_warnings(kernel)
-    if #warnings > 0 and python.is_closed(kernel) then
+    if #warnings > 0 and frameworks.is_closed_source(kernel) then
       closed, warnings = closed + 1, {}
     end
     for _, text in ipairs(warnings) do

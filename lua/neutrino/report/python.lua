@@ -1,4 +1,5 @@
 --- What a summary says in a Python program's own words: lines, operators, autotuners' trials and work on the host.
+local frameworks = require "neutrino.run.frameworks"
 local fs = require "neutrino.sys.fs"
 
 local python = {}
@@ -8,31 +9,15 @@ local python = {}
 ---@field columns table[]
 ---@field rows any[][]
 
---- Whether all of a kernel's launches were an autotuner's unprobed trials.
----@param kernel table
----@return boolean
-function python.only_tried(kernel) return kernel.probed == 0 and (kernel.trials or 0) == kernel.launches end
-
 --- The summary's kernels, but for those that were only tried.
 ---@param summary table
 ---@return table[]
 function python.in_use(summary)
   local kernels = {}
   for _, kernel in ipairs(summary.kernels) do
-    if not python.only_tried(kernel) then table.insert(kernels, kernel) end
+    if not frameworks.is_only_tried(kernel) then table.insert(kernels, kernel) end
   end
   return kernels
-end
-
---- Whether a kernel has no PTX, and was launched by PyTorch's own operators, so that its user cannot compile it.
----@param kernel table
----@return boolean
-function python.is_closed(kernel)
-  for _, caller in ipairs(kernel.instructions == 0 and kernel.callers or {}) do
-    local namespace = (caller.operator or ""):match "^(.-)::"
-    if namespace == "aten" or namespace == "c10d" or namespace == "_c10d_functional" then return true end
-  end
-  return false
 end
 
 ---@param caller table

@@ -150,7 +150,14 @@ local run = object {
   sample_blocks = optional(count, 1),
   kernels = array(kernel),
   metrics = map(number),
-  metric_info = map(object { unit = some_text, basis = some_text, additive = optional(boolean) }),
+  metric_info = map(object {
+    unit = some_text,
+    basis = some_text,
+    additive = optional(boolean),
+    by_site = optional(boolean),
+    headline = optional(number),
+    lines_from = some_text,
+  }),
   plots = array(text),
   findings = array(
     object { message = text, script = some_text, kernel = some_text, file = some_text, line = some_count }

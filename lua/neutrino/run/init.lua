@@ -41,7 +41,7 @@ Run.__index = Run
 
 --- What a script may use.
 Run.FIELDS = "command exit_status complete device sample_blocks stopped_after host_operators metrics"
-Run.METHODS = "kernels launches copies graphs ranges waits allocations devices "
+Run.METHODS = "kernels probed_kernels launches copies graphs ranges waits allocations devices describe_times "
   .. "metric table plot markdown finding source warn check"
 
 ---@param folder string
@@ -128,6 +128,16 @@ function Run:relative(path) return fs.relative(path, self.setup.folder) end
 ---@return nt.Kernel[]|fun(): nt.Kernel
 function Run:kernels() return list.of(self.rows) end
 
+--- The kernels that have results: at least one of their launches was probed, and not lost.
+---@return nt.Kernel[]|fun(): nt.Kernel
+function Run:probed_kernels()
+  local kernels = {}
+  for _, kernel in ipairs(self.rows) do
+    if kernel.probed > kernel.lost then table.insert(kernels, kernel) end
+  end
+  return list.of(kernels)
+end
+
 --- Every launch, probed or not, or every one of a kernel; process by process, in the order made.
 ---@param kernel nt.Kernel?
 ---@return fun(): nt.Launch
@@ -161,6 +171,13 @@ function Run:allocations() return operations.allocations(self.processes) end
 --- The devices that any process used.
 ---@return nt.Device[]|fun(): nt.Device
 function Run:devices() return list.of(self.device_list) end
+
+--- Where the run's times come from, in words that can follow "times are".
+---@return string
+function Run:describe_times()
+  if self.device.kind == "cpu" then return "modelled on the CPU device" end
+  return "measured on " .. self.device.name
+end
 
 --- Sets a metric of the whole run.
 ---@param name string

@@ -122,6 +122,7 @@ function Kernel:metric(name, value, options)
     mistake.raise("a metric's site must be one of kernel:sites(), got %s", mistake.show(options.site))
   end
   self.metrics[name] = (self.metrics[name] or 0) + value
+  run.registry.info[name].by_site = true
   if site.file and site.line then
     local place = site.line .. ":" .. site.file
     if not self.lines_by_place[place] then

@@ -3,10 +3,10 @@ local File = require "neutrino.run.journal.file"
 local Kernel = require "neutrino.run.kernel"
 local Launch = require "neutrino.run.journal.launch"
 local Process = require "neutrino.run.journal.process"
+local frameworks = require "neutrino.run.frameworks"
 local fs = require "neutrino.sys.fs"
 local libc = require "neutrino.sys.libc"
 local operations = require "neutrino.run.journal.operations"
-local python = require "neutrino.report.python"
 local tensors = require "neutrino.run.journal.tensors"
 local progress = require "neutrino.text.progress"
 
@@ -264,8 +264,8 @@ return function(run, keeps_results)
     kernel.may_round_differently = kernel.code:may_round_differently()
     sort_callers(kernel.callers)
     if kernel.chosen == 0 and run.setup.has_probes then
-      kernel.unprobed_reason = python.only_tried(kernel) and not run.setup.trials and ONLY_TRIED or NOT_CHOSEN
-    elseif kernel.chosen > 0 and python.is_closed(kernel) then
+      kernel.unprobed_reason = frameworks.is_only_tried(kernel) and not run.setup.trials and ONLY_TRIED or NOT_CHOSEN
+    elseif kernel.chosen > 0 and frameworks.is_closed_source(kernel) then
       kernel.unprobed_reason = CLOSED
     end
   end

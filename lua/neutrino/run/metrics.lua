@@ -9,10 +9,16 @@ local scripts = require "neutrino.script.scripts"
 ---@field additive boolean? Whether a kernel's value is a sum over its probed launches, which `diff` divides by them.
 ---@field site nt.Site|integer|nil Only for a kernel's metric, whose value is then the sum over sites.
 
+---@class nt.MetricInfo: nt.MetricDescription
+---@field unit string
+---@field basis string
+---@field additive boolean?
+---@field by_site boolean? Whether it is a sum over sites, and so has source lines where the code has them.
+
 ---@class nt.Metrics
 ---@field count integer
 ---@field places table<string, integer> In the order first set.
----@field info table<string, { unit: string, basis: string, additive: boolean? }>
+---@field info table<string, nt.MetricInfo>
 ---@field owners table<string, nt.Script>
 ---@field time_basis string
 local Metrics = {}
@@ -84,7 +90,13 @@ function Metrics:admit(name, value, options)
     self.count = self.count + 1
     self.places[name], self.owners[name] = self.count, scripts.current
     local unit = options.unit or "count"
-    self.info[name] = { unit = unit, basis = basis or has_time(unit) and self.time_basis or "counted" }
+    local described = scripts.current.metric_descriptions[name] or {}
+    self.info[name] = {
+      unit = unit,
+      basis = basis or has_time(unit) and self.time_basis or "counted",
+      headline = described.headline,
+      lines_from = described.lines_from,
+    }
   elseif owner ~= scripts.current then
     mistake.raise("metric '%s' is set by %s too; a name belongs to one script", name, owner.source.shown)
   elseif (options.unit or info.unit) ~= info.unit or (basis or info.basis) ~= info.basis then

@@ -29,7 +29,12 @@ local textfile = require "neutrino.sys.textfile"
 ---@field source nt.Source
 ---@field callbacks table<string, function[]>
 ---@field names table<string, true> Of its maps.
+---@field metric_descriptions table<string, nt.MetricDescription> By the metric's name.
 ---@field returned any What its top level returned, for nt.use.
+
+---@class nt.MetricDescription
+---@field headline number? Its rank, lowest first, among the metrics that a report's table of kernels has room for.
+---@field lines_from string? A script that has the source lines which this metric lacks, for `diff` to suggest.
 
 ---@class nt.Setting
 ---@field script string?
@@ -214,6 +219,7 @@ function scripts.load(source)
     source = source,
     callbacks = {},
     names = {},
+    metric_descriptions = {},
   }
   script_count, by_path[source.path] = script_count + 1, script
   if not source.from_run then table.insert(module_folders, source.path:match "^(.*/)" or "") end

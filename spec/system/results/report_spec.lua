@@ -155,6 +155,26 @@ describe("annotated source", function()
   end
 end)
 
+describe("the table of kernels", function()
+  it("starts with the headline metrics, by rank, where there is no room for all", function()
+    local script = sample.script(
+      'for name in ("abcdefz"):gmatch "." do kernel:metric(name, 1) end',
+      'nt.describe_metric("z", { headline = 1 }); nt.describe_metric("f", { headline = 2, lines_from = "p" })'
+    )
+    local outcome = kernels.probe(script, sample.kernel "k.cu")
+    assert.matches(" | z | f | a | b | c | d |\n", read(outcome, "report.md"), 1, true)
+    assert.equal("p", outcome.summary.metric_info.f.lines_from)
+    assert.is_true(outcome.summary.metric_info["my.bytes"].by_site)
+  end)
+
+  it("refuses a headline that is no rank", function()
+    local status, _, stderr =
+      neutrino.command { "run", neutrino.script 'nt.describe_metric("m", { headline = true })', "--", "true" }
+    assert.equal(2, status)
+    assert.matches("a metric's headline must be a rank from 1, got true", stderr, 1, true)
+  end)
+end)
+
 describe("a table", function()
   it("has all its rows in report.md, some in the page and the terminal, and none there if it is only data", function()
     local script = sample.script [[

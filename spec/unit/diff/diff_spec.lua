@@ -93,7 +93,9 @@ describe("a limit", function()
 
   it("on bytes says which probe would name the lines", function()
     local function reading(bytes) return run { kernel("k", { ["gmem.read_bytes"] = bytes }) } end
-    assert.matches("add the probe coalescing", (select(2, diff(reading(1), reading(2), "--max", "gmem.*=0"))))
+    local new = reading(2)
+    new.metric_info = { ["gmem.read_bytes"] = { lines_from = "coalescing" } }
+    assert.matches("add the probe coalescing", (select(2, diff(reading(1), new, "--max", "gmem.*=0"))))
   end)
 
   it("takes * for any text, and nothing else as special", function()
@@ -244,6 +246,23 @@ describe("pairing", function()
     local base = with_lines(false, { 1, "", 4 }, { 2, "", 5 }, { 3, "", 6 })
     assert.same({ "2>3 +45" }, blamed(base, with_lines(false, { 2, "", 4 }, { 3, "", 50 }, { 4, "", 6 })))
   end)
+end)
+
+describe("a breach that has no lines", function()
+  local function message(info, scripts)
+    local more = { metric_info = { m = info }, scripts = scripts }
+    return compared(run(one(1).kernels, more), run(one(2).kernels, more), "--max", "m=0").checks[1].message
+  end
+
+  it("names the script that has them, unless both runs have it", function()
+    assert.matches("; for the lines responsible, add the probe p to both runs$", message { lines_from = "p" })
+    assert.matches("beyond %-%-max m=0$", message({ lines_from = "p" }, { "p" }))
+  end)
+
+  it(
+    "asks for line information if a metric is a sum over sites",
+    function() assert.matches("; for the lines responsible, compile with %-lineinfo$", message { by_site = true }) end
+  )
 end)
 
 describe("a baseline", function()
