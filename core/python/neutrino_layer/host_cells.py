@@ -1,4 +1,4 @@
-"""The fused cells of LSTMs and GRUs, which PyTorch has only for CUDA. A workspace holds what the backward step needs."""
+"""The fused cells of LSTMs and GRUs, which PyTorch has only for CUDA. A workspace is for the backward step."""
 
 from __future__ import annotations
 

@@ -27,8 +27,8 @@ Options = dict[str, Any]
 # They have CUDA kernels in name only, and launch nothing.
 UNTOUCHED = frozenset(
     """_efficientzerotensor _fused_sdp_choice _local_scalar_dense _nested_view_from_buffer _reshape_alias
-    _resize_output_ _use_cudnn_ctc_loss _use_miopen_ctc_loss as_strided empty empty_strided is_pinned is_set_to record_stream resize_ set_
-    unfold view view_as_complex view_as_real""".split()
+    _resize_output_ _use_cudnn_ctc_loss _use_miopen_ctc_loss as_strided empty empty_strided is_pinned is_set_to
+    record_stream resize_ set_ unfold view view_as_complex view_as_real""".split()
 )
 # They have none, and go straight to cuDNN or to a kernel.
 ALSO_REPLACED = ("convolution", "_convolution", "convolution_backward", "linalg_lstsq.out")
@@ -267,7 +267,8 @@ def _item(original: Any) -> Callable[..., object]:
 
 
 def _replace_kernels() -> None:
-    names = [name[len("aten::") :] for name in torch._C._dispatch_get_registrations_for_dispatch_key("CUDA") if name.startswith("aten::")]  # fmt: skip
+    registered = torch._C._dispatch_get_registrations_for_dispatch_key("CUDA")
+    names = [name[len("aten::") :] for name in registered if name.startswith("aten::")]
     kernels = {name: _kernel(name) for name in (*names, *ALSO_REPLACED) if name.partition(".")[0] not in UNTOUCHED}
     kernels["copy_"] = _copy
     # torch.library's own wrapper takes three times as long over this many.
@@ -289,7 +290,7 @@ def _turn_off_cudnn() -> None:
         pass
 
     torch._C._set_cudnn_enabled(False)
-    torch._C._set_cudnn_enabled = stay_off  # type: ignore[assignment]
+    torch._C._set_cudnn_enabled = stay_off
     vars(type(torch.backends.cudnn))["enabled"].setter = stay_off
 
 

@@ -72,7 +72,7 @@ def follow_backward(torch: ModuleType) -> None:
         finally:
             hook.lend_line(False)
 
-    torch.autograd._engine_run_backward = run_with_line  # type: ignore[attr-defined]
+    torch.autograd._engine_run_backward = run_with_line
 
 
 def hide_from_dynamo(dynamo: ModuleType) -> None:
