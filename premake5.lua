@@ -127,7 +127,7 @@ targetname "neutrino"
 buildoptions { embeds_headers }
 links(probing_libraries)
 
-shared_library("hook", private, "libneutrino.so", { "core/hook/**.c" }, "core/hook/exports.map")
+shared_library("hook", private, "libneutrino.so", { "core/hook/**.c" }, "core/hook/entry/exports.map")
 links { "capture" }
 links(probing_libraries)
 

@@ -1,4 +1,4 @@
-"""The hook's functions, as core/hook/python.h declares them."""
+"""The hook's functions, as core/hook/python/python.h declares them."""
 
 from __future__ import annotations
 

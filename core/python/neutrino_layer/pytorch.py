@@ -1,4 +1,4 @@
-"""Has the hook follow PyTorch's operators and its allocator. core/hook/pytorch.c does the following."""
+"""Has the hook follow PyTorch's operators and its allocator. core/hook/python/pytorch.c does the following."""
 
 from __future__ import annotations
 

@@ -15,7 +15,7 @@ local words = require "neutrino.capture.words"
 local DEFAULT_MAX_WAIT, LISTED, OWN_FAILURE = 60, 40, 2
 local LARGE_BYTES = 2 ^ 30
 
---- Where core/hook/capture.c leaves the first launch whose whole name is -k, and the first that it matches otherwise.
+--- Where core/hook/capture/capture.c leaves the first launch whose whole name is -k, and the first that it matches otherwise.
 local WHOLE, PART = "/whole", "/part"
 
 ---@param options table

@@ -58,7 +58,7 @@ local function open_capture(path)
   }
 end
 
---- The name of each kernel's module, by id, as core/hook/keep.c lists them.
+--- The name of each kernel's module, by id, as core/hook/code/keep.c lists them.
 ---@param path string
 ---@return table<string, string>
 local function kept_modules(path)

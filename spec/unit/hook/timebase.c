@@ -1,8 +1,8 @@
 /* Reads a day of events through the timebase, with an idle hour in the middle. As from the driver, their
  * distances come as floats. The host's clock gains PPM on the device's. Prints the largest error, in ns, of a
  * time and of a duration of 5 us, and the most that an event has moved when it is read again later. */
-#include "hook/timebase.h"
-#include "hook/session.h"
+#include "hook/device/timebase.h"
+#include "hook/record/session.h"
 
 #include <stdio.h>
 #include <stdlib.h>

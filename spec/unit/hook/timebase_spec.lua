@@ -6,7 +6,7 @@ describe("over a day, the timebase", function()
 
   setup(function()
     program = shell.scratch "timebase" .. "/timebase"
-    local sources = { "spec/unit/hook/timebase.c", "core/hook/timebase.c" }
+    local sources = { "spec/unit/hook/timebase.c", "core/hook/device/timebase.c" }
     shell.check { "cc", "-O1", "-D_GNU_SOURCE", "-Icore", "-I" .. cuda.include, "-o", program, unpack(sources) }
   end)
 

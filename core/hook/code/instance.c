@@ -1,0 +1,207 @@
+#include "hook/code/instance.h"
+
+#include "hook/code/load.h"
+#include "hook/device/allocations.h"
+#include "hook/device/context.h"
+#include "hook/record/recorder.h"
+
+#include <stdlib.h>
+
+/* ptxas raises a lower limit to this, with a warning. */
+enum { FEWEST_REGISTERS = 24 };
+
+static _Atomic uint64_t attribute_changes = 1;
+
+struct instance *instance_new(struct function *function, struct context *context)
+{
+    struct instance *instance = calloc(1, sizeof *instance);
+    if (instance) {
+        instance->function = function;
+        instance->context = context;
+        pthread_mutex_init(&instance->lock, NULL);
+    }
+    return instance;
+}
+
+static int attribute_of(CUfunction function, CUfunction_attribute attribute)
+{
+    int value = 0;
+    driver.cuFuncGetAttribute(&value, attribute, function);
+    return value;
+}
+
+static uint32_t occupancy_of(CUfunction function, const struct launch_shape *shape)
+{
+    int blocks = 0;
+    driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, function, (int)shape_threads(shape),
+                                                       shape->shared);
+    return (uint32_t)blocks;
+}
+
+static void identify(struct instance *instance, CUfunction handle)
+{
+    CUkernel kernel = instance->function->kernel;
+    instance->original = handle;
+    if ((void *)handle == (void *)kernel &&
+        driver.cuKernelGetFunction(&instance->original, kernel) != CUDA_SUCCESS)
+        return;
+    instance->resources = (struct resources){
+        .registers = attribute_of(instance->original, CU_FUNC_ATTRIBUTE_NUM_REGS),
+        .local_bytes = attribute_of(instance->original, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES),
+        .shared_bytes = attribute_of(instance->original, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES),
+    };
+    instance->kernel = kernel_find(instance->function, instance->context->sm, instance->resources);
+}
+
+struct kernel *instance_kernel(struct instance *instance, CUfunction handle, const struct launch_shape *shape,
+                               uint32_t *blocks_per_sm)
+{
+    pthread_mutex_lock(&instance->lock);
+    if (!instance->kernel)
+        identify(instance, handle);
+    struct kernel *kernel = instance->kernel;
+    if (kernel && (instance->occupancy.threads != shape_threads(shape) ||
+                   instance->occupancy.shared != shape->shared)) {
+        instance->occupancy.threads = shape_threads(shape);
+        instance->occupancy.shared = shape->shared;
+        instance->occupancy.blocks_per_sm = occupancy_of(instance->original, shape);
+    }
+    *blocks_per_sm = instance->occupancy.blocks_per_sm;
+    pthread_mutex_unlock(&instance->lock);
+    return kernel;
+}
+
+static bool start_loading(struct instance *instance, struct replacement *replacement, uint32_t max_registers,
+                          struct error *err)
+{
+    struct assembler_options assembler;
+    replacement->spliced = kernel_splice(instance->kernel, instance->function, instance->context->sm,
+                                         max_registers, &assembler, err);
+    if (!replacement->spliced)
+        return false;
+    if (replacement->spliced->ptx.count == 0) {
+        replacement->function = instance->original;
+        return true;
+    }
+    replacement->load = load_start(instance->context, SPLICED_ITEMS(replacement->spliced, ptx, char),
+                                   instance->function->symbol, assembler, err);
+    return replacement->load != NULL;
+}
+
+static bool finish_loading(struct instance *instance, struct replacement *replacement, struct error *err)
+{
+    CUfunction function = NULL;
+    if (!load_result(replacement->load, &replacement->module, &function, err) ||
+        !variables_share(instance, replacement->module, replacement->spliced, err))
+        return false;
+    replacement->function = function;
+    replacement->max_threads = attribute_of(function, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+    return true;
+}
+
+static void forget_loading(struct replacement *replacement)
+{
+    load_release(replacement->load);
+    free(replacement->spliced);
+    replacement->load = NULL;
+    replacement->spliced = NULL;
+}
+
+/* A load that the driver holds up is left running, and a later launch looks at it again. */
+static void load(struct instance *instance, struct replacement *replacement, uint32_t max_registers)
+{
+    struct error err;
+    bool ok = replacement->load || start_loading(instance, replacement, max_registers, &err);
+    if (ok && replacement->load && !load_wait(replacement->load, &err)) {
+        replacement->reason = recorder_text(text_of(err.message));
+        return;
+    }
+    ok = ok && (!replacement->load || finish_loading(instance, replacement, &err));
+    replacement->reason = ok ? 0 : recorder_text(text_of(err.message));
+    forget_loading(replacement);
+}
+
+/* An attribute that is compiled in is the same in both, and so is never set. */
+static void copy_attributes(const struct instance *instance, struct replacement *replacement)
+{
+    replacement->attributes_seen = attribute_changes;
+    for (size_t i = 0; i < COUNT_OF(settable_attributes); i++) {
+        int wanted = attribute_of(instance->original, settable_attributes[i]);
+        if (wanted != attribute_of(replacement->function, settable_attributes[i]))
+            driver.cuFuncSetAttribute(replacement->function, settable_attributes[i], wanted);
+    }
+    int cache_config = instance->function->cache_config;
+    if (cache_config >= 0)
+        driver.cuFuncSetCacheConfig(replacement->function, (CUfunc_cache)cache_config);
+}
+
+static bool prepare(struct instance *instance, struct replacement *replacement, uint32_t max_registers)
+{
+    if (replacement->load || (!replacement->function && !replacement->reason))
+        load(instance, replacement, max_registers);
+    if (replacement->function && replacement->module && replacement->attributes_seen != attribute_changes)
+        copy_attributes(instance, replacement);
+    return replacement->function != NULL;
+}
+
+/* Whether the added registers leave room for the launch. */
+static bool fits(const struct instance *instance, const struct replacement *replacement,
+                 const struct launch_shape *shape)
+{
+    if (!replacement->module)
+        return true;
+    if (shape_threads(shape) > (uint32_t)replacement->max_threads)
+        return false;
+    return !shape->cooperative ||
+           (uint64_t)occupancy_of(replacement->function, shape) * instance->context->multiprocessors >=
+               shape_blocks(shape);
+}
+
+CUfunction instance_probed(struct instance *instance, const struct launch_shape *shape, uint32_t *reason)
+{
+    /* Registers are handed out in eights, so the original's count may as well be rounded up. */
+    uint32_t own_registers = ((uint32_t)instance->resources.registers + 7) / 8 * 8;
+    own_registers = own_registers < FEWEST_REGISTERS ? FEWEST_REGISTERS
+                    : own_registers > 255            ? 255
+                                                     : own_registers;
+    pthread_mutex_lock(&instance->lock);
+    struct replacement *chosen = &instance->roomy;
+    if (prepare(instance, chosen, 0) && !fits(instance, chosen, shape))
+        prepare(instance, chosen = &instance->tight, own_registers);
+    CUfunction function = chosen->function;
+    *reason = chosen->reason;
+    pthread_mutex_unlock(&instance->lock);
+    struct error err;
+    if (!function || !instance->kernel->spliced->probes_recursion || stack_make_room(instance->context, &err))
+        return function;
+    *reason = recorder_text(text_of(err.message));
+    return NULL;
+}
+
+void instance_note_attribute_change(void)
+{
+    attribute_changes++;
+}
+
+void instance_give_up_modules(struct instance *instance, struct buffer *modules)
+{
+    struct replacement *replacements[] = {&instance->roomy, &instance->tight};
+    pthread_mutex_lock(&instance->lock);
+    for (size_t i = 0; i < COUNT_OF(replacements); i++) {
+        struct loaded_module loaded = {instance->context->handle, replacements[i]->module};
+        if (loaded.module && buffer_append(modules, &loaded, sizeof loaded))
+            *replacements[i] = (struct replacement){0};
+    }
+    pthread_mutex_unlock(&instance->lock);
+}
+
+void instance_free(struct instance *instance)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(instance->variables, CUdeviceptr); i++)
+        allocations_remove(BUFFER_ITEMS(instance->variables, CUdeviceptr)[i], 1);
+    buffer_free(&instance->variables);
+    forget_loading(&instance->roomy);
+    forget_loading(&instance->tight);
+    pthread_mutex_destroy(&instance->lock);
+    free(instance);
+}

@@ -1,0 +1,101 @@
+/* One function in one context, and the probed function that takes its place there. */
+#ifndef NEUTRINO_HOOK_CODE_INSTANCE_H
+#define NEUTRINO_HOOK_CODE_INSTANCE_H
+
+#include "base/numbers.h"
+#include "hook/code/kernel.h"
+
+#include <pthread.h>
+
+struct launch_shape {
+    uint32_t grid[3];
+    uint32_t block[3];
+    uint32_t shared;
+    bool cooperative;
+};
+
+static inline uint64_t shape_blocks(const struct launch_shape *shape)
+{
+    return volume(shape->grid);
+}
+
+static inline uint32_t shape_threads(const struct launch_shape *shape)
+{
+    return shape->block[0] * shape->block[1] * shape->block[2];
+}
+
+/* What a program can set on a function, and a replacement or a replay must inherit. */
+static const CUfunction_attribute settable_attributes[] = {
+    CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+    CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+    CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED,
+    CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH,
+    CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT,
+    CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH,
+    CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE,
+};
+
+struct replacement {
+    struct load *load; /* with `spliced`, only until it has ended */
+    struct spliced *spliced;
+    CUmodule module;
+    CUfunction function; /* the original, if no probe has anything to do in it */
+    uint32_t reason;     /* a text that says why there is none */
+    int max_threads;
+    uint64_t attributes_seen;
+};
+
+struct instance {
+    struct instance *next;
+    struct function *function;
+    struct context *context;
+
+    /* Held while the fields below change. Only launches of this same function can wait for it. */
+    pthread_mutex_t lock;
+    CUfunction original;
+    struct resources resources;
+    struct kernel *kernel;
+    struct replacement roomy;
+    struct replacement
+        tight; /* held to the original's registers, for launches that the roomy one does not fit */
+    struct buffer variables; /* the addresses of the original's, which are listed as allocations */
+    struct {
+        uint32_t threads;
+        uint32_t shared;
+        uint32_t blocks_per_sm;
+    } occupancy; /* of the last shape */
+};
+
+struct instance *instance_new(struct function *function, struct context *context);
+
+/* The rest need the instance's context to be current. */
+
+/* Identifies the function that the program launches as `handle`. Sets `*blocks_per_sm` to its occupancy. */
+struct kernel *instance_kernel(struct instance *instance, CUfunction handle, const struct launch_shape *shape,
+                               uint32_t *blocks_per_sm);
+
+/* The function to launch in its place. NULL sets `*reason` to a text that says why there is none. */
+CUfunction instance_probed(struct instance *instance, const struct launch_shape *shape, uint32_t *reason);
+
+/* The program has set an attribute of some function. */
+void instance_note_attribute_change(void);
+
+struct loaded_module {
+    CUcontext context;
+    CUmodule module;
+};
+
+/* Appends a struct loaded_module for each of its replacements, which the caller unloads. */
+void instance_give_up_modules(struct instance *instance, struct buffer *modules);
+
+void instance_free(struct instance *instance);
+
+/* variables.c: finds a variable of the original's module or library. */
+CUresult variables_look_up(const struct instance *instance, const char *name, bool managed,
+                           CUdeviceptr *address, size_t *bytes);
+
+/* Points the replacement's table at the original module's variables. */
+bool variables_share(struct instance *instance, CUmodule replacement, const struct spliced *spliced,
+                     struct error *err);
+
+#endif

@@ -1,0 +1,34 @@
+/* Follows a link, by the driver's linker or by nvJitLink, so that its output can be traced back to PTX. */
+#ifndef NEUTRINO_HOOK_CODE_LINKING_H
+#define NEUTRINO_HOOK_CODE_LINKING_H
+
+#include "image/origin.h"
+
+struct link_input {
+    int type; /* as the linker numbers them */
+    struct buffer bytes;
+};
+
+struct linking {
+    struct buffer options; /* strings, one after another */
+    struct buffer inputs;  /* struct link_input */
+    bool has_lto;          /* the linker compiles LTO-IR, and disregards any PTX beside it */
+};
+
+/* Starts to follow `handle`. This and linking_find give NULL for a link that is not followed, which the rest
+ * take. Like the linker's own state, one link is for one thread at a time. */
+struct linking *linking_start(void *handle);
+struct linking *linking_find(void *handle);
+void linking_end(void *handle);
+
+void linking_add_option(struct linking *linking, const char *option);
+
+/* Inputs are copied, and not read until the link is complete. `name` may be NULL. */
+void linking_add_data(struct linking *linking, int type, const void *data, size_t size, const char *name);
+void linking_add_file(struct linking *linking, int type, const char *path);
+
+/* Remembers the PTX of the inputs as the origin of `cubin`. Under LTO, `optimised` is the whole program's PTX
+ * instead, or NULL if it cannot be had. */
+void linking_complete(const struct linking *linking, const void *cubin, const char *optimised);
+
+#endif

@@ -1,0 +1,11 @@
+/* What went into the tensor maps that the program has made, since the maps themselves are opaque. */
+#ifndef NEUTRINO_HOOK_DEVICE_TENSOR_MAPS_H
+#define NEUTRINO_HOOK_DEVICE_TENSOR_MAPS_H
+
+#include "base/buffer.h"
+
+/* Appends, as struct region_tensor_map, the maps among a launch's arguments and then those made most
+ * recently, which the kernel may find in memory. */
+void tensor_maps_list(const void *arguments, size_t size, struct buffer *table);
+
+#endif

@@ -1,0 +1,68 @@
+#include "hook/drain/operation.h"
+
+#include "hook/device/dependents.h"
+#include "hook/record/ranges.h"
+
+void operation_prepare(struct operation *operation)
+{
+    struct device_span *span = &operation->frame.span;
+    operation->job = span->untimed ? NULL : drain_new_job(operation->place.ours->context);
+    if (!operation->job && !span->untimed)
+        span->untimed = recorder_constant(&drain_is_full);
+}
+
+bool operation_open(struct operation *operation, enum frame_type type, struct constant_text *name,
+                    CUstream stream, bool per_thread)
+{
+    struct place place;
+    if ((session_is_running && !session.times) || thread_hook_depth ||
+        !place_find(stream, per_thread, &place) || !session.times)
+        return false;
+    thread_hook_depth++;
+    *operation = (struct operation){
+        .place = place,
+        .frame = {host_call_begin(place.caller, name), place.ours->place, .range = ranges_innermost()},
+        .type = type};
+    dependents_note(place.ours, NULL, false);
+    operation_prepare(operation);
+    thread_hook_depth--;
+    return true;
+}
+
+void operation_start(struct operation *operation)
+{
+    struct job *job = operation->job;
+    if (job)
+        job->timed = driver.cuEventRecord(job->start, operation->place.stream) == CUDA_SUCCESS;
+}
+
+/* While the call blocked, another thread may have begun a capture, which an event on the legacy stream would
+ * break. */
+void operation_stop(struct operation *operation)
+{
+    struct job *job = operation->job;
+    CUstream stream = operation->place.stream;
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    if (job && operation->may_block && stream == CU_STREAM_LEGACY)
+        job->recorded = driver.cuStreamIsCapturing(stream, &capture);
+    if (job && job->recorded == CUDA_SUCCESS)
+        job->recorded = driver.cuEventRecord(job->end, stream);
+    host_call_end(&operation->frame.call);
+}
+
+void operation_close(struct operation *operation, void *frames, size_t size, size_t count)
+{
+    struct job *job = operation->job;
+    thread_hook_depth++;
+    for (size_t i = 0; i < count; i++) {
+        char *frame = memcpy((char *)frames + i * size, &operation->frame, sizeof operation->frame);
+        if (!job || !buffer_append(&job->room, frame, size))
+            recorder_append(operation->type, frame, size, NULL, 0);
+    }
+    if (job) {
+        job->type = operation->type;
+        job->frame_size = size;
+        drain_submit(job, &operation->frame.place);
+    }
+    thread_hook_depth--;
+}

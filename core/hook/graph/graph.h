@@ -1,0 +1,104 @@
+/* What the hook knows of an executable graph, which the driver gives no way to read back.
+ *
+ * Outside our cuGraphLaunch, the executable is always as the program made it. Inside, each chosen node gets
+ * its probed function and fresh maps, the graph is launched, and the nodes are put back: updates affect only
+ * later launches. */
+#ifndef NEUTRINO_HOOK_GRAPH_GRAPH_H
+#define NEUTRINO_HOOK_GRAPH_GRAPH_H
+
+#include "hook/launch/launch.h"
+
+/* In a twin, the nodes that record an event before and after another. NULL where there are none. */
+struct graph_bracket {
+    CUgraphNode start;
+    CUgraphNode end;
+    bool holds_events; /* a job's, from the last launch */
+};
+
+struct graph_kernel {
+    CUgraphNode node;        /* in its part's child graph; NULL if it is the part itself */
+    struct launch_call call; /* owns its `params`, which are laid out as launch_copy_arguments leaves them */
+    char *arguments;
+    struct attribution *attribution; /* of the launch that a stream capture made it from, or NULL */
+    CUcontext context;
+    const struct kernel *kernel; /* NULL if it could not be identified */
+    const char *obstacle;        /* why it cannot be probed, or NULL */
+    CUfunction unrestored;       /* the original, while the driver has refused to put it back */
+    struct graph_bracket bracket;
+};
+
+struct graph_transfer {
+    CUgraphNode node;     /* likewise */
+    enum frame_type type; /* FRAME_COPY or FRAME_MEMSET */
+    union {
+        struct frame_copy copy;
+        struct frame_memset memset;
+    } frame;
+    struct graph_bracket bracket;
+};
+
+/* A node at the top level. Only those can be named in an update. */
+struct graph_part {
+    CUgraphNode node; /* in the graph that was instantiated; NULL if the node cannot be named */
+    bool disabled;
+    bool has_conditional;
+    bool is_single;             /* it has a node that is not known to work in a second executable */
+    CUDA_HOST_NODE_PARAMS host; /* of a host node */
+    CUgraph child;              /* our own clone of a child graph */
+    struct buffer kernels;      /* struct graph_kernel */
+    struct buffer transfers;    /* struct graph_transfer */
+};
+
+struct graph {
+    struct graph_part *parts;
+    size_t part_count;
+    uint64_t topology;     /* equal where an update pairs the nodes in the order of their creation */
+    struct buffer scratch; /* for one launch at a time */
+};
+
+#define GRAPH_EACH(type, name, list)                                       \
+    for (struct type *name = BUFFER_ITEMS(list, struct type),              \
+                     *name##_end = name + BUFFER_COUNT(list, struct type); \
+         name != name##_end; name++)
+
+/* graph_read.c. After a failure there is nothing to free. */
+bool graph_read(struct graph *graph, CUgraph source, struct error *err);
+bool graph_read_nodes(struct graph *graph, const CUgraphNode *nodes, size_t count, struct error *err);
+void graph_free(struct graph *graph);
+
+/* For a graph that was read from a clone of `original`'s nodes. */
+void graph_copy_attributions(struct graph *graph, const struct graph *original);
+
+/* Each replaces what a part runs. */
+bool graph_read_kernel(struct graph_part *part, const CUDA_KERNEL_NODE_PARAMS *params, struct error *err);
+bool graph_read_child(struct graph_part *part, CUgraph child, struct error *err);
+void graph_read_copy(struct graph_part *part, const CUDA_MEMCPY3D *params);
+void graph_read_memset(struct graph_part *part, const CUDA_MEMSET_NODE_PARAMS *params);
+
+/* The caller frees the result. NULL sets `err`. */
+CUgraphNode *graph_nodes_of(CUgraph graph, size_t *count, struct error *err);
+
+/* Replaces what the two buffers hold with the nodes that `node` follows, and the CUgraphEdgeData of each. */
+bool graph_dependencies_of(CUgraphNode node, struct buffer *nodes, struct buffer *edges, struct error *err);
+
+/* wrap_graphs.c: forgets the executables that were instantiated in a context. Unless it `still_exists`, what
+ * we made for them may have gone with it, and is not touched. */
+void graphs_forget_context(CUcontext context, bool still_exists);
+
+/* graph_launch.c */
+
+struct graph_call {
+    CUgraphExec executable;
+    CUstream stream;
+    __typeof__(cuGraphLaunch) *real;
+    struct place place;   /* its context is current */
+    const char *obstacle; /* why none of its kernels can be probed, or NULL */
+    uint32_t number;      /* of the program's executable */
+    uint32_t untimed;     /* a text that says why its nodes are not timed; 0 for a twin */
+    struct host_call host;
+};
+
+/* `graph` is NULL if its nodes are not known. */
+CUresult graph_launch(struct graph *graph, const struct graph_call *call);
+
+#endif

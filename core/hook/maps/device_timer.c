@@ -1,0 +1,67 @@
+/* Puts a device's %globaltimer on the run's clock. */
+#include "hook/code/load.h"
+#include "hook/device/context.h"
+#include "hook/record/session.h"
+
+#include <time.h>
+
+/* The device may be full of kernels that are waiting for the launch in our hands. */
+static bool await(CUevent event, struct error *err)
+{
+    const int64_t deadline = session_now_ns() + (int64_t)session.max_wait_ns;
+    CUresult result;
+    while ((result = driver.cuEventQuery(event)) == CUDA_ERROR_NOT_READY && session_now_ns() < deadline)
+        nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
+    return driver_check(result, "reading the device's timer", err);
+}
+
+/* The module and its result stay until the context goes, since unloading could wait for the program's
+ * kernels. */
+static bool read_timer(struct context *context, CUevent event, uint64_t *timer, struct error *err)
+{
+    static const char ptx[] =
+        ".version 6.2\n.target sm_50\n.address_size 64\n"
+        ".visible .global .align 8 .u64 now;\n"
+        ".visible .entry read_timer()\n{\n"
+        "\t.reg .u64 %timer;\n\tmov.u64 %timer, %globaltimer;\n\tst.global.u64 [now], %timer;\n\tret;\n}\n";
+    CUmodule module = NULL;
+    CUfunction function = NULL;
+    CUdeviceptr now = 0;
+    size_t bytes = 0;
+    CUstream stream = context->setup_stream;
+    struct load *load =
+        load_start(context, ptx, "read_timer", (struct assembler_options){.optimization = -1}, err);
+    bool loaded = load && load_wait(load, err) && load_result(load, &module, &function, err);
+    load_release(load);
+    return loaded && DRIVER_TRY(err, cuModuleGetGlobal_v2, &now, &bytes, module, "now") &&
+           DRIVER_TRY(err, cuLaunchKernel, function, 1, 1, 1, 1, 1, 1, 0, stream, NULL, NULL) &&
+           DRIVER_TRY(err, cuEventRecord, event, stream) && await(event, err) &&
+           DRIVER_TRY(err, cuMemcpyDtoHAsync_v2, timer, now, sizeof *timer, stream) &&
+           DRIVER_TRY(err, cuStreamSynchronize, stream);
+}
+
+bool timebase_timer_at_start(struct context *context, uint64_t *timer, struct error *err)
+{
+    pthread_mutex_lock(&context->lock);
+    *timer = context->timer_at_zero;
+    pthread_mutex_unlock(&context->lock);
+    uint64_t offset = (uint64_t)timebase_offset(&context->timebase);
+    if (*timer) {
+        *timer -= offset;
+        return true;
+    }
+    int64_t ns = 0;
+    CUevent event = NULL;
+    error_set(err, "the device's timer cannot be read");
+    bool ok = DRIVER_TRY(err, cuEventCreate, &event, CU_EVENT_DEFAULT) &&
+              read_timer(context, event, timer, err) && timebase_read(&context->timebase, &event, &ns);
+    if (event)
+        driver.cuEventDestroy_v2(event);
+    offset = (uint64_t)timebase_offset(&context->timebase);
+    pthread_mutex_lock(&context->lock);
+    if (ok && !context->timer_at_zero)
+        context->timer_at_zero = *timer - (uint64_t)ns + offset;
+    *timer = context->timer_at_zero - offset;
+    pthread_mutex_unlock(&context->lock);
+    return ok;
+}
