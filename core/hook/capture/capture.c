@@ -7,6 +7,7 @@
 #include "hook/capture/capture_state.h"
 #include "hook/device/context.h"
 #include "hook/drain/drain.h"
+#include "hook/driver/symbols.h"
 #include "hook/driver/thread.h"
 #include "hook/record/recorder.h"
 #include "hook/record/session.h"
@@ -127,19 +128,19 @@ CUresult capture_wait(CUstream stream)
     return CUDA_CALL(cuStreamQuery, stream);
 }
 
-void capture_note(struct capture_job *job, const char *format, ...)
+void capture_note(struct capture_state *state, const char *format, ...)
 {
     struct error note;
     va_list arguments;
     va_start(arguments, format);
     error_vset(&note, format, arguments);
     va_end(arguments);
-    CAPTURE_EACH (uint32_t, earlier, &job->capture, TABLE_NOTES)
-        if (strcmp(capture_string(&job->capture, *earlier), note.message) == 0)
+    CAPTURE_EACH (uint32_t, earlier, &state->capture, TABLE_NOTES)
+        if (strcmp(capture_string(&state->capture, *earlier), note.message) == 0)
             return;
-    uint32_t string = capture_add_string(&job->capture, note.message);
+    uint32_t string = capture_add_string(&state->capture, note.message);
     if (string)
-        buffer_append(&job->capture.tables[TABLE_NOTES], &string, sizeof string);
+        buffer_append(&state->capture.tables[TABLE_NOTES], &string, sizeof string);
 }
 
 /* -1 sets `err`. */
@@ -162,12 +163,12 @@ static bool write_file(const char *name, struct text contents, struct error *err
     return (close(file) == 0 && ok) || error_set(err, "cannot write %s: %s", name, strerror(errno));
 }
 
-void capture_begin(struct capture_job *job)
+void capture_begin(struct capture_state *state)
 {
-    *job = (struct capture_job){.launch = claimed, .reach = wanted_reach};
+    *state = (struct capture_state){.launch = claimed, .reach = wanted_reach};
     capture_calls_find(dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD), real_dlsym);
     dlerror();
-    job->failed = !CUDA_TRY(&job->err, cuStreamCreate, &job->stream, CU_STREAM_NON_BLOCKING);
+    state->failed = !CUDA_TRY(&state->err, cuStreamCreate, &state->stream, CU_STREAM_NON_BLOCKING);
 }
 
 /* An idle stream may yet have to wait for the legacy one, or the other way round. The event takes that on. */
@@ -183,57 +184,58 @@ static CUresult wait_for_earlier_work(const struct launch *launch)
     return result;
 }
 
-static bool save_before(struct capture_job *job)
+static bool save_before(struct capture_state *state)
 {
-    CUresult earlier = wait_for_earlier_work(job->launch);
+    CUresult earlier = wait_for_earlier_work(state->launch);
     if (earlier == CUDA_ERROR_NOT_READY)
-        return error_set(&job->err,
+        return error_set(&state->err,
                          "the work before it did not end, and may be waiting for later work; if it is "
                          "only slow, raise --max-wait");
-    if (!cuda_check(earlier, "the work before it", &job->err))
+    if (!cuda_check(earlier, "the work before it", &state->err))
         return false;
     if (!await(launches_have_ended, NULL, (int64_t)smaller(OTHER_STREAMS_NS, session.max_wait_ns)))
-        capture_note(job, "other streams were still running, so what they wrote may pass for this kernel's");
-    int chunks = create(CAPTURE_CHUNKS, &job->err);
+        capture_note(state,
+                     "other streams were still running, so what they wrote may pass for this kernel's");
+    int chunks = create(CAPTURE_CHUNKS, &state->err);
     if (chunks < 0)
         return false;
-    chunks_open(&job->capture.store, chunks, &job->capture.tables[TABLE_CHUNKS]);
-    capture_list_allocations(job);
-    return capture_describe(job) && capture_read_before(job);
+    chunks_open(&state->capture.store, chunks, &state->capture.tables[TABLE_CHUNKS]);
+    capture_list_allocations(state);
+    return capture_describe(state) && capture_read_before(state);
 }
 
-void capture_save_before(struct capture_job *job)
+void capture_save_before(struct capture_state *state)
 {
-    job->failed = job->failed || !save_before(job);
+    state->failed = state->failed || !save_before(state);
 }
 
 /* A kernel that faults is worth having alone. */
-static bool save_after(struct capture_job *job)
+static bool save_after(struct capture_state *state)
 {
-    CUresult result = capture_wait(job->launch->stream);
+    CUresult result = capture_wait(state->launch->stream);
     if (result == CUDA_ERROR_NOT_READY)
-        return error_set(&job->err,
+        return error_set(&state->err,
                          "it did not end, and may be waiting for later work, without which it cannot "
                          "be replayed; if it is only slow, raise --max-wait");
     if (result == CUDA_SUCCESS)
-        return capture_read_after(job);
-    job->capture.launch.fault = capture_add_string(&job->capture, cuda_error_name(result));
+        return capture_read_after(state);
+    state->capture.launch.fault = capture_add_string(&state->capture, cuda_error_name(result));
     return true;
 }
 
-void capture_save_after(struct capture_job *job)
+void capture_save_after(struct capture_state *state)
 {
-    job->failed = job->failed || !save_after(job);
+    state->failed = state->failed || !save_after(state);
 }
 
-static bool write_capture(struct capture_job *job)
+static bool write_capture(struct capture_state *state)
 {
     struct buffer manifest = {0};
-    struct text ptx = buffer_text(&job->capture.tables[TABLE_PTX]);
-    bool ok = (capture_encode(&job->capture, &manifest) || error_set(&job->err, "out of memory")) &&
-              (!ptx.length || write_file(CAPTURE_PTX, ptx, &job->err)) &&
-              (!job->cubin.length || write_file(CAPTURE_CUBIN, buffer_text(&job->cubin), &job->err)) &&
-              write_file(CAPTURE_MANIFEST, buffer_text(&manifest), &job->err);
+    struct text ptx = buffer_text(&state->capture.tables[TABLE_PTX]);
+    bool ok = (capture_encode(&state->capture, &manifest) || error_set(&state->err, "out of memory")) &&
+              (!ptx.length || write_file(CAPTURE_PTX, ptx, &state->err)) &&
+              (!state->cubin.length || write_file(CAPTURE_CUBIN, buffer_text(&state->cubin), &state->err)) &&
+              write_file(CAPTURE_MANIFEST, buffer_text(&manifest), &state->err);
     buffer_free(&manifest);
     return ok;
 }
@@ -245,22 +247,22 @@ static void discard_memory(void)
     unlink(path);
 }
 
-void capture_end(struct capture_job *job, CUresult launched)
+void capture_end(struct capture_state *state, CUresult launched)
 {
-    bool saved = launched == CUDA_SUCCESS && !job->failed && write_capture(job);
-    capture_free(&job->capture);
+    bool saved = launched == CUDA_SUCCESS && !state->failed && write_capture(state);
+    capture_free(&state->capture);
     if (!saved)
         discard_memory();
     if (launched != CUDA_SUCCESS)
         is_taken[claimed_as] = rmdir(folder) != 0;
     else if (!saved)
-        write_file("problem", text_of(job->err.message), NULL);
-    if (job->stream)
-        CUDA_CALL(cuStreamDestroy_v2, job->stream);
-    buffer_free(&job->known);
-    buffer_free(&job->candidates);
-    buffer_free(&job->pieces);
-    buffer_free(&job->cubin);
+        write_file("problem", text_of(state->err.message), NULL);
+    if (state->stream)
+        CUDA_CALL(cuStreamDestroy_v2, state->stream);
+    buffer_free(&state->known);
+    buffer_free(&state->candidates);
+    buffer_free(&state->pieces);
+    buffer_free(&state->cubin);
     claimed = NULL;
     pthread_mutex_unlock(&turn);
 }
@@ -268,14 +270,14 @@ void capture_end(struct capture_job *job, CUresult launched)
 CUresult capture_launch(const struct launch *launch)
 {
     const struct launch_call *call = launch->call;
-    struct capture_job job;
+    struct capture_state state;
     int saved_errno = errno;
-    capture_begin(&job);
-    capture_save_before(&job);
+    capture_begin(&state);
+    capture_save_before(&state);
     CUresult result = call->issue(call, call->function, call->params, call->extra);
     if (result == CUDA_SUCCESS)
-        capture_save_after(&job);
-    capture_end(&job, result);
+        capture_save_after(&state);
+    capture_end(&state, result);
     errno = saved_errno;
     return result;
 }

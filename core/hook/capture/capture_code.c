@@ -52,19 +52,20 @@ static bool holds_data(struct ptx_module *module, const struct ptx_variable *var
             ptx_read_initializer(module, variable, is_portable_value, NULL, &ignored));
 }
 
-static void note_what_is_not_saved(struct capture_job *job, const struct ptx_statement *instruction)
+static void note_what_is_not_saved(struct capture_state *state, const struct ptx_statement *instruction)
 {
     const struct ptx_operand *callee =
         instruction->opcode->op == PTX_OP_CALL ? ptx_callee(instruction) : NULL;
     if (ptx_class_of(instruction->opcode) == PTX_CLASS_TEXTURE)
-        capture_note(job, "the kernel uses textures or surfaces, which are not saved");
+        capture_note(state, "the kernel uses textures or surfaces, which are not saved");
     if (callee && callee->kind != PTX_OPERAND_FUNCTION)
-        capture_note(job, "the kernel calls through pointers, and those in memory may be wrong in a replay");
+        capture_note(state,
+                     "the kernel calls through pointers, and those in memory may be wrong in a replay");
     else if (callee && (text_is(callee->function->name, "malloc") || text_is(callee->function->name, "free")))
-        capture_note(job, "the kernel uses the device's heap, which is not saved");
+        capture_note(state, "the kernel uses the device's heap, which is not saved");
 }
 
-static void read_ptx(struct capture_job *job, struct ptx_module *module, struct ptx_function *kernel,
+static void read_ptx(struct capture_state *state, struct ptx_module *module, struct ptx_function *kernel,
                      struct buffer *variables)
 {
     struct reach reach = {0};
@@ -73,7 +74,7 @@ static void read_ptx(struct capture_job *job, struct ptx_module *module, struct 
     EACH_POINTER (const struct ptx_function *, function, reach.functions) {
         for (uint32_t j = 0; j < function->statement_count; j++)
             if (function->statements[j].kind == PTX_INSTRUCTION)
-                note_what_is_not_saved(job, &function->statements[j]);
+                note_what_is_not_saved(state, &function->statements[j]);
     }
     for (uint32_t i = 0; i < module->variable_count; i++) {
         const struct ptx_variable *variable = module->variables[i];
@@ -82,7 +83,7 @@ static void read_ptx(struct capture_job *job, struct ptx_module *module, struct 
                           !is_known || reach_has(&reach, variable));
     }
     reach_free(&reach);
-    buffer_add_text(&job->capture.tables[TABLE_PTX],
+    buffer_add_text(&state->capture.tables[TABLE_PTX],
                     (struct text){module->text.at, strnlen(module->text.at, module->text.length)});
 }
 
@@ -102,38 +103,38 @@ static const char *source_path_of(struct source *source, const struct ptx_module
 }
 
 /* PTX for an older target lets the CPU device replay a kernel whose own PTX was not kept. */
-static void keep_other_ptx(struct capture_job *job, struct image *image, uint32_t sm)
+static void keep_other_ptx(struct capture_state *state, struct image *image, uint32_t sm)
 {
     struct error ignored;
     const struct image_code *other = image ? image_runnable_for(image, sm, &ignored) : NULL;
     if (!other || !other->ptx)
         return;
-    buffer_add_string(&job->capture.tables[TABLE_PTX], other->ptx);
-    capture_note(job, CAPTURE_PTX " is for compute_%u, and may differ from the machine code that ran",
+    buffer_add_string(&state->capture.tables[TABLE_PTX], other->ptx);
+    capture_note(state, CAPTURE_PTX " is for compute_%u, and may differ from the machine code that ran",
                  other->target.sm);
 }
 
-static bool read_code(struct capture_job *job, struct buffer *variables)
+static bool read_code(struct capture_state *state, struct buffer *variables)
 {
-    struct capture_launch *saved = &job->capture.launch;
-    struct function *function = job->launch->instance->function;
+    struct capture_launch *saved = &state->capture.launch;
+    struct function *function = state->launch->instance->function;
     struct ptx_module *module = NULL;
-    struct source *source = kernel_source(function, saved->device_sm, &job->err);
+    struct source *source = kernel_source(function, saved->device_sm, &state->err);
     if (!source)
         return false;
     const struct image_code *code = source->code;
-    struct ptx_function *kernel = source_kernel(source, function->symbol, &module, &job->err);
+    struct ptx_function *kernel = source_kernel(source, function->symbol, &module, &state->err);
     if (kernel) {
-        read_ptx(job, module, kernel, variables);
-        saved->source_path = capture_add_string(&job->capture, source_path_of(source, module, kernel));
+        read_ptx(state, module, kernel, variables);
+        saved->source_path = capture_add_string(&state->capture, source_path_of(source, module, kernel));
     } else if (code->cubin) {
         image_each_symbol(code, list_symbol, variables);
-        keep_other_ptx(job, function->code->image, saved->device_sm);
+        keep_other_ptx(state, function->code->image, saved->device_sm);
     } else {
         return false;
     }
     if (code->cubin) {
-        buffer_append(&job->cubin, code->cubin, code->cubin_size);
+        buffer_append(&state->cubin, code->cubin, code->cubin_size);
         saved->cubin_size = code->cubin_size;
         saved->cubin_checksum = hash_bytes(code->cubin, code->cubin_size);
     }
@@ -144,86 +145,87 @@ static bool read_code(struct capture_job *job, struct buffer *variables)
     saved->target_sm = code->target.sm;
     saved->target_suffix = (uint8_t)code->target.suffix;
     saved->ptx_from_cubin = code->ptx_from_cubin;
-    return !(variables->failed || job->cubin.failed) || error_set(&job->err, "out of memory");
+    return !(variables->failed || state->cubin.failed) || error_set(&state->err, "out of memory");
 }
 
 /* The program cannot have changed a constant that the driver does not list. */
-static bool describe_code(struct capture_job *job)
+static bool describe_code(struct capture_state *state)
 {
     struct buffer variables = {0};
     session_lock();
-    bool ok = read_code(job, &variables);
+    bool ok = read_code(state, &variables);
     session_unlock();
     for (size_t i = 0; i < BUFFER_COUNT(variables, struct variable); i++) {
         struct variable *variable = &BUFFER_ITEMS(variables, struct variable)[i];
         CUdeviceptr address = 0;
         size_t size = 0;
-        if (ok && variables_look_up(job->launch->instance, variable->name, variable->managed, &address,
+        if (ok && variables_look_up(state->launch->instance, variable->name, variable->managed, &address,
                                     &size) == CUDA_SUCCESS)
-            capture_add_variable(job, variable->name, address, size, variable->used);
+            capture_add_variable(state, variable->name, address, size, variable->used);
         free(variable->name);
     }
     buffer_free(&variables);
     return ok;
 }
 
-static void add_attribute(struct capture_job *job, CUfunction_attribute attribute, int value)
+static void add_attribute(struct capture_state *state, CUfunction_attribute attribute, int value)
 {
     struct capture_attribute entry = {attribute, value};
-    buffer_append(&job->capture.tables[TABLE_ATTRIBUTES], &entry, sizeof entry);
+    buffer_append(&state->capture.tables[TABLE_ATTRIBUTES], &entry, sizeof entry);
 }
 
-static void describe_function(struct capture_job *job)
+static void describe_function(struct capture_state *state)
 {
-    const struct instance *instance = job->launch->instance;
+    const struct instance *instance = state->launch->instance;
     for (size_t i = 0; i < COUNT_OF(settable_attributes); i++) {
         int value = 0;
         if (CUDA_CALL(cuFuncGetAttribute, &value, settable_attributes[i], instance->original) == CUDA_SUCCESS)
-            add_attribute(job, settable_attributes[i], value);
+            add_attribute(state, settable_attributes[i], value);
     }
-    job->capture.launch.cache_config = instance->function->cache_config;
+    state->capture.launch.cache_config = instance->function->cache_config;
 }
 
 /* The others order a launch among its neighbours, and it will have none. */
-static void describe_launch_attribute(struct capture_job *job, CUlaunchAttributeID id,
+static void describe_launch_attribute(struct capture_state *state, CUlaunchAttributeID id,
                                       const CUlaunchAttributeValue *value)
 {
     if (id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION && value->clusterDim.x)
-        memcpy(job->capture.launch.cluster, &value->clusterDim, sizeof job->capture.launch.cluster);
+        memcpy(state->capture.launch.cluster, &value->clusterDim, sizeof state->capture.launch.cluster);
     if (id == CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE)
-        add_attribute(job, CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE,
+        add_attribute(state, CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE,
                       (int)value->clusterSchedulingPolicyPreference);
     if (id == CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT)
-        add_attribute(job, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, (int)value->sharedMemCarveout);
+        add_attribute(state, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+                      (int)value->sharedMemCarveout);
     if (id == CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW && value->accessPolicyWindow.num_bytes)
-        capture_note(job, "the launch's L2 access policy is not saved, so a replay's time may differ");
+        capture_note(state, "the launch's L2 access policy is not saved, so a replay's time may differ");
 }
 
-void capture_describe_node(struct capture_job *job, CUgraphNode node)
+void capture_describe_node(struct capture_state *state, CUgraphNode node)
 {
     static const CUlaunchAttributeID asked[] = {CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
                                                 CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW};
-    job->capture.launch.in_graph = true;
+    state->capture.launch.in_graph = true;
     for (size_t i = 0; i < COUNT_OF(asked); i++) {
         CUlaunchAttributeValue value = {0};
         if (CUDA_CALL(cuGraphKernelNodeGetAttribute, node, asked[i], &value) == CUDA_SUCCESS)
-            describe_launch_attribute(job, asked[i], &value);
+            describe_launch_attribute(state, asked[i], &value);
     }
     /* A node may give ones where it has no clusters, which an older device would refuse. */
-    if (job->launch->instance->context->sm < FIRST_WITH_CLUSTERS)
-        memset(job->capture.launch.cluster, 0, sizeof job->capture.launch.cluster);
+    if (state->launch->instance->context->sm < FIRST_WITH_CLUSTERS)
+        memset(state->capture.launch.cluster, 0, sizeof state->capture.launch.cluster);
 }
 
-static void describe_device(struct capture_job *job)
+static void describe_device(struct capture_state *state)
 {
-    struct capture_launch *saved = &job->capture.launch;
+    struct capture_launch *saved = &state->capture.launch;
     char name[256] = "";
     size_t stack = 0, heap = 0;
-    CUDA_CALL(cuDeviceGetName, name, sizeof name - 1, (CUdevice)job->launch->instance->context->device);
+    CUDA_CALL(cuDeviceGetName, name, sizeof name - 1, (CUdevice)state->launch->instance->context->device);
     CUDA_CALL(cuCtxGetLimit, &stack, CU_LIMIT_STACK_SIZE);
     CUDA_CALL(cuCtxGetLimit, &heap, CU_LIMIT_MALLOC_HEAP_SIZE);
-    saved->device_name = capture_add_string(&job->capture, name);
-    saved->device_sm = job->launch->instance->context->sm;
+    saved->device_name = capture_add_string(&state->capture, name);
+    saved->device_sm = state->launch->instance->context->sm;
     saved->stack_limit = stack;
     saved->heap_limit = heap;
 }
@@ -257,16 +259,16 @@ static void describe_tensors(struct capture *capture, const struct attribution *
     }
 }
 
-bool capture_describe(struct capture_job *job)
+bool capture_describe(struct capture_state *state)
 {
-    const struct launch *launch = job->launch;
+    const struct launch *launch = state->launch;
     const struct launch_call *call = launch->call;
-    struct capture *capture = &job->capture;
-    describe_device(job);
-    if (!describe_code(job))
+    struct capture *capture = &state->capture;
+    describe_device(state);
+    if (!describe_code(state))
         return false;
     if (!launch->arguments)
-        return error_set(&job->err, "its arguments do not match its parameters");
+        return error_set(&state->err, "its arguments do not match its parameters");
     capture->launch.id = launch->kernel->id;
     capture->launch.nth = launch->frame.nth;
     capture->launch.symbol = capture_add_string(capture, launch->instance->function->symbol);
@@ -274,10 +276,10 @@ bool capture_describe(struct capture_job *job)
     memcpy(capture->launch.block, call->shape.block, sizeof call->shape.block);
     capture->launch.shared = call->shape.shared;
     capture->launch.cooperative = call->shape.cooperative;
-    describe_function(job);
+    describe_function(state);
     describe_tensors(capture, launch->attribution);
     for (unsigned i = 0; call->config && call->config->attrs && i < call->config->numAttrs; i++)
-        describe_launch_attribute(job, call->config->attrs[i].id, &call->config->attrs[i].value);
+        describe_launch_attribute(state, call->config->attrs[i].id, &call->config->attrs[i].value);
     for (uint32_t i = 0; i < launch->kernel->param_count; i++) {
         struct capture_param param = {launch->kernel->params[i].offset, launch->kernel->params[i].size};
         buffer_append(&capture->tables[TABLE_PARAMS], &param, sizeof param);

@@ -1,6 +1,7 @@
 #include "hook/code/instance.h"
 
 #include "hook/code/load.h"
+#include "hook/code/stack.h"
 #include "hook/device/allocations.h"
 #include "hook/device/context.h"
 #include "hook/record/recorder.h"

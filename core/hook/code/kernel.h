@@ -3,6 +3,7 @@
 #define NEUTRINO_HOOK_CODE_KERNEL_H
 
 #include "hook/code/registry.h"
+#include "hook/device/dependents.h"
 #include "store/frames.h"
 
 #include <stdatomic.h>
@@ -17,10 +18,9 @@ struct kernel {
     uint32_t no_ptx;     /* a text that says why, or 0 */
     _Atomic uint64_t launches;
     _Atomic uint64_t launches_in_range;
-    _Atomic uint64_t trials;  /* that `launches` leaves out */
-    bool triggers_dependents; /* its PTX has griddepcontrol.launch_dependents */
-    _Atomic uint8_t sequel;   /* what has followed it in a stream; see dependents.h */
-    _Atomic int chosen;       /* by the command line; -1 until asked */
+    _Atomic uint64_t trials; /* that `launches` leaves out */
+    struct dependent_history dependents;
+    _Atomic int chosen; /* by the command line; -1 until asked */
 
     /* Set once, under the session's lock, by the first kernel_splice. It is without its PTX. */
     struct spliced *spliced;

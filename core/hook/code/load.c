@@ -155,7 +155,7 @@ static bool is_held_up(const struct load *load)
     uint64_t waited = (uint64_t)(thread_clock_ns() - load->started_ns);
     if (waited <= session.max_wait_ns)
         return false;
-    bool is_blind = !session.times || dependents_were_spared;
+    bool is_blind = !session.times || dependents_went_without_events;
     return drain_has_stalled() || (is_blind && waited / BLIND_WAITS > session.max_wait_ns);
 }
 

@@ -1,5 +1,6 @@
 /* The driver cannot size a recursive kernel's stack, and gives it the context's limit. Probes make each level
  * of the recursion larger, by 3.3 times for dmat in a small function, so the limit is raised to match. */
+#include "hook/code/stack.h"
 #include "hook/device/streams.h"
 #include "hook/drain/drain.h"
 

@@ -34,7 +34,7 @@ struct allocation {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *wholes, *pieces;
 
-/* Ranges that overlap are equal, so a search finds whatever is in the way. */
+/* Extents that overlap are equal, so a search finds whatever is in the way. */
 static int compare(const void *left, const void *right)
 {
     const struct frame_allocation *a = left, *b = right;
@@ -46,7 +46,7 @@ static uint64_t end_of(const struct allocation *allocation)
     return allocation->frame.base + allocation->frame.bytes;
 }
 
-/* The lowest that overlaps the range, or NULL. */
+/* The lowest that overlaps the extent, or NULL. */
 static struct allocation *first_in(void *const *tree, uint64_t start, uint64_t end)
 {
     struct allocation *lowest = NULL;
@@ -417,40 +417,40 @@ static struct buffer listed_in_order(void)
     return merged;
 }
 
-/* Neighbours are joined, since one access may span two mappings of a growing range. */
+/* Neighbours are joined, since one access may span two mappings of a growing extent. */
 void allocations_list(struct buffer *table)
 {
     pthread_mutex_lock(&lock);
     struct buffer listed = listed_in_order();
     EACH_POINTER (const struct allocation *, allocation, listed) {
-        struct region_allocation range = {allocation->frame.base, end_of(allocation)};
+        struct region_allocation extent = {allocation->frame.base, end_of(allocation)};
         size_t count = BUFFER_COUNT(*table, struct region_allocation);
-        if (count && BUFFER_ITEMS(*table, struct region_allocation)[count - 1].end == range.start)
-            BUFFER_ITEMS(*table, struct region_allocation)[count - 1].end = range.end;
+        if (count && BUFFER_ITEMS(*table, struct region_allocation)[count - 1].end == extent.start)
+            BUFFER_ITEMS(*table, struct region_allocation)[count - 1].end = extent.end;
         else
-            buffer_append(table, &range, sizeof range);
+            buffer_append(table, &extent, sizeof extent);
     }
     pthread_mutex_unlock(&lock);
     table->failed |= listed.failed;
     buffer_free(&listed);
 }
 
-void allocations_list_apart(struct buffer *ranges)
+void allocations_list_apart(struct buffer *extents)
 {
     pthread_mutex_lock(&lock);
     struct buffer listed = listed_in_order();
     EACH_POINTER (const struct allocation *, allocation, listed) {
-        struct extent range = {allocation->frame.base, allocation->frame.bytes, allocation->is_mapping};
-        size_t count = BUFFER_COUNT(*ranges, struct extent);
-        struct extent *last = count ? &BUFFER_ITEMS(*ranges, struct extent)[count - 1] : NULL;
+        struct extent extent = {allocation->frame.base, allocation->frame.bytes, allocation->is_mapping};
+        size_t count = BUFFER_COUNT(*extents, struct extent);
+        struct extent *last = count ? &BUFFER_ITEMS(*extents, struct extent)[count - 1] : NULL;
         if (allocation->is_variable)
             continue;
-        if (last && last->value && range.value && last->address + last->size == range.address)
-            last->size += range.size;
+        if (last && last->value && extent.value && last->address + last->size == extent.address)
+            last->size += extent.size;
         else
-            buffer_append(ranges, &range, sizeof range);
+            buffer_append(extents, &extent, sizeof extent);
     }
     pthread_mutex_unlock(&lock);
-    ranges->failed |= listed.failed;
+    extents->failed |= listed.failed;
     buffer_free(&listed);
 }

@@ -19,24 +19,25 @@ void allocations_add_mapping(uint64_t base, uint64_t bytes);
 /* For memory of the driver's own pools, or a graph's. Like a mapping, it outlives every context. */
 void allocations_add_pooled(uint64_t base, uint64_t bytes);
 
-/* Removes those that start within the range. */
+/* Removes those that start within the extent. */
 void allocations_remove(uint64_t base, uint64_t bytes);
 void allocations_remove_context(CUcontext context);
 
 /* The rest of the allocations that the piece lies in is taken to be its pool's too, and unused. */
 void allocations_add_piece(uint64_t base, uint64_t bytes);
 
-/* Removes the pieces that start within the range. */
+/* Removes the pieces that start within the extent. */
 void allocations_remove_pieces(uint64_t base, uint64_t bytes);
 
 /* Each changes what starts at `base`, if anything does. */
 void allocations_name(uint64_t base, struct text name);
 void allocations_resize_piece(uint64_t base, uint64_t bytes);
 
-/* For a pool that has only part of an allocation: the range becomes unused, and what lies around it stays. */
+/* For a pool that has only part of an allocation: the extent becomes unused, and what lies around it stays.
+ */
 void allocations_clear(uint64_t base, uint64_t bytes);
 
-/* Undoes that: as much of the range as the driver has allocated is in use again. */
+/* Undoes that: as much of the extent as the driver has allocated is in use again. */
 void allocations_fill(uint64_t base, uint64_t bytes);
 
 /* The memory that a framework's tensor at `address` is a view of. Its `bytes` are 0 if that is not known. */
@@ -50,6 +51,6 @@ struct region_allocation allocations_reach_of(uint64_t argument);
 void allocations_list(struct buffer *table);
 
 /* Likewise as struct extent, but joining only mappings, and without variables. */
-void allocations_list_apart(struct buffer *ranges);
+void allocations_list_apart(struct buffer *extents);
 
 #endif

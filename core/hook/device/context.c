@@ -2,7 +2,6 @@
 
 #include "base/table.h"
 #include "hook/device/streams.h"
-#include "hook/drain/drain.h"
 #include "hook/driver/thread.h"
 #include "hook/record/recorder.h"
 #include "hook/record/session.h"
@@ -161,7 +160,6 @@ static void free_context(struct context *context)
     if (!context)
         return;
     streams_remove_context(context);
-    drain_free_jobs(context);
     buffer_free(&context->idle_blocks);
     pthread_mutex_destroy(&context->lock);
     free(context);

@@ -60,13 +60,8 @@ struct context *context_find(CUcontext handle);
 /* No context is forgotten meanwhile. */
 void context_each(void (*visit)(struct context *context, const void *argument), const void *argument);
 
-/* After the driver has destroyed the context, and all that we made in it. */
+/* After the driver has destroyed the context, and all that we made in it. Its idle jobs must be freed first.
+ */
 void context_forget(CUcontext handle);
-
-/* stack.c: before each probed launch of a recursive kernel. */
-bool stack_make_room(struct context *context, struct error *err);
-
-/* device_timer.c: what %globaltimer was when the run began, by the host's clock. */
-bool timebase_timer_at_start(struct context *context, uint64_t *timer, struct error *err);
 
 #endif

@@ -9,8 +9,9 @@
 struct stream {
     struct context *context;
     struct device_place place;
-    _Atomic(struct kernel *) last_kernel; /* if that was the last work that it got */
-    _Atomic bool spared_last;             /* see dependents.h */
+    /* For dependents.h. The first is NULL unless the stream's last work was a kernel. */
+    _Atomic(struct dependent_history *) last_kernel;
+    _Atomic bool last_had_no_events;
 };
 
 /* Where the work of one call goes. */
@@ -27,49 +28,59 @@ extern _Atomic uint64_t streams_epoch;
 bool streams_look_up(CUstream handle, CUcontext current, const struct caller *caller,
                      struct known_stream *known);
 
-extern THREAD_LOCAL bool place_is_lost;
+/* Notes that the place of this thread's call cannot be found. If the call then succeeds all the same,
+ * place_forwarded tells the user that it is missing from the run. */
+void place_note_lost(void);
 
-/* Notes that the place of this thread's call cannot be told. That is the call's own fault if it then fails.
- */
-static inline bool place_lose(void)
+/* As context_enter, and notes a failure so. */
+bool place_enter(CUcontext context, struct context_scope *scope);
+
+/* The null stream stands for one of two default streams, by the variant of the call. */
+static inline CUstream stream_or_default(CUstream stream, bool per_thread)
 {
-    place_is_lost = true;
-    return false;
+    if (stream)
+        return stream;
+    return per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
 }
 
 /* Takes the result of a call that was only forwarded, and returns it. */
 CUresult place_forwarded(CUresult result);
 
-/* False for a call that is only to be forwarded: it is captured, is going to fail, or is not recorded. */
+/* False for a call that is only to be forwarded: its stream is capturing, it is going to fail, or nothing is
+ * being recorded. */
 static inline bool place_find(CUstream stream, bool per_thread, struct place *place)
 {
-    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    CUstreamCaptureStatus stream_capture = CU_STREAM_CAPTURE_STATUS_NONE;
     CUcontext current = NULL;
-    struct caller *caller = NULL;
-    stream = stream ? stream : per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
-    /* The session must not begin unless CUDA works. */
-    if (FORWARD(cuStreamIsCapturing, stream, &capture) != CUDA_SUCCESS)
-        return place_lose();
-    if (capture != CU_STREAM_CAPTURE_STATUS_NONE || !session_is_on())
+    stream = stream_or_default(stream, per_thread);
+    /* This comes first, as the session must not begin unless CUDA works. */
+    if (FORWARD(cuStreamIsCapturing, stream, &stream_capture) != CUDA_SUCCESS) {
+        place_note_lost();
         return false;
-    if (driver.cuCtxGetCurrent(&current) != CUDA_SUCCESS || !(caller = caller_get()))
-        return place_lose();
+    }
+    if (stream_capture != CU_STREAM_CAPTURE_STATUS_NONE || !session_is_on())
+        return false;
+    struct caller *caller = caller_get();
+    if (!caller || driver.cuCtxGetCurrent(&current) != CUDA_SUCCESS) {
+        place_note_lost();
+        return false;
+    }
     struct known_stream *known =
         &caller->streams[caller_slot((uintptr_t)stream + (uintptr_t)current, KNOWN_STREAM_BITS)];
-    if ((known->epoch != streams_epoch || known->handle != stream || known->current != current) &&
-        !streams_look_up(stream, current, caller, known))
+    bool is_known = known->epoch == streams_epoch && known->handle == stream && known->current == current;
+    if (!is_known && !streams_look_up(stream, current, caller, known))
         return false;
     CUcontext owner = known->stream->context->handle;
     *place = (struct place){stream, owner, owner == current, known->stream, caller};
     return true;
 }
 
-/* wrap_stream_captures.c: whether any stream of the process is. Waiting for a whole device would break it. */
+/* Whether any stream capture is open in the process. Waiting for a whole device would break it. */
 bool streams_are_capturing(void);
+void streams_count_stream_captures(int change);
 
 /* Before the driver destroys a stream. */
 void streams_remove(CUstream handle);
-void streams_remove_thread(const struct caller *caller);
 void streams_remove_context(struct context *context);
 
 #endif

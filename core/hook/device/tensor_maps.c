@@ -2,11 +2,6 @@
 
 #include "base/hash.h"
 #include "base/table.h"
-#include "hook/capture/capture.h"
-#include "hook/device/tensor_recipes.h"
-#include "hook/driver/driver.h"
-#include "hook/record/recorder.h"
-#include "splice/spliced.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -23,10 +18,12 @@ static struct region_tensor_map *find(const void *opaque)
     return table_get(&by_contents, (struct text){opaque, MAP_BYTES});
 }
 
-static void remember(struct region_tensor_map map, const CUtensorMap *opaque)
+static void remember(struct region_tensor_map map, const void *opaque)
 {
     memcpy(map.opaque, opaque, MAP_BYTES);
-    if (!ring && !(ring = calloc(REMEMBERED, sizeof *ring)))
+    if (!ring)
+        ring = calloc(REMEMBERED, sizeof *ring);
+    if (!ring)
         return;
     const struct region_tensor_map *known = find(opaque);
     if (known && (made - 1 - (size_t)(known - ring)) % REMEMBERED < LISTED_RECENT)
@@ -39,107 +36,23 @@ static void remember(struct region_tensor_map map, const CUtensorMap *opaque)
     table_put(&by_contents, key, slot);
 }
 
-/* 0 for the packed types of under a byte, whose copies stay unknown. */
-static uint64_t element_bytes(CUtensorMapDataType type)
+void tensor_maps_add(struct region_tensor_map map, const void *opaque)
 {
-    static const uint8_t sizes[] = {
-        [CU_TENSOR_MAP_DATA_TYPE_UINT8] = 1,        [CU_TENSOR_MAP_DATA_TYPE_UINT16] = 2,
-        [CU_TENSOR_MAP_DATA_TYPE_UINT32] = 4,       [CU_TENSOR_MAP_DATA_TYPE_INT32] = 4,
-        [CU_TENSOR_MAP_DATA_TYPE_UINT64] = 8,       [CU_TENSOR_MAP_DATA_TYPE_INT64] = 8,
-        [CU_TENSOR_MAP_DATA_TYPE_FLOAT16] = 2,      [CU_TENSOR_MAP_DATA_TYPE_FLOAT32] = 4,
-        [CU_TENSOR_MAP_DATA_TYPE_FLOAT64] = 8,      [CU_TENSOR_MAP_DATA_TYPE_BFLOAT16] = 2,
-        [CU_TENSOR_MAP_DATA_TYPE_FLOAT32_FTZ] = 4,  [CU_TENSOR_MAP_DATA_TYPE_TFLOAT32] = 4,
-        [CU_TENSOR_MAP_DATA_TYPE_TFLOAT32_FTZ] = 4,
-    };
-    return (size_t)type < COUNT_OF(sizes) ? sizes[type] : 0;
-}
-
-#define RECIPE_OF_ARGUMENTS                                                                     \
-    {                                                                                           \
-        .address = (uintptr_t)globalAddress, .type = tensorDataType, .rank = tensorRank,        \
-        .interleave = interleave, .swizzle = swizzle, .promotion = l2Promotion, .fill = oobFill \
-    }
-
-CUresult cuTensorMapEncodeIm2col(CUtensorMap *tensorMap, CUtensorMapDataType tensorDataType,
-                                 cuuint32_t tensorRank, void *globalAddress, const cuuint64_t *globalDim,
-                                 const cuuint64_t *globalStrides, const int *pixelBoxLowerCorner,
-                                 const int *pixelBoxUpperCorner, cuuint32_t channelsPerPixel,
-                                 cuuint32_t pixelsPerColumn, const cuuint32_t *elementStrides,
-                                 CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
-                                 CUtensorMapL2promotion l2Promotion, CUtensorMapFloatOOBfill oobFill)
-{
-    CUresult result =
-        FORWARD(cuTensorMapEncodeIm2col, tensorMap, tensorDataType, tensorRank, globalAddress, globalDim,
-                globalStrides, pixelBoxLowerCorner, pixelBoxUpperCorner, channelsPerPixel, pixelsPerColumn,
-                elementStrides, interleave, swizzle, l2Promotion, oobFill);
-    if (result != CUDA_SUCCESS || !capture_is_wanted)
-        return result;
-    struct capture_tensor_map recipe = RECIPE_OF_ARGUMENTS;
-    recipe.is_im2col = true;
-    recipe.channels = channelsPerPixel;
-    recipe.pixels = pixelsPerColumn;
-    /* The corners have no entry for the channel or the batch. */
-    for (uint32_t i = 0; i + 2 < tensorRank && i < COUNT_OF(recipe.lower_corner); i++) {
-        recipe.lower_corner[i] = pixelBoxLowerCorner[i];
-        recipe.upper_corner[i] = pixelBoxUpperCorner[i];
-    }
-    tensor_recipes_add(tensorMap, recipe, globalDim, globalStrides, elementStrides);
-    return result;
-}
-
-CUresult cuTensorMapEncodeTiled(CUtensorMap *tensorMap, CUtensorMapDataType tensorDataType,
-                                cuuint32_t tensorRank, void *globalAddress, const cuuint64_t *globalDim,
-                                const cuuint64_t *globalStrides, const cuuint32_t *boxDim,
-                                const cuuint32_t *elementStrides, CUtensorMapInterleave interleave,
-                                CUtensorMapSwizzle swizzle, CUtensorMapL2promotion l2Promotion,
-                                CUtensorMapFloatOOBfill oobFill)
-{
-    CUresult result =
-        FORWARD(cuTensorMapEncodeTiled, tensorMap, tensorDataType, tensorRank, globalAddress, globalDim,
-                globalStrides, boxDim, elementStrides, interleave, swizzle, l2Promotion, oobFill);
-    if (result == CUDA_SUCCESS && capture_is_wanted) {
-        struct capture_tensor_map recipe = RECIPE_OF_ARGUMENTS;
-        memcpy(recipe.box, boxDim, tensorRank * sizeof *boxDim);
-        tensor_recipes_add(tensorMap, recipe, globalDim, globalStrides, elementStrides);
-    }
-    struct region_tensor_map map = {.base = (uintptr_t)globalAddress,
-                                    .strides = {element_bytes(tensorDataType)}};
-    if (result != CUDA_SUCCESS || !recorder_is_on() || interleave != CU_TENSOR_MAP_INTERLEAVE_NONE ||
-        !map.strides[0])
-        return result;
-    for (uint32_t i = 0; i < COUNT_OF(map.box); i++) {
-        /* The hardware ignores the first dimension's step. */
-        map.steps[i] = i > 0 && i < tensorRank ? elementStrides[i] : 1;
-        map.box[i] = i < tensorRank ? (boxDim[i] + map.steps[i] - 1) / map.steps[i] : 1;
-        map.extents[i] = i < tensorRank ? globalDim[i] : 1;
-        if (i > 0 && i < tensorRank)
-            map.strides[i] = globalStrides[i - 1];
-    }
     pthread_mutex_lock(&lock);
-    remember(map, tensorMap);
+    remember(map, opaque);
     pthread_mutex_unlock(&lock);
-    return result;
 }
 
-CUresult cuTensorMapReplaceAddress(CUtensorMap *tensorMap, void *globalAddress)
+void tensor_maps_move(const void *before, const void *after, uint64_t address)
 {
-    char before[MAP_BYTES] = {0};
-    if (tensorMap)
-        memcpy(before, tensorMap, MAP_BYTES);
-    CUresult result = FORWARD(cuTensorMapReplaceAddress, tensorMap, globalAddress);
-    if (result != CUDA_SUCCESS || !tensorMap || !recorder_is_on())
-        return result;
-    if (capture_is_wanted)
-        tensor_recipes_move(before, tensorMap, (uintptr_t)globalAddress);
     pthread_mutex_lock(&lock);
     const struct region_tensor_map *known = find(before);
     if (known) {
         struct region_tensor_map moved = *known;
-        moved.base = (uintptr_t)globalAddress;
-        remember(moved, tensorMap);
+        moved.base = address;
+        remember(moved, after);
     }
     pthread_mutex_unlock(&lock);
-    return result;
 }
 
 void tensor_maps_list(const void *arguments, size_t size, struct buffer *table)

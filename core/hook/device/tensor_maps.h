@@ -3,6 +3,11 @@
 #define NEUTRINO_HOOK_DEVICE_TENSOR_MAPS_H
 
 #include "base/buffer.h"
+#include "splice/spliced.h"
+
+/* `opaque`, `before` and `after` are each a CUtensorMap. */
+void tensor_maps_add(struct region_tensor_map map, const void *opaque);
+void tensor_maps_move(const void *before, const void *after, uint64_t address);
 
 /* Appends, as struct region_tensor_map, the maps among a launch's arguments and then those made most
  * recently, which the kernel may find in memory. */

@@ -13,7 +13,7 @@ static struct device_place place_of(enum call_purpose purpose, void *subject)
     struct place place;
     CUcontext handle = purpose == CALL_WAITS_FOR_STREAM ? NULL : subject;
     if (purpose == CALL_WAITS_FOR_STREAM && place_find(subject, false, &place)) {
-        dependents_note(place.ours, NULL, false);
+        dependents_note_other_work(place.ours);
         return place.ours->place;
     }
     if (!handle)

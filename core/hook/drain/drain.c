@@ -3,7 +3,6 @@
 #include "hook/driver/thread.h"
 #include "hook/record/recorder.h"
 #include "hook/record/session.h"
-#include "hook/record/stop.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -47,7 +46,7 @@ static bool is_abandoned(const struct job *job)
 
 /* Both ends are read against the timebase, so that operations which touch on the device touch here too. Only
  * where it was re-anchored between them can rounding make them overlap. */
-static void time_job(struct job *job, CUresult outcome, struct device_span *span)
+void drain_time_job(struct job *job, CUresult outcome, struct device_span *span)
 {
     static struct constant_text unfinished = {"the device failed, or the program ended first", 0};
     static struct constant_text unreadable = {"the driver would not read its events", 0};
@@ -55,12 +54,17 @@ static void time_job(struct job *job, CUresult outcome, struct device_span *span
         uint64_t queue;
         int64_t end_ns;
     } latest[MOST_QUEUES];
-    if (outcome != CUDA_SUCCESS || !job->timed ||
-        !timebase_read(&job->context->timebase, &job->start, &span->start_ns) ||
-        !timebase_read(&job->context->timebase, &job->end, &span->end_ns)) {
-        *span = (struct device_span){.untimed = outcome != CUDA_SUCCESS ? recorder_constant(&unfinished)
-                                                : job->timed            ? recorder_constant(&unreadable)
-                                                                        : 0};
+    struct timebase *timebase = &job->context->timebase;
+    *span = (struct device_span){0};
+    if (outcome != CUDA_SUCCESS) {
+        span->untimed = recorder_constant(&unfinished);
+        return;
+    }
+    if (!job->timed)
+        return;
+    if (!timebase_read(timebase, &job->start, &span->start_ns) ||
+        !timebase_read(timebase, &job->end, &span->end_ns)) {
+        *span = (struct device_span){.untimed = recorder_constant(&unreadable)};
         return;
     }
     span->timed = true;
@@ -71,36 +75,6 @@ static void time_job(struct job *job, CUresult outcome, struct device_span *span
     span->end_ns = span->end_ns > span->start_ns ? span->end_ns : span->start_ns;
     last->queue = job->queue;
     last->end_ns = span->end_ns;
-}
-
-static void save_operation(struct job *job, CUresult outcome)
-{
-    struct device_span span = {0};
-    time_job(job, outcome, &span);
-    for (size_t at = 0; at < job->room.length; at += job->frame_size) {
-        ((struct frame_operation *)(void *)(job->room.data + at))->span = span;
-        recorder_append(job->type, job->room.data + at, job->frame_size, NULL, 0);
-    }
-}
-
-static void save_launch(struct job *job, CUresult outcome)
-{
-    struct frame_result result = {.launch = job->launch};
-    struct error why;
-    time_job(job, outcome, &result.span);
-    if (outcome == CUDA_ERROR_NOT_READY)
-        error_set(&why, "it was still running when the program ended its context, exited or was stopped");
-    else if (outcome != CUDA_SUCCESS)
-        error_set(&why, "the device failed with %s", driver_error_name(outcome));
-    if (job->probed &&
-        !maps_save(job->context, job->kernel, job->maps, outcome != CUDA_SUCCESS, &result, &why))
-        result.lost = recorder_text(text_of(why.message));
-    recorder_append(FRAME_RESULT, &result, sizeof result, NULL, 0);
-    if (job->probed && session.wants_result) {
-        session_lock();
-        session_call("result", &result);
-        session_unlock();
-    }
 }
 
 /* Returns whether to wait on. */
@@ -139,19 +113,12 @@ static bool try_to_finish(struct job *job)
     if (outcome == CUDA_SUCCESS)
         outcome = driver.cuEventQuery(job->end);
     bool ended = outcome != CUDA_ERROR_NOT_READY || give_up;
-    if (ended && job->launch) {
+    if (ended) {
         pthread_mutex_lock(&lock);
         is_saving = true;
         pthread_mutex_unlock(&lock);
-        save_launch(job, outcome);
-    } else if (ended && job->frame_size && job->room.length) {
-        save_operation(job, outcome);
+        job->finish(job, outcome);
     }
-    if (ended && job->has_ticket)
-        stop_ticket_done();
-    /* A kernel that is not known to have ended may go on writing its maps, so they are not reused. */
-    if (ended && outcome != CUDA_SUCCESS)
-        job->maps = NULL;
     if (entered)
         context_leave(&scope);
     pthread_mutex_lock(&lock);
@@ -171,7 +138,8 @@ static bool sweep(void)
         for (size_t i = 0; i < busy_count && !is_abandoned(job); i++)
             waits |= busy[i] == job->queue;
         if (!waits && try_to_finish(job)) {
-            if (!(*link = job->next))
+            *link = job->next;
+            if (!job->next)
                 last_link = link;
             overtakers += job->probed ? MOST_OVERTAKERS : 1;
             drain_discard(job);
@@ -331,8 +299,9 @@ struct job *drain_new_job(struct context *context)
     return job ? job : make_job(context);
 }
 
-void drain_submit(struct job *job, const struct device_place *place)
+void drain_submit(struct job *job, const struct device_place *place, job_finisher *finish)
 {
+    job->finish = finish;
     job->next = NULL;
     job->queue = (uint64_t)place->context << 32 | place->stream;
     pthread_mutex_lock(&lock);
@@ -349,7 +318,6 @@ void drain_submit(struct job *job, const struct device_place *place)
 void drain_discard(struct job *job)
 {
     struct context *context = job->context;
-    maps_release(context, job->maps);
     if (job->room.failed)
         buffer_free(&job->room);
     buffer_truncate(&job->room, 0);

@@ -3,13 +3,19 @@
 #ifndef NEUTRINO_HOOK_DRAIN_DRAIN_H
 #define NEUTRINO_HOOK_DRAIN_DRAIN_H
 
-#include "hook/maps/maps.h"
+#include "hook/device/context.h"
 #include "hook/record/recorder.h"
+
+struct job;
+
+/* Saves a job, on the drain's thread. `outcome` is CUDA_ERROR_NOT_READY for one that was given up. */
+typedef void job_finisher(struct job *job, CUresult outcome);
 
 /* A launch or another operation in flight. Jobs are pooled in their context, with their events. */
 struct job {
     struct job *next;
     struct context *context;
+    job_finisher *finish;
     CUevent start;
     CUevent end;
     bool timed;        /* `start` has been recorded */
@@ -38,8 +44,11 @@ struct job *drain_new_job(struct context *context);
 extern struct constant_text drain_is_full;
 
 /* Each takes the job. */
-void drain_submit(struct job *job, const struct device_place *place);
+void drain_submit(struct job *job, const struct device_place *place, job_finisher *finish);
 void drain_discard(struct job *job);
+
+/* For a job's `finish`: when it ran, or why that is not known. */
+void drain_time_job(struct job *job, CUresult outcome, struct device_span *span);
 
 /* Once the driver has destroyed their events. */
 void drain_free_jobs(struct context *context);
@@ -64,9 +73,9 @@ bool drain_await_progress(uint64_t finished);
 /* Likewise until all that is in flight now has ended. False if it has not. */
 bool drain_await_earlier(void);
 
-/* For maps_save: waits for the drain's stream. The device may queue that behind a copy of the program's,
- * which follows a kernel that waits for a thread that waits for the drain. So after --max-wait, no one waits
- * for it. */
+/* For a job's `finish`: waits for a copy on the drain's stream. That could deadlock: the device may queue it
+ * behind a copy of the program's, that copy behind a kernel, and the kernel may wait for a thread that is
+ * waiting for the drain. So after --max-wait, other threads stop waiting for the drain. */
 bool drain_await_copy(struct context *context, struct error *err);
 
 /* Saves what the context has in flight. What does not end in time is recorded as lost. */

@@ -23,7 +23,7 @@ bool operation_open(struct operation *operation, enum frame_type type, struct co
         .place = place,
         .frame = {host_call_begin(place.caller, name), place.ours->place, .range = ranges_innermost()},
         .type = type};
-    dependents_note(place.ours, NULL, false);
+    dependents_note_other_work(place.ours);
     operation_prepare(operation);
     thread_hook_depth--;
     return true;
@@ -42,12 +42,24 @@ void operation_stop(struct operation *operation)
 {
     struct job *job = operation->job;
     CUstream stream = operation->place.stream;
-    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    CUstreamCaptureStatus stream_capture = CU_STREAM_CAPTURE_STATUS_NONE;
     if (job && operation->may_block && stream == CU_STREAM_LEGACY)
-        job->recorded = driver.cuStreamIsCapturing(stream, &capture);
+        job->recorded = driver.cuStreamIsCapturing(stream, &stream_capture);
     if (job && job->recorded == CUDA_SUCCESS)
         job->recorded = driver.cuEventRecord(job->end, stream);
     host_call_end(&operation->frame.call);
+}
+
+static void save_frames(struct job *job, CUresult outcome)
+{
+    struct device_span span;
+    if (job->room.length == 0)
+        return;
+    drain_time_job(job, outcome, &span);
+    for (size_t at = 0; at < job->room.length; at += job->frame_size) {
+        ((struct frame_operation *)(void *)(job->room.data + at))->span = span;
+        recorder_append(job->type, job->room.data + at, job->frame_size, NULL, 0);
+    }
 }
 
 void operation_close(struct operation *operation, void *frames, size_t size, size_t count)
@@ -62,7 +74,7 @@ void operation_close(struct operation *operation, void *frames, size_t size, siz
     if (job) {
         job->type = operation->type;
         job->frame_size = size;
-        drain_submit(job, &operation->frame.place);
+        drain_submit(job, &operation->frame.place, save_frames);
     }
     thread_hook_depth--;
 }

@@ -1,4 +1,5 @@
 #include "hook/driver/driver.h"
+#include "hook/driver/symbols.h"
 
 #include <dlfcn.h>
 #include <stdatomic.h>

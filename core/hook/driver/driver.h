@@ -120,7 +120,4 @@ bool driver_check(CUresult result, const char *what, struct error *err);
 /* A call of the hook's own. */
 #define DRIVER_TRY(err, name, ...) driver_check(driver.name(__VA_ARGS__), #name, err)
 
-/* The C library's dlsym, rather than ours. */
-void *real_dlsym(void *handle, const char *name);
-
 #endif

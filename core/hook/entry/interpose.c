@@ -3,33 +3,15 @@
  * that we wrap becomes the wrapper's. The driver returns only addresses that it also exports, so no table of
  * versions is needed, and whatever we do not know passes through. */
 #include "hook/driver/driver.h"
+#include "hook/driver/symbols.h"
 #include "hook/entry/toolkit.h"
 
 #include <dlfcn.h>
-#include <stdatomic.h>
 #include <string.h>
 
 #ifndef __x86_64__
 #error "dlsym is interposed in x86-64 assembly"
 #endif
-
-typedef void *dlsym_function(void *handle, const char *name);
-
-__attribute__((no_sanitize("address", "thread"))) static dlsym_function *find_real_dlsym(void)
-{
-    static _Atomic(dlsym_function *) real;
-    dlsym_function *found = atomic_load_explicit(&real, memory_order_relaxed);
-    if (!found) {
-        found = (dlsym_function *)dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
-        atomic_store_explicit(&real, found, memory_order_relaxed);
-    }
-    return found;
-}
-
-void *real_dlsym(void *handle, const char *name)
-{
-    return find_real_dlsym()(handle, name);
-}
 
 static void *wrapper_for(void *address)
 {

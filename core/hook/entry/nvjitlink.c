@@ -1,5 +1,6 @@
 /* nvJitLink, which links outside the driver. */
 #include "hook/code/linking.h"
+#include "hook/driver/symbols.h"
 #include "hook/entry/toolkit.h"
 
 #include <errno.h>
@@ -45,7 +46,7 @@ static int wrap_nvJitLinkAddFile(add_file_function *real, void *handle, int type
 
 static void *start_link_to_ptx(void *library, const struct linking *linking)
 {
-    create_function *create = toolkit_beside(library, "nvJitLinkCreate");
+    create_function *create = symbols_beside(library, "nvJitLinkCreate");
     struct buffer options = {0};
     void *handle = NULL;
     for (const char *option = linking->options.data; option < text_end(buffer_text(&linking->options));
@@ -63,11 +64,11 @@ static void *start_link_to_ptx(void *library, const struct linking *linking)
  * is made again. That fails unless every input has LTO-IR. */
 static bool link_to_ptx(void *library, const struct linking *linking, struct buffer *ptx)
 {
-    add_data_function *add = toolkit_beside(library, "nvJitLinkAddData");
-    complete_function *complete = toolkit_beside(library, "nvJitLinkComplete");
-    size_function *get_size = toolkit_beside(library, "nvJitLinkGetLinkedPtxSize");
-    get_function *get = toolkit_beside(library, "nvJitLinkGetLinkedPtx");
-    destroy_function *destroy = toolkit_beside(library, "nvJitLinkDestroy");
+    add_data_function *add = symbols_beside(library, "nvJitLinkAddData");
+    complete_function *complete = symbols_beside(library, "nvJitLinkComplete");
+    size_function *get_size = symbols_beside(library, "nvJitLinkGetLinkedPtxSize");
+    get_function *get = symbols_beside(library, "nvJitLinkGetLinkedPtx");
+    destroy_function *destroy = symbols_beside(library, "nvJitLinkDestroy");
     void *handle = add && complete && get_size && get && destroy ? start_link_to_ptx(library, linking) : NULL;
     if (!handle)
         return false;

@@ -1,4 +1,5 @@
 /* NVRTC's cubins hold no PTX, but NVRTC has it. */
+#include "hook/driver/symbols.h"
 #include "hook/entry/toolkit.h"
 #include "image/origin.h"
 
@@ -13,8 +14,8 @@ typedef int size_function(void *program, size_t *size);
 /* The caller frees the result, which is NULL if there is none. */
 static char *ptx_of(void *library, void *program)
 {
-    size_function *get_size = toolkit_beside(library, "nvrtcGetPTXSize");
-    get_function *get_ptx = toolkit_beside(library, "nvrtcGetPTX");
+    size_function *get_size = symbols_beside(library, "nvrtcGetPTXSize");
+    get_function *get_ptx = symbols_beside(library, "nvrtcGetPTX");
     size_t size = 0;
     char *ptx =
         get_size && get_ptx && get_size(program, &size) == NVRTC_SUCCESS && size > 1 ? malloc(size) : NULL;
@@ -26,7 +27,7 @@ static char *ptx_of(void *library, void *program)
 
 static void remember(void *library, void *program, const char *cubin)
 {
-    size_function *get_size = toolkit_beside(library, "nvrtcGetCUBINSize");
+    size_function *get_size = symbols_beside(library, "nvrtcGetCUBINSize");
     size_t size = 0;
     /* A virtual architecture gives no cubin. */
     if (!get_size || get_size(program, &size) != NVRTC_SUCCESS || size == 0)

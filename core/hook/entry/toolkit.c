@@ -1,10 +1,9 @@
 #include "hook/entry/toolkit.h"
 
 #include "base/text.h"
-#include "hook/driver/driver.h"
+#include "hook/driver/symbols.h"
 
 #include <dlfcn.h>
-#include <stdio.h>
 
 /* nvJitLink's header turns NAME into __NAME_13_0, by its own release. All of those do the same. */
 static bool is_spelling_of(const char *symbol, const char *name)
@@ -35,42 +34,15 @@ void *toolkit_wrapper_for(const char *name, void *real)
     return real;
 }
 
-/* Before 12.3, nvJitLink has no plain names. */
-static void *find_in(void *library, const char *name)
-{
-    char oldest[64];
-    snprintf(oldest, sizeof oldest, "__%s_12_0", name);
-    void *found = real_dlsym(library, name);
-    found = found ? found : real_dlsym(library, oldest);
-    dlerror();
-    return found;
-}
-
-void *toolkit_in_loaded(const char *path, const char *name)
-{
-    void *library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
-    void *found = library ? find_in(library, name) : NULL;
-    if (library)
-        dlclose(library);
-    dlerror();
-    return found;
-}
-
-void *toolkit_beside(void *address, const char *name)
-{
-    Dl_info info;
-    return dladdr(address, &info) ? toolkit_in_loaded(info.dli_fname, name) : NULL;
-}
-
 /* A library that was opened privately has its compiler where RTLD_NEXT does not look. */
 void *toolkit_bound(const struct toolkit_function *function, void *caller)
 {
     static const char *const libraries[] = {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2",
                                             "libnvJitLink.so.13", "libnvJitLink.so.12"};
-    void *real = toolkit_beside(caller, function->name);
+    void *real = symbols_beside(caller, function->name);
     if (!real || real == function->bound)
-        real = find_in(RTLD_NEXT, function->name);
+        real = symbols_find(RTLD_NEXT, function->name);
     for (size_t i = 0; !real && i < COUNT_OF(libraries); i++)
-        real = toolkit_in_loaded(libraries[i], function->name);
+        real = symbols_in_loaded(libraries[i], function->name);
     return real;
 }

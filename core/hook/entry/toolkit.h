@@ -20,12 +20,6 @@ void *toolkit_wrapper_for(const char *name, void *real);
 /* The real function for a caller that was bound to ours at link time, or NULL. */
 void *toolkit_bound(const struct toolkit_function *function, void *caller);
 
-/* A function of a library that the process has loaded, or NULL. */
-void *toolkit_in_loaded(const char *path, const char *name);
-
-/* Another function of the library that holds `address`, or NULL. */
-void *toolkit_beside(void *address, const char *name);
-
 #define TOOLKIT_SPREAD(...) __VA_ARGS__
 
 #define TOOLKIT_VERSION(name, index, parameters, arguments)                       \

@@ -5,7 +5,7 @@
 #include "hook/device/context.h"
 #include "hook/device/streams.h"
 #include "hook/drain/drain.h"
-#include "hook/graph/graph.h"
+#include "hook/entry/wrap_graphs.h"
 #include "hook/record/recorder.h"
 
 enum { MOST_DEVICES = 256 };
@@ -31,6 +31,9 @@ static void after_end(CUcontext handle, bool frees_memory)
     registry_remove_context(handle);
     if (frees_memory)
         allocations_remove_context(handle);
+    struct context *context = context_find(handle);
+    if (context)
+        drain_free_jobs(context);
     context_forget(handle);
 }
 

@@ -1,8 +1,8 @@
 /* The ways out of a process that run no exit handler. Python's multiprocessing ends its children with _exit.
  */
-#include "hook/driver/driver.h"
-#include "hook/record/session.h"
-#include "hook/record/stop.h"
+#include "hook/driver/symbols.h"
+#include "hook/entry/lifetime.h"
+#include "hook/entry/signals.h"
 
 #include <alloca.h>
 #include <dlfcn.h>
@@ -35,7 +35,7 @@ __attribute__((constructor)) static void find_next(void)
 
 EXPORTED void _exit(int status)
 {
-    session_finish_hastily();
+    lifetime_finish_hastily();
     NEXT(_exit)(status);
     __builtin_unreachable();
 }
@@ -49,13 +49,13 @@ EXPORTED void _Exit(int status)
 EXPORTED int kill(pid_t pid, int sig)
 {
     if (pid == getpid())
-        stop_before_signal(sig);
+        signals_before_sending(sig);
     return NEXT(kill)(pid, sig);
 }
 
 EXPORTED int raise(int sig)
 {
-    stop_before_signal(sig);
+    signals_before_sending(sig);
     return NEXT(raise)(sig);
 }
 
@@ -63,7 +63,7 @@ EXPORTED int raise(int sig)
 static void before_exec(const char *path, bool searches)
 {
     if ((searches && !strchr(path, '/')) || access(path, X_OK) == 0)
-        session_finish();
+        lifetime_finish();
 }
 
 EXPORTED int execv(const char *path, char *const argv[])
@@ -92,7 +92,7 @@ EXPORTED int execvpe(const char *file, char *const argv[], char *const envp[])
 
 EXPORTED int fexecve(int descriptor, char *const argv[], char *const envp[])
 {
-    session_finish();
+    lifetime_finish();
     return NEXT(fexecve)(descriptor, argv, envp);
 }
 

@@ -1,4 +1,5 @@
 /* Follows executable graphs from their instantiation, through every update, to their launches. */
+#include "hook/entry/wrap_graphs.h"
 #include "base/table.h"
 #include "hook/device/context.h"
 #include "hook/graph/graph_twin.h"
@@ -25,7 +26,7 @@ struct executable {
     struct graph graph;
     struct twin twin;
     struct table parts; /* by node */
-    const char *obstacle;
+    enum obstacle obstacle;
     bool is_known; /* else `failure` says why not */
     struct error failure;
 };
@@ -159,7 +160,7 @@ static CUresult instantiated(CUresult result, const CUgraphExec *handle, CUgraph
     owner = getpid();
     pthread_mutex_init(&executable->lock, NULL);
     if (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) {
-        executable->obstacle = "its graph can be launched from the device";
+        executable->obstacle = OBSTACLE_GRAPH_LAUNCHED_BY_DEVICE;
         recorder_notice(false, "the launches of a graph from the device are neither probed nor listed");
     }
     executable->number = ++executable_count;
@@ -381,7 +382,7 @@ static bool update(struct executable *executable, CUgraph source)
     if (paired) {
         twin_update(&executable->twin, &fresh, source);
     } else {
-        executable->obstacle = "its graph was updated from one whose nodes were added in another order";
+        executable->obstacle = OBSTACLE_GRAPH_REORDERED;
         twin_give_up(&executable->twin, "it was updated from one whose nodes were added in another order");
     }
     for (size_t i = 0; i < fresh.part_count; i++) {
@@ -437,13 +438,13 @@ static CUresult launch_executable(struct executable *executable, struct graph_ca
  * of the twin would not wait for such a launch, so there is none. */
 static CUresult follow_twin(CUgraphExec handle, CUstream stream, bool per_thread, bool launches)
 {
-    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    CUstreamCaptureStatus stream_capture = CU_STREAM_CAPTURE_STATUS_NONE;
     struct executable *executable = lock_executable(handle);
     if (!executable)
         return CUDA_SUCCESS;
-    stream = stream ? stream : per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
-    driver.cuStreamIsCapturing(stream, &capture);
-    bool runs = capture == CU_STREAM_CAPTURE_STATUS_NONE;
+    stream = stream_or_default(stream, per_thread);
+    driver.cuStreamIsCapturing(stream, &stream_capture);
+    bool runs = stream_capture == CU_STREAM_CAPTURE_STATUS_NONE;
     CUresult result = runs ? twin_hand_over(&executable->twin, stream) : CUDA_SUCCESS;
     if (runs && launches && result == CUDA_SUCCESS)
         twin_give_up(&executable->twin, "one of its launches was only forwarded");
@@ -483,8 +484,7 @@ static CUresult launch(__typeof__(cuGraphLaunch) *real, CUgraphExec handle, CUst
     struct context_scope scope;
     if (!real)
         return CUDA_ERROR_NOT_SUPPORTED;
-    if (!place_find(stream, per_thread, &call.place) ||
-        !(context_enter(call.place.context, &scope) || place_lose())) {
+    if (!place_find(stream, per_thread, &call.place) || !place_enter(call.place.context, &scope)) {
         CUresult result = follow_twin(handle, stream, per_thread, true);
         return launch_forwarded(result ? result : real(handle, stream));
     }

@@ -1,4 +1,4 @@
-/* Allocating and freeing. A range is forgotten before it is freed, as another thread may get it at once. */
+/* Allocating and freeing. An extent is forgotten before it is freed, as another thread may get it at once. */
 #include "hook/device/allocations.h"
 #include "hook/drain/calls.h"
 #include "hook/maps/pool.h"
@@ -52,9 +52,9 @@ static void releasing(CUdeviceptr base, size_t bytes)
 /* A graph's memory is back at the same address in each of its launches. */
 static void releasing_on(CUstream stream, CUdeviceptr base)
 {
-    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-    if (FORWARD(cuStreamIsCapturing, stream, &capture) == CUDA_SUCCESS &&
-        capture == CU_STREAM_CAPTURE_STATUS_NONE)
+    CUstreamCaptureStatus stream_capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    if (FORWARD(cuStreamIsCapturing, stream, &stream_capture) == CUDA_SUCCESS &&
+        stream_capture == CU_STREAM_CAPTURE_STATUS_NONE)
         releasing(base, 1);
 }
 

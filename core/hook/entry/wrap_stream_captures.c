@@ -1,20 +1,14 @@
 /* Counts the stream captures that are open. What they capture passes through untouched. */
 #include "hook/device/streams.h"
 
-static _Atomic int open_captures;
-
-bool streams_are_capturing(void)
-{
-    return open_captures > 0;
-}
-
 /* It counts from before the call, so that there is no moment at which it is open and unknown. */
 #define BEGINS(name, parameters, ...)                 \
     CUresult name parameters                          \
     {                                                 \
-        open_captures++;                              \
+        streams_count_stream_captures(1);             \
         CUresult result = FORWARD(name, __VA_ARGS__); \
-        open_captures -= result != CUDA_SUCCESS;      \
+        if (result != CUDA_SUCCESS)                   \
+            streams_count_stream_captures(-1);        \
         return result;                                \
     }
 #define BOTH_BEGIN(name, ...) BEGINS(name, __VA_ARGS__) BEGINS(name##_ptsz, __VA_ARGS__)
@@ -35,22 +29,24 @@ static bool is_capturing(CUstream stream)
 }
 
 /* Some errors end the capture and some do not, so the stream is asked. */
-static CUresult end(__typeof__(cuStreamEndCapture) *real, CUstream stream, CUstream null, CUgraph *graph)
+static CUresult end(__typeof__(cuStreamEndCapture) *real, CUstream stream, bool per_thread, CUgraph *graph)
 {
     if (!real)
         return CUDA_ERROR_NOT_SUPPORTED;
-    bool was_capturing = is_capturing(stream ? stream : null);
+    CUstream meant = stream_or_default(stream, per_thread);
+    bool was_capturing = is_capturing(meant);
     CUresult result = real(stream, graph);
-    open_captures -= was_capturing && !is_capturing(stream ? stream : null);
+    if (was_capturing && !is_capturing(meant))
+        streams_count_stream_captures(-1);
     return result;
 }
 
 CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph)
 {
-    return end(driver_find() ? driver.cuStreamEndCapture : NULL, hStream, CU_STREAM_LEGACY, phGraph);
+    return end(driver_find() ? driver.cuStreamEndCapture : NULL, hStream, false, phGraph);
 }
 
 CUresult cuStreamEndCapture_ptsz(CUstream hStream, CUgraph *phGraph)
 {
-    return end(driver_find() ? driver.cuStreamEndCapture_ptsz : NULL, hStream, CU_STREAM_PER_THREAD, phGraph);
+    return end(driver_find() ? driver.cuStreamEndCapture_ptsz : NULL, hStream, true, phGraph);
 }

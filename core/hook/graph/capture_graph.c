@@ -1,8 +1,8 @@
 /* Captures a node of a graph by launching the program's executable three times, so that each node runs in one
  * of them: first what the node depends on, then the node, then the rest. This asks nothing of the device but
  * the order of a stream, and keeps every update that the program has made to the executable. */
-#include "hook/capture/capture.h"
 #include "hook/capture/capture_state.h"
+#include "hook/graph/graph.h"
 
 #include <errno.h>
 
@@ -25,7 +25,7 @@ struct part_plan {
 };
 
 struct plan {
-    struct capture_job job;
+    struct capture_state state;
     const struct graph *graph;
     const struct graph_call *call;
     struct level top;
@@ -179,7 +179,7 @@ static bool make_idle(struct plan *plan, CUgraphNode node, struct error *err)
  * kernel, as its number `kernel`. */
 static bool reduce(struct plan *plan, CUgraph graph, enum phase own, size_t kernel, enum phase phase)
 {
-    struct error *err = &plan->job.err;
+    struct error *err = &plan->state.err;
     struct level level = {.phase = own};
     bool ok = level_read(&level, graph, err);
     for (size_t i = 0; ok && own == ITSELF && !level.chosen && i < level.count; i++) {
@@ -245,11 +245,12 @@ static bool set_phase(struct plan *plan, enum phase phase)
     for (size_t i = 0; plan->parts && (ok || phase == WHOLE) && i < plan->graph->part_count; i++) {
         if (phase == WHOLE && !plan->parts[i].is_changed)
             continue;
-        bool is_set = set_part(plan, &plan->graph->parts[i], phase, plan->job.failed ? NULL : &plan->job.err);
+        bool is_set =
+            set_part(plan, &plan->graph->parts[i], phase, plan->state.failed ? NULL : &plan->state.err);
         plan->parts[i].is_changed |= is_set;
         ok = ok && is_set;
     }
-    plan->job.failed |= !ok;
+    plan->state.failed |= !ok;
     return ok;
 }
 
@@ -281,11 +282,12 @@ static bool check_memory_nodes(const struct plan *plan, struct error *err)
 static bool read_top(struct plan *plan, size_t part)
 {
     struct level *top = &plan->top;
-    struct error *err = &plan->job.err;
+    struct error *err = &plan->state.err;
     const struct graph_part *parts = plan->graph->parts;
     const struct graph_kernel *kernel = &BUFFER_ITEMS(parts[part].kernels, struct graph_kernel)[plan->kernel];
     if (plan->call->obstacle || kernel->obstacle)
-        return error_set(err, "%s", plan->call->obstacle ? plan->call->obstacle : kernel->obstacle);
+        return error_set(err, "%s",
+                         obstacle_message(plan->call->obstacle ? plan->call->obstacle : kernel->obstacle));
     top->count = plan->graph->part_count;
     top->chosen = parts[part].node;
     if (!(top->nodes = calloc(top->count, sizeof(CUgraphNode))) ||
@@ -297,7 +299,7 @@ static bool read_top(struct plan *plan, size_t part)
         if (!CUDA_TRY(err, cuGraphNodeGetType, parts[i].node, &plan->parts[i].type))
             return false;
     }
-    capture_describe_node(&plan->job, kernel->node ? kernel->node : top->chosen);
+    capture_describe_node(&plan->state, kernel->node ? kernel->node : top->chosen);
     return find_earlier(top, err) && check_memory_nodes(plan, err);
 }
 
@@ -320,7 +322,7 @@ static CUresult fail_launch(void)
 static bool rehearse(struct plan *plan)
 {
     return set_phase(plan, LATER) && set_phase(plan, ITSELF) && set_phase(plan, EARLIER) &&
-           (!plan->is_misread || error_set(&plan->job.err, "its graph could not be read"));
+           (!plan->is_misread || error_set(&plan->state.err, "its graph could not be read"));
 }
 
 static CUresult launch_phase(struct plan *plan, enum phase phase)
@@ -332,32 +334,32 @@ static CUresult launch_phase(struct plan *plan, enum phase phase)
 /* A fault fails every later call, but the program is to hear of it where it would have. */
 static CUresult launch_in_phases(struct plan *plan)
 {
-    struct capture_job *job = &plan->job;
+    struct capture_state *state = &plan->state;
     CUresult first = plan->call->real(plan->call->executable, plan->call->stream), result = first;
     if (result == CUDA_SUCCESS) {
-        capture_save_before(job);
+        capture_save_before(state);
         result = launch_phase(plan, ITSELF);
     }
     if (result == CUDA_SUCCESS)
-        capture_save_after(job);
-    else if (!job->failed)
-        job->failed = !cuda_check(result, "launching its node alone", &job->err);
-    bool failed = job->failed;
+        capture_save_after(state);
+    else if (!state->failed)
+        state->failed = !cuda_check(result, "launching its node alone", &state->err);
+    bool failed = state->failed;
     if (result == CUDA_SUCCESS)
         result = launch_phase(plan, LATER);
     bool is_whole = insist_on_phase(plan, WHOLE);
-    CUresult state = CUDA_CALL(cuStreamQuery, job->stream);
-    if (state >= CUDA_ERROR_ILLEGAL_ADDRESS && state < CUDA_ERROR_NOT_PERMITTED) {
-        job->failed = failed;
+    CUresult health = CUDA_CALL(cuStreamQuery, state->stream);
+    if (health >= CUDA_ERROR_ILLEGAL_ADDRESS && health < CUDA_ERROR_NOT_PERMITTED) {
+        state->failed = failed;
         result = first;
     } else if (first == CUDA_SUCCESS && (result != CUDA_SUCCESS || !is_whole)) {
         result = fail_launch();
     }
-    capture_end(job, first);
+    capture_end(state, first);
     return result;
 }
 
-/* The launch that was claimed last may be a later one than the caller's. */
+/* Finds the launch's node: kernel number `kernel` of part number `part`. */
 static void locate(const struct graph *graph, const struct launch *launch, size_t *part, size_t *kernel)
 {
     for (size_t i = 0; i < graph->part_count; i++) {
@@ -370,21 +372,20 @@ static void locate(const struct graph *graph, const struct launch *launch, size_
     }
 }
 
-CUresult capture_graph_launch(const struct launch *launch, const struct graph *graph,
-                              const struct graph_call *call, size_t part, size_t kernel)
+CUresult capture_graph_launch(const struct graph *graph, const struct graph_call *call)
 {
-    struct plan plan = {.graph = graph, .call = call, .kernel = kernel};
+    struct plan plan = {.graph = graph, .call = call};
+    size_t part = 0;
     int saved_errno = errno;
     CUresult result;
-    (void)launch;
-    capture_begin(&plan.job);
-    locate(graph, plan.job.launch, &part, &plan.kernel);
-    if (!plan.job.failed && read_top(&plan, part) && rehearse(&plan)) {
+    capture_begin(&plan.state);
+    locate(graph, plan.state.launch, &part, &plan.kernel);
+    if (!plan.state.failed && read_top(&plan, part) && rehearse(&plan)) {
         result = launch_in_phases(&plan);
     } else {
-        plan.job.failed = true;
+        plan.state.failed = true;
         result = insist_on_phase(&plan, WHOLE) ? call->real(call->executable, call->stream) : fail_launch();
-        capture_end(&plan.job, result);
+        capture_end(&plan.state, result);
     }
     for (size_t i = 0; plan.parts && i < graph->part_count * PHASES; i++)
         if (plan.parts[i / PHASES].reduced[i % PHASES])

@@ -6,6 +6,8 @@
 #ifndef NEUTRINO_HOOK_GRAPH_GRAPH_H
 #define NEUTRINO_HOOK_GRAPH_GRAPH_H
 
+#include "hook/launch/arguments.h"
+#include "hook/launch/identify.h"
 #include "hook/launch/launch.h"
 
 /* In a twin, the nodes that record an event before and after another. NULL where there are none. */
@@ -22,7 +24,7 @@ struct graph_kernel {
     struct attribution *attribution; /* of the launch that a stream capture made it from, or NULL */
     CUcontext context;
     const struct kernel *kernel; /* NULL if it could not be identified */
-    const char *obstacle;        /* why it cannot be probed, or NULL */
+    enum obstacle obstacle;      /* why it cannot be probed */
     CUfunction unrestored;       /* the original, while the driver has refused to put it back */
     struct graph_bracket bracket;
 };
@@ -81,24 +83,23 @@ CUgraphNode *graph_nodes_of(CUgraph graph, size_t *count, struct error *err);
 /* Replaces what the two buffers hold with the nodes that `node` follows, and the CUgraphEdgeData of each. */
 bool graph_dependencies_of(CUgraphNode node, struct buffer *nodes, struct buffer *edges, struct error *err);
 
-/* wrap_graphs.c: forgets the executables that were instantiated in a context. Unless it `still_exists`, what
- * we made for them may have gone with it, and is not touched. */
-void graphs_forget_context(CUcontext context, bool still_exists);
-
 /* graph_launch.c */
 
 struct graph_call {
     CUgraphExec executable;
     CUstream stream;
     __typeof__(cuGraphLaunch) *real;
-    struct place place;   /* its context is current */
-    const char *obstacle; /* why none of its kernels can be probed, or NULL */
-    uint32_t number;      /* of the program's executable */
-    uint32_t untimed;     /* a text that says why its nodes are not timed; 0 for a twin */
+    struct place place;     /* its context is current */
+    enum obstacle obstacle; /* why none of its kernels can be probed */
+    uint32_t number;        /* of the program's executable */
+    uint32_t untimed;       /* a text that says why its nodes are not timed; 0 for a twin */
     struct host_call host;
 };
 
 /* `graph` is NULL if its nodes are not known. */
 CUresult graph_launch(struct graph *graph, const struct graph_call *call);
+
+/* capture_graph.c: as capture_launch, for the node of this graph that was claimed last. */
+CUresult capture_graph_launch(const struct graph *graph, const struct graph_call *call);
 
 #endif

@@ -45,7 +45,7 @@ static bool choose(struct work *work, CUgraphNode node)
            error_set(work->err, "out of memory");
 }
 
-static bool spare_dependents(struct work *work, CUgraphNode node)
+static bool leave_dependents_out(struct work *work, CUgraphNode node)
 {
     if (!graph_dependencies_of(node, &work->before, &work->edges, work->err))
         return false;
@@ -87,7 +87,7 @@ static bool bracket_nodes(struct work *work, CUgraph graph, const CUgraphNode *n
     for (size_t i = 0; ok && i < count; i++)
         ok = choose(work, nodes[i]);
     for (size_t i = 0; ok && i < count; i++)
-        ok = spare_dependents(work, nodes[i]);
+        ok = leave_dependents_out(work, nodes[i]);
     for (size_t i = 0; ok && i < count; i++)
         ok = add_pair(work, graph, nodes[i]);
     for (size_t i = 0; ok && i < count; i++)

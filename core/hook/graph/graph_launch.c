@@ -3,9 +3,9 @@
 #include "hook/capture/capture.h"
 #include "hook/device/dependents.h"
 #include "hook/drain/operation.h"
+#include "hook/graph/graph.h"
 #include "hook/record/ranges.h"
 
-static const char node_is_gone[] = "its node was removed from the graph that was instantiated";
 static const char not_identified[] = "the kernel of a graph's node could not be identified";
 
 /* A part's kernels, and the launch of each. A launch has no `kernel` if it is not listed. */
@@ -20,13 +20,15 @@ struct part_launch {
     uint32_t first_node; /* the number of its first kernel; its transfers come after its kernels */
 };
 
-static const char *obstacle_to(const struct part_launch *part, const struct graph_kernel *kernel)
+static enum obstacle obstacle_to(const struct part_launch *part, const struct graph_kernel *kernel)
 {
-    if (part->call->obstacle || kernel->obstacle)
-        return part->call->obstacle ? part->call->obstacle : kernel->obstacle;
+    if (part->call->obstacle)
+        return part->call->obstacle;
+    if (kernel->obstacle)
+        return kernel->obstacle;
     if (kernel->context != part->call->place.context)
-        return launch_in_other_context;
-    return part->part->node ? NULL : node_is_gone;
+        return OBSTACLE_OTHER_CONTEXT;
+    return part->part->node ? OBSTACLE_NONE : OBSTACLE_NODE_REMOVED;
 }
 
 static struct device_place place_of(const struct graph_call *call, size_t node)
@@ -49,6 +51,8 @@ static bool identify(struct launch *launch, const struct graph_kernel *kernel, c
     struct context_scope scope;
     uint64_t epoch = registry_epoch;
     bool is_here = kernel->context == place->context;
+    if (!kernel->kernel)
+        return error_set(err, "%s", not_identified);
     if (is_here && launch_recall(launch, place))
         return true;
     if (!registry_function(kernel->call.function) || !context_enter(kernel->context, &scope))
@@ -76,8 +80,8 @@ static void choose(const struct part_launch *part, size_t index)
                               .frame = {.call = call->host,
                                         .place = place_of(call, part->first_node + index),
                                         .untimed = why_untimed(call, &kernel->bracket)}};
-    if (kernel->kernel ? identify(launch, kernel, &call->place, &err) : error_set(&err, "%s", not_identified))
-        launch_choose(launch, obstacle_to(part, kernel));
+    if (identify(launch, kernel, &call->place, &err))
+        launch_prepare(launch, obstacle_to(part, kernel));
     else
         launch_note_unlisted(&err);
 }
@@ -226,7 +230,7 @@ static CUresult issue(const struct graph *graph, const struct graph_call *call,
     for (size_t i = 0; capture_is_wanted && i < count; i++)
         for (size_t j = 0; j < parts[i].count; j++)
             if (parts[i].launches[j].captured)
-                return capture_graph_launch(&parts[i].launches[j], graph, call, i, j);
+                return capture_graph_launch(graph, call);
     return call->real(call->executable, call->stream);
 }
 
@@ -332,7 +336,7 @@ CUresult graph_launch(struct graph *graph, const struct graph_call *call)
         return CUDA_ERROR_OUT_OF_MEMORY;
     if (graph && !parts)
         launch_note_unlisted(&(struct error){"out of memory"});
-    dependents_note(call->place.ours, NULL, false);
+    dependents_note_other_work(call->place.ours);
     result = launch_parts(graph, call, parts, count);
     struct host_call host = call->host;
     host_call_end(&host);

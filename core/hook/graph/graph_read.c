@@ -8,11 +8,6 @@
 
 #include <stdlib.h>
 
-static const char updated_by_device[] = "its graph node can be updated from the device";
-static const char in_moved_child[] =
-    "its child graph allocates memory or has conditional nodes, so it cannot "
-    "be cloned; add its nodes to the parent graph";
-
 static void clear_part(struct graph_part *part)
 {
     struct graph_kernel *kernels = BUFFER_ITEMS(part->kernels, struct graph_kernel);
@@ -89,9 +84,9 @@ static bool add_kernel_node(struct graph_part *part, CUgraphNode node, bool is_n
     memcpy(kernel.call.cluster, &cluster.clusterDim, sizeof kernel.call.cluster);
     if (attribute_of(node, CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE)
             .deviceUpdatableKernelNode.deviceUpdatable)
-        kernel.obstacle = updated_by_device;
+        kernel.obstacle = OBSTACLE_NODE_UPDATED_BY_DEVICE;
     else if (is_nested && !part->child)
-        kernel.obstacle = in_moved_child;
+        kernel.obstacle = OBSTACLE_CHILD_NOT_CLONED;
     if (!DRIVER_TRY(err, cuGraphKernelNodeGetParams_v2, node, &params))
         return false;
     kernel.attribution =

@@ -1,6 +1,5 @@
-/* Puts a device's %globaltimer on the run's clock. */
+#include "hook/maps/device_timer.h"
 #include "hook/code/load.h"
-#include "hook/device/context.h"
 #include "hook/record/session.h"
 
 #include <time.h>
@@ -40,7 +39,7 @@ static bool read_timer(struct context *context, CUevent event, uint64_t *timer, 
            DRIVER_TRY(err, cuStreamSynchronize, stream);
 }
 
-bool timebase_timer_at_start(struct context *context, uint64_t *timer, struct error *err)
+bool device_timer_at_start(struct context *context, uint64_t *timer, struct error *err)
 {
     pthread_mutex_lock(&context->lock);
     *timer = context->timer_at_zero;

@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "hook/device/allocations.h"
 #include "hook/device/tensor_maps.h"
+#include "hook/maps/device_timer.h"
 #include "hook/maps/maps.h"
 #include "hook/record/session.h"
 
@@ -151,7 +152,7 @@ static bool size_region(struct layout *layout, struct context *context, uint32_t
     switch (layout->maps->ids[index]) {
     case REGION_CLOCK:
         layout->parts[index] = PART_NONE;
-        return timebase_timer_at_start(context, &region->base, err);
+        return device_timer_at_start(context, &region->base, err);
     case REGION_UNKNOWN_TENSORS:
         layout->parts[index] = PART_SMALL;
         layout->bytes[index] = sizeof(uint64_t);

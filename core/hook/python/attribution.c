@@ -78,7 +78,7 @@ struct attribution *attribution_copy(const struct attribution *attribution)
     return copy ? memcpy(copy, attribution, attribution->size) : NULL;
 }
 
-struct captured_node {
+struct attributed_node {
     uint32_t grid[3];
     struct attribution *attribution;
 };
@@ -90,7 +90,7 @@ enum { MOST_NODES = 1 << 18 };
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct table nodes;
 
-static void free_node(struct captured_node *node)
+static void free_node(struct attributed_node *node)
 {
     if (node)
         free(node->attribution);
@@ -111,7 +111,7 @@ static CUgraphNode last_node_of(CUstream stream)
     return result == CUDA_SUCCESS && status == CU_STREAM_CAPTURE_STATUS_ACTIVE && count == 1 ? *last : NULL;
 }
 
-static void keep_node(CUgraphNode handle, struct captured_node *node)
+static void keep_node(CUgraphNode handle, struct attributed_node *node)
 {
     pthread_mutex_lock(&lock);
     if (nodes.count >= MOST_NODES) {
@@ -125,14 +125,14 @@ static void keep_node(CUgraphNode handle, struct captured_node *node)
     pthread_mutex_unlock(&lock);
 }
 
-void attribution_note_captured(CUstream stream, const uint32_t grid[3])
+void attribution_note_stream_capture(CUstream stream, const uint32_t grid[3])
 {
     CUgraphNode handle = session_is_running && recorder_records ? last_node_of(stream) : NULL;
-    struct captured_node *node = handle ? malloc(sizeof *node) : NULL;
+    struct attributed_node *node = handle ? malloc(sizeof *node) : NULL;
     if (!node)
         return;
     thread_hook_depth++;
-    *node = (struct captured_node){{grid[0], grid[1], grid[2]}, attribution_of_thread()};
+    *node = (struct attributed_node){{grid[0], grid[1], grid[2]}, attribution_of_thread()};
     keep_node(handle, node);
     thread_hook_depth--;
 }
@@ -140,7 +140,7 @@ void attribution_note_captured(CUstream stream, const uint32_t grid[3])
 struct attribution *attribution_of_node(CUgraphNode handle, const uint32_t grid[3])
 {
     pthread_mutex_lock(&lock);
-    const struct captured_node *node = table_get_id(&nodes, (uintptr_t)handle);
+    const struct attributed_node *node = table_get_id(&nodes, (uintptr_t)handle);
     bool is_same = node && memcmp(node->grid, grid, sizeof node->grid) == 0;
     struct attribution *copy = is_same ? attribution_copy(node->attribution) : NULL;
     pthread_mutex_unlock(&lock);

@@ -35,7 +35,7 @@ struct attribution *attribution_of_thread(void);
 bool attribution_is_trial(void);
 
 /* A launch has just succeeded. If a stream capture made a node of it, the node keeps its attribution. */
-void attribution_note_captured(CUstream stream, const uint32_t grid[3]);
+void attribution_note_stream_capture(CUstream stream, const uint32_t grid[3]);
 
 /* Each gives a copy, or NULL. The grid tells a node from a later one that has its handle. */
 struct attribution *attribution_of_node(CUgraphNode node, const uint32_t grid[3]);

@@ -4,8 +4,8 @@
 
 #include "base/text.h"
 #include "hook/device/allocations.h"
+#include "hook/driver/symbols.h"
 #include "hook/driver/thread.h"
-#include "hook/entry/toolkit.h"
 #include "hook/python/python.h"
 
 #include <sys/mman.h>
@@ -126,7 +126,7 @@ void report_memory_usage(void *block, int64_t change, size_t allocated, size_t r
     if (follows_tensors && device.type == DEVICE_CUDA)
         note_block((uintptr_t)block, change);
     if (!real)
-        real = (report_function *)toolkit_in_loaded("libc10.so", REPORT_SYMBOL);
+        real = (report_function *)symbols_in_loaded("libc10.so", REPORT_SYMBOL);
     if (real)
         real(block, change, allocated, reserved, device);
 }

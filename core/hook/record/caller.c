@@ -1,7 +1,6 @@
 #include "hook/record/caller.h"
 
 #include "base/table.h"
-#include "hook/device/streams.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -22,15 +21,21 @@ static struct table names;
 static bool has_flushed;
 static pthread_key_t key;
 
+static void free_caller(struct caller *caller)
+{
+    if (caller)
+        free(caller->functions);
+    free(caller);
+}
+
 static void end_thread(void *caller)
 {
-    streams_remove_thread(caller);
     pthread_mutex_lock(&lock);
     if (has_flushed)
         free(table_remove_id(&names, ((struct caller *)caller)->id));
     pthread_mutex_unlock(&lock);
     caller_of_thread = NULL;
-    free(caller);
+    free_caller(caller);
 }
 
 static void before_fork(void)
@@ -47,7 +52,7 @@ static void after_fork(void)
 static void in_child(void)
 {
     after_fork();
-    free(caller_of_thread);
+    free_caller(caller_of_thread);
     caller_of_thread = NULL;
     pthread_setspecific(key, NULL);
 }
@@ -72,7 +77,8 @@ struct caller *caller_new(void)
     pthread_setspecific(key, caller);
     pthread_getname_np(pthread_self(), name, sizeof name);
     caller_name_thread(caller->id, text_of(name), false);
-    return caller_of_thread = caller;
+    caller_of_thread = caller;
+    return caller;
 }
 
 static void write_name(uint32_t id, struct text name)

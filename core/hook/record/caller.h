@@ -7,10 +7,10 @@
 #include "hook/record/recorder.h"
 #include "hook/record/session.h"
 
-enum { KNOWN_STREAM_BITS = 4, KNOWN_FUNCTION_BITS = 8 };
+enum { KNOWN_STREAM_BITS = 4 };
 
-/* What a thread has looked up before, so that it need take no lock to do so again. Each holds while its epoch
- * does. */
+/* A stream that the thread has looked up before, so that it need take no lock to do so again. It is valid
+ * while `epoch` equals streams_epoch. */
 struct known_stream {
     uint64_t epoch;
     CUstream handle;
@@ -18,20 +18,11 @@ struct known_stream {
     struct stream *stream;
 };
 
-struct known_function {
-    uint64_t epoch;
-    CUfunction handle;
-    struct instance *instance;
-    uint32_t threads;
-    uint32_t shared;
-    uint32_t blocks_per_sm;
-};
-
 struct caller {
     uint32_t id;     /* the system's */
     uint64_t serial; /* never reused */
     struct known_stream streams[1 << KNOWN_STREAM_BITS];
-    struct known_function functions[1 << KNOWN_FUNCTION_BITS];
+    struct known_function *functions; /* likewise, or NULL; launch/identify.c makes it, and we free it */
 };
 
 static inline size_t caller_slot(uintptr_t key, int bits)

@@ -14,7 +14,13 @@ enum { HOOK_DEPTH = 2 };
 extern struct script_settings session;
 
 extern _Atomic bool session_is_running;
-bool session_start(void);
+
+/* Starts every part of the hook, once. It is the only call that goes up to entry/, so it goes through a
+ * pointer. That is a constant, as another library's constructor may use CUDA before ours has run. */
+extern bool (*const session_start)(void);
+
+/* For session_start: fills `session`. */
+bool session_load_scripts(struct error *err);
 
 /* The first call loads the scripts. */
 static inline bool session_is_on(void)
@@ -22,17 +28,8 @@ static inline bool session_is_on(void)
     return session_is_running ? recorder_records : session_start();
 }
 
-/* Saves what is in flight, and runs the scripts' `finish` callbacks. After it, calls are only forwarded. */
-void session_finish(void);
-
-/* Likewise for a process that is being stopped: it waits for nothing that is still running. */
-void session_finish_now(void);
-
-/* Likewise for a caller that may be a signal handler: it runs no Lua, and its wait is short. */
-void session_finish_hastily(void);
-
 /* Whether the process has begun to exit, and has saved its last result. */
-bool session_has_exited(void);
+extern _Atomic bool session_has_exited;
 
 /* One lock covers Lua, and the parsing and splicing that calls into it. No driver call is made under it. */
 void session_lock(void);

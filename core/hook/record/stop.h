@@ -2,9 +2,13 @@
 #ifndef NEUTRINO_HOOK_RECORD_STOP_H
 #define NEUTRINO_HOOK_RECORD_STOP_H
 
-#include "base/error.h"
+#include <stdbool.h>
 
-bool stop_start(struct error *err);
+void stop_prepare(void);
+
+/* Wakes the thread that finishes the session, which waits in the second. A signal handler may call it. */
+void stop_request(void);
+void stop_await_request(void);
 
 /* --stop-after N gives the whole run N tickets, and a launch needs one to be probed. False if none is left.
  */
@@ -15,8 +19,5 @@ void stop_ticket_launched(void);
 
 /* Its results are saved, or it will have none. `neutrino` ends the program once that is so of them all. */
 void stop_ticket_done(void);
-
-/* For a process that is about to send itself a signal: if that will end it, saves what has finished. */
-void stop_before_signal(int number);
 
 #endif

@@ -1,23 +1,38 @@
-/* Most launches are of a kernel that the thread has launched before, and that is not to be probed. Those need
- * no look-up under a lock and no question to Lua, and their frames are written straight into the journal. */
+/* A shortcut through launch.c's stages, for a kernel that the thread has launched before and that is not to
+ * be probed. It takes no lock to find the kernel, asks Lua nothing, and writes its frame straight into the
+ * journal. That halves the hook's instructions: see docs/internals/performance.md. Only launch.c includes it.
+ */
+#ifndef NEUTRINO_HOOK_LAUNCH_QUICK_H
+#define NEUTRINO_HOOK_LAUNCH_QUICK_H
+
 #include "hook/capture/capture.h"
-#include "hook/device/dependents.h"
-#include "hook/drain/drain.h"
+#include "hook/launch/arguments.h"
+#include "hook/launch/identify.h"
+#include "hook/launch/launch.h"
+#include "hook/launch/result.h"
 #include "hook/record/ranges.h"
 
 enum { MOST_ARGUMENT_BYTES = 4096 };
 
-static bool is_passed_over(const struct kernel *kernel)
+static inline bool is_passed_over(const struct kernel *kernel)
 {
     return session.probe_count == 0 || kernel->chosen == 0 ||
            (session.range ? kernel->launches_in_range : kernel->launches) >= session.last_launch;
 }
 
-static bool is_simple(const struct launch_call *call, const struct kernel *kernel)
+/* NULL unless the launch can take this path. */
+static inline const struct known_function *quick_candidate(const struct launch_call *call,
+                                                           const struct place *place)
 {
-    return !session.wants_launch && !capture_is_wanted && !attribution_is_on && !call->extra &&
-           is_passed_over(kernel) && (call->params || kernel->param_count == 0) &&
-           kernel->param_bytes <= MOST_ARGUMENT_BYTES;
+    if (session.wants_launch || capture_is_wanted || attribution_is_on || call->extra || !place->is_current)
+        return NULL;
+    const struct known_function *known = launch_known(call, place);
+    if (!known)
+        return NULL;
+    const struct kernel *kernel = known->instance->kernel;
+    bool has_plain_arguments =
+        (call->params || kernel->param_count == 0) && kernel->param_bytes <= MOST_ARGUMENT_BYTES;
+    return has_plain_arguments && is_passed_over(kernel) ? known : NULL;
 }
 
 /* What the frame needs besides the call. */
@@ -54,6 +69,7 @@ fill(struct frame_launch *frame, const struct launch_call *call, const struct li
         launch_copy_argument((char *)(frame + 1) + param->offset, *given++, param->size);
 }
 
+/* For when the frame cannot be written in place. */
 __attribute__((noinline)) static uint64_t append(const struct launch_call *call, struct listing listing)
 {
     uint64_t room[(sizeof(struct frame_launch) + MOST_ARGUMENT_BYTES) / sizeof(uint64_t)];
@@ -64,23 +80,27 @@ __attribute__((noinline)) static uint64_t append(const struct launch_call *call,
 }
 
 /* NULL sets `*untimed`. */
-static struct job *start_timing(const struct launch_call *call, const struct place *place,
-                                struct kernel *kernel, uint32_t *untimed)
+static inline struct job *start_timing(const struct launch_call *call, const struct place *place,
+                                       struct kernel *kernel, uint32_t *untimed)
 {
-    struct job *job = NULL;
-    if (!session.times)
+    if (!session.times) {
         *untimed = recorder_constant(&launch_timing_is_off);
-    else if (dependents_note(place->ours, kernel, call->programmatic))
+        return NULL;
+    }
+    if (dependents_note_launch(place->ours, &kernel->dependents, call->programmatic)) {
         *untimed = recorder_constant(&launch_is_dependent);
-    else if (!(job = drain_new_job(place->ours->context)))
-        *untimed = recorder_constant(&drain_is_full);
-    else
+        return NULL;
+    }
+    struct job *job = drain_new_job(place->ours->context);
+    if (job)
         job->timed = driver.cuEventRecord(job->start, place->stream) == CUDA_SUCCESS;
+    else
+        *untimed = recorder_constant(&drain_is_full);
     return job;
 }
 
-static CUresult launch_quickly(const struct launch_call *call, const struct place *place,
-                               const struct known_function *known)
+static inline CUresult quick_launch(const struct launch_call *call, const struct place *place,
+                                    const struct known_function *known)
 {
     struct listing listing = {host_call_begin(place->caller, call->name), place->ours,
                               known->instance->kernel, known->blocks_per_sm, .range = ranges_innermost()};
@@ -102,36 +122,9 @@ static CUresult launch_quickly(const struct launch_call *call, const struct plac
     }
     if (job) {
         job->launch = number;
-        drain_submit(job, &place->ours->place);
+        drain_submit(job, &place->ours->place, launch_save_result);
     }
     return result;
 }
 
-/* By value, so that the quick way can keep it in registers. */
-__attribute__((noinline)) static CUresult launch_slowly(const struct launch_call *call, struct place place)
-{
-    return launch_in_full(call, &place);
-}
-
-__attribute__((noinline)) static CUresult launch_unrecorded(const struct launch_call *call)
-{
-    CUresult result = launch_forwarded(launch_issue_original(call));
-    if (result == CUDA_SUCCESS && attribution_is_on && streams_are_capturing())
-        attribution_note_captured(!call->stream && call->per_thread ? CU_STREAM_PER_THREAD : call->stream,
-                                  call->shape.grid);
-    return result;
-}
-
-CUresult launch_intercept(const struct launch_call *call)
-{
-    struct place place;
-    /* In this order, since place_find also finds the driver. */
-    if (!place_find(call->stream, call->per_thread, &place) || !call->function)
-        return launch_unrecorded(call);
-    thread_hook_depth++;
-    const struct known_function *known = place.is_current ? launch_known(call, &place) : NULL;
-    CUresult result = known && is_simple(call, known->instance->kernel) ? launch_quickly(call, &place, known)
-                                                                        : launch_slowly(call, place);
-    thread_hook_depth--;
-    return result;
-}
+#endif
