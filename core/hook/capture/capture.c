@@ -62,7 +62,7 @@ static enum match match_of(const char *symbol)
     return strcmp(symbol, wanted_name) == 0 || strcmp(name, wanted_name) == 0 ? WHOLE_NAME : PART_OF_NAME;
 }
 
-/* Making the folder settles it among the run's processes. */
+/* Of the run's processes, the one that makes the folder gets the capture. */
 static bool take(enum match match)
 {
     char path[sizeof folder];
@@ -160,7 +160,9 @@ static bool write_file(const char *name, struct text contents, struct error *err
     if (file < 0)
         return false;
     bool ok = file_write_all(file, contents.at, contents.length);
-    return (close(file) == 0 && ok) || error_set(err, "cannot write %s: %s", name, strerror(errno));
+    if (close(file) != 0 || !ok)
+        return error_set(err, "cannot write %s: %s", name, strerror(errno));
+    return true;
 }
 
 void capture_begin(struct capture_state *state)
@@ -171,14 +173,16 @@ void capture_begin(struct capture_state *state)
     state->failed = !CUDA_TRY(&state->err, cuStreamCreate, &state->stream, CU_STREAM_NON_BLOCKING);
 }
 
-/* An idle stream may yet have to wait for the legacy one, or the other way round. The event takes that on. */
+/* An idle stream may still have to wait for the legacy stream, or the other way round. An event that is
+ * recorded on it makes that wait part of the stream's work. */
 static CUresult wait_for_earlier_work(const struct launch *launch)
 {
     CUevent event = NULL;
     CUresult result = CUDA_CALL(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
     if (result != CUDA_SUCCESS)
         return result;
-    if ((result = CUDA_CALL(cuEventRecord, event, launch->stream)) == CUDA_SUCCESS)
+    result = CUDA_CALL(cuEventRecord, event, launch->stream);
+    if (result == CUDA_SUCCESS)
         result = capture_wait(launch->stream);
     CUDA_CALL(cuEventDestroy_v2, event);
     return result;
@@ -206,10 +210,11 @@ static bool save_before(struct capture_state *state)
 
 void capture_save_before(struct capture_state *state)
 {
-    state->failed = state->failed || !save_before(state);
+    if (!state->failed)
+        state->failed = !save_before(state);
 }
 
-/* A kernel that faults is worth having alone. */
+/* A kernel that faults is still saved, with no memory from after it. */
 static bool save_after(struct capture_state *state)
 {
     CUresult result = capture_wait(state->launch->stream);
@@ -225,17 +230,23 @@ static bool save_after(struct capture_state *state)
 
 void capture_save_after(struct capture_state *state)
 {
-    state->failed = state->failed || !save_after(state);
+    if (!state->failed)
+        state->failed = !save_after(state);
 }
 
 static bool write_capture(struct capture_state *state)
 {
     struct buffer manifest = {0};
     struct text ptx = buffer_text(&state->capture.tables[TABLE_PTX]);
-    bool ok = (capture_encode(&state->capture, &manifest) || error_set(&state->err, "out of memory")) &&
-              (!ptx.length || write_file(CAPTURE_PTX, ptx, &state->err)) &&
-              (!state->cubin.length || write_file(CAPTURE_CUBIN, buffer_text(&state->cubin), &state->err)) &&
-              write_file(CAPTURE_MANIFEST, buffer_text(&manifest), &state->err);
+    bool ok = capture_encode(&state->capture, &manifest);
+    if (!ok)
+        error_set(&state->err, "out of memory");
+    if (ok && ptx.length)
+        ok = write_file(CAPTURE_PTX, ptx, &state->err);
+    if (ok && state->cubin.length)
+        ok = write_file(CAPTURE_CUBIN, buffer_text(&state->cubin), &state->err);
+    if (ok)
+        ok = write_file(CAPTURE_MANIFEST, buffer_text(&manifest), &state->err);
     buffer_free(&manifest);
     return ok;
 }
@@ -274,7 +285,7 @@ CUresult capture_launch(const struct launch *launch)
     int saved_errno = errno;
     capture_begin(&state);
     capture_save_before(&state);
-    CUresult result = call->issue(call, call->function, call->params, call->extra);
+    CUresult result = launch_issue_original(call);
     if (result == CUDA_SUCCESS)
         capture_save_after(&state);
     capture_end(&state, result);

@@ -145,7 +145,9 @@ static bool read_code(struct capture_state *state, struct buffer *variables)
     saved->target_sm = code->target.sm;
     saved->target_suffix = (uint8_t)code->target.suffix;
     saved->ptx_from_cubin = code->ptx_from_cubin;
-    return !(variables->failed || state->cubin.failed) || error_set(&state->err, "out of memory");
+    if (variables->failed || state->cubin.failed)
+        return error_set(&state->err, "out of memory");
+    return true;
 }
 
 /* The program cannot have changed a constant that the driver does not list. */
@@ -241,7 +243,9 @@ static uint32_t add_text(struct capture *capture, struct text text)
 static struct text take_field(const char **rest)
 {
     struct text field = {*rest, strcspn(*rest, "\t\n")};
-    *rest = text_end(field) + (*text_end(field) == '\t');
+    *rest = text_end(field);
+    if (**rest == '\t')
+        ++*rest;
     return field;
 }
 
@@ -255,7 +259,8 @@ static void describe_tensors(struct capture *capture, const struct attribution *
         tensor.shape = add_text(capture, take_field(&rest));
         buffer_append(&capture->tables[TABLE_TENSORS], &tensor, sizeof tensor);
         rest = strchrnul(rest, '\n');
-        rest += *rest != 0;
+        if (*rest)
+            rest++;
     }
 }
 

@@ -53,7 +53,8 @@ static void want_around(struct capture_state *state, uint32_t region, uint64_t o
         return;
     pieces[middle].is_pointed_at = true;
     for (uint64_t i = middle - smaller(middle, far); i < smaller(middle + far + 1, count); i++)
-        pieces[i].status = pieces[i].status == FAR ? WANTED : pieces[i].status;
+        if (pieces[i].status == FAR)
+            pieces[i].status = WANTED;
 }
 
 static bool overlaps_known(const struct capture_state *state, uint64_t address, uint64_t size)
@@ -105,6 +106,13 @@ static bool is_readable(const struct capture_state *state, const struct extent *
            CUDA_SUCCESS;
 }
 
+static uint32_t region_kind_of(enum memory_kind kind)
+{
+    if (kind == MEMORY_KIND_MANAGED)
+        return CAPTURED_MANAGED;
+    return kind == MEMORY_KIND_PINNED ? CAPTURED_HOST : CAPTURED_DEVICE;
+}
+
 /* Gives the extent a region, if it has none yet. */
 static void reach(struct capture_state *state, const struct extent *extent)
 {
@@ -118,10 +126,7 @@ static void reach(struct capture_state *state, const struct extent *extent)
     struct capture_region region = {.address = extent->address,
                                     .size = extent->size,
                                     .first_chunk = last ? last->first_chunk + region_chunks(last) : 0,
-                                    .kind = candidate->name               ? CAPTURED_VARIABLE
-                                            : kind == MEMORY_KIND_MANAGED ? CAPTURED_MANAGED
-                                            : kind == MEMORY_KIND_PINNED  ? CAPTURED_HOST
-                                                                          : CAPTURED_DEVICE,
+                                    .kind = candidate->name ? CAPTURED_VARIABLE : region_kind_of(kind),
                                     .name = candidate->name};
     bool ok = kind != MEMORY_KIND_PAGEABLE && is_readable(state, extent) && add_pieces(state, &region) &&
               buffer_append(&capture->tables[TABLE_REGIONS], &region, sizeof region);
@@ -214,9 +219,10 @@ static bool fetch(struct capture_state *state, uint64_t address, size_t size)
     CUresult result = CUDA_CALL(cuMemcpyAsync, (uintptr_t)state->staging, address, size, state->stream);
     if (result == CUDA_SUCCESS)
         result = capture_wait(state->stream);
-    return result == CUDA_SUCCESS ||
-           error_set(&state->err, "reading the memory at 0x%" PRIx64 " failed with %s", address,
-                     cuda_error_name(result));
+    if (result != CUDA_SUCCESS)
+        return error_set(&state->err, "reading the memory at 0x%" PRIx64 " failed with %s", address,
+                         cuda_error_name(result));
+    return true;
 }
 
 /* A chunk that has been fetched. */
@@ -270,8 +276,9 @@ static bool leave_out(struct capture_state *state, struct visit visit)
 
 static bool check_unchanged(struct capture_state *state, struct visit visit)
 {
-    return piece_of(state, visit)->hash == hash_bytes(visit.bytes.at, visit.bytes.length) ||
-           error_set(&state->err,
+    if (piece_of(state, visit)->hash == hash_bytes(visit.bytes.at, visit.bytes.length))
+        return true;
+    return error_set(&state->err,
                      "it changed memory that is further from every pointer than --reach; raise that");
 }
 
@@ -289,9 +296,11 @@ static bool visit_pieces(struct capture_state *state, unsigned status,
 {
     for (uint32_t i = 0; i < capture_region_count(&state->capture); i++) {
         const struct capture_region region = *capture_region(&state->capture, i);
-        for (uint64_t first = 0, end = 0; first < region_chunks(&region); first = end + (end == first)) {
-            for (end = first; end < smaller(first + STAGING_BYTES / CHUNK_BYTES, region_chunks(&region)) &&
-                              pieces_of(state, i)[end].status == status;)
+        for (uint64_t first = 0, end = 0; first < region_chunks(&region); first = larger(end, first + 1)) {
+            /* Neighbours are fetched together, as far as the staging buffer allows. */
+            uint64_t limit = smaller(first + STAGING_BYTES / CHUNK_BYTES, region_chunks(&region));
+            end = first;
+            while (end < limit && pieces_of(state, i)[end].status == status)
                 end++;
             if (end > first && !fetch(state, region.address + first * CHUNK_BYTES,
                                       smaller(end * CHUNK_BYTES, region.size) - first * CHUNK_BYTES))
@@ -319,9 +328,9 @@ static void reach_variables(struct capture_state *state, uint64_t unused_up_to)
 
 static bool has_room(struct capture_state *state)
 {
-    return !(state->known.failed || state->candidates.failed ||
-             state->capture.tables[TABLE_REGIONS].failed) ||
-           error_set(&state->err, "out of memory");
+    if (state->known.failed || state->candidates.failed || state->capture.tables[TABLE_REGIONS].failed)
+        return error_set(&state->err, "out of memory");
+    return true;
 }
 
 /* A variant may use a variable that the kernel does not, so small ones are saved too, but lead nowhere. */

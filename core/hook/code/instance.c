@@ -11,6 +11,8 @@
 /* ptxas raises a lower limit to this, with a warning. */
 enum { FEWEST_REGISTERS = 24 };
 
+enum { MOST_REGISTERS = 255 };
+
 static _Atomic uint64_t attribute_changes = 1;
 
 struct instance *instance_new(struct function *function, struct context *context)
@@ -117,7 +119,8 @@ static void load(struct instance *instance, struct replacement *replacement, uin
         replacement->reason = recorder_text(text_of(err.message));
         return;
     }
-    ok = ok && (!replacement->load || finish_loading(instance, replacement, &err));
+    if (ok && replacement->load)
+        ok = finish_loading(instance, replacement, &err);
     replacement->reason = ok ? 0 : recorder_text(text_of(err.message));
     forget_loading(replacement);
 }
@@ -161,14 +164,14 @@ static bool fits(const struct instance *instance, const struct replacement *repl
 CUfunction instance_probed(struct instance *instance, const struct launch_shape *shape, uint32_t *reason)
 {
     /* Registers are handed out in eights, so the original's count may as well be rounded up. */
-    uint32_t own_registers = ((uint32_t)instance->resources.registers + 7) / 8 * 8;
-    own_registers = own_registers < FEWEST_REGISTERS ? FEWEST_REGISTERS
-                    : own_registers > 255            ? 255
-                                                     : own_registers;
+    uint32_t rounded = ((uint32_t)instance->resources.registers + 7) / 8 * 8;
+    uint32_t own_registers = (uint32_t)smaller(larger(rounded, FEWEST_REGISTERS), MOST_REGISTERS);
     pthread_mutex_lock(&instance->lock);
-    struct replacement *chosen = &instance->roomy;
-    if (prepare(instance, chosen, 0) && !fits(instance, chosen, shape))
-        prepare(instance, chosen = &instance->tight, own_registers);
+    struct replacement *chosen = &instance->unlimited;
+    if (prepare(instance, chosen, 0) && !fits(instance, chosen, shape)) {
+        chosen = &instance->limited;
+        prepare(instance, chosen, own_registers);
+    }
     CUfunction function = chosen->function;
     *reason = chosen->reason;
     pthread_mutex_unlock(&instance->lock);
@@ -186,7 +189,7 @@ void instance_note_attribute_change(void)
 
 void instance_give_up_modules(struct instance *instance, struct buffer *modules)
 {
-    struct replacement *replacements[] = {&instance->roomy, &instance->tight};
+    struct replacement *replacements[] = {&instance->unlimited, &instance->limited};
     pthread_mutex_lock(&instance->lock);
     for (size_t i = 0; i < COUNT_OF(replacements); i++) {
         struct loaded_module loaded = {instance->context->handle, replacements[i]->module};
@@ -201,8 +204,8 @@ void instance_free(struct instance *instance)
     for (size_t i = 0; i < BUFFER_COUNT(instance->variables, CUdeviceptr); i++)
         allocations_remove(BUFFER_ITEMS(instance->variables, CUdeviceptr)[i], 1);
     buffer_free(&instance->variables);
-    forget_loading(&instance->roomy);
-    forget_loading(&instance->tight);
+    forget_loading(&instance->unlimited);
+    forget_loading(&instance->limited);
     pthread_mutex_destroy(&instance->lock);
     free(instance);
 }

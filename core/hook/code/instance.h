@@ -55,10 +55,9 @@ struct instance {
     CUfunction original;
     struct resources resources;
     struct kernel *kernel;
-    struct replacement roomy;
-    struct replacement
-        tight; /* held to the original's registers, for launches that the roomy one does not fit */
-    struct buffer variables; /* the addresses of the original's, which are listed as allocations */
+    struct replacement unlimited; /* with as many registers as it wants */
+    struct replacement limited;   /* with the original's, for a launch that needs it */
+    struct buffer variables;      /* the addresses of the original's, which are listed as allocations */
     struct {
         uint32_t threads;
         uint32_t shared;

@@ -34,7 +34,9 @@ struct source *kernel_source(struct function *function, uint32_t sm, struct erro
         }
         if (slot->chosen != chosen)
             continue;
-        if (!slot->source && !(slot->source = source_open(slot->recalled ? slot->recalled : chosen)))
+        if (!slot->source)
+            slot->source = source_open(slot->recalled ? slot->recalled : chosen);
+        if (!slot->source)
             error_set(err, "out of memory");
         return slot->source;
     }
@@ -148,10 +150,12 @@ struct kernel *kernel_find(struct function *function, uint32_t sm, struct resour
     if (!parsed)
         identity.hash = identify_machine_code(source, function->symbol);
     struct kernel *kernel = table_get_id(&kernels, identity.hash);
-    if (!kernel)
+    if (!kernel) {
         keep_code(source, identity.hash);
-    if (!kernel && (kernel = add_kernel(function, source, parsed, identity, resources)) && !parsed)
-        kernel->no_ptx = recorder_text(text_of(why.message));
+        kernel = add_kernel(function, source, parsed, identity, resources);
+        if (kernel && !parsed)
+            kernel->no_ptx = recorder_text(text_of(why.message));
+    }
     session_unlock();
     return kernel;
 }
@@ -183,7 +187,8 @@ static struct spliced *splice_or_recall(struct source *source, const char *symbo
 
 static bool keep_description(struct kernel *kernel, const struct spliced *spliced, bool from_cache)
 {
-    if (!(kernel->spliced = malloc(spliced->ptx.offset)))
+    kernel->spliced = malloc(spliced->ptx.offset);
+    if (!kernel->spliced)
         return false;
     memcpy(kernel->spliced, spliced, spliced->ptx.offset);
     kernel->spliced->size = spliced->ptx.offset;

@@ -74,8 +74,12 @@ static bool compile_as_older(struct load *load, char log[LOG_BYTES])
     char *major = load->ptx + strlen(".version "), *minor = major + 2;
     CUresult result = CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
     while (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION && major[1] == '.' && *major >= '7') {
-        *major = (char)(*major - (*minor == '0'));
-        *minor = (char)(*minor == '0' ? '8' : *minor - 1);
+        if (*minor == '0') {
+            --*major;
+            *minor = '8';
+        } else {
+            --*minor;
+        }
         result = compile_in_driver(load, log);
     }
     return result == CUDA_SUCCESS;
@@ -87,13 +91,17 @@ static bool compile(struct load *load)
     CUresult result = compile_in_driver(load, log);
     if (result == CUDA_SUCCESS)
         return true;
-    if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
-        return assemble(load) || compile_as_older(load, log) ||
-               error_prefix(&load->failure, "its PTX is newer than the driver");
-    if (result == CUDA_ERROR_JIT_COMPILER_NOT_FOUND || result == CUDA_ERROR_JIT_COMPILATION_DISABLED)
-        return assemble(load) ||
-               error_prefix(&load->failure,
+    if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION) {
+        if (assemble(load) || compile_as_older(load, log))
+            return true;
+        return error_prefix(&load->failure, "its PTX is newer than the driver");
+    }
+    if (result == CUDA_ERROR_JIT_COMPILER_NOT_FOUND || result == CUDA_ERROR_JIT_COMPILATION_DISABLED) {
+        if (assemble(load))
+            return true;
+        return error_prefix(&load->failure,
                             "the driver's compiler is missing, or CUDA_DISABLE_PTX_JIT is set");
+    }
     log[strcspn(log, "\n")] = '\0';
     if (result == CUDA_ERROR_INVALID_PTX)
         recorder_notice(
@@ -148,8 +156,8 @@ struct load *load_start(const struct context *context, const char *ptx, const ch
     return load;
 }
 
-/* The drain knows nothing of a kernel that has no event after it. Where there are such, only its length tells
- * a load that one holds up from a slow compilation. */
+/* A running kernel may hold up a load. The drain shows that, but only for kernels that have events. If some
+ * have none, a load that is held up looks just like a slow compilation, so it gets several times as long. */
 static bool is_held_up(const struct load *load)
 {
     uint64_t waited = (uint64_t)(thread_clock_ns() - load->started_ns);
@@ -176,7 +184,9 @@ bool load_result(const struct load *load, CUmodule *module, CUfunction *function
 {
     *module = load->module;
     *function = load->function;
-    return load->function || error_set(err, "%s", load->failure.message);
+    if (!load->function)
+        return error_set(err, "%s", load->failure.message);
+    return true;
 }
 
 void load_release(struct load *load)

@@ -26,9 +26,11 @@ static bool find_program(char program[PATH_MAX])
     bool found = false;
     buffer_printf(&places, "%s:%s/bin:/usr/local/cuda/bin", path ? path : "",
                   home ? home : "/usr/local/cuda");
-    for (char *rest = places.data, *place; !found && (place = strsep(&rest, ":"));)
-        found =
-            *place && snprintf(program, PATH_MAX, "%s/ptxas", place) < PATH_MAX && access(program, X_OK) == 0;
+    for (char *rest = places.data; rest && !found;) {
+        const char *place = strsep(&rest, ":");
+        int length = snprintf(program, PATH_MAX, "%s/ptxas", place);
+        found = *place && length < PATH_MAX && access(program, X_OK) == 0;
+    }
     buffer_free(&places);
     return found;
 }
@@ -69,14 +71,13 @@ static void run(struct files *files, char *architecture, struct assembler_option
     posix_spawn_file_actions_destroy(&actions);
 }
 
-static bool explain_failure(const struct files *files, struct error *err)
+static void explain_failure(const struct files *files, struct error *err)
 {
     struct buffer log = {0};
     file_read(files->log, &log, NULL);
     const char *said = log.length ? log.data : "it cannot be run";
     error_set(err, "%s failed too: %.*s", files->program, (int)strcspn(said, "\n"), said);
     buffer_free(&log);
-    return false;
 }
 
 bool ptxas_assemble(const char *ptx, uint32_t sm, struct assembler_options options, struct buffer *cubin,
@@ -93,7 +94,9 @@ bool ptxas_assemble(const char *ptx, uint32_t sm, struct assembler_options optio
     if (!file_replace(files.source, ptx, strlen(ptx), err))
         return false;
     run(&files, architecture, options);
-    bool ok = (file_read(files.cubin, cubin, NULL) && cubin->length > 0) || explain_failure(&files, err);
+    bool ok = file_read(files.cubin, cubin, NULL) && cubin->length > 0;
+    if (!ok)
+        explain_failure(&files, err);
     unlink(files.source);
     unlink(files.cubin);
     unlink(files.log);

@@ -51,7 +51,8 @@ static struct entry *add_entry(struct entry fresh)
     struct entry *entry = find(fresh.handle);
     if (entry && entry->code == fresh.code && entry->function == fresh.function)
         return entry;
-    registry_epoch += entry != NULL;
+    if (entry)
+        registry_epoch++;
     entry = malloc(sizeof *entry);
     if (!entry || !table_put_id(&entries, (uintptr_t)fresh.handle, entry)) {
         free(entry);
@@ -98,8 +99,11 @@ static struct function *function_named(struct code *code, const char *symbol)
 {
     struct table *functions = &family_of(code)->functions;
     struct function *function = table_get(functions, text_of(symbol));
-    if (function || !(function = calloc(1, sizeof *function + strlen(symbol) + 1)))
+    if (function)
         return function;
+    function = calloc(1, sizeof *function + strlen(symbol) + 1);
+    if (!function)
+        return NULL;
     memcpy(function->symbol, symbol, strlen(symbol) + 1);
     if (!table_put(functions, text_of(function->symbol), function)) {
         free(function);
@@ -108,7 +112,8 @@ static struct function *function_named(struct code *code, const char *symbol)
     function->code = code;
     function->cache_config = -1;
     function->next = code->functions;
-    return code->functions = function;
+    code->functions = function;
+    return function;
 }
 
 static void free_code(struct code *code)
@@ -137,8 +142,10 @@ void registry_add_code(void *handle, struct code *code)
     code->context = code->library ? NULL : current_context();
     pthread_mutex_lock(&lock);
     bool kept = add_family(code);
-    if (kept && !(kept = add_entry((struct entry){.handle = handle, .context = code->context, .code = code})))
+    if (kept && !add_entry((struct entry){.handle = handle, .context = code->context, .code = code})) {
         remove_family(code);
+        kept = false;
+    }
     pthread_mutex_unlock(&lock);
     if (!kept)
         free_code(code);
@@ -249,7 +256,10 @@ static struct instance *instance_in(struct function *function, struct context *c
     struct instance *instance = function->instances;
     while (instance && instance->context != context)
         instance = instance->next;
-    if (!instance && (instance = instance_new(function, context))) {
+    if (instance)
+        return instance;
+    instance = instance_new(function, context);
+    if (instance) {
         instance->next = function->instances;
         function->instances = instance;
     }
@@ -259,7 +269,9 @@ static struct instance *instance_in(struct function *function, struct context *c
 struct instance *registry_instance(CUfunction handle, struct context *context)
 {
     struct function *function = registry_function(handle);
-    if (!function && !(function = adopt(handle)))
+    if (!function)
+        function = adopt(handle);
+    if (!function)
         return NULL;
     pthread_mutex_lock(&lock);
     struct instance *instance = instance_in(function, context);

@@ -14,9 +14,11 @@ CUresult variables_look_up(const struct instance *instance, const char *name, bo
         result = driver.cuLibraryGetManaged(address, bytes, library, name);
     else if (library && driver.cuLibraryGetGlobal)
         result = driver.cuLibraryGetGlobal(address, bytes, library, name);
+    if (result == CUDA_SUCCESS)
+        return result;
     CUmodule module = NULL;
-    if (result != CUDA_SUCCESS &&
-        (result = driver.cuFuncGetModule(&module, instance->original)) == CUDA_SUCCESS)
+    result = driver.cuFuncGetModule(&module, instance->original);
+    if (result == CUDA_SUCCESS)
         result = driver.cuModuleGetGlobal_v2(address, bytes, module, name);
     return result;
 }

@@ -405,9 +405,14 @@ static struct buffer listed_in_order(void)
     size_t wholes_left = list_count(&of_wholes), pieces_left = list_count(&of_pieces);
     while (wholes_left + pieces_left > 0) {
         bool takes_whole = !pieces_left || (wholes_left && (*whole)->frame.base < (*piece)->frame.base);
-        const struct allocation *next = takes_whole ? *whole++ : *piece++;
-        wholes_left -= takes_whole;
-        pieces_left -= !takes_whole;
+        const struct allocation *next;
+        if (takes_whole) {
+            next = *whole++;
+            wholes_left--;
+        } else {
+            next = *piece++;
+            pieces_left--;
+        }
         if (next->is_listed)
             list_add(&merged, next);
     }

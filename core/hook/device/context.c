@@ -1,5 +1,6 @@
 #include "hook/device/context.h"
 
+#include "base/numbers.h"
 #include "base/table.h"
 #include "hook/device/streams.h"
 #include "hook/driver/thread.h"
@@ -50,7 +51,7 @@ void context_leave(struct context_scope *scope)
 
 CUresult context_await(CUstream stream, uint64_t most_ns)
 {
-    enum { EAGER_NS = 100000 };
+    enum { EAGER_NS = 100000, LONGEST_NAP_NS = 1000000 };
     const int64_t began = thread_clock_ns();
     for (;;) {
         CUresult result = driver.cuStreamQuery(stream);
@@ -60,9 +61,8 @@ CUresult context_await(CUstream stream, uint64_t most_ns)
         if (waited < EAGER_NS)
             sched_yield();
         else
-            nanosleep(
-                &(struct timespec){.tv_nsec = waited < INT64_C(80) * EAGER_NS ? waited / 8 : 10L * EAGER_NS},
-                NULL);
+            nanosleep(&(struct timespec){.tv_nsec = (long)smaller((uint64_t)waited / 8, LONGEST_NAP_NS)},
+                      NULL);
     }
 }
 
@@ -187,8 +187,8 @@ struct context *context_get(CUcontext handle, struct error *err)
     if (describe_device(fresh, err) && equip(fresh, err)) {
         /* Another thread may have got there first. */
         pthread_mutex_lock(&lock);
-        if (!(context = table_get_id(&contexts, (uintptr_t)handle)) &&
-            table_put_id(&contexts, (uintptr_t)handle, fresh)) {
+        context = table_get_id(&contexts, (uintptr_t)handle);
+        if (!context && table_put_id(&contexts, (uintptr_t)handle, fresh)) {
             context = fresh;
             context->number = ++context_count;
         }

@@ -25,7 +25,9 @@ static struct recipe *find(const void *map)
 
 static void remember(const void *map, struct capture_tensor_map arguments)
 {
-    if (find(map) || !(ring || (ring = calloc(REMEMBERED, sizeof *ring))))
+    if (!ring)
+        ring = calloc(REMEMBERED, sizeof *ring);
+    if (!ring || find(map))
         return;
     struct recipe *slot = &ring[made++ % REMEMBERED];
     struct text key = {slot->map, TENSOR_MAP_BYTES};

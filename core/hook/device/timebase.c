@@ -37,7 +37,8 @@ static bool take_sample(const struct timebase *timebase, struct timebase_knot *s
     int64_t deadline = session_now_ns() + SLOWEST_SAMPLE_NS;
     CUresult result = driver.cuEventRecord(timebase->sampler, timebase->stream);
     int64_t host_ns = session_now_ns();
-    result = result ? result : CUDA_ERROR_NOT_READY;
+    if (result == CUDA_SUCCESS)
+        result = CUDA_ERROR_NOT_READY;
     while (result == CUDA_ERROR_NOT_READY && session_now_ns() < deadline)
         result = driver.cuEventQuery(timebase->sampler);
     if (result != CUDA_SUCCESS || session_now_ns() >= deadline ||
@@ -47,7 +48,8 @@ static bool take_sample(const struct timebase *timebase, struct timebase_knot *s
     return true;
 }
 
-/* What is amiss is spread over the time since the last reading, or over the next span if that is longer. */
+/* Adds a knot whose slope makes up the clocks' difference gradually: over the time since the last reading, or
+ * over SPAN_NS if that is longer. */
 static void correct(struct timebase *timebase, struct timebase_knot sample)
 {
     struct timebase_knot before = timebase->sample;
@@ -60,7 +62,10 @@ static void correct(struct timebase *timebase, struct timebase_knot sample)
     double offset = offset_at(timebase, timebase->latest_ns);
     double since = (double)(sample.device_ns - timebase->latest_ns);
     double slope = drift + (sample.offset_ns - offset - drift * since) / (since > SPAN_NS ? since : SPAN_NS);
-    slope = slope > steepest ? steepest : slope < -steepest ? -steepest : slope;
+    if (slope > steepest)
+        slope = steepest;
+    if (slope < -steepest)
+        slope = -steepest;
     timebase->knots[++timebase->last_knot % TIMEBASE_KNOTS] =
         (struct timebase_knot){timebase->latest_ns, offset, slope};
 }

@@ -33,8 +33,10 @@ CUresult calls_end(CUresult result, int64_t began, struct constant_text *name, e
                    void *subject)
 {
     int64_t ended = began ? thread_real_time_ns() : 0;
-    struct caller *caller = NULL;
-    if (!began || result != CUDA_SUCCESS || !session_is_on() || !session.times || !(caller = caller_get()))
+    if (!began || result != CUDA_SUCCESS || !session_is_on() || !session.times)
+        return result;
+    const struct caller *caller = caller_get();
+    if (!caller)
         return result;
     thread_hook_depth++;
     struct frame_call frame = {host_call_begin(caller, name), place_of(purpose, subject), purpose, 0};

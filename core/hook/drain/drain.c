@@ -308,8 +308,9 @@ void drain_submit(struct job *job, const struct device_place *place, job_finishe
     job->serial = ++submissions;
     *last_link = job;
     last_link = &job->next;
-    if (job_count++ == 0)
+    if (job_count == 0)
         moved_ns = thread_clock_ns();
+    job_count++;
     if (is_asleep)
         pthread_cond_signal(&submitted);
     pthread_mutex_unlock(&lock);

@@ -44,5 +44,7 @@ const char *driver_error_name(CUresult result)
 
 bool driver_check(CUresult result, const char *what, struct error *err)
 {
-    return result == CUDA_SUCCESS || error_set(err, "%s failed with %s", what, driver_error_name(result));
+    if (result == CUDA_SUCCESS)
+        return true;
+    return error_set(err, "%s failed with %s", what, driver_error_name(result));
 }

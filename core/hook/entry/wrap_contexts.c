@@ -76,7 +76,8 @@ static _Atomic int attachments;
 CUresult cuCtxAttach(CUcontext *pctx, unsigned int flags)
 {
     CUresult result = FORWARD(cuCtxAttach, pctx, flags);
-    attachments += result == CUDA_SUCCESS;
+    if (result == CUDA_SUCCESS)
+        attachments++;
     return result;
 }
 
@@ -86,7 +87,8 @@ CUresult cuCtxDetach(CUcontext ctx)
     if (attachments == 0)
         return destroy(driver_find() ? driver.cuCtxDetach : NULL, ctx);
     CUresult result = FORWARD(cuCtxDetach, ctx);
-    attachments -= result == CUDA_SUCCESS;
+    if (result == CUDA_SUCCESS)
+        attachments--;
     return result;
 }
 
@@ -136,8 +138,12 @@ static CUresult end_primary(CUresult (*real)(CUdevice), CUdevice device, bool re
         return CUDA_ERROR_NOT_SUPPORTED;
     if ((unsigned)device >= MOST_DEVICES)
         return real(device);
-    bool may_end = resets || retained[device]-- <= 1;
-    CUcontext primary = !may_end ? NULL : recorder_has_started() ? primary_of(device) : primaries[device];
+    bool may_end = true;
+    if (!resets)
+        may_end = --retained[device] <= 0;
+    CUcontext primary = NULL;
+    if (may_end)
+        primary = recorder_has_started() ? primary_of(device) : primaries[device];
     before_end(primary, resets);
     CUresult result = real(device);
     if (primary && result == CUDA_SUCCESS && (resets || !is_active(device)))

@@ -43,15 +43,21 @@ static bool has_executables(void)
     return executable_count > 0 && (recorder_has_started() || owner == getpid());
 }
 
+static struct origin *add_origin(CUgraph graph)
+{
+    struct origin *origin = calloc(1, sizeof *origin);
+    if (origin && table_put_id(&origins, (uintptr_t)graph, origin))
+        return origin;
+    free(origin);
+    return NULL;
+}
+
 static struct origin *hold_origin(CUgraph graph)
 {
     pthread_mutex_lock(&lock);
     struct origin *origin = table_get_id(&origins, (uintptr_t)graph);
-    if (!origin && (origin = calloc(1, sizeof *origin)) &&
-        !table_put_id(&origins, (uintptr_t)graph, origin)) {
-        free(origin);
-        origin = NULL;
-    }
+    if (!origin)
+        origin = add_origin(graph);
     if (origin) {
         origin->graph = graph;
         origin->executables++;
@@ -271,8 +277,11 @@ static bool change_part(struct graph_part *part, struct change change, struct er
         part->host = *change.host;
     if (change.enabled)
         part->disabled = !*change.enabled;
-    return change.kernel ? graph_read_kernel(part, change.kernel, err)
-                         : !change.child || graph_read_child(part, change.child, err);
+    if (change.kernel)
+        return graph_read_kernel(part, change.kernel, err);
+    if (change.child)
+        return graph_read_child(part, change.child, err);
+    return true;
 }
 
 /* An update of one node that the program's executable has taken. */
@@ -420,7 +429,9 @@ CUresult cuGraphExecUpdate_v2(CUgraphExec hGraphExec, CUgraph hGraph, CUgraphExe
 static CUresult launch_executable(struct executable *executable, struct graph_call *call)
 {
     static const struct error unknown = {"its graph is not known"};
-    const struct error *failure = !executable ? &unknown : executable->is_known ? NULL : &executable->failure;
+    const struct error *failure = &unknown;
+    if (executable)
+        failure = executable->is_known ? NULL : &executable->failure;
     struct twin none = {0}, *twin = executable ? &executable->twin : &none;
     if (failure)
         twin_give_up(twin, failure->message);
@@ -434,8 +445,9 @@ static CUresult launch_executable(struct executable *executable, struct graph_ca
     return result;
 }
 
-/* For a launch that is only forwarded, as when the disk has filled up, and for an upload. A later launch
- * of the twin would not wait for such a launch, so there is none. */
+/* Makes the stream wait for the twin, before an upload or a launch that is only forwarded, as when the disk
+ * has filled up. A later launch of the twin would not wait for a forwarded one, so the twin is then given up.
+ */
 static CUresult follow_twin(CUgraphExec handle, CUstream stream, bool per_thread, bool launches)
 {
     CUstreamCaptureStatus stream_capture = CU_STREAM_CAPTURE_STATUS_NONE;

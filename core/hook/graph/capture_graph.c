@@ -45,19 +45,27 @@ static void CUDA_CB idle_callback(void *unused)
     (void)unused;
 }
 
+/* Marks the node as earlier, and lists it among those whose dependencies are still to be followed. */
+static bool add_earlier(struct level *level, CUgraphNode node, struct buffer *waiting, struct error *err)
+{
+    if (table_get_id(&level->is_earlier, (uintptr_t)node))
+        return true;
+    if (!table_put_id(&level->is_earlier, (uintptr_t)node, level) ||
+        !buffer_append(waiting, &node, sizeof(CUgraphNode)))
+        return error_set(err, "out of memory");
+    return true;
+}
+
 static bool find_earlier(struct level *level, struct error *err)
 {
     struct buffer waiting = {0}, found = {0}, edges = {0};
-    bool ok = buffer_append(&waiting, &level->chosen, sizeof(CUgraphNode)) || error_set(err, "out of memory");
+    if (!buffer_append(&waiting, &level->chosen, sizeof(CUgraphNode)))
+        return error_set(err, "out of memory");
+    bool ok = true;
     for (size_t next = 0; ok && next < BUFFER_COUNT(waiting, CUgraphNode); next++) {
         ok = graph_dependencies_of(BUFFER_ITEMS(waiting, CUgraphNode)[next], &found, &edges, err);
-        for (size_t i = 0; ok && i < BUFFER_COUNT(found, CUgraphNode); i++) {
-            CUgraphNode node = BUFFER_ITEMS(found, CUgraphNode)[i];
-            ok = table_get_id(&level->is_earlier, (uintptr_t)node) ||
-                 (table_put_id(&level->is_earlier, (uintptr_t)node, level) &&
-                  buffer_append(&waiting, &node, sizeof(CUgraphNode))) ||
-                 error_set(err, "out of memory");
-        }
+        for (size_t i = 0; ok && i < BUFFER_COUNT(found, CUgraphNode); i++)
+            ok = add_earlier(level, BUFFER_ITEMS(found, CUgraphNode)[i], &waiting, err);
     }
     buffer_free(&waiting);
     buffer_free(&found);
@@ -67,10 +75,11 @@ static bool find_earlier(struct level *level, struct error *err)
 
 static enum phase phase_of(const struct level *level, CUgraphNode node)
 {
-    return !level->chosen                                      ? level->phase
-           : node == level->chosen                             ? ITSELF
-           : table_get_id(&level->is_earlier, (uintptr_t)node) ? EARLIER
-                                                               : LATER;
+    if (!level->chosen)
+        return level->phase;
+    if (node == level->chosen)
+        return ITSELF;
+    return table_get_id(&level->is_earlier, (uintptr_t)node) ? EARLIER : LATER;
 }
 
 static void level_free(struct level *level)
@@ -104,7 +113,8 @@ static size_t count_kernels(struct plan *plan, CUgraphNode node)
     struct level level = {0};
     CUgraphNodeType type = type_of(plan, node);
     size_t count = type == CU_GRAPH_NODE_TYPE_KERNEL;
-    plan->is_misread |= type == CU_GRAPH_NODE_TYPE_GRAPH && !level_read(&level, child_of(node), NULL);
+    if (type == CU_GRAPH_NODE_TYPE_GRAPH && !level_read(&level, child_of(node), NULL))
+        plan->is_misread = true;
     for (size_t i = 0; level.nodes && i < level.count; i++)
         count += count_kernels(plan, level.nodes[i]);
     level_free(&level);
@@ -113,9 +123,10 @@ static size_t count_kernels(struct plan *plan, CUgraphNode node)
 
 static bool can_repeat(CUgraphNodeType type, struct error *err)
 {
-    return type == CU_GRAPH_NODE_TYPE_EMPTY || type == CU_GRAPH_NODE_TYPE_EVENT_RECORD ||
-           type == CU_GRAPH_NODE_TYPE_WAIT_EVENT ||
-           error_set(err,
+    if (type == CU_GRAPH_NODE_TYPE_EMPTY || type == CU_GRAPH_NODE_TYPE_EVENT_RECORD ||
+        type == CU_GRAPH_NODE_TYPE_WAIT_EVENT)
+        return true;
+    return error_set(err,
                      "its graph has a conditional, semaphore or memory-operation node, which cannot be held "
                      "back; capture a launch outside the graph");
 }
@@ -124,11 +135,12 @@ static bool load_idle_kernel(struct plan *plan, struct error *err)
 {
     CUmodule module = NULL;
     size_t size = 0;
+    if (plan->idle_kernel)
+        return true;
     /* The module stays, as unloading would wait for every stream. */
-    return plan->idle_kernel ||
-           (CUDA_TRY(err, cuModuleLoadDataEx, &module, idle_ptx, 0, NULL, NULL) &&
-            CUDA_TRY(err, cuModuleGetGlobal_v2, &plan->scratch, &size, module, "scratch") &&
-            CUDA_TRY(err, cuModuleGetFunction, &plan->idle_kernel, module, "idle"));
+    return CUDA_TRY(err, cuModuleLoadDataEx, &module, idle_ptx, 0, NULL, NULL) &&
+           CUDA_TRY(err, cuModuleGetGlobal_v2, &plan->scratch, &size, module, "scratch") &&
+           CUDA_TRY(err, cuModuleGetFunction, &plan->idle_kernel, module, "idle");
 }
 
 static bool idle_copy(const struct plan *plan, CUgraphNode node, struct error *err)
@@ -210,9 +222,12 @@ static bool set_child(struct plan *plan, const struct graph_part *part, enum pha
     if (phase == WHOLE)
         return CUDA_TRY(err, cuGraphExecChildGraphNodeSetParams, executable, part->node, part->child);
     CUgraph *clone = &plan->parts[part - plan->graph->parts].reduced[phase];
-    return (*clone || (CUDA_TRY(err, cuGraphClone, clone, part->child) &&
-                       reduce(plan, *clone, phase_of(&plan->top, part->node), plan->kernel, phase))) &&
-           CUDA_TRY(err, cuGraphExecChildGraphNodeSetParams, executable, part->node, *clone);
+    if (!*clone) {
+        if (!CUDA_TRY(err, cuGraphClone, clone, part->child) ||
+            !reduce(plan, *clone, phase_of(&plan->top, part->node), plan->kernel, phase))
+            return false;
+    }
+    return CUDA_TRY(err, cuGraphExecChildGraphNodeSetParams, executable, part->node, *clone);
 }
 
 static bool set_part(struct plan *plan, const struct graph_part *part, enum phase phase, struct error *err)
@@ -274,8 +289,9 @@ static bool check_memory_nodes(const struct plan *plan, struct error *err)
     }
     ok = ok && unfreed.count == 0;
     table_free(&unfreed);
-    return ok ||
-           error_set(err, "its graph allocates memory that is still in use when it runs, or outlives the "
+    if (ok)
+        return true;
+    return error_set(err, "its graph allocates memory that is still in use when it runs, or outlives the "
                           "graph; capture a launch outside the graph");
 }
 
@@ -290,11 +306,13 @@ static bool read_top(struct plan *plan, size_t part)
                          obstacle_message(plan->call->obstacle ? plan->call->obstacle : kernel->obstacle));
     top->count = plan->graph->part_count;
     top->chosen = parts[part].node;
-    if (!(top->nodes = calloc(top->count, sizeof(CUgraphNode))) ||
-        !(plan->parts = calloc(top->count, sizeof *plan->parts)))
+    top->nodes = calloc(top->count, sizeof(CUgraphNode));
+    plan->parts = calloc(top->count, sizeof *plan->parts);
+    if (!top->nodes || !plan->parts)
         return error_set(err, "out of memory");
     for (size_t i = 0; i < top->count; i++) {
-        if (!(top->nodes[i] = parts[i].node))
+        top->nodes[i] = parts[i].node;
+        if (!top->nodes[i])
             return error_set(err, "a node was removed from the graph that was instantiated");
         if (!CUDA_TRY(err, cuGraphNodeGetType, parts[i].node, &plan->parts[i].type))
             return false;
@@ -318,11 +336,15 @@ static CUresult fail_launch(void)
     return CUDA_ERROR_UNKNOWN;
 }
 
-/* Every phase is set once before any is launched, since a graph that has begun cannot be given back whole. */
+/* Tries every phase before any is launched. Once a part of the graph has run, it is too late to give up and
+ * launch it whole. */
 static bool rehearse(struct plan *plan)
 {
-    return set_phase(plan, LATER) && set_phase(plan, ITSELF) && set_phase(plan, EARLIER) &&
-           (!plan->is_misread || error_set(&plan->state.err, "its graph could not be read"));
+    if (!set_phase(plan, LATER) || !set_phase(plan, ITSELF) || !set_phase(plan, EARLIER))
+        return false;
+    if (plan->is_misread)
+        return error_set(&plan->state.err, "its graph could not be read");
+    return true;
 }
 
 static CUresult launch_phase(struct plan *plan, enum phase phase)
@@ -331,7 +353,8 @@ static CUresult launch_phase(struct plan *plan, enum phase phase)
                                         : CUDA_ERROR_UNKNOWN;
 }
 
-/* A fault fails every later call, but the program is to hear of it where it would have. */
+/* After a kernel's fault every later call fails. This launch still succeeds then, so that the program hears
+ * of the fault from the call that would have told it without us. */
 static CUresult launch_in_phases(struct plan *plan)
 {
     struct capture_state *state = &plan->state;

@@ -44,7 +44,7 @@ struct graph_part {
     CUgraphNode node; /* in the graph that was instantiated; NULL if the node cannot be named */
     bool disabled;
     bool has_conditional;
-    bool is_single;             /* it has a node that is not known to work in a second executable */
+    bool cannot_be_cloned;      /* it has a node that is not known to work in a second executable */
     CUDA_HOST_NODE_PARAMS host; /* of a host node */
     CUgraph child;              /* our own clone of a child graph */
     struct buffer kernels;      /* struct graph_kernel */

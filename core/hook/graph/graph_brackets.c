@@ -41,8 +41,9 @@ static bool choose(struct work *work, CUgraphNode node)
         type != CU_GRAPH_NODE_TYPE_MEMSET)
         return true;
     struct graph_bracket *bracket = arena_alloc(&work->arena, sizeof *bracket);
-    return (bracket && table_put_id(&work->brackets, (uintptr_t)node, bracket)) ||
-           error_set(work->err, "out of memory");
+    if (!bracket || !table_put_id(&work->brackets, (uintptr_t)node, bracket))
+        return error_set(work->err, "out of memory");
+    return true;
 }
 
 static bool leave_dependents_out(struct work *work, CUgraphNode node)
@@ -61,9 +62,10 @@ static bool leave_dependents_out(struct work *work, CUgraphNode node)
 static bool add_pair(struct work *work, CUgraph graph, CUgraphNode node)
 {
     struct graph_bracket *bracket = bracket_of(work, node);
-    return !bracket ||
-           (DRIVER_TRY(work->err, cuGraphAddEventRecordNode, &bracket->start, graph, NULL, 0, work->event) &&
-            DRIVER_TRY(work->err, cuGraphAddEventRecordNode, &bracket->end, graph, &node, 1, work->event));
+    if (!bracket)
+        return true;
+    return DRIVER_TRY(work->err, cuGraphAddEventRecordNode, &bracket->start, graph, NULL, 0, work->event) &&
+           DRIVER_TRY(work->err, cuGraphAddEventRecordNode, &bracket->end, graph, &node, 1, work->event);
 }
 
 static bool move_edges(struct work *work, CUgraph graph, CUgraphNode node)
@@ -78,7 +80,9 @@ static bool move_edges(struct work *work, CUgraph graph, CUgraphNode node)
             ok = DRIVER_TRY(work->err, cuGraphRemoveDependencies, graph, &from, &node, 1) &&
                  DRIVER_TRY(work->err, cuGraphAddDependencies, graph, other ? &other->end : &from, &entry, 1);
     }
-    return ok && (!own || DRIVER_TRY(work->err, cuGraphAddDependencies, graph, &entry, &node, 1));
+    if (ok && own)
+        ok = DRIVER_TRY(work->err, cuGraphAddDependencies, graph, &entry, &node, 1);
+    return ok;
 }
 
 static bool bracket_nodes(struct work *work, CUgraph graph, const CUgraphNode *nodes, size_t count)

@@ -41,7 +41,9 @@ static struct device_place place_of(const struct graph_call *call, size_t node)
 
 static uint32_t why_untimed(const struct graph_call *call, const struct graph_bracket *bracket)
 {
-    return call->untimed ? call->untimed : bracket->start ? 0 : recorder_constant(&launch_is_dependent);
+    if (call->untimed)
+        return call->untimed;
+    return bracket->start ? 0 : recorder_constant(&launch_is_dependent);
 }
 
 /* The function is looked up anew, since its handle may have come to stand for other code. */
@@ -124,8 +126,8 @@ static CUresult restore(const struct part_launch *part)
     return CUDA_SUCCESS;
 }
 
-/* With a refusal, the launches also become unprobed ones. What cannot be restored now is before the next
- * launch. */
+/* Gives the probed nodes their original functions again. With a refusal, their launches also become unprobed
+ * ones. A node that cannot be restored now is tried again before the next launch. */
 static CUresult put_back(const struct part_launch *part, CUresult refusal)
 {
     for (size_t i = 0; i < part->count; i++) {
@@ -204,20 +206,25 @@ static CUresult prepare_part(const struct part_launch *part, bool *any_probed)
     size_t at = 0;
     GRAPH_EACH (graph_kernel, kernel, part->part->kernels) {
         struct job *job = at < part->count ? part->launches[at++].job : NULL;
-        failure = failure ? failure : set_events(part, &kernel->bracket, job, &has_events);
+        if (failure == CUDA_SUCCESS)
+            failure = set_events(part, &kernel->bracket, job, &has_events);
     }
     at = 0;
     GRAPH_EACH (graph_transfer, transfer, part->part->transfers) {
         if (at < part->operation_count)
             prepare_transfer(part, at, transfer);
         struct job *job = at < part->operation_count ? part->operations[at++].job : NULL;
-        failure = failure ? failure : set_events(part, &transfer->bracket, job, &has_events);
+        if (failure == CUDA_SUCCESS)
+            failure = set_events(part, &transfer->bracket, job, &has_events);
     }
     CUresult result = (probed || has_events) && part->part->child ? set_child(part) : CUDA_SUCCESS;
     if (result != CUDA_SUCCESS) {
         /* The executable has taken nothing of the clone, so without events it is ready as it is. */
         CUresult restored = put_back(part, result);
-        result = !has_events ? CUDA_SUCCESS : restored ? restored : set_child(part);
+        if (!has_events)
+            result = CUDA_SUCCESS;
+        else
+            result = restored == CUDA_SUCCESS ? set_child(part) : restored;
     } else {
         *any_probed |= probed;
     }
@@ -242,7 +249,8 @@ static CUresult launch_parts(const struct graph *graph, const struct graph_call 
     CUresult failure = CUDA_SUCCESS;
     for (size_t i = 0; i < count; i++) {
         CUresult result = prepare_part(&parts[i], &any_probed);
-        failure = failure ? failure : result;
+        if (failure == CUDA_SUCCESS)
+            failure = result;
     }
     if (failure)
         return failure;
@@ -251,8 +259,8 @@ static CUresult launch_parts(const struct graph *graph, const struct graph_call 
                               .frame = {call->host, place_of(call, 0), .range = ranges_innermost()},
                               .type = FRAME_GRAPH};
     bool as_a_whole = session.times && call->untimed;
-    /* A twin's whole launch is a job too, though it saves nothing. It stands before those of its nodes, so
-     * their maps are not read on the word of an event that only a node records. */
+    /* A twin's whole launch is a job too, though it saves nothing. The drain waits for it before the nodes'
+     * jobs, so it reads their maps only once the whole graph has ended. */
     if (session.times)
         operation_prepare(&whole);
     operation_start(&whole);
@@ -261,7 +269,8 @@ static CUresult launch_parts(const struct graph *graph, const struct graph_call 
         bool is_original = true;
         for (size_t i = 0; i < count; i++)
             is_original &= put_back(&parts[i], result) == CUDA_SUCCESS;
-        result = is_original ? call->real(call->executable, call->stream) : result;
+        if (is_original)
+            result = call->real(call->executable, call->stream);
     }
     operation_stop(&whole);
     for (size_t i = 0; any_probed && i < count; i++)

@@ -20,10 +20,10 @@ static void clear_part(struct graph_part *part)
     if (part->child)
         driver.cuGraphDestroy(part->child);
     part->child = NULL;
-    part->has_conditional = part->is_single = false;
+    part->has_conditional = part->cannot_be_cloned = false;
 }
 
-/* Where the program's arguments are too short-lived to keep, the kernel's PTX says how much to copy. */
+/* The program's arguments do not outlive its call, so they are copied. The kernel says how large they are. */
 static void identify(struct graph_kernel *kernel, const CUDA_KERNEL_NODE_PARAMS *params)
 {
     struct launch_call *call = &kernel->call;
@@ -38,7 +38,10 @@ static void identify(struct graph_kernel *kernel, const CUDA_KERNEL_NODE_PARAMS 
     call->params = params->kernelParams;
     call->extra = params->extra;
     CUcontext home = registry_context_of(call->function);
-    kernel->context = home ? home : params->ctx && !params->func ? params->ctx : kernel->context;
+    if (home)
+        kernel->context = home;
+    else if (params->ctx && !params->func)
+        kernel->context = params->ctx;
     if (!kernel->context)
         driver.cuCtxGetCurrent(&kernel->context);
     if (kernel->context && context_enter(kernel->context, &scope)) {
@@ -149,7 +152,9 @@ static bool add_transfer(struct graph_part *part, CUgraphNode node, bool is_copy
         transfer.frame.copy = copy_of(&copy);
     else if (!is_copy && driver.cuGraphMemsetNodeGetParams(node, &fill) == CUDA_SUCCESS)
         transfer.frame.memset = transfer_memset(&fill);
-    return buffer_append(&part->transfers, &transfer, sizeof transfer) || error_set(err, "out of memory");
+    if (!buffer_append(&part->transfers, &transfer, sizeof transfer))
+        return error_set(err, "out of memory");
+    return true;
 }
 
 CUgraphNode *graph_nodes_of(CUgraph graph, size_t *count, struct error *err)
@@ -173,8 +178,8 @@ static bool add_node(struct graph_part *part, CUgraphNode node, bool is_nested, 
     if (!DRIVER_TRY(err, cuGraphNodeGetType, node, &type))
         return false;
     part->has_conditional |= type == CU_GRAPH_NODE_TYPE_CONDITIONAL;
-    part->is_single |= type == CU_GRAPH_NODE_TYPE_MEM_ALLOC || type == CU_GRAPH_NODE_TYPE_MEM_FREE ||
-                       type >= CU_GRAPH_NODE_TYPE_CONDITIONAL;
+    part->cannot_be_cloned |= type == CU_GRAPH_NODE_TYPE_MEM_ALLOC || type == CU_GRAPH_NODE_TYPE_MEM_FREE ||
+                              type >= CU_GRAPH_NODE_TYPE_CONDITIONAL;
     if (type == CU_GRAPH_NODE_TYPE_KERNEL)
         return add_kernel_node(part, node, is_nested, err);
     if (type == CU_GRAPH_NODE_TYPE_MEMCPY || type == CU_GRAPH_NODE_TYPE_MEMSET)
@@ -259,7 +264,9 @@ static bool hash_topology(struct graph *graph, struct error *err)
 bool graph_read_nodes(struct graph *graph, const CUgraphNode *nodes, size_t count, struct error *err)
 {
     *graph = (struct graph){.parts = calloc(count + 1, sizeof *graph->parts)};
-    bool ok = graph->parts || error_set(err, "out of memory");
+    if (!graph->parts)
+        return error_set(err, "out of memory");
+    bool ok = true;
     while (ok && graph->part_count < count) {
         struct graph_part *part = &graph->parts[graph->part_count];
         part->node = nodes[graph->part_count++];

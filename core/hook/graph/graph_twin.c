@@ -43,7 +43,7 @@ void twin_free(struct twin *twin)
 static bool check_nodes(const struct graph *graph, CUcontext context, struct error *err)
 {
     for (size_t i = 0; i < graph->part_count; i++) {
-        if (graph->parts[i].is_single)
+        if (graph->parts[i].cannot_be_cloned)
             return error_set(
                 err, "it cannot be cloned, as one that allocates memory or has conditional nodes cannot");
         GRAPH_EACH (graph_kernel, kernel, graph->parts[i].kernels) {
@@ -71,7 +71,9 @@ static bool clone_with_brackets(struct twin *made, const struct graph *graph, CU
         return false;
     }
     CUgraphNode *nodes = calloc(count + 1, sizeof(CUgraphNode));
-    bool ok = nodes || error_set(err, "out of memory");
+    if (!nodes)
+        return error_set(err, "out of memory");
+    bool ok = true;
     for (size_t i = 0; ok && i < count; i++)
         ok = DRIVER_TRY(err, cuGraphNodeFindInClone, &nodes[i], graph->parts[i].node, made->source);
     ok = ok && graph_read_nodes(&made->graph, nodes, count, err) &&
@@ -133,10 +135,11 @@ void twin_update(struct twin *twin, const struct graph *graph, CUgraph source)
     CUgraphExecUpdateResultInfo info = {0};
     if (!twin->executable)
         return;
-    bool ok =
-        clone_with_brackets(&fresh, graph, source, context_of(twin), &err) &&
-        (fresh.graph.topology == twin->graph.topology || error_set(&err, "an update changed its shape")) &&
-        DRIVER_TRY(&err, cuGraphExecUpdate_v2, twin->executable, fresh.source, &info);
+    bool ok = clone_with_brackets(&fresh, graph, source, context_of(twin), &err);
+    if (ok && fresh.graph.topology != twin->graph.topology)
+        ok = error_set(&err, "an update changed its shape");
+    if (ok)
+        ok = DRIVER_TRY(&err, cuGraphExecUpdate_v2, twin->executable, fresh.source, &info);
     if (ok) {
         struct graph old = twin->graph;
         for (size_t i = 0; i < old.part_count; i++)
@@ -149,19 +152,26 @@ void twin_update(struct twin *twin, const struct graph *graph, CUgraph source)
     destroy(&fresh);
 }
 
+static bool replace_child(const struct twin *twin, struct graph_part *part, CUgraph child, struct error *err)
+{
+    const struct context *context = context_of(twin);
+    if (!graph_read_child(part, child, err))
+        return false;
+    if (!context || !part->child)
+        return error_set(err, "a child of it cannot be cloned");
+    return graph_add_brackets_to_child(part, context->unread, err) &&
+           DRIVER_TRY(err, cuGraphExecChildGraphNodeSetParams, twin->executable, part->node, part->child);
+}
+
 void twin_set_child(struct twin *twin, size_t index, CUgraph child)
 {
     struct error err;
-    struct graph_part *part = &twin->graph.parts[index];
-    const struct context *context = context_of(twin);
-    if (!graph_read_child(part, child, &err) ||
-        !((context && part->child) || error_set(&err, "a child of it cannot be cloned")) ||
-        !graph_add_brackets_to_child(part, context->unread, &err) ||
-        !DRIVER_TRY(&err, cuGraphExecChildGraphNodeSetParams, twin->executable, part->node, part->child))
+    if (!replace_child(twin, &twin->graph.parts[index], child, &err))
         twin_give_up(twin, err.message);
 }
 
-/* Launches of one executable never overlap, whatever their streams, and the twin's were the program's. */
+/* CUDA promises that two launches of one executable never overlap, whatever their streams. To the program,
+ * the twin is the same executable. */
 CUresult twin_hand_over(const struct twin *twin, CUstream stream)
 {
     if (!twin->was_launched || !context_of(twin))
@@ -190,7 +200,9 @@ CUresult twin_launch(struct twin *twin, struct graph *graph, struct graph_call *
     }
     call->untimed = twin->reason;
     CUresult result = twin_hand_over(twin, call->place.stream);
-    result = result ? result : graph_launch(graph, call);
-    twin->was_launched &= result != CUDA_SUCCESS;
+    if (result == CUDA_SUCCESS)
+        result = graph_launch(graph, call);
+    if (result == CUDA_SUCCESS)
+        twin->was_launched = false;
     return result;
 }

@@ -8,9 +8,11 @@
 static bool await(CUevent event, struct error *err)
 {
     const int64_t deadline = session_now_ns() + (int64_t)session.max_wait_ns;
-    CUresult result;
-    while ((result = driver.cuEventQuery(event)) == CUDA_ERROR_NOT_READY && session_now_ns() < deadline)
+    CUresult result = driver.cuEventQuery(event);
+    while (result == CUDA_ERROR_NOT_READY && session_now_ns() < deadline) {
         nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
+        result = driver.cuEventQuery(event);
+    }
     return driver_check(result, "reading the device's timer", err);
 }
 

@@ -63,9 +63,7 @@ static uint64_t log_bytes(const struct layout *layout, uint32_t map)
         return info->limit * info->stride;
     uint64_t threads = shape_blocks(layout->shape) * shape_threads(layout->shape);
     uint64_t guess = smaller(threads, LARGEST_GUESS) * GUESSED_RECORDS_PER_THREAD * info->stride;
-    guess = info->durable            ? DURABLE_GUESS
-            : guess < SMALLEST_GUESS ? SMALLEST_GUESS
-                                     : smaller(guess, LARGEST_GUESS);
+    guess = info->durable ? DURABLE_GUESS : smaller(larger(guess, SMALLEST_GUESS), LARGEST_GUESS);
     uint64_t bytes = session.log_bytes ? session.log_bytes : smaller(guess, layout->log_limit);
     uint64_t needed = smaller(layout->kernel->log_bytes[map], layout->log_limit);
     return larger(needed, bytes);
@@ -74,7 +72,9 @@ static uint64_t log_bytes(const struct layout *layout, uint32_t map)
 static uint64_t array_slots(const struct launch_shape *shape, enum map_slots per)
 {
     uint32_t threads = shape_threads(shape);
-    return shape_blocks(shape) * (per == PER_BLOCK ? 1 : per == PER_WARP ? (threads + 31) / 32 : threads);
+    if (per == PER_BLOCK)
+        return shape_blocks(shape);
+    return shape_blocks(shape) * (per == PER_WARP ? (threads + 31) / 32 : threads);
 }
 
 static bool size_map_region(struct layout *layout, uint32_t index, struct error *err)
@@ -105,15 +105,16 @@ static bool size_map_region(struct layout *layout, uint32_t index, struct error 
     }
     layout->maps->regions[index] = (struct region){.limit = (uint32_t)slots, .span = (uint32_t)span};
     layout->bytes[index] = slots * stride;
-    return slots <= UINT32_MAX ||
-           error_set(err, "it has too many threads for an array; keep a slot per warp or block");
+    if (slots > UINT32_MAX)
+        return error_set(err, "it has too many threads for an array; keep a slot per warp or block");
+    return true;
 }
 
 static struct buffer *table_of(struct layout *layout, uint32_t id)
 {
-    return &layout->tables[id == REGION_ALLOCATIONS ? OF_ALLOCATIONS
-                           : id == REGION_POINTERS  ? OF_POINTERS
-                                                    : OF_TENSOR_MAPS];
+    if (id == REGION_ALLOCATIONS)
+        return &layout->tables[OF_ALLOCATIONS];
+    return &layout->tables[id == REGION_POINTERS ? OF_POINTERS : OF_TENSOR_MAPS];
 }
 
 static struct region_allocation reach_of(const struct attribution *attribution, uint64_t word)
@@ -141,7 +142,9 @@ static bool size_table(struct layout *layout, uint32_t index, size_t item_bytes,
     const struct buffer *table = table_of(layout, layout->maps->ids[index]);
     layout->bytes[index] = table->length;
     layout->maps->regions[index].limit = (uint32_t)(table->length / item_bytes);
-    return !table->failed || error_set(err, "out of memory");
+    if (table->failed)
+        return error_set(err, "out of memory");
+    return true;
 }
 
 static bool size_region(struct layout *layout, struct context *context, uint32_t index, const void *arguments,
@@ -165,9 +168,9 @@ static bool size_region(struct layout *layout, struct context *context, uint32_t
         return size_table(layout, index, sizeof(struct region_allocation), err);
     case REGION_ALLOCATIONS:
         allocations_list(&layout->tables[OF_ALLOCATIONS]);
-        return size_table(layout, index, sizeof(struct region_allocation), err) &&
-               (region->limit <= REGION_MAX_ALLOCATIONS ||
-                error_set(err, "nt.allocated searches at most %d allocations", REGION_MAX_ALLOCATIONS));
+        if (BUFFER_COUNT(layout->tables[OF_ALLOCATIONS], struct region_allocation) > REGION_MAX_ALLOCATIONS)
+            return error_set(err, "nt.allocated searches at most %d allocations", REGION_MAX_ALLOCATIONS);
+        return size_table(layout, index, sizeof(struct region_allocation), err);
     default:
         return size_map_region(layout, index, err);
     }
@@ -205,9 +208,12 @@ static bool lay_out(struct layout *layout, struct context *context, const void *
                     struct error *err)
 {
     struct launch_maps *maps = layout->maps;
+    if (shape_blocks(layout->shape) > UINT32_MAX)
+        return error_set(err, "it has 2^32 blocks or more");
     uint64_t logs = 0;
     for (uint32_t i = 0; i < maps->count; i++)
-        logs += maps->ids[i] < REGION_CLOCK && maps->ids[i] % 2;
+        if (maps->ids[i] < REGION_CLOCK && maps->ids[i] % 2 == 1)
+            logs++;
     /* A block may be a quarter larger than what is asked of it. */
     layout->log_limit = session.max_memory / 4 * 3 / (logs ? logs : 1);
     for (uint32_t i = 0; i < maps->count; i++)
@@ -254,8 +260,7 @@ struct launch_maps *maps_prepare(struct context *context, struct kernel *kernel,
                             .shape = shape,
                             .attribution = attribution,
                             .multiprocessors = context->multiprocessors};
-    bool ok = (shape_blocks(shape) <= UINT32_MAX || error_set(err, "it has 2^32 blocks or more")) &&
-              lay_out(&layout, context, arguments, stream, err);
+    bool ok = lay_out(&layout, context, arguments, stream, err);
     for (size_t i = 0; i < TABLES; i++)
         buffer_free(&layout.tables[i]);
     if (ok)

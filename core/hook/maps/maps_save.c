@@ -37,7 +37,8 @@ static const char *fetch(const struct saver *saver, uint64_t address, uint64_t b
 static bool fetch_small(struct saver *saver)
 {
     const struct launch_maps *maps = saver->maps;
-    if (!(saver->small = malloc(maps->small_bytes + 1)))
+    saver->small = malloc(maps->small_bytes + 1);
+    if (!saver->small)
         return error_set(saver->err, "out of memory");
     for (uint64_t done = 0; done < maps->small_bytes; done += CONTEXT_STAGING_BYTES) {
         uint64_t bytes = smaller(maps->small_bytes - done, CONTEXT_STAGING_BYTES);
@@ -155,7 +156,8 @@ static bool save_region(const struct saver *saver, uint32_t id, const struct reg
     case MAP_ARRAY:
         return save_records(saver, id / 2, region->base, region->limit);
     default:
-        return id % 2 == 0 || save_log(saver, id / 2, region);
+        /* A log has two regions: its cursors have the even id, and its records the odd one. */
+        return id % 2 == 1 ? save_log(saver, id / 2, region) : true;
     }
 }
 

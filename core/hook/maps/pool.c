@@ -42,7 +42,8 @@ static bool reserve(struct context *context, uint64_t bytes)
 {
     pthread_mutex_lock(&context->lock);
     bool fits = context->pooled_bytes == 0 || context->pooled_bytes + bytes <= session.max_memory;
-    context->pooled_bytes += fits ? bytes : 0;
+    if (fits)
+        context->pooled_bytes += bytes;
     pthread_mutex_unlock(&context->lock);
     return fits;
 }
@@ -79,8 +80,9 @@ static bool allocate(struct context *context, uint64_t bytes, bool in_host_memor
 static bool free_idle(struct context *context)
 {
     bool freed = false;
-    for (struct block block;
-         drain_is_idle() && !streams_are_capturing() && take_idle(context, 0, false, &block); freed = true) {
+    struct block block;
+    while (drain_is_idle() && !streams_are_capturing() && take_idle(context, 0, false, &block)) {
+        freed = true;
         if (block.host)
             driver.cuMemFreeHost(block.host);
         else

@@ -39,7 +39,7 @@ static inline struct caller *caller_get(void)
     return caller_of_thread ? caller_of_thread : caller_new();
 }
 
-/* A name that the program gives holds against the system's. */
+/* A name that the program has given, through NVTX, wins over the system's name for the thread. */
 void caller_name_thread(uint32_t id, struct text name, bool is_given);
 
 /* Journals the names that came before the session began. */

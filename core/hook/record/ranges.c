@@ -51,8 +51,11 @@ const char *ranges_keep_text(struct text text)
 {
     acquire();
     char *kept = table_get(&kept_texts, text);
-    if (!kept && (kept = strndup(text.at, text.length)))
-        table_put(&kept_texts, text_of(kept), kept);
+    if (!kept) {
+        kept = strndup(text.at, text.length);
+        if (kept)
+            table_put(&kept_texts, text_of(kept), kept);
+    }
     release();
     return kept;
 }
@@ -98,7 +101,8 @@ static void open_range(struct range *range, enum range_kind kind)
 {
     range->frame.kind = kind;
     range->open_link = &open_ranges;
-    if ((range->next_open = open_ranges))
+    range->next_open = open_ranges;
+    if (open_ranges)
         open_ranges->open_link = &range->next_open;
     open_ranges = range;
 }
@@ -107,9 +111,13 @@ static void close_range(struct range *range, int64_t now, uint32_t thread)
 {
     range->frame.end_ns = now;
     range->frame.end_thread = thread;
-    if (range->open_link && (*range->open_link = range->next_open))
+    if (range->open_link)
+        *range->open_link = range->next_open;
+    if (range->next_open)
         range->next_open->open_link = range->open_link;
-    if (phase == BEFORE_SESSION && ++early_count <= MOST_EARLY_RANGES) {
+    if (phase == BEFORE_SESSION)
+        early_count++;
+    if (phase == BEFORE_SESSION && early_count <= MOST_EARLY_RANGES) {
         range->outer = NULL;
         *last_early = range;
         last_early = &range->outer;

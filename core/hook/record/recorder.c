@@ -227,7 +227,8 @@ uint32_t recorder_text(struct text text)
     if (!known) {
         /* Without memory it is merely written again next time. */
         struct text key = {arena_string(&text_arena, text), text.length};
-        if (key.at && (known = arena_copy(&text_arena, &number, sizeof number)))
+        known = arena_copy(&text_arena, &number, sizeof number);
+        if (key.at && known)
             table_put(&texts, key, known);
     }
     pthread_mutex_unlock(&texts_lock);

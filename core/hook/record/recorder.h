@@ -59,8 +59,10 @@ struct constant_text {
 static inline uint32_t recorder_constant(struct constant_text *constant)
 {
     uint32_t number = constant->number;
-    if (!number)
-        constant->number = number = recorder_text(text_of(constant->text));
+    if (!number) {
+        number = recorder_text(text_of(constant->text));
+        constant->number = number;
+    }
     return number;
 }
 
