@@ -5,6 +5,19 @@
 --- not use each other.
 local ORDERS = {
   ["core"] = { "base", "ptx", "image", "splice", "store", "script", "capture", "replay hook cli plot cpu python" },
+  ["core/hook"] = {
+    "driver",
+    "record",
+    "device",
+    "python",
+    "drain",
+    "code",
+    "maps",
+    "capture",
+    "launch",
+    "graph",
+    "entry",
+  },
   ["core/cpu"] = { ".", "engine", "driver", "runtime" },
   ["core/cpu/engine"] = { ".", "memory", "state", "lanes", "decode", "ops", "run" },
   ["lua/neutrino"] = {
@@ -30,6 +43,9 @@ local USES_ONLY = { ["core/cpu"] = { base = true, ptx = true, image = true } }
 
 --- `neutrino analyze` hands the scripts' API to the scripts that it confines.
 local MAY_ALSO_USE = { ["lua/neutrino/analysis"] = "lua/neutrino/init.lua" }
+
+--- The hook's one link upwards, which core/hook/record/session.h explains.
+local MAY_LINK_UPWARDS = { session_start = true }
 
 local MOST_FILES_IN_A_CORE_FOLDER = 32
 
@@ -95,12 +111,37 @@ local function check_file(path)
   end
 end
 
-local files_in = {}
+--- A header can declare what a higher folder defines, so the hook's object files are checked too.
+local function check_hook_links(sources)
+  local objects = (os.getenv "NEUTRINO_BUILD" or "build") .. "/obj/hook/release/"
+  local defined_in, uses = {}, {}
+  for _, source in ipairs(sources) do
+    local object = objects .. source:match "([^/]*)%.c$" .. ".o"
+    local symbols = assert(io.popen(("nm -gP '%s'"):format(object:gsub("'", "'\\''"))))
+    for symbol, kind in symbols:read("*a"):gmatch "(%S+) (%a)[^\n]*" do
+      if kind == "U" then
+        table.insert(uses, { source = source, symbol = symbol })
+      else
+        defined_in[symbol] = source
+      end
+    end
+    symbols:close()
+  end
+  for _, use in ipairs(uses) do
+    local used = defined_in[use.symbol]
+    local reason = used and not MAY_LINK_UPWARDS[use.symbol] and objection(use.source, used)
+    if reason then complain("%s: links to %s in %s, but %s", use.source, use.symbol, used, reason) end
+  end
+end
+
+local files_in, hook_sources = {}, {}
 for _, path in ipairs(arg) do
   check_file(path)
+  if path:find "^core/hook/.*%.c$" then table.insert(hook_sources, path) end
   local folder = path:match "^(core/.*)/"
   if folder then files_in[folder] = (files_in[folder] or 0) + 1 end
 end
+check_hook_links(hook_sources)
 for folder, count in pairs(files_in) do
   if count > MOST_FILES_IN_A_CORE_FOLDER then complain("%s: has %d files; group them by job", folder, count) end
 end
