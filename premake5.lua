@@ -134,7 +134,9 @@ links(probing_libraries)
 shared_library("plot", private, "libneutrino-plot.so", { "core/plot/*.c" }, "core/plot/exports.map")
 
 component("replayer", "ConsoleApp", private, { "core/replay/*.c" })
-links { "capture", "splice", "image", "ptx", "base", "iberty", "elf", "zstd", "lz4", "m", "dl" }
+buildoptions { embeds_headers }
+links { "capture", "m" }
+links(probing_libraries)
 
 -- What only the specs use.
 
@@ -159,10 +161,18 @@ links(probing_libraries)
 
 -- `make fuzz` builds these with clang.
 if (_OPTIONS.sanitize or ""):find "fuzzer" then
+  component("compare", "StaticLib", build .. "/obj", {
+    "core/replay/arrays.c",
+    "core/replay/compare.c",
+    "core/replay/elements.c",
+    "core/replay/stored_types.c",
+    "core/replay/trace.c",
+  })
   for _, source in ipairs(os.matchfiles "spec/slow/fuzz/*.c") do
     component("fuzz_" .. path.getbasename(source), "ConsoleApp", build .. "/spec", { source })
     linkoptions { "-fsanitize=fuzzer" }
-    links { "capture" }
+    links { "compare", "capture" }
     links(probing_libraries)
+    links { "m" }
   end
 end

@@ -44,7 +44,7 @@ bool chunks_put(struct chunk_store *store, const void *data, size_t size, uint32
 {
     struct hash128 hash = hash_bytes128(data, size);
     uintptr_t known = (uintptr_t)table_get_id(&store->numbers, hash.low);
-    if (known && entry_of(store, known - 1)->hash.high == hash.high &&
+    if (known && entry_of(store, known - 1)->hash_high == hash.high &&
         entry_of(store, known - 1)->size == size) {
         *number = (uint32_t)known - 1;
         return true;
@@ -56,8 +56,8 @@ bool chunks_put(struct chunk_store *store, const void *data, size_t size, uint32
         return error_set(err, "cannot compress: %s", ZSTD_getErrorName(stored));
     if (!file_write_all(store->file, store->frame, stored))
         return error_set(err, "cannot write the memory to disk: %s", strerror(errno));
-    struct capture_chunk entry = {hash, hash_bytes(store->frame, stored), store->size, (uint32_t)stored,
-                                  (uint32_t)size};
+    struct capture_chunk entry = {hash.low,    hash.high,        hash_bytes(store->frame, stored),
+                                  store->size, (uint32_t)stored, (uint32_t)size};
     store->size += stored;
     *number = (uint32_t)BUFFER_COUNT(*store->entries, struct capture_chunk);
     return (buffer_append(store->entries, &entry, sizeof entry) &&

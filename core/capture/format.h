@@ -5,11 +5,13 @@
  * hashes are those of base/hash.h.
  *
  * A reader skips any tables after those that it knows. So what a replay can do without goes into a new table
- * at the end, which is empty where it is missing. Anything else needs a new format number. */
+ * at the end, which is empty where it is missing. Anything else needs a new format number.
+ *
+ * Lua reads this header through the FFI, so it holds plain declarations only. */
 #ifndef NEUTRINO_CAPTURE_FORMAT_H
 #define NEUTRINO_CAPTURE_FORMAT_H
 
-#include "base/hash.h"
+#include <stdint.h>
 
 #define CAPTURE_MAGIC "NTCAPTUR"
 #define CAPTURE_MANIFEST "capture.manifest"
@@ -138,16 +140,12 @@ struct capture_tensor {
 };
 
 struct capture_chunk {
-    struct hash128 hash; /* of its contents, by which equal chunks are stored once */
-    uint64_t checksum;   /* of its frame */
+    uint64_t hash_low; /* of its contents, by which equal chunks are stored once */
+    uint64_t hash_high;
+    uint64_t checksum; /* of its frame */
     uint64_t offset;
     uint32_t stored;
     uint32_t size;
 };
-
-_Static_assert(sizeof(struct capture_launch) == 144 && sizeof(struct capture_region) == 32 &&
-                   sizeof(struct capture_link) == 24 && sizeof(struct capture_tensor_map) == 192 &&
-                   sizeof(struct capture_chunk) == 40 && sizeof(struct capture_tensor) == 24,
-               "the format has no padding, and does not change");
 
 #endif

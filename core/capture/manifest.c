@@ -11,6 +11,11 @@
 
 enum { MAX_ARGUMENT_BYTES = 32768 };
 
+_Static_assert(sizeof(struct capture_launch) == 144 && sizeof(struct capture_region) == 32 &&
+                   sizeof(struct capture_link) == 24 && sizeof(struct capture_tensor_map) == 192 &&
+                   sizeof(struct capture_chunk) == 40 && sizeof(struct capture_tensor) == 24,
+               "the format has no padding, and does not change");
+
 static const size_t item_sizes[TABLE_COUNT] = {
     [TABLE_STRINGS] = 1,
     [TABLE_NOTES] = sizeof(uint32_t),

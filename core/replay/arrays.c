@@ -11,7 +11,7 @@ enum { NAMED_DEPTH = 3, PASSES = 3 };
 struct builder {
     struct pairing *pairing;
     struct table links[SIDES]; /* by place_of */
-    struct table maps;         /* the reference's, likewise */
+    struct table tensor_maps;  /* the reference's, likewise */
     bool *reached[SIDES];      /* by region */
 };
 
@@ -26,29 +26,12 @@ uint64_t array_address(const struct pairing *pairing, const struct array *array,
     return place_of(pairing->captures[side], array->sides[side].region, array->sides[side].offset);
 }
 
-bool array_is_called(const struct pairing *pairing, const struct array *array, struct text name)
+static const struct capture_tensor *find_tensor(const struct capture *capture, uint64_t address)
 {
-    return text_is(name, array->name) ||
-           (array->tensor &&
-            text_is(name, capture_string(pairing->captures[REFERENCE], array->tensor->name)));
-}
-
-static void find_tensor(const struct pairing *pairing, struct array *array)
-{
-    static const char *const dtypes[ELEMENT_UNKNOWN] = {
-        [ELEMENT_U8] = "uint8",         [ELEMENT_U16] = "uint16",  [ELEMENT_U32] = "uint32",
-        [ELEMENT_U64] = "uint64",       [ELEMENT_S8] = "int8",     [ELEMENT_S16] = "int16",
-        [ELEMENT_S32] = "int32",        [ELEMENT_S64] = "int64",   [ELEMENT_E4M3] = "float8_e4m3fn",
-        [ELEMENT_E5M2] = "float8_e5m2", [ELEMENT_F16] = "float16", [ELEMENT_BF16] = "bfloat16",
-        [ELEMENT_F32] = "float32",      [ELEMENT_F64] = "float64"};
-    const struct capture *capture = pairing->captures[REFERENCE];
-    array->tensor = NULL;
     CAPTURE_EACH (struct capture_tensor, tensor, capture, TABLE_TENSORS)
-        if (!array->tensor && tensor->address == array_address(pairing, array, REFERENCE))
-            array->tensor = tensor;
-    for (size_t type = 0; array->tensor && type < COUNT_OF(dtypes); type++)
-        if (dtypes[type] && strcmp(dtypes[type], capture_string(capture, array->tensor->dtype)) == 0)
-            array->tensor_type = UINT32_C(1) << type;
+        if (tensor->address == address)
+            return tensor;
+    return NULL;
 }
 
 static struct array *array_at(const struct pairing *pairing, size_t number)
@@ -104,7 +87,9 @@ static bool add_array(struct builder *builder, const struct array *fresh)
         for (int side = 0; side < SIDES; side++)
             origins_add(&known->sides[side].origins, fresh->sides[side].origins);
         known->is_variable = false;
-        known->tensor_type |= fresh->tensor_type;
+        known->tensor_map_types |= fresh->tensor_map_types;
+        if (fresh->dtype)
+            known->dtype = fresh->dtype;
         return true;
     }
     size_t number = BUFFER_COUNT(pairing->arrays, struct array);
@@ -117,7 +102,7 @@ static bool add_array(struct builder *builder, const struct array *fresh)
     return ok;
 }
 
-static uint32_t tensor_type_of(const struct capture_tensor_map *map)
+static uint32_t types_of_tensor_map(const struct capture_tensor_map *map)
 {
     static const uint8_t types[] = {
         [CU_TENSOR_MAP_DATA_TYPE_UINT8] = ELEMENT_U8,
@@ -151,8 +136,10 @@ static bool follow(struct builder *builder, struct array *fresh, const uint64_t 
             (struct array_side){link->to, link->target, 0,
                                 trace_follow(pairing->traces[side], fresh->sides[side].origins, offset)};
     }
-    fresh->tensor_type = tensor_type_of(table_get_id(&builder->maps, places[REFERENCE]));
-    find_tensor(pairing, fresh);
+    const struct capture *reference = pairing->captures[REFERENCE];
+    fresh->tensor_map_types = types_of_tensor_map(table_get_id(&builder->tensor_maps, places[REFERENCE]));
+    fresh->tensor = find_tensor(reference, array_address(pairing, fresh, REFERENCE));
+    fresh->dtype = fresh->tensor ? capture_string(reference, fresh->tensor->dtype) : NULL;
     return add_array(builder, fresh);
 }
 
@@ -170,9 +157,9 @@ static bool follow_argument(struct builder *builder, const struct capture_link *
         if (offset >= params[REFERENCE][i].size || offset >= params[OTHER][i].size)
             continue;
         struct array fresh = {0};
-        bool is_whole =
-            params[REFERENCE][i].size == sizeof(uint64_t) ||
-            (params[REFERENCE][i].size == TENSOR_MAP_BYTES && table_get_id(&builder->maps, link->offset));
+        bool is_whole = params[REFERENCE][i].size == sizeof(uint64_t) ||
+                        (params[REFERENCE][i].size == TENSOR_MAP_BYTES &&
+                         table_get_id(&builder->tensor_maps, link->offset));
         snprintf(fresh.name, sizeof fresh.name, is_whole ? "arg %u" : "arg %u → +%" PRIu64, i + 1, offset);
         for (int side = 0; side < SIDES; side++)
             fresh.sides[side].origins = trace_param(pairing->traces[side], i);
@@ -208,7 +195,7 @@ static bool follow_in_memory(struct builder *builder, const struct capture_link 
     const struct array *holder = pairing_find(pairing, REFERENCE, place);
     if (!holder || holder->sides[REFERENCE].region != link->from)
         return true;
-    if (!array_may_hold_pointers(pairing, holder) && !table_get_id(&builder->maps, place) &&
+    if (!array_may_hold_pointers(pairing, holder) && !table_get_id(&builder->tensor_maps, place) &&
         (!takes_doubtful || builder->reached[REFERENCE][link->to]))
         return true;
     struct array fresh = *holder;
@@ -236,8 +223,8 @@ static bool index_links(struct builder *builder)
             ok = ok && table_put_id(&builder->links[side], place_of(captures[side], link->from, link->offset),
                                     (void *)link);
     CAPTURE_EACH (struct capture_tensor_map, map, captures[REFERENCE], TABLE_TENSOR_MAPS)
-        ok = ok && table_put_id(&builder->maps, place_of(captures[REFERENCE], map->region, map->offset),
-                                (void *)map);
+        ok = ok && table_put_id(&builder->tensor_maps,
+                                place_of(captures[REFERENCE], map->region, map->offset), (void *)map);
     return ok;
 }
 
@@ -302,7 +289,7 @@ bool pairing_make(struct pairing *pairing)
         table_free(&builder.links[side]);
         free(builder.reached[side]);
     }
-    table_free(&builder.maps);
+    table_free(&builder.tensor_maps);
     return ok;
 }
 

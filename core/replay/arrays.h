@@ -8,21 +8,20 @@
 #include "capture/manifest.h"
 #include "replay/trace.h"
 
-enum { REFERENCE, OTHER, SIDES };
-
 struct array {
     char name[96];
     const struct capture_tensor *tensor; /* of the reference, that starts where it does; or NULL */
+    const char *dtype;                   /* of a tensor that starts where it does; or NULL */
     struct array_side {
         uint32_t region;
         uint64_t offset;
         uint64_t size;
         struct origins origins;
     } sides[SIDES];
-    uint64_t lead;        /* bytes before it that belong to no other array */
-    uint32_t depth;       /* pointers followed */
-    bool is_variable;     /* and nothing is known to point to it */
-    uint32_t tensor_type; /* of its tensor, or a tensor map that describes it, as for element_type_among */
+    uint64_t lead;             /* bytes before it that belong to no other array */
+    uint32_t depth;            /* pointers followed */
+    bool is_variable;          /* and nothing is known to point to it */
+    uint32_t tensor_map_types; /* a set: the element types of the tensor maps that describe it */
 };
 
 struct pairing {
@@ -41,9 +40,6 @@ const struct array *pairing_find(const struct pairing *pairing, int side, uint64
 
 /* Once the pairing is made: likewise, or else the array in whose lead the address is. */
 const struct array *pairing_find_near(const struct pairing *pairing, int side, uint64_t address);
-
-/* By the name that it has from its argument, or by that of its tensor. */
-bool array_is_called(const struct pairing *pairing, const struct array *array, struct text name);
 
 uint64_t array_address(const struct pairing *pairing, const struct array *array, int side);
 

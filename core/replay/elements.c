@@ -1,48 +1,27 @@
 #include "replay/elements.h"
 
-#include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 const struct element_info element_types[ELEMENT_UNKNOWN] = {
-#define X(id, name, bytes, kind, fraction) {name, bytes, KIND_##kind, fraction},
-    ELEMENT_TYPES(X)
-#undef X
+    [ELEMENT_B8] = {"b8", 1, KIND_BITS, 0},       [ELEMENT_B16] = {"b16", 2, KIND_BITS, 0},
+    [ELEMENT_B32] = {"b32", 4, KIND_BITS, 0},     [ELEMENT_B64] = {"b64", 8, KIND_BITS, 0},
+    [ELEMENT_U8] = {"u8", 1, KIND_UNSIGNED, 0},   [ELEMENT_U16] = {"u16", 2, KIND_UNSIGNED, 0},
+    [ELEMENT_U32] = {"u32", 4, KIND_UNSIGNED, 0}, [ELEMENT_U64] = {"u64", 8, KIND_UNSIGNED, 0},
+    [ELEMENT_S8] = {"s8", 1, KIND_SIGNED, 0},     [ELEMENT_S16] = {"s16", 2, KIND_SIGNED, 0},
+    [ELEMENT_S32] = {"s32", 4, KIND_SIGNED, 0},   [ELEMENT_S64] = {"s64", 8, KIND_SIGNED, 0},
+    [ELEMENT_E4M3] = {"e4m3", 1, KIND_FLOAT, 3},  [ELEMENT_E5M2] = {"e5m2", 1, KIND_FLOAT, 2},
+    [ELEMENT_F16] = {"f16", 2, KIND_FLOAT, 10},   [ELEMENT_BF16] = {"bf16", 2, KIND_FLOAT, 7},
+    [ELEMENT_F32] = {"f32", 4, KIND_FLOAT, 23},   [ELEMENT_F64] = {"f64", 8, KIND_FLOAT, 52},
 };
-
-enum element_type element_type_named(struct text name)
-{
-    enum element_type type = 0;
-    while (type < ELEMENT_UNKNOWN && !text_is(name, element_types[type].name))
-        type++;
-    return type;
-}
 
 enum element_type element_type_sized(enum element_kind kind, unsigned bytes)
 {
-    enum element_type first = kind == KIND_BITS       ? ELEMENT_B8
-                              : kind == KIND_UNSIGNED ? ELEMENT_U8
-                                                      : ELEMENT_S8;
-    return first + (bytes >= 2) + (bytes >= 4) + (bytes >= 8);
-}
-
-/* Stores of plain bits, such as a constant or a copy, say nothing against the others. */
-enum element_type element_type_among(uint32_t types)
-{
-    uint32_t typed = types & (STORED_INTEGERS | STORED_FLOATS);
-    unsigned bytes = sizeof(uint64_t);
-    bool all_integers = true;
-    if (typed && (typed & (typed - 1)) == 0)
-        return __builtin_ctz(typed);
-    for (enum element_type type = 0; type < ELEMENT_UNKNOWN; type++) {
-        if (!((typed ? typed : types) >> type & 1))
-            continue;
-        bytes = element_types[type].bytes < bytes ? element_types[type].bytes : bytes;
-        all_integers &= element_types[type].kind != KIND_FLOAT;
-    }
-    return types ? element_type_sized(typed && all_integers ? KIND_SIGNED : KIND_BITS, bytes)
-                 : ELEMENT_UNKNOWN;
+    static const enum element_type narrowest[] = {
+        [KIND_BITS] = ELEMENT_B8, [KIND_UNSIGNED] = ELEMENT_U8, [KIND_SIGNED] = ELEMENT_S8};
+    enum element_type type = narrowest[kind];
+    while (element_types[type + 1].kind == kind && element_types[type + 1].bytes <= bytes)
+        type++;
+    return type;
 }
 
 static uint64_t sign_bit(enum element_type type)
@@ -85,7 +64,14 @@ static double float_value(enum element_type type, uint64_t bits)
                          (exponent ? exponent : 1) - bias - (int)fraction_bits);
     if (type != ELEMENT_E4M3 && magnitude == largest_number(type))
         value = INFINITY;
-    return element_is_nan(type, bits) ? NAN : bits & sign_bit(type) ? -value : value;
+    if (element_is_nan(type, bits))
+        return NAN;
+    return bits & sign_bit(type) ? -value : value;
+}
+
+double element_float(enum element_type type, uint64_t bits)
+{
+    return element_is_nan(type, bits) ? NAN : float_value(type, bits);
 }
 
 static int64_t signed_value(enum element_type type, uint64_t bits)
@@ -93,62 +79,40 @@ static int64_t signed_value(enum element_type type, uint64_t bits)
     return (int64_t)((bits ^ sign_bit(type)) - sign_bit(type));
 }
 
-static struct distance integer_distance(enum element_type type, uint64_t reference, uint64_t other)
+static uint64_t apart(uint64_t a, uint64_t b)
 {
-    bool is_signed = element_types[type].kind == KIND_SIGNED;
-    uint64_t flip = is_signed ? sign_bit(type) : 0, a = reference ^ flip, b = other ^ flip;
-    uint64_t apart = a > b ? a - b : b - a;
-    double size = is_signed ? fabs((double)signed_value(type, reference)) : (double)reference;
-    return (struct distance){(double)apart, apart ? (double)apart / size : 0, apart, false, apart == 0};
+    return a > b ? a - b : b - a;
 }
 
-struct distance element_distance(enum element_type type, uint64_t reference, uint64_t other,
-                                 const struct tolerance *tolerance)
+static struct difference integer_difference(enum element_type type, uint64_t reference, uint64_t other)
+{
+    if (reference == other)
+        return (struct difference){.passes = true};
+    bool is_signed = element_types[type].kind == KIND_SIGNED;
+    /* Flipping the sign bit puts signed numbers in the order of unsigned ones. */
+    uint64_t flip = is_signed ? sign_bit(type) : 0;
+    uint64_t steps = apart(reference ^ flip, other ^ flip);
+    double size = is_signed ? fabs((double)signed_value(type, reference)) : (double)reference;
+    return (struct difference){.distance = {(double)steps, (double)steps / size, steps}};
+}
+
+struct difference element_difference(enum element_type type, uint64_t reference, uint64_t other,
+                                     const struct tolerance *tolerance)
 {
     if (element_types[type].kind != KIND_FLOAT)
-        return integer_distance(type, reference, other);
+        return integer_difference(type, reference, other);
     double a = float_value(type, reference), b = float_value(type, other);
-    if (a == b || (isnan(a) && isnan(b) && tolerance->equal_nan))
-        return (struct distance){.passes = true};
+    bool both_nan = isnan(a) && isnan(b);
+    if (a == b || (both_nan && tolerance->equal_nan))
+        return (struct difference){.passes = true};
     if (!isfinite(a) || !isfinite(b))
-        return (struct distance){INFINITY, INFINITY, UINT64_MAX, isnan(a) && isnan(b), false};
+        return (struct difference){.distance = {INFINITY, INFINITY, UINT64_MAX}, .both_nan = both_nan};
     uint64_t sign = sign_bit(type), steps_a = reference & (sign - 1), steps_b = other & (sign - 1);
-    struct distance distance = {.absolute = fabs(a - b), .relative = fabs(a - b) / fabs(a)};
-    distance.ulps = (reference ^ other) & sign ? steps_a + steps_b
-                    : steps_a > steps_b        ? steps_a - steps_b
-                                               : steps_b - steps_a;
-    distance.passes = distance.ulps <= tolerance->ulps ||
-                      distance.absolute <= tolerance->absolute + tolerance->relative * fabs(a);
-    return distance;
-}
-
-static void format_float(enum element_type type, uint64_t bits, char *text, size_t size)
-{
-    enum { MOST_DIGITS = 17, PLAIN_DIGITS = 6 };
-    double value = float_value(type, bits);
-    uint64_t magnitude = bits & (sign_bit(type) - 1);
-    double step = magnitude ? fabs(value) - float_value(type, magnitude - 1) : 0;
-    for (int digits = PLAIN_DIGITS; digits <= MOST_DIGITS; digits++) {
-        snprintf(text, size, "%.*g", digits, value);
-        if (!isfinite(value) || 2 * fabs(strtod(text, NULL) - value) < step || value == 0)
-            return;
-    }
-}
-
-void element_format(enum element_type type, uint64_t bits, char *text, size_t size)
-{
-    switch (element_types[type].kind) {
-    case KIND_BITS:
-        snprintf(text, size, "0x%0*" PRIx64, 2 * (int)element_types[type].bytes, bits);
-        break;
-    case KIND_UNSIGNED:
-        snprintf(text, size, "%" PRIu64, bits);
-        break;
-    case KIND_SIGNED:
-        snprintf(text, size, "%" PRId64, signed_value(type, bits));
-        break;
-    case KIND_FLOAT:
-        format_float(type, bits, text, size);
-        break;
-    }
+    bool signs_differ = (reference ^ other) & sign;
+    struct distance distance = {.absolute = fabs(a - b),
+                                .relative = fabs(a - b) / fabs(a),
+                                .ulps = signs_differ ? steps_a + steps_b : apart(steps_a, steps_b)};
+    bool passes = distance.ulps <= tolerance->ulps ||
+                  distance.absolute <= tolerance->absolute + tolerance->relative * fabs(a);
+    return (struct difference){.distance = distance, .passes = passes};
 }

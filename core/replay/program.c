@@ -94,7 +94,7 @@ static bool cubin_fits(const struct capture *capture, uint32_t sm)
 }
 
 static bool load_captured(struct program *program, const struct capture *capture, const struct device *device,
-                          const struct options *options, bool is_probed, struct error *err)
+                          const struct replay_options *options, bool is_probed, struct error *err)
 {
     struct text ptx = buffer_text(&capture->tables[TABLE_PTX]);
     bool fits = cubin_fits(capture, device->sm), needs_ptx = options->runs_ptx || is_probed;
@@ -112,19 +112,36 @@ static bool load_captured(struct program *program, const struct capture *capture
 }
 
 static bool load_file(struct program *program, const struct capture *capture, const struct device *device,
-                      const struct options *options, struct error *err)
+                      const struct replay_options *options, struct error *err)
 {
     struct buffer bytes = {0};
     bool ok =
-        file_read(options->variant, &bytes, err) &&
+        file_read(options->variant_file, &bytes, err) &&
         load_image(program, buffer_text(&bytes), options->entry, capture, device->sm, options->runs_ptx, err);
     buffer_free(&bytes);
     return ok;
 }
 
-static bool finish_loading(struct program *program, const struct capture *capture, bool loaded,
-                           struct error *err)
+static void take_shape(struct program *variant, const struct replay_options *options)
 {
+    if (options->grid[0])
+        memcpy(variant->grid, options->grid, sizeof variant->grid);
+    if (options->block[0])
+        memcpy(variant->block, options->block, sizeof variant->block);
+    if (options->shared >= 0)
+        variant->shared = (uint32_t)options->shared;
+}
+
+bool program_load(struct program *program, enum program_role role, const struct capture *capture,
+                  const struct device *device, const struct replay_options *options, bool is_probed,
+                  struct error *err)
+{
+    *program = as_captured(capture, options->names[role]);
+    if (role == VARIANT)
+        take_shape(program, options);
+    bool loaded = role == VARIANT && options->variant_file
+                      ? load_file(program, capture, device, options, err)
+                      : load_captured(program, capture, device, options, is_probed, err);
     if (!loaded)
         return error_prefix(err, "%s", program->name);
     set_attributes(program, capture);
@@ -132,28 +149,31 @@ static bool finish_loading(struct program *program, const struct capture *captur
     return true;
 }
 
-bool program_load_original(struct program *program, const struct capture *capture,
-                           const struct device *device, const struct options *options, bool is_probed,
-                           struct error *err)
+/* -1 if the driver does not tell. */
+static int attribute_of(const struct program *program, CUfunction_attribute attribute)
 {
-    *program = as_captured(capture, "the captured kernel");
-    return finish_loading(program, capture, load_captured(program, capture, device, options, is_probed, err),
-                          err);
+    int value = 0;
+    CUresult result = CUDA_CALL(cuFuncGetAttribute, &value, attribute, program->function);
+    return result == CUDA_SUCCESS ? value : -1;
 }
 
-bool program_load_variant(struct program *program, const struct capture *capture, const struct device *device,
-                          const struct options *options, bool is_probed, struct error *err)
+struct program_view program_describe(const struct program *program)
 {
-    *program = as_captured(capture, options->variant_name);
-    if (options->grid[0])
-        memcpy(program->grid, options->grid, sizeof program->grid);
-    if (options->block[0])
-        memcpy(program->block, options->block, sizeof program->block);
-    if (options->shared >= 0)
-        program->shared = (uint32_t)options->shared;
-    bool loaded = options->variant ? load_file(program, capture, device, options, err)
-                                   : load_captured(program, capture, device, options, is_probed, err);
-    return finish_loading(program, capture, loaded, err);
+    int blocks = 0, threads = (int)(program->block[0] * program->block[1] * program->block[2]);
+    CUresult result = CUDA_CALL(cuOccupancyMaxActiveBlocksPerMultiprocessor, &blocks, program->function,
+                                threads, program->shared);
+    return (struct program_view){
+        .symbol = program->symbol,
+        .trace = program->trace,
+        .grid = program->grid,
+        .block = program->block,
+        .shared = program->shared,
+        .is_from_ptx = program->is_from_ptx,
+        .registers = attribute_of(program, CU_FUNC_ATTRIBUTE_NUM_REGS),
+        .stack_bytes = attribute_of(program, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES),
+        .shared_bytes = attribute_of(program, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES),
+        .blocks_per_sm = result == CUDA_SUCCESS ? blocks : -1,
+    };
 }
 
 static CUresult launch_in_clusters(const struct program *program, const struct capture_launch *launch,

@@ -1,5 +1,4 @@
-/* Runs the original, and perhaps a variant: once to warm up, and then timed, always from the captured memory.
- */
+/* Launches the original or a variant, always from the captured memory. Lua decides which, and how often. */
 #include "replay/replayer.h"
 
 #include "base/clock.h"
@@ -8,35 +7,16 @@
 #include <math.h>
 #include <sched.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <time.h>
 
-/* In seconds. A variant that is this much slower than the original is taken to be stuck. */
-#define LONGEST_HOLD 0.02
-#define LEAST_PATIENCE 10.0
-#define PATIENCE_FACTOR 100.0
-
-enum { ORIGINAL, VARIANT };
-
-/* What became of one program's runs. */
-struct trial {
-    struct program program;
-    uint32_t *first;     /* these two are as TABLE_AFTER */
-    uint32_t *different; /* a repeat beyond the tolerance, or else the first that differs at all */
-    bool is_unsteady;    /* it is beyond */
-    uint32_t runs_differing;
-    uint64_t stray_bytes;
-    double longest_wait;
-    char failure[96];
-    struct buffer times; /* double, in ns */
-};
+#define LONGEST_HOLD_SECONDS 0.02
 
 static struct replay {
     struct capture *capture;
-    const struct options *options;
+    struct replay_options options;
     struct device device;
     struct state state;
-    struct trial trials[2];
+    struct program programs[PROGRAMS];
 } replay;
 
 static double now(void)
@@ -53,7 +33,7 @@ static void raise_limit(CUlimit limit, uint64_t wanted)
 
 static bool open_device(struct device *device, struct error *err)
 {
-    void *library = dlopen(replay.options->driver, RTLD_NOW);
+    void *library = dlopen(replay.options.driver, RTLD_NOW);
     CUcontext context = NULL;
     int major = 0, minor = 0;
     if (!library)
@@ -70,7 +50,7 @@ static bool open_device(struct device *device, struct error *err)
 }
 
 /* The old addresses are taken first, before anything of ours can land on them. */
-static bool start(enum placing placing, struct error *err)
+static bool place_memory(enum placing placing, struct error *err)
 {
     struct device *device = &replay.device;
     if (!open_device(device, err) ||
@@ -84,16 +64,54 @@ static bool start(enum placing placing, struct error *err)
     return true;
 }
 
-static bool open_state(const struct program *first, const struct program *second, const char *scratch,
+static bool load_program(enum program_role role, bool is_probed, struct error *err)
+{
+    return program_load(&replay.programs[role], role, replay.capture, &replay.device, &replay.options,
+                        is_probed, err);
+}
+
+static bool open_state(enum program_role first, enum program_role second, const char *scratch,
                        struct error *err)
 {
     struct pairing pairing = {.captures = {replay.capture, replay.capture},
-                              .traces = {first->trace, second->trace}};
-    bool ok = (pairing_make(&pairing) || error_set(err, "out of memory")) &&
-              findings_check_names(&pairing, &replay.options->comparing, err) &&
-              state_open(&replay.state, &pairing, scratch, err);
+                              .traces = {replay.programs[first].trace, replay.programs[second].trace}};
+    bool ok = pairing_make(&pairing) ? state_open(&replay.state, &pairing, scratch, err)
+                                     : error_set(err, "out of memory");
     pairing_free(&pairing);
     return ok;
+}
+
+static enum placing placing_wanted(void)
+{
+    return replay.options.relocates ? ANYWHERE : AT_OLD_ADDRESSES;
+}
+
+bool replay_start(struct capture *capture, const struct replay_options *options, const char *scratch,
+                  struct replay_view *view, struct error *err)
+{
+    struct program *original = &replay.programs[ORIGINAL], *variant = &replay.programs[VARIANT];
+    bool has_variant = options->names[VARIANT] != NULL;
+    replay = (struct replay){.capture = capture, .options = *options};
+    if (!place_memory(placing_wanted(), err) || !CUDA_TRY(err, cuEventCreate, &replay.device.start, 0) ||
+        !CUDA_TRY(err, cuEventCreate, &replay.device.end, 0) || !load_program(ORIGINAL, false, err))
+        return false;
+    if (has_variant && !load_program(VARIANT, false, err))
+        return false;
+    if (!open_state(ORIGINAL, has_variant ? VARIANT : ORIGINAL, scratch, err))
+        return false;
+    if (options->variant_file && !state_keep_own_values(&replay.state, original, variant, err))
+        return false;
+    *view = (struct replay_view){
+        .programs[ORIGINAL] = program_describe(original),
+        .sm = replay.device.sm,
+        .relocated = replay.state.placement.moved,
+        .can_poison = replay.state.write_only.length > 0,
+        .own_variables = BUFFER_ITEMS(variant->own_variables, uint32_t),
+        .own_variable_count = BUFFER_COUNT(variant->own_variables, uint32_t),
+    };
+    if (has_variant)
+        view->programs[VARIANT] = program_describe(variant);
+    return true;
 }
 
 static atomic_bool is_queued;
@@ -103,7 +121,7 @@ static atomic_bool is_queued;
 static void CUDA_CB hold(void *unused)
 {
     (void)unused;
-    for (double began = now(); !is_queued && now() - began < LONGEST_HOLD;)
+    for (double began = now(); !is_queued && now() - began < LONGEST_HOLD_SECONDS;)
         sched_yield();
 }
 
@@ -119,215 +137,57 @@ static bool queue(const struct program *program, struct error *err)
     return ok;
 }
 
-/* False sets the trial's failure. */
-static bool await(struct trial *trial, double patience)
+/* Polls, since a wait in the driver has no time limit. */
+static void await(struct trial *trial)
 {
-    double began = now(), waited = 0;
-    CUresult result;
-    while ((result = CUDA_CALL(cuStreamQuery, replay.device.stream)) == CUDA_ERROR_NOT_READY &&
-           (waited = now() - began) < patience)
-        nanosleep(&(struct timespec){.tv_nsec = (long)(fmin(waited / 8, 0.01) * 1e9)}, NULL);
-    trial->longest_wait = fmax(trial->longest_wait, waited);
-    if (result == CUDA_ERROR_NOT_READY)
-        snprintf(trial->failure, sizeof trial->failure, "did not end within %.3g s; see --max-wait",
-                 patience);
-    else if (result != CUDA_SUCCESS)
-        snprintf(trial->failure, sizeof trial->failure, "faulted with %s", cuda_error_name(result));
-    return result == CUDA_SUCCESS;
-}
-
-static struct outcome replayed(const uint32_t *after)
-{
-    return state_outcome(&replay.state, after);
-}
-
-static bool compare_runs(const struct trial *trial, const struct outcome outcomes[SIDES], bool *has_mismatch,
-                         struct error *err)
-{
-    const struct trace *const traces[SIDES] = {replay.trials[ORIGINAL].program.trace, trial->program.trace};
-    struct comparison comparison = {0};
-    bool ok = compare_outcomes(&comparison, outcomes, traces, &replay.options->comparing, err);
-    *has_mismatch = comparison_has_mismatch(&comparison);
-    comparison_free(&comparison);
-    return ok;
-}
-
-/* Equal chunks have equal numbers. */
-static bool note_outputs(struct trial *trial, bool everything, struct error *err)
-{
-    uint32_t *after = NULL;
-    bool ok = state_collect(&replay.state, everything, &after, err);
-    bool differs =
-        ok && trial->first && memcmp(after, trial->first, replay.capture->tables[TABLE_AFTER].length) != 0;
-    uint32_t **kept = trial->first ? NULL : &trial->first;
-    trial->runs_differing += differs;
-    if (differs && !trial->is_unsteady) {
-        ok = compare_runs(trial, (struct outcome[]){replayed(trial->first), replayed(after)},
-                          &trial->is_unsteady, err);
-        kept = trial->is_unsteady || !trial->different ? &trial->different : NULL;
+    double began = now();
+    CUresult result = CUDA_CALL(cuStreamQuery, replay.device.stream);
+    trial->waited = 0;
+    while (result == CUDA_ERROR_NOT_READY) {
+        trial->waited = now() - began;
+        if (trial->waited >= trial->max_wait)
+            break;
+        nanosleep(&(struct timespec){.tv_nsec = (long)(fmin(trial->waited / 8, 0.01) * 1e9)}, NULL);
+        result = CUDA_CALL(cuStreamQuery, replay.device.stream);
     }
-    free(kept ? *kept : after);
-    if (kept)
-        *kept = after;
-    return ok;
+    trial->timed_out = result == CUDA_ERROR_NOT_READY;
+    trial->fault = result == CUDA_SUCCESS || trial->timed_out ? NULL : cuda_error_name(result);
 }
 
-/* All the memory is read after the first and the last run. Between them, only what was seen to change. */
-static bool run_trial(struct trial *trial, double patience, struct error *err)
+bool replay_trial(struct trial *trial, struct error *err)
 {
-    uint32_t repeats = replay.options->repeats;
-    if (!state_bind(&replay.state, &trial->program, err))
+    const struct program *program = &replay.programs[trial->role];
+    float milliseconds = 0;
+    trial->outcome = NULL;
+    replay.state.is_poisoned = trial->is_poisoned;
+    if (trial->restores_all && !state_bind(&replay.state, program, err))
         return false;
-    for (uint32_t run = 0; run <= repeats; run++) {
-        float milliseconds = 0;
-        if (!state_restore(&replay.state, run == 0, err) || !queue(&trial->program, err))
-            return false;
-        if (!await(trial, patience))
-            return true;
-        if (!CUDA_TRY(err, cuEventElapsedTime, &milliseconds, replay.device.start, replay.device.end) ||
-            !note_outputs(trial, run == 0 || run == repeats, err))
-            return false;
-        if (run > 0)
-            buffer_append(&trial->times, &(double){round(milliseconds * 1e6)}, sizeof(double));
-    }
-    return state_count_strays(&replay.state, &trial->stray_bytes, err);
-}
-
-static void describe_program(struct buffer *json, const struct program *program)
-{
-    static const struct {
-        const char *key;
-        CUfunction_attribute attribute;
-    } resources[] = {{"registers", CU_FUNC_ATTRIBUTE_NUM_REGS},
-                     {"stack_bytes", CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES},
-                     {"shared_bytes", CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES}};
-    int value = 0;
-    json_string(json, "symbol", program->symbol);
-    json_string(json, "code", program->is_from_ptx ? "ptx" : "cubin");
-    json_triple(json, "grid", program->grid);
-    json_triple(json, "block", program->block);
-    json_number(json, "shared", program->shared);
-    for (size_t i = 0; i < COUNT_OF(resources); i++)
-        if (CUDA_CALL(cuFuncGetAttribute, &value, resources[i].attribute, program->function) == CUDA_SUCCESS)
-            json_number(json, resources[i].key, value);
-    if (CUDA_CALL(cuOccupancyMaxActiveBlocksPerMultiprocessor, &value, program->function,
-                  (int)(program->block[0] * program->block[1] * program->block[2]),
-                  program->shared) == CUDA_SUCCESS)
-        json_number(json, "blocks_per_sm", value);
-}
-
-static bool describe_runs(struct buffer *json, const struct trial *trial, struct outcome reference,
-                          struct error *err)
-{
-    const struct trace *const traces[SIDES] = {replay.trials[ORIGINAL].program.trace, trial->program.trace};
-    const struct compare_options *comparing = &replay.options->comparing;
-    json_open(json, "times_ns", '[');
-    for (size_t i = 0; i < BUFFER_COUNT(trial->times, double); i++)
-        json_number(json, NULL, BUFFER_ITEMS(trial->times, double)[i]);
-    json_close(json, ']');
-    json_number(json, "stray_bytes", (double)trial->stray_bytes);
-    json_number(json, "repeats_differing", trial->runs_differing);
-    return findings_compare(json, "comparison", (struct outcome[]){reference, replayed(trial->first)}, traces,
-                            comparing, err) &&
-           (!trial->different ||
-            findings_compare(json, "repeat_comparison",
-                             (struct outcome[]){replayed(trial->first), replayed(trial->different)}, traces,
-                             comparing, err));
-}
-
-static bool try(struct buffer *json, const char *key, struct trial *trial, struct outcome reference,
-                double patience, struct error *err)
-{
-    json_open(json, key, '{');
-    describe_program(json, &trial->program);
-    if (!run_trial(trial, patience, err) || (!*trial->failure && !describe_runs(json, trial, reference, err)))
+    if (!state_restore(&replay.state, trial->restores_all, err) || !queue(program, err))
         return false;
-    if (*trial->failure)
-        json_string(json, "failure", trial->failure);
-    json_close(json, '}');
-    return true;
+    await(trial);
+    if (trial->timed_out || trial->fault)
+        return true;
+    if (!CUDA_TRY(err, cuEventElapsedTime, &milliseconds, replay.device.start, replay.device.end))
+        return false;
+    trial->time_ns = round(milliseconds * 1e6);
+    trial->outcome = state_collect(&replay.state, trial->reads_all, err);
+    return trial->outcome != NULL;
 }
 
-/* `*after` stays NULL if the run fails. Its comparison with `reference` goes under `key`. */
-static bool run_poisoned(struct buffer *json, const char *key, struct trial *trial, struct outcome reference,
-                         double patience, uint32_t **after, struct error *err)
+bool replay_count_stray_bytes(uint64_t *count, struct error *err)
 {
-    const struct trace *const traces[SIDES] = {replay.trials[ORIGINAL].program.trace, trial->program.trace};
-    if (!state_bind(&replay.state, &trial->program, err) || !state_restore(&replay.state, true, err) ||
-        !queue(&trial->program, err))
-        return false;
-    json_open(json, key, '{');
-    if (!await(trial, patience))
-        json_string(json, "failure", trial->failure);
-    else if (!state_collect(&replay.state, true, after, err) ||
-             !findings_compare(json, "comparison", (struct outcome[]){reference, replayed(*after)}, traces,
-                               &replay.options->comparing, err))
-        return false;
-    json_close(json, '}');
-    return true;
+    return state_count_stray_bytes(&replay.state, count, err);
 }
 
-/* A store of the value that was there changes nothing, and nor does its absence. So each runs once more, with
- * other bytes in the arrays that the original only writes. That shows something only if the original still
- * gives its outputs, as it may read those bytes through another pointer. */
-static bool try_poisoned(struct buffer *json, double patience, struct error *err)
+/* The trials share one store, in which equal chunks have equal numbers. */
+bool replay_outcomes_equal(const struct outcome *a, const struct outcome *b)
 {
-    struct trial *original = &replay.trials[ORIGINAL], *variant = &replay.trials[VARIANT];
-    struct outcome plain = replayed(original->first);
-    uint32_t *after[2] = {NULL, NULL};
-    bool has_changed = true;
-    replay.state.is_poisoned = true;
-    json_open(json, "poisoned", '{');
-    bool ok =
-        run_poisoned(json, "original", original, plain, patience, &after[ORIGINAL], err) &&
-        (!after[ORIGINAL] ||
-         compare_runs(original, (struct outcome[]){plain, replayed(after[ORIGINAL])}, &has_changed, err)) &&
-        (has_changed || !replay.options->has_variant ||
-         run_poisoned(json, "variant", variant, replayed(after[ORIGINAL]), patience, &after[VARIANT], err));
-    json_close(json, '}');
-    free(after[ORIGINAL]);
-    free(after[VARIANT]);
-    return ok;
+    return memcmp(a->after, b->after, replay.capture->tables[TABLE_AFTER].length) == 0;
 }
 
-static bool wants_poison(void)
+void replay_free_outcome(struct outcome *outcome)
 {
-    bool has_outputs = false;
-    CAPTURE_EACH (uint32_t, after, replay.capture, TABLE_AFTER)
-        has_outputs |= *after != UNCHANGED;
-    return !replay.options->skips_poison && replay.state.write_only.length && !replay.capture->launch.fault &&
-           !*replay.trials[VARIANT].failure && (replay.options->has_variant || !has_outputs);
-}
-
-/* A variant answers to the original on this device, which may round otherwise than the captured one. */
-bool replay_and_compare(struct capture *capture, const struct options *options, const char *scratch,
-                        struct buffer *json, struct error *err)
-{
-    struct trial *original = &replay.trials[ORIGINAL], *variant = &replay.trials[VARIANT];
-    replay = (struct replay){.capture = capture, .options = options};
-    if (!start(options->relocates ? ANYWHERE : AT_OLD_ADDRESSES, err) ||
-        !CUDA_TRY(err, cuEventCreate, &replay.device.start, 0) ||
-        !CUDA_TRY(err, cuEventCreate, &replay.device.end, 0) ||
-        !program_load_original(&original->program, capture, &replay.device, options, false, err) ||
-        (options->has_variant &&
-         !program_load_variant(&variant->program, capture, &replay.device, options, false, err)) ||
-        !open_state(&original->program, options->has_variant ? &variant->program : &original->program,
-                    scratch, err))
-        return false;
-    json_number(json, "sm", replay.device.sm);
-    json_number(json, "relocated", replay.state.placement.moved);
-    json_open(json, "own_variables", '[');
-    if (options->variant &&
-        !state_keep_own_values(&replay.state, &original->program, &variant->program, json, err))
-        return false;
-    json_close(json, ']');
-    double limit = options->max_wait;
-    if (!try(json, "original", original, captured_outcome(capture), limit ? limit : INFINITY, err))
-        return false;
-    limit = limit ? limit : fmax(LEAST_PATIENCE, PATIENCE_FACTOR * original->longest_wait);
-    return *original->failure ||
-           ((!options->has_variant || try(json, "variant", variant, replayed(original->first), limit, err)) &&
-            (!wants_poison() || try_poisoned(json, limit, err)));
+    free(outcome);
 }
 
 /* Scripts ask which allocation an address is in. They get true answers if each is allocated anew, which is
@@ -336,33 +196,35 @@ static enum placing placing_for_scripts(void)
 {
     CAPTURE_EACH (struct capture_link, link, replay.capture, TABLE_LINKS)
         if (link->from != IN_ARGUMENTS)
-            return replay.options->relocates ? ANYWHERE : AT_OLD_ADDRESSES;
+            return placing_wanted();
     return AS_ALLOCATIONS;
 }
 
-static bool keep_own_values(struct program *variant, struct error *err)
+static bool has_variables(const struct capture *capture)
 {
-    struct program *original = &replay.trials[ORIGINAL].program;
-    CAPTURE_EACH (struct capture_region, region, replay.capture, TABLE_REGIONS)
+    CAPTURE_EACH (struct capture_region, region, capture, TABLE_REGIONS)
         if (region->kind == CAPTURED_VARIABLE)
-            return program_load_original(original, replay.capture, &replay.device, replay.options, false,
-                                         err) &&
-                   state_keep_own_values(&replay.state, original, variant, NULL, err);
-    return true;
+            return true;
+    return false;
 }
 
-bool replay_once(struct capture *capture, const struct options *options, const char *scratch,
-                 struct error *err)
+bool replay_once(struct capture *capture, const struct replay_options *options, const char *scratch,
+                 struct trial *trial, struct error *err)
 {
-    struct trial *trial = &replay.trials[options->has_variant ? VARIANT : ORIGINAL];
-    struct program *program = &trial->program;
-    replay = (struct replay){.capture = capture, .options = options};
-    return start(placing_for_scripts(), err) &&
-           (options->has_variant ? program_load_variant : program_load_original)(
-               program, capture, &replay.device, options, true, err) &&
-           open_state(program, program, scratch, err) &&
-           (!options->variant || keep_own_values(program, err)) && state_bind(&replay.state, program, err) &&
-           state_restore(&replay.state, true, err) &&
-           program_launch(program, capture, replay.state.arguments, replay.device.stream, err) &&
-           (await(trial, INFINITY) || error_set(err, "%s %s", program->name, trial->failure));
+    enum program_role role = trial->role;
+    struct program *program = &replay.programs[role];
+    replay = (struct replay){.capture = capture, .options = *options};
+    if (!place_memory(placing_for_scripts(), err) || !load_program(role, true, err) ||
+        !open_state(role, role, scratch, err))
+        return false;
+    if (options->variant_file && has_variables(capture)) {
+        if (!load_program(ORIGINAL, false, err) ||
+            !state_keep_own_values(&replay.state, &replay.programs[ORIGINAL], program, err))
+            return false;
+    }
+    if (!state_bind(&replay.state, program, err) || !state_restore(&replay.state, true, err) ||
+        !program_launch(program, capture, replay.state.arguments, replay.device.stream, err))
+        return false;
+    await(trial);
+    return true;
 }

@@ -1,30 +1,12 @@
 /* The program behind `neutrino replay` and `neutrino validate`. To the driver, and to the hook when scripts
- * probe it, it is an ordinary CUDA program. It leaves its findings as JSON, and what it holds goes with its
- * process. */
+ * probe it, it is an ordinary CUDA program. It is a process of its own, so that a kernel that faults or hangs
+ * cannot take `neutrino` with it. What a replay holds on the device is freed when the process ends. */
 #ifndef NEUTRINO_REPLAY_REPLAYER_H
 #define NEUTRINO_REPLAY_REPLAYER_H
 
 #include "capture/calls.h"
 #include "image/image.h"
 #include "replay/compare.h"
-
-struct options {
-    const char *folders[SIDES];
-    const char *driver;
-    const char *variant;      /* a file of code */
-    const char *variant_name; /* as the user knows it */
-    const char *entry;
-    uint32_t grid[3]; /* these three are the variant's; 0 and -1 keep the capture's */
-    uint32_t block[3];
-    int64_t shared;
-    uint32_t repeats;
-    double max_wait;
-    bool has_variant;
-    bool relocates;
-    bool skips_poison;
-    bool runs_ptx; /* the device executes nothing else */
-    struct compare_options comparing;
-};
 
 struct device {
     CUdevice handle;
@@ -45,6 +27,7 @@ struct program {
     struct text ptx;
     struct trace *trace;
     char **own_values; /* by chunk: what a variant's variable starts with, if not what was captured */
+    struct buffer own_variables; /* uint32_t: the names of those variables, as the capture's strings */
     bool is_from_ptx;
     uint32_t grid[3];
     uint32_t block[3];
@@ -52,11 +35,10 @@ struct program {
 };
 
 /* Scripts need PTX, so with `is_probed` a cubin that holds none gives way to the capture's PTX. */
-bool program_load_original(struct program *program, const struct capture *capture,
-                           const struct device *device, const struct options *options, bool is_probed,
-                           struct error *err);
-bool program_load_variant(struct program *program, const struct capture *capture, const struct device *device,
-                          const struct options *options, bool is_probed, struct error *err);
+bool program_load(struct program *program, enum program_role role, const struct capture *capture,
+                  const struct device *device, const struct replay_options *options, bool is_probed,
+                  struct error *err);
+struct program_view program_describe(const struct program *program);
 bool program_launch(const struct program *program, const struct capture *capture, char *arguments,
                     CUstream stream, struct error *err);
 
@@ -108,50 +90,41 @@ struct state {
 
 bool state_open(struct state *state, const struct pairing *pairing, const char *scratch, struct error *err);
 
-/* Before either has run. A variable that the program had left as it was initialised is part of the code, so
- * the variant keeps its own. Appends the names of those that differ to `json`. */
+/* Call it before either has run. A variable that the program had left as it was initialised is part of the
+ * code, so the variant keeps its own values for it. */
 bool state_keep_own_values(struct state *state, const struct program *original, struct program *variant,
-                           struct buffer *json, struct error *err);
+                           struct error *err);
 
 /* Chooses the program whose variables are restored and read. */
 bool state_bind(struct state *state, const struct program *program, struct error *err);
 
-/* Of a run from what is now being restored. */
-struct outcome state_outcome(struct state *state, const uint32_t *after);
-
 /* Without `everything`, each keeps to the chunks that are known to be dirty. */
 bool state_restore(struct state *state, bool everything, struct error *err);
 
-/* `*after` is for a struct outcome, and the caller frees it. */
-bool state_collect(struct state *state, bool everything, uint32_t **after, struct error *err);
+/* The caller frees the result with free(). NULL sets `err`. */
+struct outcome *state_collect(struct state *state, bool everything, struct error *err);
 
 /* The bytes that were written between the regions. */
-bool state_count_strays(struct state *state, uint64_t *count, struct error *err);
+bool state_count_stray_bytes(struct state *state, uint64_t *count, struct error *err);
 
-/* replay.c */
+/* replay.c: the process's one replay. */
 
-bool replay_and_compare(struct capture *capture, const struct options *options, const char *scratch,
-                        struct buffer *json, struct error *err);
+/* Opens the device, places the memory and loads the programs. It borrows `capture`. */
+bool replay_start(struct capture *capture, const struct replay_options *options, const char *scratch,
+                  struct replay_view *view, struct error *err);
 
-/* One launch, of the variant if there is one. */
-bool replay_once(struct capture *capture, const struct options *options, const char *scratch,
-                 struct error *err);
+/* A kernel that faults or times out is no error, but no trial can follow it. */
+bool replay_trial(struct trial *trial, struct error *err);
 
-/* findings.c: each appends to an object whose last member is followed by a comma, and leaves it so. */
+/* The bytes written between the regions, since a trial last restored all the memory. */
+bool replay_count_stray_bytes(uint64_t *count, struct error *err);
 
-void json_open(struct buffer *json, const char *key, char bracket);
-void json_close(struct buffer *json, char bracket);
-void json_string(struct buffer *json, const char *key, const char *value);
-void json_number(struct buffer *json, const char *key, double value);
-void json_boolean(struct buffer *json, const char *key, bool value);
-void json_triple(struct buffer *json, const char *key, const uint32_t values[3]);
-void findings_capture(struct buffer *json, const char *key, const struct capture *capture);
-bool findings_compare(struct buffer *json, const char *key, const struct outcome outcomes[SIDES],
-                      const struct trace *const traces[SIDES], const struct compare_options *options,
-                      struct error *err);
+/* Both are for the outcomes of trials. */
+bool replay_outcomes_equal(const struct outcome *a, const struct outcome *b);
+void replay_free_outcome(struct outcome *outcome);
 
-/* Fails if a choice of type names no array. */
-bool findings_check_names(const struct pairing *pairing, const struct compare_options *options,
-                          struct error *err);
+/* In place of all those: one launch for scripts to probe. It is not timed, and has no outcome. */
+bool replay_once(struct capture *capture, const struct replay_options *options, const char *scratch,
+                 struct trial *trial, struct error *err);
 
 #endif

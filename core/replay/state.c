@@ -57,10 +57,9 @@ bool state_bind(struct state *state, const struct program *program, struct error
     return placement_bind(&state->placement, program, err);
 }
 
-struct outcome state_outcome(struct state *state, const uint32_t *after)
+static const struct buffer *poison_of(const struct state *state)
 {
-    return (struct outcome){state->capture, &state->store, after,
-                            state->is_poisoned ? &state->write_only : NULL};
+    return state->is_poisoned ? &state->write_only : NULL;
 }
 
 static bool encode(const struct state *state, const struct capture_tensor_map *map, char *into,
@@ -113,7 +112,7 @@ static bool prepare(const struct state *state, struct region_part chunk, struct 
     char *restored = part_of(state, AS_RESTORED);
     size_t place = capture_region(state->capture, chunk.region)->first_chunk + chunk.offset / CHUNK_BYTES;
     const char *own = state->program->own_values ? state->program->own_values[place] : NULL;
-    captured.poison = state->is_poisoned ? &state->write_only : NULL;
+    captured.poison = poison_of(state);
     if (!outcome_read(&captured, chunk, false, part_of(state, AS_CAPTURED), err))
         return false;
     memcpy(restored, own ? own : part_of(state, AS_CAPTURED), chunk.size);
@@ -165,12 +164,12 @@ static bool read_variable(const struct state *state, const struct program *progr
 }
 
 bool state_keep_own_values(struct state *state, const struct program *original, struct program *variant,
-                           struct buffer *json, struct error *err)
+                           struct error *err)
 {
     struct outcome captured = captured_outcome(state->capture);
     struct region_part chunk = {0};
     size_t place = 0;
-    uint32_t named = UINT32_MAX;
+    uint32_t last_listed = UINT32_MAX;
     if (!(variant->own_values = calloc(chunk_count(state) + 1, sizeof(char *))))
         return error_set(err, "out of memory");
     while (next_chunk(state, true, &chunk, &place)) {
@@ -185,12 +184,12 @@ bool state_keep_own_values(struct state *state, const struct program *original, 
         if (!(variant->own_values[place] = malloc(chunk.size)))
             return error_set(err, "out of memory");
         memcpy(variant->own_values[place], part_of(state, ON_DEVICE), chunk.size);
-        if (json && named != chunk.region)
-            json_string(json, NULL,
-                        capture_string(state->capture, capture_region(state->capture, chunk.region)->name));
-        named = chunk.region;
+        const uint32_t *name = &capture_region(state->capture, chunk.region)->name;
+        if (chunk.region != last_listed)
+            buffer_append(&variant->own_variables, name, sizeof *name);
+        last_listed = chunk.region;
     }
-    return true;
+    return !variant->own_variables.failed || error_set(err, "out of memory");
 }
 
 bool state_restore(struct state *state, bool everything, struct error *err)
@@ -239,22 +238,35 @@ static bool collect_chunk(struct state *state, struct region_part chunk, uint32_
            chunks_put(&state->store, now, chunk.size, number, err);
 }
 
-bool state_collect(struct state *state, bool everything, uint32_t **after, struct error *err)
+/* An outcome and its table, in one allocation. */
+struct collected {
+    struct outcome outcome;
+    uint32_t after[];
+};
+
+struct outcome *state_collect(struct state *state, bool everything, struct error *err)
 {
-    struct region_part chunk = {0};
-    size_t place = 0, size = (chunk_count(state) + 1) * sizeof **after;
-    if (!(*after = malloc(size)))
-        return error_set(err, "out of memory");
-    memset(*after, (uint8_t)UNCHANGED, size);
-    while (next_chunk(state, everything, &chunk, &place)) {
-        if (!collect_chunk(state, chunk, *after + place, err))
-            return false;
-        state->is_dirty[place] |= (*after)[place] != UNCHANGED;
+    struct collected *collected = malloc(sizeof *collected + chunk_count(state) * sizeof(uint32_t));
+    if (!collected) {
+        error_set(err, "out of memory");
+        return NULL;
     }
-    return true;
+    collected->outcome = (struct outcome){state->capture, &state->store, collected->after, poison_of(state)};
+    for (size_t i = 0; i < chunk_count(state); i++)
+        collected->after[i] = UNCHANGED;
+    struct region_part chunk = {0};
+    size_t place = 0;
+    while (next_chunk(state, everything, &chunk, &place)) {
+        if (!collect_chunk(state, chunk, &collected->after[place], err)) {
+            free(collected);
+            return NULL;
+        }
+        state->is_dirty[place] |= collected->after[place] != UNCHANGED;
+    }
+    return &collected->outcome;
 }
 
-bool state_count_strays(struct state *state, uint64_t *count, struct error *err)
+bool state_count_stray_bytes(struct state *state, uint64_t *count, struct error *err)
 {
     const unsigned char *bytes = (const unsigned char *)part_of(state, ON_DEVICE);
     *count = 0;

@@ -9,7 +9,7 @@
 /* An item for each register of a parsed function. The caller frees it. NULL when out of memory. */
 uint32_t *stored_types_infer(const struct ptx_function *function);
 
-/* What a store or an atomic writes, as for element_type_among. */
+/* The set of element types that a store or an atomic writes. */
 uint32_t stored_types_of(const uint32_t *registers, const struct ptx_statement *instruction);
 
 #endif

@@ -302,6 +302,12 @@ struct trace *trace_kernel(struct text ptx, const char *symbol)
     return NULL;
 }
 
+struct trace *trace_capture(const struct capture *capture)
+{
+    return trace_kernel(buffer_text(&capture->tables[TABLE_PTX]),
+                        capture_string(capture, capture->launch.symbol));
+}
+
 void trace_free(struct trace *trace)
 {
     if (trace)

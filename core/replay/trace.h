@@ -2,6 +2,7 @@
 #ifndef NEUTRINO_REPLAY_TRACE_H
 #define NEUTRINO_REPLAY_TRACE_H
 
+#include "capture/manifest.h"
 #include "replay/elements.h"
 
 enum { TRACE_ORIGINS = 256 };
@@ -11,11 +12,10 @@ struct origins {
     uint64_t bits[TRACE_ORIGINS / 64];
 };
 
-struct trace;
-
 /* Borrows `ptx`, which is followed by a NUL. NULL if there is no such kernel to read. The other functions
  * take that for a kernel that may do anything. */
 struct trace *trace_kernel(struct text ptx, const char *symbol);
+struct trace *trace_capture(const struct capture *capture);
 void trace_free(struct trace *trace);
 
 struct origins trace_param(const struct trace *trace, uint32_t index);
@@ -24,7 +24,7 @@ struct origins trace_variable(const struct trace *trace, const char *name);
 /* Of the pointer that lies `offset` bytes into that memory. */
 struct origins trace_follow(const struct trace *trace, struct origins memory, uint64_t offset);
 
-/* What is written there, as for element_type_among. */
+/* The set of element types that are written there. */
 uint32_t trace_stored_types(const struct trace *trace, struct origins memory);
 
 bool trace_may_read(const struct trace *trace, struct origins memory);

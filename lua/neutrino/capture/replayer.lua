@@ -1,4 +1,5 @@
---- Calls the replayer, core/capture/replayer, which is the only reader of a capture's manifest and memory.
+--- Calls the replayer, the only reader of a capture's manifest and memory. It is a process of its own: core/replay,
+--- with capture/replayer_main.lua in charge.
 local core = require "neutrino.sys.core"
 local environment = require "neutrino.run.environment"
 local ffi = require "ffi"
@@ -46,24 +47,21 @@ function replayer.command(action, scratch, settings)
   return words
 end
 
---- Its findings. Raises if it fails.
+--- Its results. Raises if it fails.
 ---@param console nt.Console
 ---@param command string[] From `replayer.command`.
 ---@param scratch string
 ---@return table
 function replayer.run(console, command, scratch)
-  local path = scratch .. "/findings.json"
+  local path = scratch .. "/results.json"
   local status = environment.execute(console.host, command)
   if status ~= 0 then
     error(status > 128 and ("the replay was ended by signal %d"):format(status - 128) or "the replayer failed", 0)
   end
-  local findings = json.decode(fs.read(path), "the replayer's output")
+  local results = json.decode(fs.read(path), "the replayer's output")
   os.remove(path)
-  if findings.error then replayer.fail(console, findings.error) end
-  for _, capture in ipairs { findings.capture, findings.other } do
-    capture.kernel.name = core.demangle(capture.kernel.symbol)
-  end
-  return findings
+  if results.error then replayer.fail(console, results.error) end
+  return results
 end
 
 --- Raises a message's first line, after printing the others, which are a compiler's.

@@ -18,12 +18,12 @@ local function summarise(times)
 end
 
 --- The last run began with other bytes in the outputs. It counts if the original's outputs did not depend on them.
----@param findings table
-local function take_poisoned(findings)
-  local runs = findings.poisoned
+---@param results table
+local function take_poisoned(results)
+  local runs = results.poisoned
   if not runs or runs.original.failure or not comparison.judge(runs.original.comparison).passed then return end
   for _, name in ipairs { "original", "variant" } do
-    local trial, run = findings[name], runs[name]
+    local trial, run = results[name], runs[name]
     if run then
       trial.poisoned = { failure = run.failure, comparison = run.comparison and comparison.judge(run.comparison) }
     end
@@ -96,26 +96,26 @@ local function add_warnings(document)
   end
 end
 
----@param findings table The replayer's.
+---@param results table The replayer's.
 ---@param device nt.DeviceChoice
 ---@param variant_name string?
 ---@return table
-return function(findings, device, variant_name)
-  local original, variant = findings.original, findings.variant
+return function(results, device, variant_name)
+  local original, variant = results.original, results.variant
   local document = {
     format = FORMAT,
     passed = true,
     checks = {},
     warnings = {},
     time_basis = device.kind == "gpu" and "measured" or "modelled",
-    device = { kind = device.kind, name = device.name, arch = "sm_" .. findings.sm },
-    relocated = findings.relocated,
+    device = { kind = device.kind, name = device.name, arch = "sm_" .. results.sm },
+    relocated = results.relocated,
     original = original,
     variant = variant,
-    capture = findings.capture,
+    capture = results.capture,
   }
   original.name = "the original"
-  take_poisoned(findings)
+  take_poisoned(results)
   judge(document, original, "the capture")
   if variant then
     variant.name = variant_name
@@ -125,7 +125,7 @@ return function(findings, device, variant_name)
         and original.time_ns.median / variant.time_ns.median
       or nil
   end
-  for _, symbol in ipairs(findings.own_variables) do
+  for _, symbol in ipairs(results.own_variables) do
     local message = "%s initialises %s with other values than the original, and ran with its own"
     table.insert(document.warnings, message:format(variant_name, core.demangle(symbol)))
   end

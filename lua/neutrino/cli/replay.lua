@@ -79,7 +79,7 @@ end
 
 --- Times and outputs come from a process that the hook is not in.
 ---@param replay nt.Replay
----@return table findings
+---@return table results
 local function run_unprobed(replay)
   local options, device = replay.options, replay.device
   local settings = completed(replay, replayer.comparing(options), replay.variant)

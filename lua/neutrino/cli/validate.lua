@@ -30,29 +30,29 @@ end
 return function(console, options)
   local settings, paths = replayer.comparing(options), { reference = options.reference, new = options.new }
   settings.capture, settings.other = options.reference, options.new
-  local findings = replayer.with_scratch(
+  local results = replayer.with_scratch(
     function(scratch) return replayer.run(console, replayer.command("validate", scratch, settings), scratch) end
   )
-  local found, out = comparison.judge(findings.comparison), console.out
-  local warnings = warnings_about({ reference = findings.capture, new = findings.other }, paths)
+  local found, out = comparison.judge(results.comparison), console.out
+  local warnings = warnings_about({ reference = results.capture, new = results.other }, paths)
   for _, warning in ipairs(comparison.warnings(found)) do
     table.insert(warnings, warning)
   end
-  local passed = found.passed and not findings.capture.fault and not findings.other.fault
+  local passed = found.passed and not results.capture.fault and not results.other.fault
   if options.json then
     local document = {
       format = FORMAT,
       passed = passed,
       comparison = found,
       warnings = warnings,
-      reference = findings.capture,
-      new = findings.other,
+      reference = results.capture,
+      new = results.other,
     }
     out:write(json.encode(json.object(document, "format passed comparison warnings reference new")))
   else
     if not options.quiet then
-      out:line(out:style(paths.reference, "bold"), "  ", words.launch(findings.capture))
-      out:line(out:style(paths.new, "bold"), "  ", words.launch(findings.other), "\n")
+      out:line(out:style(paths.reference, "bold"), "  ", words.launch(results.capture))
+      out:line(out:style(paths.new, "bold"), "  ", words.launch(results.other), "\n")
       comparison.print(out, found, paths)
     end
     for _, warning in ipairs(warnings) do

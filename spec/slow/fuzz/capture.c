@@ -12,18 +12,12 @@ enum { MOST_BYTES = 1 << 18 };
 static struct capture sound;
 static struct trace *sound_trace;
 
-static struct trace *trace_of(const struct capture *capture)
-{
-    return trace_kernel(buffer_text(&capture->tables[TABLE_PTX]),
-                        capture_string(capture, capture->launch.symbol));
-}
-
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
     (void)argc, (void)argv;
     struct error err;
     fuzz_require(capture_load(&sound, "sound", &err), "the seeds are made", &err);
-    sound_trace = trace_of(&sound);
+    sound_trace = trace_capture(&sound);
     return 0;
 }
 
@@ -75,13 +69,23 @@ static void compare(struct capture *a, const struct trace *a_trace, struct captu
                     const struct trace *b_trace)
 {
     struct error err = {0};
-    struct comparison comparison = {0};
-    if (!compare_outcomes(&comparison, (struct outcome[]){captured_outcome(a), captured_outcome(b)},
-                          (const struct trace *[]){a_trace, b_trace}, &(struct compare_options){0}, &err))
+    struct outcome reference = captured_outcome(a), other = captured_outcome(b);
+    struct comparison *comparison = comparison_open((const struct outcome *[]){&reference, &other},
+                                                    (const struct trace *[]){a_trace, b_trace}, &err);
+    fuzz_require(comparison != NULL, "the arrays are paired", &err);
+    /* Lua chooses the types in the replayer. Here an array takes the highest of those that are stored in it.
+     */
+    for (size_t i = 0; i < comparison->array_count; i++) {
+        struct array_result *array = &comparison->arrays[i];
+        fuzz_touch_string(array->name);
+        array->type = ELEMENT_B32;
+        for (enum element_type type = 0; type < ELEMENT_UNKNOWN; type++)
+            if ((array->tensor_map_types | array->stored_types[REFERENCE]) >> type & 1)
+                array->type = type;
+    }
+    if (!comparison_run(comparison, &err))
         fuzz_check_refusal(&err);
-    for (size_t i = 0; i < BUFFER_COUNT(comparison.results, struct array_result); i++)
-        fuzz_touch_string(BUFFER_ITEMS(comparison.results, struct array_result)[i].array->name);
-    comparison_free(&comparison);
+    comparison_free(comparison);
 }
 
 static void use(struct capture *capture)
@@ -95,7 +99,7 @@ static void use(struct capture *capture)
     uint64_t bytes = 0;
     CAPTURE_EACH (struct capture_region, region, capture, TABLE_REGIONS)
         bytes += region->size;
-    struct trace *trace = trace_of(capture);
+    struct trace *trace = trace_capture(capture);
     if (bytes <= MOST_BYTES) {
         compare(capture, trace, capture, trace);
         compare(capture, trace, &sound, sound_trace);

@@ -72,9 +72,9 @@ describe("a kernel with no PTX at all", function()
       "variant=" .. image,
       "variant_name=itself",
     }
-    local findings = dkjson.decode(shell.read(scratch .. "/findings.json"))
-    assert.is_nil(findings.error)
-    for _, trial in ipairs { findings.original, findings.variant } do
+    local results = dkjson.decode(shell.read(scratch .. "/results.json"))
+    assert.is_nil(results.error)
+    for _, trial in ipairs { results.original, results.variant } do
       assert.equal("cubin", trial.code)
       assert.same({ "calls b32 1 0", "target → +0 b32 64 0" }, captures.arrays(trial.comparison))
     end
