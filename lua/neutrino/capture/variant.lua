@@ -119,14 +119,9 @@ local function compile(console, path, options, target, output)
   if not nvcc then
     error(("%s needs %s; set CUDA_HOME, or give a .ptx or .cubin"):format(path, options.compiler or "nvcc or NVRTC"), 0)
   end
-  local flags, source, text = flags_for(options, target, "sm"), path, textfile.read(path)
-  -- nvcc does not read UTF-16.
-  if text ~= fs.read(path) then
-    source = output .. ".cu"
-    fs.write(source, ('#line 1 "%s"\n%s'):format(fs.absolute(path):gsub('[\\"]', "\\%0"), text))
-    table.insert(flags, "-I" .. (path:match "^(.*)/" or "."))
-  end
-  if not run_nvcc(console, nvcc, source, flags, output) then
+  -- nvcc takes a byte-order mark and CRLF. This only refuses another encoding, for which its errors name no cause.
+  textfile.read(path)
+  if not run_nvcc(console, nvcc, path, flags_for(options, target, "sm"), output) then
     error(path .. " does not compile; nvcc's reasons are above", 0)
   end
 end
@@ -164,8 +159,11 @@ function variant.prepare(console, path, options, target, scratch)
     console.err:status("neutrino: compiling " .. path)
     compile(console, path, options, target, output)
     console.err:status(nil)
+  elseif kind == "ptx" then
+    -- ptxas refuses a byte-order mark. Line ends are made plain so that they cannot change the kernel's id.
+    fs.write(output, (textfile.read(path):gsub("\r\n", "\n")))
   else
-    fs.write(output, kind == "ptx" and textfile.read(path):gsub("\r\n", "\n") or fs.read(path))
+    fs.write(output, fs.read(path))
   end
   return output
 end
