@@ -1,6 +1,4 @@
-/* The driver's functions that capturing and replaying call. One that the driver lacks fails when it is
- * called.
- */
+/* The driver's functions for capturing and replaying. Calling one that the driver lacks gives an error. */
 #ifndef NEUTRINO_CAPTURE_CALLS_H
 #define NEUTRINO_CAPTURE_CALLS_H
 

@@ -35,9 +35,11 @@ static const struct capture_chunk *entry_of(const struct chunk_store *store, siz
     return &BUFFER_ITEMS(*store->entries, struct capture_chunk)[number];
 }
 
-static bool have_frame(struct chunk_store *store, struct error *err)
+static bool allocate_frame(struct chunk_store *store, struct error *err)
 {
-    return store->frame || (store->frame = malloc(FRAME_BYTES)) || error_set(err, "out of memory");
+    if (!store->frame)
+        store->frame = malloc(FRAME_BYTES);
+    return store->frame || error_set(err, "out of memory");
 }
 
 bool chunks_put(struct chunk_store *store, const void *data, size_t size, uint32_t *number, struct error *err)
@@ -49,7 +51,9 @@ bool chunks_put(struct chunk_store *store, const void *data, size_t size, uint32
         *number = (uint32_t)known - 1;
         return true;
     }
-    if (!have_frame(store, err) || !(store->compressor || (store->compressor = ZSTD_createCCtx())))
+    if (!store->compressor)
+        store->compressor = ZSTD_createCCtx();
+    if (!store->compressor || !allocate_frame(store, err))
         return error_set(err, "out of memory");
     size_t stored = ZSTD_compressCCtx(store->compressor, store->frame, FRAME_BYTES, data, size, LEVEL);
     if (ZSTD_isError(stored))
@@ -73,7 +77,7 @@ static bool damaged(struct error *err, size_t number)
 static bool read_frame(struct chunk_store *store, size_t number, struct error *err)
 {
     const struct capture_chunk *entry = entry_of(store, number);
-    if (!have_frame(store, err))
+    if (!allocate_frame(store, err))
         return false;
     if (entry->stored > FRAME_BYTES || entry->offset > INT64_MAX - FRAME_BYTES)
         return damaged(err, number);
@@ -87,8 +91,11 @@ static bool read_frame(struct chunk_store *store, size_t number, struct error *e
 static bool decompress(struct chunk_store *store, uint32_t number, char **bytes, struct error *err)
 {
     const struct capture_chunk *entry = entry_of(store, number);
-    if (!(*bytes || (*bytes = malloc(CHUNK_BYTES))) ||
-        !(store->decompressor || (store->decompressor = ZSTD_createDCtx())))
+    if (!*bytes)
+        *bytes = malloc(CHUNK_BYTES);
+    if (!store->decompressor)
+        store->decompressor = ZSTD_createDCtx();
+    if (!*bytes || !store->decompressor)
         return error_set(err, "out of memory");
     if (!read_frame(store, number, err))
         return false;
@@ -112,9 +119,11 @@ bool chunks_verify(struct chunk_store *store, struct error *err)
     size_t count = BUFFER_COUNT(*store->entries, struct capture_chunk);
     uint64_t expected = 0;
     struct stat status = {0};
-    for (size_t i = 0; i < count; expected += entry_of(store, i++)->stored)
+    for (size_t i = 0; i < count; i++) {
         if (entry_of(store, i)->offset != expected)
             return damaged(err, i);
+        expected += entry_of(store, i)->stored;
+    }
     if (fstat(store->file, &status) != 0 || (uint64_t)status.st_size != expected)
         return error_set(err, CAPTURE_CHUNKS " is damaged: it has %jd bytes, and should have %" PRIu64,
                          (intmax_t)status.st_size, expected);

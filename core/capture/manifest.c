@@ -38,7 +38,9 @@ uint32_t capture_add_string(struct capture *capture, const char *string)
     if (strings->length == 0)
         buffer_append(strings, "", 1);
     size_t offset = strings->length;
-    return *string && buffer_append(strings, string, strlen(string) + 1) ? (uint32_t)offset : 0;
+    if (*string == '\0' || !buffer_append(strings, string, strlen(string) + 1))
+        return 0;
+    return (uint32_t)offset;
 }
 
 bool capture_encode(const struct capture *capture, struct buffer *manifest)
@@ -70,20 +72,31 @@ static bool take(struct text *rest, void *into, size_t size)
     return true;
 }
 
+static bool take_table(struct text *rest, struct text *table)
+{
+    uint64_t length = 0;
+    if (!take(rest, &length, sizeof length) || length > rest->length)
+        return false;
+    *table = (struct text){rest->at, length};
+    *rest = (struct text){rest->at + length, rest->length - length};
+    return true;
+}
+
+/* An older capture ends before TABLE_TENSORS, and a newer one may go on after the tables that we know. */
 static bool take_tables(struct capture *capture, struct text rest)
 {
     if (!take(&rest, &capture->launch, sizeof capture->launch))
         return false;
-    for (size_t i = 0; i < TABLE_COUNT && (i < TABLE_TENSORS || rest.length); i++) {
-        uint64_t length = 0;
-        if (!take(&rest, &length, sizeof length) || length > rest.length || length > INT32_MAX ||
-            length % item_sizes[i] || !buffer_append(&capture->tables[i], rest.at, length))
+    for (size_t i = 0; i < TABLE_TENSORS || rest.length; i++) {
+        struct text table;
+        if (!take_table(&rest, &table))
             return false;
-        rest = (struct text){rest.at + length, rest.length - length};
+        if (i >= TABLE_COUNT)
+            continue;
+        if (table.length > INT32_MAX || table.length % item_sizes[i] ||
+            !buffer_add_text(&capture->tables[i], table))
+            return false;
     }
-    for (uint64_t length = 0; rest.length; rest = (struct text){rest.at + length, rest.length - length})
-        if (!take(&rest, &length, sizeof length) || length > rest.length)
-            return false;
     return true;
 }
 
@@ -119,7 +132,8 @@ static bool chunk_has_size(const struct capture *capture, uint32_t number, size_
            CAPTURE_ITEMS(capture, TABLE_CHUNKS, struct capture_chunk)[number].size == size;
 }
 
-static bool regions_are_sound(struct capture *capture)
+/* Fills `by_address`. False unless the regions are apart, and have chunks of the right sizes. */
+static bool index_regions(struct capture *capture)
 {
     const uint32_t *before = CAPTURE_ITEMS(capture, TABLE_BEFORE, uint32_t);
     const uint32_t *after = CAPTURE_ITEMS(capture, TABLE_AFTER, uint32_t);
@@ -142,9 +156,9 @@ static bool regions_are_sound(struct capture *capture)
                       sizeof(struct extent));
     }
     extents_sort(&capture->by_address);
-    const struct extent *ranges = BUFFER_ITEMS(capture->by_address, struct extent);
+    const struct extent *extents = BUFFER_ITEMS(capture->by_address, struct extent);
     for (size_t i = 1; i < BUFFER_COUNT(capture->by_address, struct extent); i++)
-        if (ranges[i - 1].address + ranges[i - 1].size > ranges[i].address)
+        if (extents[i - 1].address + extents[i - 1].size > extents[i].address)
             return false;
     return next == count && !capture->by_address.failed;
 }
@@ -180,9 +194,10 @@ bool capture_decode(struct capture *capture, const void *manifest, size_t size, 
                          header.format, CAPTURE_FORMAT);
     if (header.format != CAPTURE_FORMAT || hash_bytes(rest.at, rest.length) != header.checksum)
         return error_set(err, CAPTURE_MANIFEST " is damaged: it does not match its checksum");
-    return (take_tables(capture, rest) && launch_is_sound(capture) && regions_are_sound(capture) &&
-            links_are_sound(capture)) ||
-           error_set(err, CAPTURE_MANIFEST " is damaged: its tables contradict each other");
+    if (!take_tables(capture, rest) || !launch_is_sound(capture) || !index_regions(capture) ||
+        !links_are_sound(capture))
+        return error_set(err, CAPTURE_MANIFEST " is damaged: its tables contradict each other");
+    return true;
 }
 
 /* A pipe in a file's place must not block us. -1 sets `err`. */
@@ -208,7 +223,7 @@ static bool read_plain(int folder, const char *name, struct buffer *contents, st
         return false;
     off_t size = lseek(file, 0, SEEK_END);
     char *bytes = size >= 0 && size < INT32_MAX ? buffer_extend(contents, (size_t)size) : NULL;
-    errno = EFBIG;
+    errno = EFBIG; /* the reason, unless pread gives another */
     bool ok = (bytes && pread(file, bytes, (size_t)size, 0) == size) ||
               error_set(err, "cannot read %s: %s", name, strerror(errno));
     close(file);
@@ -225,10 +240,12 @@ static bool read_code(struct capture *capture, int folder, struct error *err)
     buffer_free(&ptx);
     if (!ok || capture->launch.cubin_size == 0)
         return ok;
-    return read_plain(folder, CAPTURE_CUBIN, &capture->cubin, err) &&
-           ((capture->cubin.length == capture->launch.cubin_size &&
-             hash_bytes(capture->cubin.data, capture->cubin.length) == capture->launch.cubin_checksum) ||
-            error_set(err, CAPTURE_CUBIN " is damaged: it does not match its checksum"));
+    if (!read_plain(folder, CAPTURE_CUBIN, &capture->cubin, err))
+        return false;
+    if (capture->cubin.length != capture->launch.cubin_size ||
+        hash_bytes(capture->cubin.data, capture->cubin.length) != capture->launch.cubin_checksum)
+        return error_set(err, CAPTURE_CUBIN " is damaged: it does not match its checksum");
+    return true;
 }
 
 static bool read_folder(struct capture *capture, int folder, struct error *err)
@@ -274,18 +291,17 @@ bool outcome_may_differ(const struct outcome *outcome, struct region_part part)
     return false;
 }
 
-/* Every byte changes. Each type reads these as a large number, which no tolerance hides and no NaN matches.
- */
-static void apply_poison(const struct buffer *ranges, uint64_t address, char *bytes, uint64_t size)
+/* Changes every byte. Each type reads the result as a large number, which no tolerance hides. */
+static void apply_poison(const struct buffer *extents, uint64_t address, char *bytes, uint64_t size)
 {
     enum { POISON = 0x7b };
-    for (size_t i = extents_up_to(ranges, address + size - 1); i > 0; i--) {
-        const struct extent *range = &BUFFER_ITEMS(*ranges, struct extent)[i - 1];
-        if (range->address + range->size <= address)
+    for (size_t i = extents_up_to(extents, address + size - 1); i > 0; i--) {
+        const struct extent *extent = &BUFFER_ITEMS(*extents, struct extent)[i - 1];
+        if (extent->address + extent->size <= address)
             break;
-        uint64_t end = smaller(range->address + range->size - address, size);
-        for (uint64_t at = range->address > address ? range->address - address : 0; at < end; at++)
-            bytes[at] = (char)(POISON - (bytes[at] == POISON));
+        uint64_t end = smaller(extent->address + extent->size - address, size);
+        for (uint64_t at = extent->address > address ? extent->address - address : 0; at < end; at++)
+            bytes[at] = bytes[at] == POISON ? POISON - 1 : POISON;
     }
 }
 

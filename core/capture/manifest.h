@@ -54,8 +54,8 @@ uint32_t capture_add_string(struct capture *capture, const char *string);
 /* Appends the manifest's bytes. False when out of memory. */
 bool capture_encode(const struct capture *capture, struct buffer *manifest);
 
-/* After this, every number, offset and size in the tables is within what it refers to. Succeed or fail, each
- * of the two leaves something to free. */
+/* On success, every number, offset and size in the tables is within what it refers to. The caller calls
+ * capture_free after this and after capture_load, even if they fail. */
 bool capture_decode(struct capture *capture, const void *manifest, size_t size, struct error *err);
 
 /* Reads and checks a whole folder. It follows no symbolic link inside it. */

@@ -15,7 +15,7 @@ struct builder {
     bool *reached[SIDES];      /* by region */
 };
 
-/* No region has an address as low as an offset in the arguments. */
+/* An address, or an offset in the arguments. No address is so low that the two could be confused. */
 static uint64_t place_of(const struct capture *capture, uint32_t region, uint64_t offset)
 {
     return offset + (region == IN_ARGUMENTS ? 0 : capture_region(capture, region)->address);
@@ -187,7 +187,8 @@ static bool add_variable(struct builder *builder, uint32_t number)
     return true;
 }
 
-/* Data can look like an address. So a word that the kernels are known not to follow divides no allocation. */
+/* Data can look like an address. So a word that the kernels are known not to follow starts no array, unless
+ * `takes_doubtful` is set and nothing else leads to its allocation. */
 static bool follow_in_memory(struct builder *builder, const struct capture_link *link, bool takes_doubtful)
 {
     const struct pairing *pairing = builder->pairing;
@@ -202,7 +203,8 @@ static bool follow_in_memory(struct builder *builder, const struct capture_link 
     fresh.is_variable = false;
     uint64_t offset = place - array_address(pairing, holder, REFERENCE);
     int stem = (int)smaller(strlen(holder->name), sizeof fresh.name / 2);
-    if (++fresh.depth <= NAMED_DEPTH) {
+    fresh.depth++;
+    if (fresh.depth <= NAMED_DEPTH) {
         snprintf(fresh.name, sizeof fresh.name, "%.*s → +%" PRIu64, stem, holder->name, offset);
     } else {
         const char *arrow = strstr(holder->name, " →");
@@ -228,7 +230,7 @@ static bool index_links(struct builder *builder)
     return ok;
 }
 
-/* What was reached only by a pointer to its end, say, is paired by the order in which it was found. */
+/* An allocation with no array yet, as when only its end is pointed to, is paired by its number. */
 static bool add_leftover(struct builder *builder, uint32_t number)
 {
     const struct capture *reference = builder->pairing->captures[REFERENCE],
@@ -248,12 +250,15 @@ static bool find_arrays(struct builder *builder)
     const struct capture *reference = builder->pairing->captures[REFERENCE];
     bool ok = true;
     for (uint32_t i = 0; ok && i < capture_region_count(reference); i++)
-        ok = capture_region(reference, i)->kind != CAPTURED_VARIABLE || add_variable(builder, i);
+        if (capture_region(reference, i)->kind == CAPTURED_VARIABLE)
+            ok = add_variable(builder, i);
     CAPTURE_EACH (struct capture_link, link, reference, TABLE_LINKS)
-        ok = ok && (link->from != IN_ARGUMENTS || follow_argument(builder, link));
+        if (ok && link->from == IN_ARGUMENTS)
+            ok = follow_argument(builder, link);
     for (int pass = 1; pass <= PASSES; pass++)
         CAPTURE_EACH (struct capture_link, link, reference, TABLE_LINKS)
-            ok = ok && (link->from == IN_ARGUMENTS || follow_in_memory(builder, link, pass == PASSES));
+            if (ok && link->from != IN_ARGUMENTS)
+                ok = follow_in_memory(builder, link, pass == PASSES);
     for (uint32_t i = 0; ok && i < capture_region_count(reference); i++)
         ok = add_leftover(builder, i);
     return ok;

@@ -229,7 +229,7 @@ static uint64_t compared_lead(const struct comparison_work *work, size_t number)
     return lead - lead % element_types[work->comparison.arrays[number].type].bytes;
 }
 
-/* A variable that a kernel does not name is saved too, and is no input. */
+/* Small variables are saved even if the kernel does not name them. Those are not inputs. */
 static bool may_read(const struct pairing *pairing, const struct array *array, int side)
 {
     const struct array_side *place = &array->sides[side];

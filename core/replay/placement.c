@@ -10,7 +10,7 @@ enum {
     ALLOCATION_ALIGNMENT = 256
 };
 
-/* Allocations from `first` up to `end`, in order of address, and the aligned range that holds them. */
+/* Allocations from `first` up to `end`, in order of address, and the aligned extent that holds them. */
 struct span {
     size_t first;
     size_t end;
@@ -49,7 +49,7 @@ static void add_gap(const struct placer *placer, uint64_t from, uint64_t to)
         buffer_append(&placer->placement->gaps, &(struct extent){from, to - from, 0}, sizeof(struct extent));
 }
 
-static void settle(const struct placer *placer, struct span span, uint64_t address)
+static void assign_addresses(const struct placer *placer, struct span span, uint64_t address)
 {
     for (size_t i = span.first; i < span.end; i++) {
         const struct extent *allocation = allocation_at(placer, i);
@@ -73,7 +73,7 @@ static bool map(const struct placer *placer, struct span span, uint64_t address)
         !CUDA_TRY(placer->err, cuMemRelease, memory) ||
         !CUDA_TRY(placer->err, cuMemSetAccess, address, span.size, &access, 1))
         return out_of_room(placer, span);
-    settle(placer, span, address);
+    assign_addresses(placer, span, address);
     uint64_t covered = address;
     for (size_t i = span.first; i < span.end; i++) {
         uint64_t start = placer->placement->addresses[allocation_at(placer, i)->value];
@@ -94,7 +94,7 @@ static bool reserve_exactly(struct span span)
     return address == span.address;
 }
 
-/* Every old address is asked for before any range goes elsewhere, where it could be in another's way. */
+/* Every old address is asked for before any extent goes elsewhere, where it could be in another's way. */
 static bool map_at_old_addresses(const struct placer *placer)
 {
     size_t count = BUFFER_COUNT(placer->allocations, struct extent);
@@ -103,7 +103,8 @@ static bool map_at_old_addresses(const struct placer *placer)
         bool is_reserved = reserve_exactly(block);
         while (i < block.end) {
             struct span span = span_from(placer, i, block.end, placer->granule);
-            if ((is_reserved || reserve_exactly(span)) && !map(placer, span, span.address))
+            bool has_address = is_reserved || reserve_exactly(span);
+            if (has_address && !map(placer, span, span.address))
                 return false;
             i = span.end;
         }
@@ -111,23 +112,28 @@ static bool map_at_old_addresses(const struct placer *placer)
     return true;
 }
 
+static bool map_anywhere(const struct placer *placer, struct span span)
+{
+    CUdeviceptr address = 0;
+    if (!CUDA_TRY(placer->err, cuMemAddressReserve, &address, span.size, placer->granule, 0, 0))
+        return out_of_room(placer, span);
+    return map(placer, span, address);
+}
+
 static bool map_the_rest(const struct placer *placer)
 {
     size_t count = BUFFER_COUNT(placer->allocations, struct extent);
     for (size_t i = 0; i < count;) {
         struct span span = span_from(placer, i, count, placer->granule);
-        CUdeviceptr address = 0;
-        if (!placer->placement->addresses[allocation_at(placer, i)->value] &&
-            !((CUDA_TRY(placer->err, cuMemAddressReserve, &address, span.size, placer->granule, 0, 0) ||
-               out_of_room(placer, span)) &&
-              map(placer, span, address)))
+        bool is_placed = placer->placement->addresses[allocation_at(placer, i)->value] != 0;
+        if (!is_placed && !map_anywhere(placer, span))
             return false;
         i = span.end;
     }
     return true;
 }
 
-/* Those that touch stay together, since one's end cannot be told from the next one's start. */
+/* Adjacent allocations stay together, since a pointer to one's end is also a pointer to the next. */
 static bool allocate_all(const struct placer *placer)
 {
     size_t count = BUFFER_COUNT(placer->allocations, struct extent);
@@ -137,7 +143,7 @@ static bool allocate_all(const struct placer *placer)
         CUdeviceptr address = 0;
         if (!CUDA_TRY(placer->err, cuMemAlloc_v2, &address, span.size + skew))
             return out_of_room(placer, span);
-        settle(placer, span, address + skew);
+        assign_addresses(placer, span, address + skew);
         i = span.end;
     }
     return true;
@@ -154,6 +160,15 @@ static bool has_virtual_memory(struct placer *placer, CUdevice device)
            placer->granule;
 }
 
+static bool place(struct placer *placer, CUdevice device, enum placing placing)
+{
+    if (placing == AS_ALLOCATIONS || !has_virtual_memory(placer, device))
+        return allocate_all(placer);
+    if (placing == AT_OLD_ADDRESSES && !map_at_old_addresses(placer))
+        return false;
+    return map_the_rest(placer);
+}
+
 bool placement_make(struct placement *placement, const struct capture *capture, CUdevice device,
                     enum placing placing, struct error *err)
 {
@@ -164,20 +179,17 @@ bool placement_make(struct placement *placement, const struct capture *capture, 
     *placement = (struct placement){.capture = capture,
                                     .addresses = calloc(capture_region_count(capture) + 1, sizeof(uint64_t))};
     for (size_t i = 0; i < BUFFER_COUNT(capture->by_address, struct extent); i++) {
-        const struct extent *range = &BUFFER_ITEMS(capture->by_address, struct extent)[i];
-        if (capture_region(capture, range->value)->kind != CAPTURED_VARIABLE)
-            buffer_append(&placer.allocations, range, sizeof *range);
+        const struct extent *extent = &BUFFER_ITEMS(capture->by_address, struct extent)[i];
+        if (capture_region(capture, extent->value)->kind != CAPTURED_VARIABLE)
+            buffer_append(&placer.allocations, extent, sizeof *extent);
     }
-    bool ok = (placement->addresses && !placer.allocations.failed) || error_set(err, "out of memory");
-    if (ok && (placing == AS_ALLOCATIONS || !has_virtual_memory(&placer, device)))
-        ok = allocate_all(&placer);
-    else if (ok)
-        ok = (placing == ANYWHERE || map_at_old_addresses(&placer)) && map_the_rest(&placer);
+    bool ok = placement->addresses && !placer.allocations.failed ? place(&placer, device, placing)
+                                                                 : error_set(err, "out of memory");
     buffer_free(&placer.allocations);
     return ok;
 }
 
-/* One that the module lacks still gets memory, so that a comparison shows it unwritten. */
+/* A variable that the module lacks still gets memory, so that a comparison shows it unwritten. */
 static bool bind_variable(struct placement *placement, const struct program *program, uint32_t number,
                           struct error *err)
 {
@@ -185,9 +197,11 @@ static bool bind_variable(struct placement *placement, const struct program *pro
     const char *name = capture_string(placement->capture, region->name);
     CUdeviceptr address = 0;
     size_t size = region->size;
-    if (CUDA_CALL(cuModuleGetGlobal_v2, &address, &size, program->module, name) != CUDA_SUCCESS &&
-        !CUDA_TRY(err, cuMemAlloc_v2, &address, size = region->size))
-        return false;
+    if (CUDA_CALL(cuModuleGetGlobal_v2, &address, &size, program->module, name) != CUDA_SUCCESS) {
+        size = region->size;
+        if (!CUDA_TRY(err, cuMemAlloc_v2, &address, size))
+            return false;
+    }
     placement->addresses[number] = address;
     return size == region->size ||
            error_set(err, "%s: its variable %s has %zu bytes, but the captured one has %" PRIu64,

@@ -33,15 +33,15 @@ static bool load(struct program *program, const void *code, const struct capture
     /* A driver may put off compiling until the function is first asked about. */
     if (result == CUDA_SUCCESS)
         result = CUDA_CALL(cuFuncGetAttribute, &(int){0}, CU_FUNC_ATTRIBUTE_NUM_REGS, program->function);
-    for (size_t length = strlen(log); length && log[length - 1] == '\n';)
-        log[--length] = '\0';
+    for (size_t length = strlen(log); length && log[length - 1] == '\n'; length--)
+        log[length - 1] = '\0';
     return result == CUDA_SUCCESS ||
            error_set(err, "%s (%s)%s%s",
                      result == CUDA_ERROR_INVALID_PTX ? "it does not compile" : "the driver cannot load it",
                      cuda_error_name(result), *log ? ":\n" : "", log);
 }
 
-/* One that is compiled in cannot be set, and need not be. */
+/* Errors are ignored: an attribute that is compiled in cannot be set, and need not be. */
 static void set_attributes(const struct program *program, const struct capture *capture)
 {
     int value = 0;
@@ -65,15 +65,19 @@ static struct program as_captured(const struct capture *capture, const char *nam
     return program;
 }
 
-/* The captured code is checked as a variant's is, since the driver reads as many arguments as code declares.
- */
+/* Even the captured code's signature is checked: the driver reads as many arguments as code declares. */
 static bool load_image(struct program *program, struct text bytes, const char *entry,
                        const struct capture *capture, uint32_t sm, bool runs_ptx, struct error *err)
 {
-    if (!(program->image = image_from_bytes(bytes.at, bytes.length, err)))
+    program->image = image_from_bytes(bytes.at, bytes.length, err);
+    if (!program->image)
         return false;
-    const struct image_code *code = (runs_ptx ? image_runnable_for : image_code_for)(program->image, sm, err);
-    if (!code || !(program->symbol = signature_find_entry(code, capture, entry, err)))
+    const struct image_code *code =
+        runs_ptx ? image_runnable_for(program->image, sm, err) : image_code_for(program->image, sm, err);
+    if (!code)
+        return false;
+    program->symbol = signature_find_entry(code, capture, entry, err);
+    if (!program->symbol)
         return false;
     if (runs_ptx && code->unit_count == 0)
         return error_set(err, "the CPU device runs only PTX: %s", code->why_no_ptx);
@@ -199,13 +203,15 @@ bool program_launch(const struct program *program, const struct capture *capture
         return error_set(err, "out of memory");
     CAPTURE_EACH (struct capture_param, param, capture, TABLE_PARAMS)
         params[count++] = arguments + param->offset;
-    CUresult result = capture->launch.cluster[0]
-                          ? launch_in_clusters(program, &capture->launch, params, stream)
-                      : capture->launch.cooperative
-                          ? CUDA_CALL(cuLaunchCooperativeKernel, program->function, grid[0], grid[1], grid[2],
-                                      block[0], block[1], block[2], program->shared, stream, params)
-                          : CUDA_CALL(cuLaunchKernel, program->function, grid[0], grid[1], grid[2], block[0],
-                                      block[1], block[2], program->shared, stream, params, NULL);
+    CUresult result;
+    if (capture->launch.cluster[0])
+        result = launch_in_clusters(program, &capture->launch, params, stream);
+    else if (capture->launch.cooperative)
+        result = CUDA_CALL(cuLaunchCooperativeKernel, program->function, grid[0], grid[1], grid[2], block[0],
+                           block[1], block[2], program->shared, stream, params);
+    else
+        result = CUDA_CALL(cuLaunchKernel, program->function, grid[0], grid[1], grid[2], block[0], block[1],
+                           block[2], program->shared, stream, params, NULL);
     free(params);
     return result == CUDA_SUCCESS ||
            error_set(

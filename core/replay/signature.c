@@ -42,9 +42,11 @@ static void list_kernels(const struct buffer *symbols, struct text wanted, bool 
     size_t count = 0;
     EACH_SYMBOL (symbol, symbols) {
         struct buffer name = demangled(symbol, false);
-        if ((!is_ambiguous || text_equal(buffer_text(&name), wanted)) && count++ < NAMES_LISTED)
+        bool is_candidate = !is_ambiguous || text_equal(buffer_text(&name), wanted);
+        if (is_candidate && count < NAMES_LISTED)
             buffer_printf(&list, "%s%s", list.length ? ", " : "",
                           is_ambiguous ? symbol : buffer_text(&name).at);
+        count += is_candidate;
         buffer_free(&name);
     }
     if (count == 0)
@@ -56,7 +58,7 @@ static void list_kernels(const struct buffer *symbols, struct text wanted, bool 
     buffer_free(&list);
 }
 
-/* By its symbol, then by its name; and a file's only kernel needs neither. */
+/* The kernel with that symbol, or else the one with that name, or else the file's only kernel. */
 static const char *choose(const struct buffer *symbols, const char *captured, const char *entry,
                           struct error *err)
 {
@@ -70,8 +72,10 @@ static const char *choose(const struct buffer *symbols, const char *captured, co
             matches = 1;
             break;
         }
-        if (has_name(symbol, buffer_text(&name)) && matches++ == 0)
+        if (has_name(symbol, buffer_text(&name))) {
             named = symbol;
+            matches++;
+        }
     }
     if (matches != 1)
         named = count == 1 && !entry ? symbols->data : NULL;
@@ -100,7 +104,9 @@ static bool check_layout(const struct buffer *params, const struct capture *capt
 static const char *kind_of(const struct ptx_variable *param)
 {
     enum ptx_kind kind = param->dimension_count ? PTX_KIND_BITS : ptx_types[param->type].kind;
-    return kind == PTX_KIND_BITS ? NULL : kind == PTX_KIND_FLOAT ? "a float" : "an integer or a pointer";
+    if (kind == PTX_KIND_BITS)
+        return NULL;
+    return kind == PTX_KIND_FLOAT ? "a float" : "an integer or a pointer";
 }
 
 static bool check_kinds(const struct ptx_function *kernel, const struct capture *capture, struct error *err)
@@ -120,17 +126,29 @@ static bool check_kinds(const struct ptx_function *kernel, const struct capture 
     return ok;
 }
 
+/* Where the parenthesis that ends a declaration opens, or the declaration's length if it ends otherwise. */
+static size_t start_of_params(struct text declaration)
+{
+    size_t start = declaration.length;
+    if (start == 0 || declaration.at[start - 1] != ')')
+        return start;
+    int depth = 0;
+    do {
+        start--;
+        if (declaration.at[start] == ')')
+            depth++;
+        else if (declaration.at[start] == '(')
+            depth--;
+    } while (start > 0 && depth > 0);
+    return start;
+}
+
 /* The parameters that a mangled symbol spells, less their qualifiers; else empty. The caller frees it. */
 static struct buffer declared_types(const char *symbol)
 {
     static const char *const qualifiers[] = {" const", " volatile", " restrict"};
     struct buffer whole = demangled(symbol, true), types = {0};
-    size_t start = whole.length;
-    for (int depth = 0;
-         start > 0 && whole.data[whole.length - 1] == ')' && (depth || start == whole.length);) {
-        start--;
-        depth += (whole.data[start] == ')') - (whole.data[start] == '(');
-    }
+    size_t start = start_of_params(buffer_text(&whole));
     while (start < whole.length) {
         size_t skipped = 0;
         for (size_t i = 0; i < COUNT_OF(qualifiers); i++)
@@ -165,10 +183,13 @@ static bool check(const struct image_code *code, const struct ptx_module *module
         buffer_append(&params,
                       &(struct image_param){kernel->params[i]->offset, (uint32_t)kernel->params[i]->bytes},
                       sizeof(struct image_param));
-    bool ok = (kernel || image_kernel_params(code, symbol, &params) ||
-               error_set(err, "its parameters cannot be read")) &&
-              check_layout(&params, capture, err) && (!kernel || check_kinds(kernel, capture, err)) &&
-              check_declared_types(symbol, capture_string(capture, capture->launch.symbol), err);
+    bool ok = kernel || image_kernel_params(code, symbol, &params);
+    if (!ok)
+        error_set(err, "its parameters cannot be read");
+    ok = ok && check_layout(&params, capture, err);
+    if (ok && kernel)
+        ok = check_kinds(kernel, capture, err);
+    ok = ok && check_declared_types(symbol, capture_string(capture, capture->launch.symbol), err);
     buffer_free(&params);
     return ok || error_prefix(err, "its signature differs");
 }

@@ -75,12 +75,14 @@ static bool encode(const struct state *state, const struct capture_tensor_map *m
                              : CUDA_TRY(err, cuTensorMapEncodeTiled, &encoded, map->type, map->rank, address,
                                         map->sizes, map->strides, map->box, map->steps, map->interleave,
                                         map->swizzle, map->promotion, map->fill);
-    if (ok)
-        memcpy(into, &encoded, TENSOR_MAP_BYTES);
-    return ok || error_prefix(err, "cannot make a tensor map again");
+    if (!ok)
+        return error_prefix(err, "cannot make a tensor map again");
+    memcpy(into, &encoded, TENSOR_MAP_BYTES);
+    return true;
 }
 
-static bool encode_maps(const struct state *state, struct region_part part, char *bytes, struct error *err)
+static bool encode_tensor_maps(const struct state *state, struct region_part part, char *bytes,
+                               struct error *err)
 {
     CAPTURE_EACH (struct capture_tensor_map, map, state->capture, TABLE_TENSOR_MAPS)
         if (map->region == part.region && map->offset >= part.offset &&
@@ -102,7 +104,8 @@ static bool restore_arguments(const struct state *state, struct error *err)
     CAPTURE_EACH (struct capture_link, link, state->capture, TABLE_LINKS)
         if (link->from == IN_ARGUMENTS)
             put_word(state->arguments + link->offset, state->placement.addresses[link->to] + link->target);
-    return encode_maps(state, (struct region_part){IN_ARGUMENTS, 0, captured.length}, state->arguments, err);
+    return encode_tensor_maps(state, (struct region_part){IN_ARGUMENTS, 0, captured.length}, state->arguments,
+                              err);
 }
 
 /* Fills AS_CAPTURED and AS_RESTORED. */
@@ -119,7 +122,7 @@ static bool prepare(const struct state *state, struct region_part chunk, struct 
     if (state->placement.any_moved && state->holds_pointers[chunk.region])
         for (size_t at = 0; at + WORD <= chunk.size; at += WORD)
             put_word(restored + at, placement_to_new(&state->placement, word_at(restored + at)));
-    return encode_maps(state, chunk, restored, err);
+    return encode_tensor_maps(state, chunk, restored, err);
 }
 
 static bool copy(const struct state *state, uint64_t to, uint64_t from, size_t size, struct error *err)
@@ -133,7 +136,8 @@ static uint64_t address_of(const struct state *state, struct region_part chunk)
     return state->placement.addresses[chunk.region] + chunk.offset;
 }
 
-/* Moves to the next chunk that is wanted. Begin with a zeroed `chunk`. */
+/* Moves to the next chunk, or without `everything` to the next dirty one. Begin with a zeroed `chunk`.
+ * `*place` is its index in TABLE_BEFORE. */
 static bool next_chunk(const struct state *state, bool everything, struct region_part *chunk, size_t *place)
 {
     for (chunk->offset += chunk->size; chunk->region < capture_region_count(state->capture);
@@ -170,7 +174,8 @@ bool state_keep_own_values(struct state *state, const struct program *original, 
     struct region_part chunk = {0};
     size_t place = 0;
     uint32_t last_listed = UINT32_MAX;
-    if (!(variant->own_values = calloc(chunk_count(state) + 1, sizeof(char *))))
+    variant->own_values = calloc(chunk_count(state) + 1, sizeof(char *));
+    if (!variant->own_values)
         return error_set(err, "out of memory");
     while (next_chunk(state, true, &chunk, &place)) {
         if (!read_variable(state, original, chunk, AS_RESTORED) ||
@@ -181,7 +186,8 @@ bool state_keep_own_values(struct state *state, const struct program *original, 
             return false;
         if (memcmp(part_of(state, AS_RESTORED), part_of(state, AS_CAPTURED), chunk.size) != 0)
             continue;
-        if (!(variant->own_values[place] = malloc(chunk.size)))
+        variant->own_values[place] = malloc(chunk.size);
+        if (!variant->own_values[place])
             return error_set(err, "out of memory");
         memcpy(variant->own_values[place], part_of(state, ON_DEVICE), chunk.size);
         const uint32_t *name = &capture_region(state->capture, chunk.region)->name;
@@ -207,8 +213,8 @@ bool state_restore(struct state *state, bool everything, struct error *err)
     return restore_arguments(state, err);
 }
 
-/* A word that is as it was restored is as it was captured. Data can look like a new address, so a word that
- * the captured run also wrote stays as it is. */
+/* Turns the addresses in a chunk back into the capture's. A word that the kernel left alone gets its captured
+ * value. Data can look like a new address, so a word that equals the captured output is kept. */
 static bool undo_moves(const struct state *state, struct region_part chunk, struct error *err)
 {
     struct outcome captured = captured_outcome(state->capture);
@@ -233,9 +239,10 @@ static bool collect_chunk(struct state *state, struct region_part chunk, uint32_
         return false;
     if (memcmp(now, part_of(state, AS_RESTORED), chunk.size) == 0)
         return true;
-    bool may_differ = state->placement.any_moved || state->capture->tables[TABLE_TENSOR_MAPS].length;
-    return (!may_differ || undo_moves(state, chunk, err)) &&
-           chunks_put(&state->store, now, chunk.size, number, err);
+    bool has_new_addresses = state->placement.any_moved || state->capture->tables[TABLE_TENSOR_MAPS].length;
+    if (has_new_addresses && !undo_moves(state, chunk, err))
+        return false;
+    return chunks_put(&state->store, now, chunk.size, number, err);
 }
 
 /* An outcome and its table, in one allocation. */

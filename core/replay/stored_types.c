@@ -22,12 +22,14 @@ static uint32_t float_set(enum ptx_type type)
 
 static uint32_t set_of(const uint32_t *registers, const struct ptx_operand *operand)
 {
-    bool is_untyped = operand->kind == PTX_OPERAND_SPECIAL ||
-                      (operand->kind == PTX_OPERAND_INTEGER && operand->value &&
-                       element_looks_like_integer(ELEMENT_F32, (uint32_t)operand->value));
-    uint32_t set = operand->kind == PTX_OPERAND_REGISTER ? registers[operand->index]
-                   : is_untyped                          ? STORED_UNTYPED
-                                                         : 0;
+    if (operand->kind == PTX_OPERAND_REGISTER)
+        return registers[operand->index];
+    if (operand->kind == PTX_OPERAND_SPECIAL)
+        return STORED_UNTYPED;
+    if (operand->kind == PTX_OPERAND_INTEGER && operand->value &&
+        element_looks_like_integer(ELEMENT_F32, (uint32_t)operand->value))
+        return STORED_UNTYPED;
+    uint32_t set = 0;
     for (uint32_t i = 0; operand->kind == PTX_OPERAND_VECTOR && i < operand->count; i++)
         set |= set_of(registers, &operand->elements[i]);
     return set;
@@ -90,10 +92,11 @@ static uint32_t set_of_result(const uint32_t *registers, const struct ptx_statem
         return first & NARROW_FLOATS ? first : INTEGER;
     /* Before sm_80, a bf16 is the upper half of a float, plus a carry. */
     case PTX_OP_SHR:
-        return first & NARROW_FLOATS ? first
-               : (first & ~STORED_UNTYPED) == 1 << ELEMENT_F32 && takes_upper_half(instruction)
-                   ? 1 << ELEMENT_BF16
-                   : INTEGER;
+        if (first & NARROW_FLOATS)
+            return first;
+        if ((first & ~STORED_UNTYPED) == 1 << ELEMENT_F32 && takes_upper_half(instruction))
+            return 1 << ELEMENT_BF16;
+        return INTEGER;
     case PTX_OP_ADD:
         return ptx_types[opcode->types[0]].bits == 16 && both & 1 << ELEMENT_BF16 ? 1 << ELEMENT_BF16
                                                                                   : INTEGER;
@@ -107,12 +110,12 @@ static uint32_t set_of_result(const uint32_t *registers, const struct ptx_statem
     }
 }
 
-static void assign(uint32_t *registers, const struct ptx_operand *operand, uint32_t set, bool adds)
+static void add_to_registers(uint32_t *registers, const struct ptx_operand *operand, uint32_t set)
 {
     if (operand->kind == PTX_OPERAND_REGISTER)
-        registers[operand->index] = set | (adds ? registers[operand->index] : 0);
+        registers[operand->index] |= set;
     for (uint32_t i = 0; ptx_is_compound(operand) && i < operand->count; i++)
-        assign(registers, &operand->elements[i], set, adds);
+        add_to_registers(registers, &operand->elements[i], set);
 }
 
 /* Each pass starts from the last one's results, and not from their union: until an operand's type is known,
@@ -132,8 +135,8 @@ static void run_pass(const struct ptx_function *function, uint32_t *registers, u
         if (!destination)
             continue;
         uint32_t set = set_of_result(registers, statement, staged);
-        assign(gathered, destination, set, true);
-        assign(registers, destination, set, true);
+        add_to_registers(gathered, destination, set);
+        add_to_registers(registers, destination, set);
     }
 }
 
@@ -142,10 +145,12 @@ uint32_t *stored_types_infer(const struct ptx_function *function)
     size_t count = (size_t)function->register_count + 1, size = count * sizeof(uint32_t);
     uint32_t *registers = calloc(3, size);
     for (int pass = 0; registers && pass < MOST_PASSES; pass++) {
-        uint32_t *gathered = memset(registers + count, 0, size);
-        uint32_t *previous = memcpy(registers + 2 * count, registers, size);
+        uint32_t *gathered = registers + count, *previous = registers + 2 * count;
+        memset(gathered, 0, size);
+        memcpy(previous, registers, size);
         run_pass(function, registers, gathered);
-        if (memcmp(memcpy(registers, gathered, size), previous, size) == 0)
+        memcpy(registers, gathered, size);
+        if (memcmp(registers, previous, size) == 0)
             break;
     }
     return registers;
@@ -155,9 +160,9 @@ uint32_t stored_types_of(const uint32_t *registers, const struct ptx_statement *
 {
     enum ptx_type type = instruction->opcode->types[0];
     uint32_t set = set_written(registers, instruction), bytes = ptx_type_bytes(type);
-    bool counts = instruction->opcode->op != PTX_OP_ST && ptx_types[type].kind != PTX_KIND_BITS &&
-                  ptx_types[type].kind != PTX_KIND_FLOAT;
-    if (!counts && !(set & INTEGER))
+    bool is_integer_atomic = instruction->opcode->op != PTX_OP_ST && ptx_types[type].kind != PTX_KIND_BITS &&
+                             ptx_types[type].kind != PTX_KIND_FLOAT;
+    if (!is_integer_atomic && !(set & INTEGER))
         return set & ~STORED_UNTYPED ? set : set | 1u << element_type_sized(KIND_BITS, bytes);
     /* nvcc stores every integer as unsigned, and small ones of either sign read well as signed. */
     return (set & ~(uint32_t)INTEGER) |

@@ -1,5 +1,5 @@
 /* The analysis ignores the order of instructions, which loses little, as compilers seldom reuse a register.
- * An integer parameter gets an origin as a pointer does, and nobody asks about it. */
+ * An integer parameter gets an origin as a pointer does, which is harmless. */
 #include "replay/trace.h"
 
 #include "base/list.h"
@@ -11,9 +11,9 @@
 /* The origin of all addresses in local and shared memory. */
 enum { PRIVATE = 0, DEEPEST = 3, MOST_PASSES = 16, MOST_REGISTERS = 1 << 20 };
 
-/* An address that is loaded from shared memory may be any that was stored there. Triton passes one tensor of
- * them after another through it, so types come from a second reading, in which it is one of the last stored.
- */
+/* The kernel is read twice. In the SAFE reading, an address that is loaded from shared memory may be any that
+ * was stored there. Triton passes one tensor of addresses after another through it, which would mix up their
+ * types. So types come from the LIKELY reading, in which the address is one of those stored last. */
 enum reading { SAFE, LIKELY, READINGS };
 
 struct origin {
@@ -32,8 +32,8 @@ struct trace {
     const struct ptx_function *kernel;
     struct origin origins[TRACE_ORIGINS];
     uint32_t count;
-    bool has_gaps;        /* some address could not be traced */
-    uint32_t stored_else; /* through those */
+    bool has_gaps;            /* some address could not be traced */
+    uint32_t stored_untraced; /* through those */
 
     /* While a function is being read. */
     struct origins *registers;
@@ -129,9 +129,11 @@ static void assign(struct trace *trace, const struct ptx_operand *operand, struc
 
 static struct origins addressed_by(struct trace *trace, const struct ptx_access *access)
 {
-    return is_private(access->space) ? only(PRIVATE)
-           : access->address         ? origins_of(trace, &access->address->elements[0])
-                                     : (struct origins){0};
+    if (is_private(access->space))
+        return only(PRIVATE);
+    if (!access->address)
+        return (struct origins){0};
+    return origins_of(trace, &access->address->elements[0]);
 }
 
 static struct origins loaded_from(struct trace *trace, const struct ptx_access *access, int64_t offset)
@@ -143,9 +145,12 @@ static struct origins loaded_from(struct trace *trace, const struct ptx_access *
                                 .depth = depth + 1,
                                 .offset = (int64_t)((uint64_t)access->address->value + (uint64_t)offset),
                                 .indexed = access->address->elements[0].kind == PTX_OPERAND_REGISTER};
-        origins_add(&set, number == PRIVATE  ? trace->spilled
-                          : depth == DEEPEST ? only(number)
-                                             : origin_for(trace, loaded));
+        if (number == PRIVATE)
+            origins_add(&set, trace->spilled);
+        else if (depth == DEEPEST)
+            origins_add(&set, only(number));
+        else
+            origins_add(&set, origin_for(trace, loaded));
     }
     return set;
 }
@@ -214,12 +219,13 @@ static void move_origins(struct trace *trace, const struct ptx_statement *instru
         assign(trace, instruction->operands, origins_of(trace, &instruction->operands[i]));
 }
 
-/* A tensor map that the kernel makes itself leads nobody knows where, and is itself no array of numbers. */
+/* If the kernel makes the tensor map itself, the array that it describes is unknown. The memory that holds
+ * the tensor map is compared as bits. */
 static void note_tensor_access(struct trace *trace, const struct ptx_access *access, uint32_t stored)
 {
     struct origins map =
         access->tensor ? origins_of(trace, &access->tensor->elements[0]) : (struct origins){0};
-    trace->stored_else |= stored;
+    trace->stored_untraced |= stored;
     EACH_ORIGIN (number, trace, map)
         trace->origins[number].stored[trace->reading] |= 1u << ELEMENT_B64;
 }
@@ -229,7 +235,7 @@ static void note_access(struct trace *trace, const struct ptx_access *access, ui
     struct origins memory = addressed_by(trace, access);
     if (is_empty(memory) && access->space != PTX_SPACE_PARAM && trace->reading == SAFE) {
         trace->has_gaps = true;
-        trace->stored_else |= stored;
+        trace->stored_untraced |= stored;
     }
     EACH_ORIGIN (number, trace, memory) {
         trace->origins[number].is_used = true;
@@ -244,15 +250,17 @@ static void note_accesses(struct trace *trace, const uint32_t *types, const stru
     struct ptx_access accesses[PTX_MAX_ACCESSES];
     unsigned count = ptx_accesses(instruction, accesses);
     for (const struct ptx_access *access = accesses; access < accesses + count; access++) {
-        uint32_t stored = access->kind == PTX_LOAD ? 0
-                          : count == 1             ? stored_types_of(types, instruction)
-                                                   : trace->staged;
-        if (is_private(access->space))
-            trace->staged = count == 1 && stored ? stored : trace->staged;
-        else if (access->shape == PTX_ACCESS_TENSOR)
+        uint32_t stored = 0;
+        if (access->kind != PTX_LOAD)
+            stored = count == 1 ? stored_types_of(types, instruction) : trace->staged;
+        if (is_private(access->space)) {
+            if (count == 1 && stored)
+                trace->staged = stored;
+        } else if (access->shape == PTX_ACCESS_TENSOR) {
             note_tensor_access(trace, access, stored);
-        else
+        } else {
             note_access(trace, access, stored);
+        }
     }
 }
 
@@ -357,9 +365,11 @@ uint32_t trace_stored_types(const struct trace *trace, struct origins memory)
     uint32_t types = 0;
     if (!trace)
         return 0;
-    EACH_ORIGIN (number, trace, memory)
-        types |= trace->origins[number].stored[trace->origins[number].stored[LIKELY] ? LIKELY : SAFE];
-    return types ? types : trace->stored_else;
+    EACH_ORIGIN (number, trace, memory) {
+        const uint32_t *stored = trace->origins[number].stored;
+        types |= stored[LIKELY] ? stored[LIKELY] : stored[SAFE];
+    }
+    return types ? types : trace->stored_untraced;
 }
 
 bool trace_may_read(const struct trace *trace, struct origins memory)

@@ -1,4 +1,4 @@
---- Judges and prints one comparison of outputs, as the replayer found it.
+--- Judges and prints the replayer's result for one comparison of outputs.
 local json = require "neutrino.sys.json"
 local text = require "neutrino.report.text"
 local units = require "neutrino.text.units"
@@ -15,40 +15,46 @@ local ARRAY_KEYS = "name type compared mismatches within_tolerance largest_error
 local function name_of(array) return array.tensor and array.tensor.name or array.name end
 
 --- Adds its totals, `verdict` and `passed`.
----@param found table
----@return table found
-function comparison.judge(found)
-  found.compared, found.mismatches, found.within_tolerance = 0, 0, 0
-  for _, array in ipairs(found.arrays) do
+---@param result table
+---@return table result
+function comparison.judge(result)
+  result.compared, result.mismatches, result.within_tolerance = 0, 0, 0
+  for _, array in ipairs(result.arrays) do
     for _, key in ipairs { "compared", "mismatches", "within_tolerance" } do
-      found[key] = found[key] + array[key]
+      result[key] = result[key] + array[key]
     end
     json.object(array, ARRAY_KEYS)
   end
-  local is_wrong = found.mismatches + found.unpaired_bytes.reference + found.unpaired_bytes.new > 0
-  found.verdict = is_wrong and "mismatch" or found.compared == 0 and "nothing compared" or "match"
-  found.passed = found.verdict == "match"
-  return json.object(found, KEYS)
+  local is_wrong = result.mismatches + result.unpaired_bytes.reference + result.unpaired_bytes.new > 0
+  if is_wrong then
+    result.verdict = "mismatch"
+  elseif result.compared == 0 then
+    result.verdict = "nothing compared"
+  else
+    result.verdict = "match"
+  end
+  result.passed = result.verdict == "match"
+  return json.object(result, KEYS)
 end
 
 --- The verdict, as the rest of a sentence.
----@param found table
+---@param result table
 ---@return string
-function comparison.outcome(found)
-  if found.verdict == "nothing compared" then return "nothing was compared, as no memory was changed" end
-  local extent = ("%s in %s"):format(words.counted(found.compared, "element"), words.counted(#found.arrays, "array"))
-  if found.mismatches > 0 then return ("%s among %s"):format(words.counted(found.mismatches, "mismatch"), extent) end
-  if not found.passed then return "memory was changed that has no counterpart" end
-  if found.within_tolerance == 0 then return extent .. ", all equal" end
-  return ("%s, %s of them unequal but within the tolerance"):format(extent, units.fixed(found.within_tolerance))
+function comparison.outcome(result)
+  if result.verdict == "nothing compared" then return "nothing was compared, as no memory was changed" end
+  local amount = ("%s in %s"):format(words.counted(result.compared, "element"), words.counted(#result.arrays, "array"))
+  if result.mismatches > 0 then return ("%s among %s"):format(words.counted(result.mismatches, "mismatch"), amount) end
+  if not result.passed then return "memory was changed that has no counterpart" end
+  if result.within_tolerance == 0 then return amount .. ", all equal" end
+  return ("%s, %s of them unequal but within the tolerance"):format(amount, units.fixed(result.within_tolerance))
 end
 
---- What a pass does not vouch for.
----@param found table
+--- Differences that do not fail the comparison.
+---@param result table
 ---@return string[]
-function comparison.warnings(found)
+function comparison.warnings(result)
   local warnings = {}
-  for _, array in ipairs(found.arrays) do
+  for _, array in ipairs(result.arrays) do
     local function add(count, message)
       if count > 0 and #warnings < EXPLAINED then
         table.insert(warnings, message:format(name_of(array), words.counted(count, "element")))
@@ -74,14 +80,19 @@ local function print_table(out, arrays)
   local rows = {}
   for index = 1, math.min(#arrays, LISTED) do
     local array, largest = arrays[index], arrays[index].largest_error
-    local is_bits = array.type:match "^b%d"
+    local absolute, relative
+    if not largest then
+      absolute, relative = "0", "0"
+    elseif not array.type:match "^b%d" then
+      absolute, relative = magnitude(largest.absolute), magnitude(largest.relative)
+    end
     rows[index] = {
       array.tensor and ("%s: %s[%s]"):format(array.tensor.name, array.tensor.dtype, array.tensor.shape) or array.name,
       array.type,
       units.fixed(array.compared),
       units.fixed(array.mismatches),
-      not largest and "0" or not is_bits and magnitude(largest.absolute) or nil,
-      not largest and "0" or not is_bits and magnitude(largest.relative) or nil,
+      absolute,
+      relative,
       largest and largest.ulps and units.fixed(largest.ulps) or nil,
       failed = array.mismatches > 0,
     }
@@ -113,9 +124,14 @@ local function explanation(array, names)
       names.new
     ),
   }
-  local function add(count, what) parts[#parts + 1] = count > 0 and what:format(words.counted(count, "element")) or nil end
-  add(array.only_new_wrote, "only " .. names.new:gsub("%%", "%%%%") .. " wrote %s")
-  add(array.only_reference_wrote, "only " .. names.reference:gsub("%%", "%%%%") .. " wrote %s")
+  local function add(count, message)
+    if count > 0 then table.insert(parts, message:format(words.counted(count, "element"))) end
+  end
+  local function add_only(count, side)
+    if count > 0 then table.insert(parts, ("only %s wrote %s"):format(side, words.counted(count, "element"))) end
+  end
+  add_only(array.only_new_wrote, names.new)
+  add_only(array.only_reference_wrote, names.reference)
   add(array.both_nan, "both have NaN in %s, which --equal-nan would pass")
   add(array.like_integers, "%s may be integers, so got no tolerance; if the array has only floats, give its --type")
   local ulps = array.like_integers == 0 and array.largest_error.ulps
@@ -128,19 +144,23 @@ local function explanation(array, names)
 end
 
 ---@param out neutrino.Terminal
----@param found table
-local function print_inputs(out, found)
+---@param result table
+local function print_inputs(out, result)
   local parts = {}
-  for index = 1, math.min(#found.differing_inputs, EXPLAINED) do
-    local input = found.differing_inputs[index]
-    parts[index] = not input.elements and "the value of " .. input.name
-      or ("%s of %s, first at [%d]"):format(words.counted(input.elements, "element"), name_of(input), input.first_index)
+  for index = 1, math.min(#result.differing_inputs, EXPLAINED) do
+    local input = result.differing_inputs[index]
+    if input.elements then
+      local elements = words.counted(input.elements, "element")
+      parts[index] = ("%s of %s, first at [%d]"):format(elements, name_of(input), input.first_index)
+    else
+      parts[index] = "the value of " .. input.name
+    end
   end
-  if #found.differing_inputs > EXPLAINED then
-    table.insert(parts, ("and %d more"):format(#found.differing_inputs - EXPLAINED))
+  if #result.differing_inputs > EXPLAINED then
+    table.insert(parts, ("and %d more"):format(#result.differing_inputs - EXPLAINED))
   end
   if #parts > 0 then text.finding(out, "warning", "the inputs already differed: " .. table.concat(parts, "; ")) end
-  if found.signatures_differ then
+  if result.signatures_differ then
     text.finding(
       out,
       "warning",
@@ -151,20 +171,21 @@ end
 
 --- The arrays, the wrong ones first, and what is wrong with them.
 ---@param out neutrino.Terminal
----@param found table
+---@param result table
 ---@param names { reference: string, new: string } What to call the two sides.
-function comparison.print(out, found, names)
+function comparison.print(out, result, names)
   local wrong, right = {}, {}
-  for _, array in ipairs(found.arrays) do
+  for _, array in ipairs(result.arrays) do
     table.insert(array.mismatches > 0 and wrong or right, array)
   end
-  local wrong_count = #wrong
-  if #found.arrays > 0 then print_table(out, table.move(right, 1, #right, #wrong + 1, wrong)) end
-  for index = 1, math.min(wrong_count, EXPLAINED) do
+  local wrong_first = table.move(wrong, 1, #wrong, 1, {})
+  table.move(right, 1, #right, #wrong + 1, wrong_first)
+  if #wrong_first > 0 then print_table(out, wrong_first) end
+  for index = 1, math.min(#wrong, EXPLAINED) do
     out:paragraph(explanation(wrong[index], names), { prefix = "  " })
   end
   for _, side in ipairs { "reference", "new" } do
-    local bytes = found.unpaired_bytes[side]
+    local bytes = result.unpaired_bytes[side]
     if bytes > 0 then
       out:paragraph(
         ("%s changed %s of memory that the other does not have"):format(names[side], words.counted(bytes, "byte")),
@@ -172,7 +193,7 @@ function comparison.print(out, found, names)
       )
     end
   end
-  print_inputs(out, found)
+  print_inputs(out, result)
 end
 
 ---@param out neutrino.Terminal

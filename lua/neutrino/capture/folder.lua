@@ -41,6 +41,7 @@ local function checksum_of(path)
   return text and bit.tohex(core.call.hash_bytes(text, #text))
 end
 
+--- False if source/ is a link, which could lead to files that are not the capture's.
 ---@param path string
 ---@return boolean
 local function owns_source_folder(path) return fs.absolute(path .. "/source") == fs.absolute(path) .. "/source" end
@@ -68,7 +69,7 @@ local function editable_files(path)
   local written = type(earlier) == "table" and type(earlier.editable) == "table" and earlier.editable or {}
   local editable = { "kernel.ptx" }
   for name in pairs(written) do
-    editable[#editable + 1] = tostring(name):match "^source/[^/%z]+$" and owns_source_folder(path) and name or nil
+    if tostring(name):match "^source/[^/%z]+$" and owns_source_folder(path) then table.insert(editable, name) end
   end
   return editable, written
 end
@@ -80,7 +81,7 @@ function folder.edited_sources(path)
   local edited = {}
   for index = 2, #names do
     local checksum = checksum_of(path .. "/" .. names[index])
-    edited[#edited + 1] = checksum and checksum ~= written[names[index]] and path .. "/" .. names[index] or nil
+    if checksum and checksum ~= written[names[index]] then table.insert(edited, path .. "/" .. names[index]) end
   end
   return edited
 end
@@ -100,7 +101,7 @@ end
 local function clear(path)
   local editable, written = editable_files(path)
   local renamed = {}
-  editable[#editable + 1] = written["README.md"] and "README.md" or nil
+  if written["README.md"] then table.insert(editable, "README.md") end
   for _, name in ipairs(editable) do
     local checksum = checksum_of(path .. "/" .. name)
     if checksum and checksum ~= written[name] then
@@ -166,7 +167,8 @@ end
 function folder.publish(from, path, capture)
   local renamed = clear(path)
   capture.source = copy_source(from, path, capture.source_path)
-  capture.editable, capture.ptx_edited = json.object { ["kernel.ptx"] = checksum_of(from .. "/kernel.ptx") }, nil
+  capture.ptx_edited = nil
+  capture.editable = json.object { ["kernel.ptx"] = checksum_of(from .. "/kernel.ptx") }
   if capture.source then capture.editable[capture.source] = checksum_of(path .. "/" .. capture.source) end
   fs.write(from .. "/README.md", readme(capture))
   capture.editable["README.md"] = checksum_of(from .. "/README.md")

@@ -35,7 +35,7 @@ end
 function replayer.command(action, scratch, settings)
   local names, words = {}, { core.prefix .. "/lib/neutrino/replayer", action, scratch }
   for name, value in pairs(settings) do
-    names[#names + 1] = value and name or nil
+    if value then table.insert(names, name) end
   end
   table.sort(names)
   for _, name in ipairs(names) do
@@ -55,9 +55,8 @@ end
 function replayer.run(console, command, scratch)
   local path = scratch .. "/results.json"
   local status = environment.execute(console.host, command)
-  if status ~= 0 then
-    error(status > 128 and ("the replay was ended by signal %d"):format(status - 128) or "the replayer failed", 0)
-  end
+  if status > 128 then error(("the replay was ended by signal %d"):format(status - 128), 0) end
+  if status ~= 0 then error("the replayer failed", 0) end
   local results = json.decode(fs.read(path), "the replayer's output")
   os.remove(path)
   if results.error then replayer.fail(console, results.error) end
@@ -83,15 +82,18 @@ function replayer.describe(console, path, scratch)
   return replayer.run(console, replayer.command("describe", scratch, { capture = path }), scratch).capture
 end
 
---- The settings for a command's tolerances and types.
+--- The settings for a command's tolerances and types. `--type '1 -> +16=f32'` becomes "f32=arg 1 → +16".
 ---@param options table
 ---@return table
 function replayer.comparing(options)
   local types = {}
   for index, choice in ipairs(options.type) do
     local array, name = choice:match "^(.+)=([^=]*)$"
-    array = array and array:gsub("%s*%->%s*", " → "):gsub("^%d", "arg %0")
-    types[index] = array and name .. "=" .. array or choice
+    if array then
+      types[index] = name .. "=" .. array:gsub("%s*%->%s*", " → "):gsub("^%d", "arg %0")
+    else
+      types[index] = choice
+    end
   end
   return { atol = options.atol, rtol = options.rtol, ulps = options.ulps, equal_nan = options.equal_nan, type = types }
 end

@@ -26,18 +26,18 @@ end
 ---@param document table
 local function print_times(out, document)
   local rows = {}
-  for index, trial in ipairs { document.original, document.variant } do
-    local time = trial.time_ns
+  for index, program in ipairs { document.original, document.variant } do
+    local time = program.time_ns
     rows[index] = {
-      index == 1 and "original" or trial.name,
+      index == 1 and "original" or program.name,
       time and time.median,
       time and time.min,
       time and time.max,
-      words.shape(trial.grid),
-      words.shape(trial.block),
-      trial.registers,
-      (trial.shared_bytes or 0) + trial.shared,
-      trial.blocks_per_sm,
+      words.shape(program.grid),
+      words.shape(program.block),
+      program.registers,
+      (program.shared_bytes or 0) + program.shared,
+      program.blocks_per_sm,
     }
   end
   out:table({
@@ -72,13 +72,13 @@ local function print_times(out, document)
 end
 
 ---@param out neutrino.Terminal
----@param found table?
+---@param compared table?
 ---@param title string
 ---@param names { reference: string, new: string }
-local function print_section(out, found, title, names)
-  if not found or found.verdict == "nothing compared" then return end
+local function print_section(out, compared, title, names)
+  if not compared or compared.verdict == "nothing compared" then return end
   out:line("\n", out:style(title, "bold"))
-  comparison.print(out, found, names)
+  comparison.print(out, compared, names)
 end
 
 ---@param out neutrino.Terminal
@@ -115,9 +115,9 @@ function text.print(out, document, changes)
       print_section(out, poisoned, "The same, with other bytes in the outputs beforehand", names)
     end
   end
-  for index, trial in ipairs { original, variant } do
+  for index, program in ipairs { original, variant } do
     local title = ("The %s against itself"):format(index == 1 and "original" or "variant")
-    print_section(out, trial.repeat_comparison, title, { reference = "the first run", new = "a repeat" })
+    print_section(out, program.repeat_comparison, title, { reference = "the first run", new = "a repeat" })
   end
   out:line()
   text.print_verdict(out, document)

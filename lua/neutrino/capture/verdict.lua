@@ -1,4 +1,4 @@
---- What a replay comes to: its times, its checks and its warnings. The result is what --json prints.
+--- Turns the replayer's results into times, checks and warnings. This is what --json prints.
 local comparison = require "neutrino.capture.comparison"
 local core = require "neutrino.sys.core"
 local json = require "neutrino.sys.json"
@@ -6,7 +6,7 @@ local words = require "neutrino.capture.words"
 
 local FORMAT = 1
 local KEYS = "format passed checks warnings speedup time_basis device relocated original variant"
-local TRIAL_KEYS = "name symbol code grid block shared time_ns failure comparison poisoned deterministic"
+local PROGRAM_KEYS = "name symbol code grid block shared time_ns failure comparison poisoned deterministic"
 
 ---@param times number[]
 ---@return table
@@ -17,55 +17,61 @@ local function summarise(times)
   return json.object({ median = median, min = sorted[1], max = sorted[#sorted], runs = times }, "median min max runs")
 end
 
---- The last run began with other bytes in the outputs. It counts if the original's outputs did not depend on them.
+--- The poisoned trials began with other bytes in the outputs. They count if the original's outputs stayed the same.
 ---@param results table
 local function take_poisoned(results)
-  local runs = results.poisoned
-  if not runs or runs.original.failure or not comparison.judge(runs.original.comparison).passed then return end
-  for _, name in ipairs { "original", "variant" } do
-    local trial, run = results[name], runs[name]
-    if run then
-      trial.poisoned = { failure = run.failure, comparison = run.comparison and comparison.judge(run.comparison) }
-    end
+  local trials = results.poisoned
+  if not trials or trials.original.failure then return end
+  for _, trial in pairs(trials) do
+    if trial.comparison then comparison.judge(trial.comparison) end
+  end
+  if not trials.original.comparison.passed then return end
+  for name, trial in pairs(trials) do
+    results[name].poisoned = trial
   end
 end
 
 --- `against` names what its outputs were compared with.
 ---@param document table
----@param trial table
+---@param program table
 ---@param against string
-local function judge(document, trial, against)
+local function judge(document, program, against)
   local function check(passed, message, ...)
     table.insert(document.checks, json.object({ passed = passed, message = message:format(...) }, "passed message"))
     document.passed = document.passed and passed
   end
-  json.object(trial, TRIAL_KEYS)
-  if trial.failure then return check(false, "%s %s", trial.name, trial.failure) end
-  trial.time_ns, trial.times_ns, trial.deterministic = summarise(trial.times_ns), nil, trial.repeats_differing == 0
-  local found, poisoned = comparison.judge(trial.comparison), trial.poisoned
-  if found.verdict == "nothing compared" and poisoned and poisoned.comparison then
-    found, trial.comparison, poisoned = poisoned.comparison, poisoned.comparison, nil
+  json.object(program, PROGRAM_KEYS)
+  if program.failure then return check(false, "%s %s", program.name, program.failure) end
+  program.time_ns = summarise(program.times_ns)
+  program.times_ns = nil
+  program.deterministic = program.repeats_differing == 0
+  local compared, poisoned = comparison.judge(program.comparison), program.poisoned
+  if compared.verdict == "nothing compared" and poisoned and poisoned.comparison then
+    -- Its results were in place already, so only the poisoned trial shows them.
+    compared = poisoned.comparison
+    program.comparison = compared
+    poisoned = nil
   end
-  for _, warning in ipairs(comparison.warnings(found)) do
-    table.insert(document.warnings, trial.name .. ": " .. warning)
+  for _, warning in ipairs(comparison.warnings(compared)) do
+    table.insert(document.warnings, program.name .. ": " .. warning)
   end
-  if trial == document.original and document.capture.fault then
+  if program == document.original and document.capture.fault then
     check(false, "nothing was compared, as the captured launch ended with %s", document.capture.fault)
   else
-    check(found.passed, "%s against %s: %s", trial.name, against, comparison.outcome(found))
+    check(compared.passed, "%s against %s: %s", program.name, against, comparison.outcome(compared))
   end
-  if found.passed and poisoned and (poisoned.failure or not poisoned.comparison.passed) then
+  if compared.passed and poisoned and (poisoned.failure or not poisoned.comparison.passed) then
     local message = "%s is right only with what its outputs held before; with other bytes there: %s; see --no-poison"
-    check(false, message, trial.name, poisoned.failure or comparison.outcome(poisoned.comparison))
+    check(false, message, program.name, poisoned.failure or comparison.outcome(poisoned.comparison))
   end
-  if trial.repeat_comparison then
-    found = comparison.judge(trial.repeat_comparison)
+  if program.repeat_comparison then
+    compared = comparison.judge(program.repeat_comparison)
     local message = "%s is not deterministic: %d of %s differed from its first run; %s"
-    local repeats = words.counted(#trial.time_ns.runs, "repeat")
-    check(found.passed, message, trial.name, trial.repeats_differing, repeats, comparison.outcome(found))
+    local repeats = words.counted(#program.time_ns.runs, "repeat")
+    check(compared.passed, message, program.name, program.repeats_differing, repeats, comparison.outcome(compared))
   end
-  if trial ~= document.original and trial.stray_bytes > document.original.stray_bytes then
-    check(false, "%s wrote %s outside every allocation", trial.name, words.counted(trial.stray_bytes, "byte"))
+  if program ~= document.original and program.stray_bytes > document.original.stray_bytes then
+    check(false, "%s wrote %s outside every allocation", program.name, words.counted(program.stray_bytes, "byte"))
   end
 end
 
@@ -87,7 +93,8 @@ local function add_warnings(document)
   if original.comparison and original.comparison.verdict == "nothing compared" and not capture.fault then
     warn "an earlier launch may have left the same results in place; capture another --launch, such as the first"
   end
-  if not original.failure and original.comparison.verdict ~= "mismatch" or capture.fault then return end
+  local original_is_wrong = original.failure or original.comparison.verdict == "mismatch"
+  if capture.fault or not original_is_wrong then return end
   if words.device(capture.device) ~= words.device(document.device) and not original.failure then
     warn("the capture was made on %s, which may round otherwise; see --rtol and --ulps", capture.device.name)
   end
@@ -120,10 +127,9 @@ return function(results, device, variant_name)
   if variant then
     variant.name = variant_name
     judge(document, variant, "the original")
-    document.speedup = variant.time_ns
-        and variant.time_ns.median > 0
-        and original.time_ns.median / variant.time_ns.median
-      or nil
+    if variant.time_ns and variant.time_ns.median > 0 then
+      document.speedup = original.time_ns.median / variant.time_ns.median
+    end
   end
   for _, symbol in ipairs(results.own_variables) do
     local message = "%s initialises %s with other values than the original, and ran with its own"

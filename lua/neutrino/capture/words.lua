@@ -8,7 +8,8 @@ local words = {}
 ---@param noun string
 ---@return string
 function words.counted(count, noun)
-  return ("%s %s%s"):format(units.fixed(count), noun, count == 1 and "" or noun:match "ch$" and "es" or "s")
+  if count ~= 1 then noun = noun .. (noun:match "ch$" and "es" or "s") end
+  return units.fixed(count) .. " " .. noun
 end
 
 --- A word as a shell needs it.
@@ -21,7 +22,13 @@ end
 
 ---@param sizes integer[]
 ---@return string
-function words.shape(sizes) return table.concat(sizes, "×", 1, sizes[3] ~= 1 and 3 or sizes[2] ~= 1 and 2 or 1) end
+function words.shape(sizes)
+  local last = 3
+  while last > 1 and sizes[last] == 1 do
+    last = last - 1
+  end
+  return table.concat(sizes, "×", 1, last)
+end
 
 ---@param device { name: string, arch: string }
 ---@return string

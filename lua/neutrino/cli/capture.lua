@@ -15,7 +15,7 @@ local words = require "neutrino.capture.words"
 local DEFAULT_MAX_WAIT, LISTED, OWN_FAILURE = 60, 40, 2
 local LARGE_BYTES = 2 ^ 30
 
---- Where core/hook/capture/capture.c leaves the first launch whose whole name is -k, and the first that it matches otherwise.
+--- Where the hook leaves the first launch whose whole name is -k, and the first that it matches otherwise.
 local WHOLE, PART = "/whole", "/part"
 
 ---@param options table
@@ -49,7 +49,7 @@ end
 ---@param setup nt.Setup
 ---@param kernels table[] The run's.
 ---@return table kernel, string slot
-local function settle_kernel(console, setup, kernels)
+local function find_kernel(console, setup, kernels)
   local wanted, whole, part = setup.kernels[1], {}, {}
   for _, kernel in ipairs(kernels) do
     if selection.chooses(setup, kernel, kernel.label) and not frameworks.is_only_tried(kernel) then
@@ -74,13 +74,15 @@ local function check_saved(place, kernel, options)
       or "the process ended while it was being saved"
     error(("%s could not be captured: %s"):format(kernel.label, why), 0)
   end
-  local chooser = options.range and (options.launch and "--range and --launch" or "--range")
-    or options.launch and "--launch"
+  local choosers = {}
+  if options.range then table.insert(choosers, "--range") end
+  if options.launch then table.insert(choosers, "--launch") end
   error(
     ("%s was launched %s, but %s"):format(
       kernel.label,
       words.counted(kernel.launches, "time"),
-      chooser and chooser .. " chose none of those" or "never in the context of its stream"
+      #choosers > 0 and table.concat(choosers, " and ") .. " chose none of those"
+        or "never in the context of its stream"
     ),
     0
   )
@@ -153,7 +155,7 @@ return function(console, options)
       quiet = true,
     })
     if not summary then error("nothing was captured", 0) end
-    local kernel, slot = settle_kernel(console, setup, summary.kernels)
+    local kernel, slot = find_kernel(console, setup, summary.kernels)
     check_saved(run .. slot, kernel, options)
     local capture = replayer.describe(console, run .. slot, run)
     if capture.kernel.id ~= kernel.id then error("-k matched another kernel first; give the id " .. kernel.id, 0) end

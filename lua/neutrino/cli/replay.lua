@@ -33,14 +33,14 @@ local RUNS = { "original", "variant" }
 ---@param capture table
 ---@return nt.DeviceChoice
 local function choose_device(replay, capture)
-  local device, err =
-    environment.choose_device(replay.console.host, replay.options.device or "auto"), replay.console.err
+  local device = environment.choose_device(replay.console.host, replay.options.device or "auto")
+  local err = replay.console.err
   if device.why_no_gpu and not replay.options.quiet then
     err:line(err:style(("neutrino: using the CPU device, as there is no GPU (%s)"):format(device.why_no_gpu), "dim"))
   end
   local nearest = CPU_ARCHITECTURES[1]
   for _, sm in ipairs(CPU_ARCHITECTURES) do
-    nearest = sm <= tonumber(capture.device.arch:match "%d+") and sm or nearest
+    if sm <= tonumber(capture.device.arch:match "%d+") then nearest = sm end
   end
   if device.kind == "cpu" then device.arch = device.arch or ("sm_" .. nearest) end
   return device
@@ -51,12 +51,17 @@ end
 ---@return table
 local function prepare_variant(replay, capture)
   local options = replay.options
-  local path = options.with or capture.ptx_edited and replay.path .. "/kernel.ptx" or nil
+  local path, name = nil, "the new shape"
+  if options.with then
+    path, name = options.with, options.with
+  elseif capture.ptx_edited then
+    path, name = replay.path .. "/kernel.ptx", "the edited kernel.ptx"
+  end
   variants.check(path, options)
   if not (path or options.grid or options.block or options.shared) then return {} end
   return {
     variant = path and variants.prepare(replay.console, path, options, capture.target, replay.scratch),
-    variant_name = options.with or path and "the edited kernel.ptx" or "the new shape",
+    variant_name = name,
     entry = options.entry,
     grid = options.grid,
     block = options.block,
@@ -68,7 +73,7 @@ end
 ---@param settings table
 ---@param variant table
 ---@return table settings
-local function completed(replay, settings, variant)
+local function add_common_settings(replay, settings, variant)
   settings.capture, settings.relocate = replay.path, replay.options.relocate
   settings.runs_ptx = replay.device.kind == "cpu"
   for name, value in pairs(variant) do
@@ -82,7 +87,7 @@ end
 ---@return table results
 local function run_unprobed(replay)
   local options, device = replay.options, replay.device
-  local settings = completed(replay, replayer.comparing(options), replay.variant)
+  local settings = add_common_settings(replay, replayer.comparing(options), replay.variant)
   settings.repeats, settings.max_wait = options.repeats or REPEATS[device.kind], options.max_wait
   settings.no_poison = options.no_poison
   settings.driver = device.kind == "cpu" and core.prefix .. "/lib/neutrino/cpu/libcuda.so.1"
@@ -107,16 +112,29 @@ local function run_probed(replay, output, variant, quiet)
   local with = variant.variant and replay.options.with
   local is_captured = not with or fs.absolute(with) == fs.absolute(replay.path) .. "/kernel.ptx"
   Sources.allow_only(is_captured and (capture_folder.original_source(replay.path) or "") or nil)
-  command[#command + 1] = quiet and "--quiet" or nil
+  if quiet then table.insert(command, "--quiet") end
   for _, words in ipairs {
     replay.scripts,
     { "--" },
-    replayer.command("once", replay.scratch, completed(replay, {}, variant)),
+    replayer.command("once", replay.scratch, add_common_settings(replay, {}, variant)),
   } do
     table.move(words, 1, #words, #command + 1, command)
   end
   return environment.execute(replay.console.host, command)
 end
+
+--- Raises if the folder holds something other than a run.
+---@param path string
+---@return boolean
+local function holds_run(path)
+  if not fs.is_folder(path) then return false end
+  local _, has_earlier_run = folder.claim(path)
+  return has_earlier_run
+end
+
+---@param program table The original's or the variant's part of the document.
+---@return boolean
+local function timed_out(program) return (program.failure or ""):match "^did not end" ~= nil end
 
 --- Before any work is done, so that a refusal costs none.
 ---@param options table
@@ -124,7 +142,7 @@ local function check_output(options)
   if options.output == "" then error("-o needs a folder's name", 0) end
   for _, name in ipairs(options.output and RUNS or {}) do
     local path = options.output .. "/" .. name
-    if fs.is_folder(path) and select(2, folder.claim(path)) and not options.force then
+    if holds_run(path) and not options.force then
       error(path .. " holds an earlier run; add --force to replace it, or choose another folder", 0)
     end
   end
@@ -136,19 +154,19 @@ end
 local function profile(replay, document)
   local output, variant = replay.options.output or folder.new_default(), document.variant
   local paths = { original = output .. "/original", variant = output .. "/variant" }
-  local has_both = variant and not (variant.failure or ""):match "^did not end"
-  if fs.is_folder(paths.variant) and select(2, folder.claim(paths.variant)) then folder.remove(paths.variant) end
+  local has_both = variant and not timed_out(variant)
+  if holds_run(paths.variant) then folder.remove(paths.variant) end
   local function run(name, settings)
-    local trial = document[name]
+    local program = document[name]
     local is_shown = not (replay.options.json or replay.options.quiet)
-      and (not has_both and #replay.scripts > 0 or trial.failure)
+      and (not has_both and #replay.scripts > 0 or program.failure)
     local status = run_probed(replay, paths[name], settings, not is_shown)
     if is_shown then replay.console.err:line() end
-    trial.run = paths[name]
+    program.run = paths[name]
     local readable, summary = pcall(diff.read, paths[name])
     local kernel = readable and summary.kernels[1] or nil
-    trial.metrics = kernel and json.object(kernel.metrics)
-    return trial.failure and 0 or math.min(status, OWN_FAILURE), kernel and summary
+    program.metrics = kernel and json.object(kernel.metrics)
+    return program.failure and 0 or math.min(status, OWN_FAILURE), kernel and summary
   end
   local status, base = run("original", {})
   if not has_both then return status end
@@ -170,12 +188,13 @@ local function replay_and_report(replay)
     table.insert(document.warnings, ("%s has been edited, but was NOT run; give it to --with"):format(name))
   end
   local status, changes = 0, nil
-  if (#replay.scripts > 0 or options.output) and not (document.original.failure or ""):match "^did not end" then
+  if (#replay.scripts > 0 or options.output) and not timed_out(document.original) then
     status, changes = profile(replay, document)
   end
   if status ~= 0 then
     local message = status == FAILED and "a script's check failed" or "the run under the scripts failed"
-    document.passed, document.checks[#document.checks + 1] = false, { passed = false, message = message }
+    document.passed = false
+    table.insert(document.checks, { passed = false, message = message })
   end
   if options.json then
     document.metric_changes = changes and diff_data(changes).kernels[1].metrics

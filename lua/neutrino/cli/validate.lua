@@ -33,17 +33,17 @@ return function(console, options)
   local results = replayer.with_scratch(
     function(scratch) return replayer.run(console, replayer.command("validate", scratch, settings), scratch) end
   )
-  local found, out = comparison.judge(results.comparison), console.out
+  local compared, out = comparison.judge(results.comparison), console.out
   local warnings = warnings_about({ reference = results.capture, new = results.other }, paths)
-  for _, warning in ipairs(comparison.warnings(found)) do
+  for _, warning in ipairs(comparison.warnings(compared)) do
     table.insert(warnings, warning)
   end
-  local passed = found.passed and not results.capture.fault and not results.other.fault
+  local passed = compared.passed and not results.capture.fault and not results.other.fault
   if options.json then
     local document = {
       format = FORMAT,
       passed = passed,
-      comparison = found,
+      comparison = compared,
       warnings = warnings,
       reference = results.capture,
       new = results.other,
@@ -53,7 +53,7 @@ return function(console, options)
     if not options.quiet then
       out:line(out:style(paths.reference, "bold"), "  ", words.launch(results.capture))
       out:line(out:style(paths.new, "bold"), "  ", words.launch(results.other), "\n")
-      comparison.print(out, found, paths)
+      comparison.print(out, compared, paths)
     end
     for _, warning in ipairs(warnings) do
       text.finding(out, "warning", warning)
@@ -61,7 +61,7 @@ return function(console, options)
     comparison.print_verdict(
       out,
       passed,
-      found.passed and not passed and "a kernel faulted" or comparison.outcome(found)
+      compared.passed and not passed and "a kernel faulted" or comparison.outcome(compared)
     )
   end
   return passed and 0 or FAILED
