@@ -24,23 +24,6 @@ enum element_type element_type_sized(enum element_kind kind, unsigned bytes)
     return type;
 }
 
-static uint64_t sign_bit(enum element_type type)
-{
-    return UINT64_C(1) << (8 * element_types[type].bytes - 1);
-}
-
-/* e4m3 has no infinity, and one NaN. */
-static uint64_t largest_number(enum element_type type)
-{
-    unsigned fraction_bits = element_types[type].fraction_bits;
-    return type == ELEMENT_E4M3 ? 0x7e : (sign_bit(type) - 1) >> fraction_bits << fraction_bits;
-}
-
-bool element_is_nan(enum element_type type, uint64_t bits)
-{
-    return element_types[type].kind == KIND_FLOAT && (bits & (sign_bit(type) - 1)) > largest_number(type);
-}
-
 bool element_looks_like_integer(enum element_type type, uint64_t bits)
 {
     uint64_t top = bits >> (8 * element_types[type].bytes - 4);
@@ -58,15 +41,16 @@ static double float_value(enum element_type type, uint64_t bits)
         return type == ELEMENT_F32 ? native.f32 : native.f64;
 
     unsigned fraction_bits = element_types[type].fraction_bits;
-    uint64_t magnitude = bits & (sign_bit(type) - 1), one = UINT64_C(1) << fraction_bits;
-    int exponent = (int)(magnitude >> fraction_bits), bias = (int)(sign_bit(type) >> (fraction_bits + 1)) - 1;
+    uint64_t magnitude = bits & (element_sign_bit(type) - 1), one = UINT64_C(1) << fraction_bits;
+    int exponent = (int)(magnitude >> fraction_bits),
+        bias = (int)(element_sign_bit(type) >> (fraction_bits + 1)) - 1;
     double value = ldexp((double)(magnitude % one + (exponent ? one : 0)),
                          (exponent ? exponent : 1) - bias - (int)fraction_bits);
-    if (type != ELEMENT_E4M3 && magnitude == largest_number(type))
+    if (type != ELEMENT_E4M3 && magnitude == element_largest(type))
         value = INFINITY;
     if (element_is_nan(type, bits))
         return NAN;
-    return bits & sign_bit(type) ? -value : value;
+    return bits & element_sign_bit(type) ? -value : value;
 }
 
 double element_float(enum element_type type, uint64_t bits)
@@ -76,7 +60,7 @@ double element_float(enum element_type type, uint64_t bits)
 
 static int64_t signed_value(enum element_type type, uint64_t bits)
 {
-    return (int64_t)((bits ^ sign_bit(type)) - sign_bit(type));
+    return (int64_t)((bits ^ element_sign_bit(type)) - element_sign_bit(type));
 }
 
 static uint64_t apart(uint64_t a, uint64_t b)
@@ -90,7 +74,7 @@ static struct difference integer_difference(enum element_type type, uint64_t ref
         return (struct difference){.passes = true};
     bool is_signed = element_types[type].kind == KIND_SIGNED;
     /* Flipping the sign bit puts signed numbers in the order of unsigned ones. */
-    uint64_t flip = is_signed ? sign_bit(type) : 0;
+    uint64_t flip = is_signed ? element_sign_bit(type) : 0;
     uint64_t steps = apart(reference ^ flip, other ^ flip);
     double size = is_signed ? fabs((double)signed_value(type, reference)) : (double)reference;
     return (struct difference){.distance = {(double)steps, (double)steps / size, steps}};
@@ -107,7 +91,7 @@ struct difference element_difference(enum element_type type, uint64_t reference,
         return (struct difference){.passes = true};
     if (!isfinite(a) || !isfinite(b))
         return (struct difference){.distance = {INFINITY, INFINITY, UINT64_MAX}, .both_nan = both_nan};
-    uint64_t sign = sign_bit(type), steps_a = reference & (sign - 1), steps_b = other & (sign - 1);
+    uint64_t sign = element_sign_bit(type), steps_a = reference & (sign - 1), steps_b = other & (sign - 1);
     bool signs_differ = (reference ^ other) & sign;
     struct distance distance = {.absolute = fabs(a - b),
                                 .relative = fabs(a - b) / fabs(a),

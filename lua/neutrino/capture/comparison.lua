@@ -69,7 +69,7 @@ function comparison.warnings(result)
   return warnings
 end
 
---- The replayer writes an infinite error as null.
+--- The results leave out an infinite error.
 ---@param value number?
 ---@return string
 local function magnitude(value) return value and ("%.3g"):format(value) or "inf" end

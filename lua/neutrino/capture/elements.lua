@@ -42,6 +42,7 @@ local DTYPES = {
 ---@class nt.Elements
 ---@field host any A `struct replayer`.
 ---@field types table<integer|string, nt.ElementType> In order, and by name.
+---@field summaries table<integer, nt.StoredTypes> By set of types.
 ---@field tolerance any A `struct tolerance`.
 ---@field choices { array: string?, type: nt.ElementType }[] From --type.
 local Elements = {}
@@ -70,7 +71,10 @@ function Elements.new(host, settings)
     ulps = tonumber(settings.ulps or 0),
     equal_nan = settings.equal_nan ~= nil,
   })
-  return setmetatable({ host = host, types = types, tolerance = tolerance, choices = choices }, Elements)
+  return setmetatable(
+    { host = host, types = types, summaries = {}, tolerance = tolerance, choices = choices },
+    Elements
+  )
 end
 
 ---@param type nt.ElementType?
@@ -88,6 +92,7 @@ local function is_integer(type) return type ~= nil and (type.kind == "signed" or
 ---@param set integer A bit for each type that an array is written with.
 ---@return nt.StoredTypes
 function Elements:summarise(set)
+  if self.summaries[set] then return self.summaries[set] end
   local stored = { has_integers = false, has_floats = false, has_unknown = bit.band(set, 2 ^ C.ELEMENT_UNKNOWN) ~= 0 }
   local numbers, plain = {}, {}
   for _, type in ipairs(self.types) do
@@ -107,6 +112,7 @@ function Elements:summarise(set)
     local letter = stored.has_integers and not stored.has_floats and "s" or "b"
     stored.type = self.types[letter .. 8 * bytes]
   end
+  self.summaries[set] = stored
   return stored
 end
 

@@ -1,11 +1,11 @@
 --- Calls the replayer, the only reader of a capture's manifest and memory. It is a process of its own: core/replay,
 --- with capture/replayer_main.lua in charge.
+local buffer = require "string.buffer"
 local core = require "neutrino.sys.core"
 local environment = require "neutrino.run.environment"
 local ffi = require "ffi"
 local folder = require "neutrino.run.folder"
 local fs = require "neutrino.sys.fs"
-local json = require "neutrino.sys.json"
 local libc = require "neutrino.sys.libc"
 
 local replayer = {}
@@ -53,11 +53,11 @@ end
 ---@param scratch string
 ---@return table
 function replayer.run(console, command, scratch)
-  local path = scratch .. "/results.json"
+  local path = scratch .. "/results"
   local status = environment.execute(console.host, command)
   if status > 128 then error(("the replay was ended by signal %d"):format(status - 128), 0) end
   if status ~= 0 then error("the replayer failed", 0) end
-  local results = json.decode(fs.read(path), "the replayer's output")
+  local results = buffer.decode(fs.read(path)) --[[@as table]]
   os.remove(path)
   if results.error then replayer.fail(console, results.error) end
   return results

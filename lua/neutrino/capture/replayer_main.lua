@@ -1,11 +1,12 @@
 --- Where the replayer's process starts. capture/replayer.lua is its only caller, and has checked the values.
 ---   replayer describe|validate|replay|once SCRATCH NAME=VALUE...
---- Each action but `once` leaves SCRATCH/results.json.
+--- Each action but `once` leaves a table in SCRATCH/results, in the format of LuaJIT's string.buffer. JSON would take
+--- longer than the comparison, for a capture with thousands of arrays.
 local Elements = require "neutrino.capture.elements"
+local buffer = require "string.buffer"
 local core = require "neutrino.sys.core"
 local ffi = require "ffi"
 local fs = require "neutrino.sys.fs"
-local json = require "neutrino.sys.json"
 local results = require "neutrino.capture.results"
 local trials = require "neutrino.capture.trials"
 
@@ -79,7 +80,7 @@ local function main(pointer)
   end
   host.exits_at_once = true
   local ok, result = pcall(actions[action], host, settings)
-  fs.write(settings.scratch .. "/results.json", json.encode(ok and result or { error = result }, true))
+  fs.write(settings.scratch .. "/results", buffer.encode(ok and result or { error = result }))
 end
 
 return { main = main }

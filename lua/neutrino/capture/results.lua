@@ -120,6 +120,10 @@ local function name_arrays(comparison, view)
   return all
 end
 
+---@param number number
+---@return number?
+local function if_finite(number) return number < math.huge and number or nil end
+
 ---@param elements nt.Elements
 ---@param array any A `struct array_result`.
 ---@param names table
@@ -144,10 +148,13 @@ local function describe_outputs(elements, array, names, type)
   if largest.absolute > 0 then
     result.largest_error = {
       index = tonumber(array.largest_index),
-      absolute = largest.absolute,
-      relative = largest.relative,
-      ulps = type.kind == "float" and largest.absolute < math.huge and tonumber(largest.ulps) or nil,
+      absolute = if_finite(largest.absolute),
+      relative = if_finite(largest.relative),
     }
+    if type.kind == "float" and result.largest_error.absolute then
+      -- By way of text, since LuaJIT rounds a uint64_t of 2^63 or more twice.
+      result.largest_error.ulps = tonumber(tostring(largest.ulps):match "%d+")
+    end
   end
   if result.mismatches > 0 then
     result.first_mismatch = {

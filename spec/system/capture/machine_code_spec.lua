@@ -1,4 +1,5 @@
 -- A cubin in which Neutrino finds no PTX, as most libraries' are. The CPU device runs it from a section of its own.
+local buffer = require "string.buffer"
 local captures = require "spec.programs.capture.captures"
 local cuda = require "spec.support.cuda"
 local dkjson = require "dkjson"
@@ -72,7 +73,7 @@ describe("a kernel with no PTX at all", function()
       "variant=" .. image,
       "variant_name=itself",
     }
-    local results = dkjson.decode(shell.read(scratch .. "/results.json"))
+    local results = buffer.decode(shell.read(scratch .. "/results")) --[[@as table]]
     assert.is_nil(results.error)
     for _, trial in ipairs { results.original, results.variant } do
       assert.equal("cubin", trial.code)

@@ -109,6 +109,36 @@ describe("a variant", function()
     assert.matches("kernel.ptx: it does not compile", captures.refusal { "replay", edited })
   end)
 
+  it("has its wrong values written as their type reads them", function()
+    local function written(bits, type)
+      local source = shell.write(
+        shell.scratch "variant" .. "/bits.ptx",
+        ".version 7.0\n.target sm_75\n.address_size 64\n"
+          .. ".visible .entry bits(.param .u64 x, .param .u32 n, .param .f32 f)\n"
+          .. ("{ .reg .b64 a; ld.param.u64 a, [x]; st.global.b64 [a], %s; ret; }\n"):format(bits)
+      )
+      local replay = captures.replay({ folder, "--with", source, "--type", "1=" .. type }, 1)
+      return replay.variant.comparison.arrays[1].first_mismatch.new
+    end
+    -- As a double, these bits are a NaN that LuaJIT would take for nil.
+    for type, text in pairs { f64 = "-nan", bf16 = "nan", s8 = "-1", u64 = "18446744073709551615", b16 = "0xffff" } do
+      assert.equal(text, written("-1", type))
+    end
+    assert.equal("0.132812", written("0x3040", "f16"))
+  end)
+
+  it("that is not UTF-8 is refused with the cause", function()
+    local source, place = "__global__ void mine(float *x, int n, float f) {}\n", shell.scratch "variant"
+    for name, bytes in pairs {
+      ["wide.cu"] = "\255\254" .. source:gsub(".", "%0\0"),
+      ["wide.ptx"] = "\255\254" .. shell.read(folder .. "/kernel.ptx"):gsub(".", "%0\0"),
+      ["latin.cu"] = "// caf\233\n" .. source,
+    } do
+      local path = shell.write(place .. "/" .. name, bytes)
+      assert.matches(name .. " is not UTF-8 text", captures.refusal { "replay", folder, "--with", path }, 1, true)
+    end
+  end)
+
   it("with another signature is refused with the reason", function()
     local function refusal(capture, ...)
       return captures.refusal { "replay", capture, "--with", captures.kernels(), ... }
