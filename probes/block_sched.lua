@@ -76,11 +76,15 @@ local function measure(launch, sum)
   end)
   each_block(launch, function(block)
     local sm = by_id[block.sm] or { starts = {}, ends = {} }
-    sms[#sms + 1], by_id[block.sm] = not by_id[block.sm] and sm or nil, sm
+    if not by_id[block.sm] then sms[#sms + 1] = sm end
+    by_id[block.sm] = sm
     table.insert(sm.starts, tonumber(block.first - origins[block.sm]))
     table.insert(sm.ends, tonumber(block.last - origins[block.sm]))
-    lives[block.block], ends[block.block] = tonumber(block.last - block.first), bit.tobit(block.last)
-    running, count, slowest = running + lives[block.block], count + 1, math.max(slowest, lives[block.block])
+    lives[block.block] = tonumber(block.last - block.first)
+    ends[block.block] = bit.tobit(block.last)
+    running = running + lives[block.block]
+    count = count + 1
+    slowest = math.max(slowest, lives[block.block])
   end)
   sum.blocks = sum.blocks + count
   for records, length in warps:batches(launch) do
@@ -94,10 +98,14 @@ local function measure(launch, sum)
   for _, sm in ipairs(sms) do
     sum.scheduling = sum.scheduling + gaps(sm.starts, sm.ends) / #sms
     local last = sm.ends[#sm.ends]
-    earliest, latest, sum.sm_cycles = math.min(earliest, last), math.max(latest, last), sum.sm_cycles + last
+    earliest = math.min(earliest, last)
+    latest = math.max(latest, last)
+    sum.sm_cycles = sum.sm_cycles + last
   end
   if #sms > 0 then
-    sum.running, sum.cycles, sum.tail = sum.running + running / #sms, sum.cycles + latest, sum.tail + latest - earliest
+    sum.running = sum.running + running / #sms
+    sum.cycles = sum.cycles + latest
+    sum.tail = sum.tail + latest - earliest
   end
   return latest, origins, slowest * count / math.max(running, 1)
 end
@@ -130,10 +138,11 @@ local function show_blocks(run, launch, origins)
     each_block(launch, function(block)
       local origin, wave = origins[block.sm], nt.div(block.block, places)
       local row = { block = block.block, sm = block.sm, start_cycle = tonumber(block.first - origin) }
-      row.end_cycle, row.start_ns, row.end_ns =
-        tonumber(block.last - origin), tonumber(block.start_ns), tonumber(block.end_ns)
+      row.end_cycle = tonumber(block.last - origin)
+      row.start_ns = tonumber(block.start_ns)
+      row.end_ns = tonumber(block.end_ns)
       row.wave = wave == 0 and "first wave" or wave == last_wave and "last wave" or "between"
-      rows[#rows + 1] = #rows < MOST_LISTED and row or nil
+      if #rows < MOST_LISTED then rows[#rows + 1] = row end
       coroutine.yield(row)
     end)
   end)

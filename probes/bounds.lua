@@ -73,7 +73,7 @@ end
 ---@param example table
 ---@return string, boolean
 local function locate(example)
-  local launch, address = example.launch, tonumber(example.address)
+  local launch, address = example.launch, tonumber(example.address) --[[@as number]]
   local absolute = "is at 0x" .. bit.tohex(example.address):gsub("^0+(.)", "%1")
   if address < PAGE then return absolute .. ", as through a null pointer", true end
   local origin = launch:origin(example.site)
@@ -100,8 +100,10 @@ local COLUMNS = {
 local function stray_sites(kernel)
   local rows, by_site = {}, {}
   local function row_of(site)
-    rows[#rows + 1] = not by_site[site] and { site = site, lanes = 0 } or nil
-    by_site[site] = by_site[site] or rows[#rows]
+    if not by_site[site] then
+      by_site[site] = { site = site, lanes = 0 }
+      table.insert(rows, by_site[site])
+    end
     return by_site[site]
   end
   for example in examples:records(kernel) do
@@ -112,7 +114,7 @@ local function stray_sites(kernel)
     if reached and origin and reached.id ~= origin.id then row.neighbour = row.neighbour or reached end
     if not (row.first and row.first.certain) then
       example.place, example.certain = locate(example)
-      row.first = (example.certain or not row.first) and example or row.first
+      if example.certain or not row.first then row.first = example end
     end
   end
   for total in counts:totals(kernel, "site") do
@@ -128,7 +130,9 @@ local function report(run, kernel)
   local rows, firsts, neighbours, certain, doubtful = stray_sites(kernel), {}, {}, {}, {}
   for _, row in ipairs(rows) do
     -- A site with no example came after the log was full, and goes with those that filled it.
-    table.insert((row.first and row.first.certain or not row.first and #certain > 0) and certain or doubtful, row)
+    local is_certain = #certain > 0
+    if row.first then is_certain = row.first.certain end
+    table.insert(is_certain and certain or doubtful, row)
     firsts[row.site] = row.first
     local line = row.site.line or row.site
     neighbours[line] = neighbours[line] or row.neighbour
@@ -141,8 +145,8 @@ local function report(run, kernel)
     if first then
       local launch = first.launch
       local process = launch.rank and " of rank " .. launch.rank or ""
-      line.place, line.thread =
-        first.place, ("%s, launch %d%s"):format(launch:thread_name(first.block, first.thread), launch.nth, process)
+      line.place = first.place
+      line.thread = ("%s, launch %d%s"):format(launch:thread_name(first.block, first.thread), launch.nth, process)
     end
     if first and rank <= 3 then
       local message = "out of bounds: the %s of %d bytes %s, in %s%s"
@@ -170,7 +174,8 @@ nt.on("report", function(run)
   end
   local violations = 0
   for kernel in run:kernels() do
-    violations = violations + (kernel.probed > 0 and report(run, kernel) or 0)
+    -- A kernel that faulted has lost its counters, but its durable log is still there.
+    if kernel.probed > 0 then violations = violations + report(run, kernel) end
   end
   if fail ~= "none" then run:check(violations == 0, ("global accesses out of bounds: %d"):format(violations)) end
 end)

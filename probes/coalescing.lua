@@ -63,7 +63,9 @@ local function report(run, kernel)
   local rows, sectors, bytes = counts:totals(kernel, "site"), 0, 0
   for row in rows do
     row[row.site.access .. "_requests"], row[row.site.access .. "_sectors"] = row.requests, row.sectors
-    row.excess, sectors, bytes = row.sectors - row.ideal, sectors + row.sectors, bytes + row.bytes
+    row.excess = row.sectors - row.ideal
+    sectors = sectors + row.sectors
+    bytes = bytes + row.bytes
   end
   nt.sum_metrics(kernel, rows, {
     ["gmem.load_requests"] = "load_requests",

@@ -47,7 +47,9 @@ local function filling(run, kernel)
     if launch.probed then
       local blocks, size =
         launch.grid.x * launch.grid.y * launch.grid.z, launch.block.x * launch.block.y * launch.block.z
-      threads, lanes, most = threads + blocks * size, lanes + blocks * 32 * math.ceil(size / 32), math.max(most, blocks)
+      threads = threads + blocks * size
+      lanes = lanes + blocks * 32 * math.ceil(size / 32)
+      most = math.max(most, blocks)
     end
   end
   return threads / lanes, most
@@ -63,7 +65,11 @@ local function costliest(lines)
     return (a.line or a.site.ptx_line) < (b.line or b.site.ptx_line)
   end)
   for _, line in ipairs(in_order) do
-    cause = line.divergent > 0 and line or cause and cause.file == line.file and cause or nil
+    if line.divergent > 0 then
+      cause = line
+    elseif cause and cause.file ~= line.file then
+      cause = nil
+    end
     if cause then
       cause.cost = (cause.cost or 0) + line.idle
       if cause.cost > (worst.cost or 0) then worst = cause end

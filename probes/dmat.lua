@@ -99,7 +99,8 @@ end
 local function choose_plots(run)
   local ranked, order, chosen = {}, {}, {}
   for kernel in run:probed_kernels() do
-    ranked[#ranked + 1], order[kernel] = kernel, #ranked + 1
+    table.insert(ranked, kernel)
+    order[kernel] = #ranked
   end
   table.sort(ranked, function(a, b)
     if a.probed_time_ns ~= b.probed_time_ns then return a.probed_time_ns > b.probed_time_ns end

@@ -155,8 +155,10 @@ local function draw(run, devices, basis)
     index = index + 1
     local stream = lane.streams[index]
     streams[stream] = streams[stream] or ("stream " .. stream)
-    row.x, row.x_end, row.y, row.stream =
-      lane.starts[index] - origin, lane.ends[index] - origin, lane.title, streams[stream]
+    row.x = lane.starts[index] - origin
+    row.x_end = lane.ends[index] - origin
+    row.y = lane.title
+    row.stream = streams[stream]
     return row
   end
   run:plot("Engine lanes", next_span, {
@@ -216,7 +218,9 @@ local function set_metrics(run, prefix, devices)
     local count, sum_ns, busy_ns = 0, 0, 0
     for _, device in ipairs(devices) do
       local lane = device.lanes[engine]
-      count, sum_ns, busy_ns = count + lane.count, sum_ns + lane.sum_ns, busy_ns + lane.busy_ns
+      count = count + lane.count
+      sum_ns = sum_ns + lane.sum_ns
+      busy_ns = busy_ns + lane.busy_ns
       busiest = math.max(busiest, lane.busy_ns)
     end
     run:metric(prefix .. engine .. ".count", count)

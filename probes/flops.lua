@@ -28,7 +28,8 @@ local function count(scope)
       if instruction.flops > 0 and instruction.predicated == row.site.predicated then
         local precision = instruction.class == "tensor" and "tensor" or "fp" .. instruction.type:match "%d+"
         local flops = row.lanes * instruction.flops
-        rows[#rows + 1], total = { site = instruction, [precision] = flops, all = flops }, total + flops
+        rows[#rows + 1] = { site = instruction, [precision] = flops, all = flops }
+        total = total + flops
       end
     end
   end

@@ -21,7 +21,7 @@ end)
 -- A page is a list of words with a bit for each byte, or FULL, which keeps a dense footprint small.
 local PAGE, FULL = 4096, {}
 
---- Marks a range of bytes, and counts those that were not marked yet.
+--- Marks an extent of bytes, and counts those that were not marked yet.
 ---@param pages table<number, table>
 ---@param from number
 ---@param to number
@@ -34,8 +34,15 @@ local function mark(pages, from, to)
     if page ~= FULL then
       local word, wanted = math.floor(from % PAGE / 32) + 1, bit.lshift(bit.rshift(-1, 32 - count), from % 32)
       local known = bit.band(page[word] or 0, wanted)
-      local added = known == 0 and count or known == wanted and 0 or count - nt.popcount(known % 2 ^ 32)
-      page[word], page.marked, new = bit.bor(page[word] or 0, wanted), page.marked + added, new + added
+      local added = count
+      if known == wanted then
+        added = 0
+      elseif known ~= 0 then
+        added = count - nt.popcount(known % 2 ^ 32)
+      end
+      page[word] = bit.bor(page[word] or 0, wanted)
+      page.marked = page.marked + added
+      new = new + added
       pages[number] = page.marked == PAGE and FULL or page
     end
     from = from + count

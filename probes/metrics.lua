@@ -31,7 +31,7 @@ end
 
 --- A launch's shape, and its shape with the arguments that may be sizes. Pointers lie above 2^32.
 ---@param launch nt.Launch
----@return string shape, string likeness
+---@return string shape, string signature
 local function describe(launch)
   local sizes = {}
   for _, arg in ipairs(launch.args) do
@@ -43,7 +43,8 @@ local function describe(launch)
   return shape, shape .. " " .. table.concat(sizes, " ")
 end
 
--- An argument such as a step number makes every launch unlike, so no shape is probed twice in a row.
+-- If an integer argument changes each time, no two launches count as the same. So that some are still timed, a shape
+-- is never probed twice in a row.
 local histories = {}
 nt.on("launch", function(launch)
   if every_launch then return end
@@ -54,36 +55,39 @@ nt.on("launch", function(launch)
     launch.probed = false
     return
   end
-  local shape, likeness = describe(launch)
-  launch.probed = not history.seen[likeness] and not history.just_probed[shape]
+  local shape, signature = describe(launch)
+  launch.probed = not history.seen[signature] and not history.just_probed[shape]
   history.just_probed[shape] = launch.probed
   if launch.probed then
-    history.probed, history.seen[likeness] = history.probed + 1, true
+    history.probed, history.seen[signature] = history.probed + 1, true
   end
 end)
 
---- Returns a function that gives the bytes and FLOPs of a launch: its own, a like one's, or else those of its shape, if
---- that was probed more than once and they never changed.
+--- Returns a function that gives a launch's bytes and FLOPs. An unprobed launch takes those of a probed one with the
+--- same shape and sizes. Failing that, it takes those of its shape, if several were probed and they all agree.
 ---@param run nt.Run
 ---@param kernel nt.Kernel
 ---@return fun(launch: nt.Launch): { bytes: number, flops: number }?
 local function learn_work(run, kernel)
-  local own, by_likeness, by_shape = {}, {}, {}
+  local own, by_signature, by_shape = {}, {}, {}
   for launch in run:launches(kernel) do
     if launch.probed and not launch.lost then
-      local shape, likeness = describe(launch)
+      local shape, signature = describe(launch)
       local work = { bytes = bytes_of(launch), flops = flops_of(launch) }
       local first = by_shape[shape] or work
       first.repeats = first ~= work
       first.varies = first.varies or first.bytes ~= work.bytes or first.flops ~= work.flops
-      own[launch], by_likeness[likeness], by_shape[shape] = work, work, first
+      own[launch] = work
+      by_signature[signature] = work
+      by_shape[shape] = first
     end
   end
   return function(launch)
     if launch.probed then return own[launch] end
-    local shape, likeness = describe(launch)
+    local shape, signature = describe(launch)
     local first = by_shape[shape]
-    return by_likeness[likeness] or first and first.repeats and not first.varies and first or nil
+    if by_signature[signature] then return by_signature[signature] end
+    if first and first.repeats and not first.varies then return first end
   end
 end
 
@@ -98,9 +102,14 @@ local function sum_launches(run, kernel, work_of, accepts)
     if launch.end_ns and accepts(launch) then
       sum.probed = sum.probed or launch.probed
       local ns, work = launch.end_ns - launch.start_ns, work_of(launch)
-      sum.count, sum.ns, sum.min, sum.max = sum.count + 1, sum.ns + ns, math.min(sum.min, ns), math.max(sum.max, ns)
+      sum.count = sum.count + 1
+      sum.ns = sum.ns + ns
+      sum.min = math.min(sum.min, ns)
+      sum.max = math.max(sum.max, ns)
       if work then
-        sum.bytes, sum.flops, sum.work_ns = sum.bytes + work.bytes, sum.flops + work.flops, sum.work_ns + ns
+        sum.bytes = sum.bytes + work.bytes
+        sum.flops = sum.flops + work.flops
+        sum.work_ns = sum.work_ns + ns
       end
     end
   end
@@ -121,9 +130,8 @@ local function measure(run, kernel, set)
   local probed = sum(function(launch) return launch.probed end)
   -- A grid and block that ran only with probes is not left out if it does much of the work.
   local with_odd_ones = sum(function(launch) return not launch.probed or not repeated[describe(launch)] end)
-  if with_odd_ones.bytes > unprobed.bytes / 0.9 or with_odd_ones.flops > unprobed.flops / 0.9 then
-    unprobed = unprobed.work_ns > 0 and with_odd_ones or unprobed
-  end
+  local adds_much = with_odd_ones.bytes > unprobed.bytes / 0.9 or with_odd_ones.flops > unprobed.flops / 0.9
+  if adds_much and unprobed.work_ns > 0 then unprobed = with_odd_ones end
   local times = unprobed.count > 0 and unprobed or probed
   if times.count > 0 then
     set("Least duration", "duration.min_ns", times.min, "ns", "measured", times.probed)
@@ -272,8 +280,12 @@ local function report(run, kernel, matters)
     { { title = "Launches", value = nt.format(kernel.launches), basis = "counted" } }, kernel.metrics
   local function set(title, name, value, unit, basis, with_probes)
     kernel:metric(name, value, { unit = unit, basis = basis, additive = false })
-    basis = (basis and run.device.kind == "cpu" and "modelled" or basis or "counted")
-      .. (with_probes and ", with probes" or "")
+    if not basis then
+      basis = "counted"
+    elseif run.device.kind == "cpu" then
+      basis = "modelled"
+    end
+    if with_probes then basis = basis .. ", with probes" end
     table.insert(rows, { title = title, value = nt.format(value, unit), basis = basis })
   end
   measure(run, kernel, set)
@@ -298,7 +310,10 @@ nt.on("report", function(run)
   end
   for kernel in run:kernels() do
     local matters = kernel.time_ns + kernel.probed_time_ns >= all_ns / 20
-    points[#points + 1] = kernel.chosen > 0 and report(run, kernel, matters) or nil
+    if kernel.chosen > 0 then
+      local point = report(run, kernel, matters)
+      if point then table.insert(points, point) end
+    end
   end
   draw_roofline(run, points)
   explain_choice(run)

@@ -62,7 +62,8 @@ local function find_local_memory(run, kernel, rows)
   local count, worst = 0, nil
   for _, row in ipairs(rows) do
     if row.site.space == "local" and row.site.class == "memory" then
-      count, worst = count + row.warps, (not worst or row.warps > worst.warps) and row or worst
+      count = count + row.warps
+      if not worst or row.warps > worst.warps then worst = row end
     end
   end
   local share = count / kernel.metrics["mix.warp_instructions"]

@@ -19,8 +19,8 @@ assert(fail == "any" or fail == "nan" or fail == "none", "fail must be any, nan 
 -- driver minutes to compile. Each thread keeps its first of each kind, and saves them as it leaves.
 local KINDS = { "NaN", "infinity", "NaN seen" }
 local NAN, INFINITY, SEEN = 1, 2, 3
--- A NaN that a thread was given holds the first of these until it makes one. A kernel pays only for the operands'
--- widths that it uses.
+-- Until a thread makes a NaN, its registers for NaNs describe the first one that it was given. ptxas drops the
+-- registers of a width that the kernel does not use.
 local firsts = {}
 for kind = NAN, INFINITY do
   firsts[kind] = { count = nt.reg "u32", id = nt.reg "u32", step = nt.reg "u32" }
@@ -42,7 +42,8 @@ local EXPONENTS = { f16 = 0x7c007c00, bf16 = 0x7f807f80, f32 = 0x7f800000, f64 =
 local function soundness(values)
   local finite, ordered = true, true
   for _, value in ipairs(values) do
-    finite, ordered = finite and nt.finite(value), ordered and value == value
+    finite = finite and nt.finite(value)
+    ordered = ordered and value == value
   end
   return finite, ordered
 end
@@ -93,7 +94,8 @@ nt.probe("float", { when = "after" }, function(op)
       inputs[#inputs + 1] = op.inputs[index]
     end
     if op.opcode:find "^mul" and inputs[2] == LOG_SCALE[op.type] then
-      is_log_of_zero, result = inputs[1] == 0 and 1 or 0, 0
+      is_log_of_zero = inputs[1] == 0 and 1 or 0
+      result = 0
     elseif op.opcode:find "^fma.*f64" and is_log_of_zero == 1 and inputs[2] == math.huge then
       result = 0
     elseif
@@ -119,11 +121,13 @@ local OVERFLOW = { f16 = 65520, bf16 = 2 ^ 128 - 2 ^ 119, f32 = 2 ^ 128 - 2 ^ 10
 
 nt.probe("atom.add", { when = "after" }, function(op)
   local overflow = OVERFLOW[op.type:match "^b?f%d%d" or ""]
-  for index, earlier in ipairs(overflow and op.outputs or {}) do
-    local inputs, sum = { earlier, op.inputs[index] }, earlier + op.inputs[index]
-    sum = math.abs(sum) >= overflow and math.huge or sum
-    judge(op, sum, inputs, soundness(inputs))
-    if not nt.finite(sum) then stored = stored + 1 end
+  if overflow then
+    for index, earlier in ipairs(op.outputs) do
+      local inputs, sum = { earlier, op.inputs[index] }, earlier + op.inputs[index]
+      sum = math.abs(sum) >= overflow and math.huge or sum
+      judge(op, sum, inputs, soundness(inputs))
+      if not nt.finite(sum) then stored = stored + 1 end
+    end
   end
 end)
 
@@ -137,7 +141,8 @@ local function soundness_of_bytes(op)
     local least = ({ e4m3 = { special = 0x7f, nan = 0x7f }, e5m2 = { special = 0x7c, nan = 0x7d } })[index <= of_a and a or b]
     for shift = 0, least and 24 or -1, 8 do
       local magnitude = bit.band(bit.rshift(op.inputs[index], shift), 0x7f)
-      finite, ordered = finite and magnitude < least.special, ordered and magnitude < least.nan
+      finite = finite and magnitude < least.special
+      ordered = ordered and magnitude < least.nan
     end
   end
   return finite, ordered
@@ -272,7 +277,8 @@ end
 local function describe_launch(run, launch, has_stored, rows, told)
   local list = examples_of(launch)
   for _, example in ipairs(list) do
-    told[SEEN] = told[SEEN] or has_stored and example.kind == NAN
+    -- A NaN that was made here explains those that are only seen.
+    if has_stored and example.kind == NAN then told[SEEN] = true end
   end
   for _, example in ipairs(list) do
     local kind, site = example.kind, example.site
@@ -281,7 +287,8 @@ local function describe_launch(run, launch, has_stored, rows, told)
     row.whose = ("%s, launch %d"):format(launch:thread_name(example.block, example.thread), launch.nth)
       .. (launch.rank and " of rank " .. launch.rank or "")
     local key = row.what .. row.stored .. row.where
-    rows[#rows + 1], rows[key] = kind ~= SEEN and not rows[key] and row or nil, true
+    if kind ~= SEEN and not rows[key] then table.insert(rows, row) end
+    rows[key] = true
     if has_stored and not told[kind] then
       told[kind] = true
       local message = ("the first %s: %s, in %s%s"):format(row.what, row.by, row.whose, kind == SEEN and ORIGINS or "")

@@ -65,7 +65,9 @@ end
 local function trace(launch, chosen)
   local by_id, sites, lines = {}, {}, {}
   for _, warp in ipairs(chosen) do
-    by_id[warp.id], warp.steps, warp.spent = warp, {}, {}
+    by_id[warp.id] = warp
+    warp.steps = {}
+    warp.spent = {}
     warp.name = ("warp %d of %s"):format(warp.id % 32, launch:thread_name(nt.div(warp.id, 32)))
   end
   for site in launch.kernel:sites() do
@@ -88,7 +90,8 @@ local function trace(launch, chosen)
       if step.site then
         lines[step.site] = lines[step.site] or nt.by_line(launch.kernel, { { site = step.site } })[1].where
       end
-      step.start, step.to = index > 1 and warp.steps[index - 1].stop or 0, lines[step.site] or "the end"
+      step.start = index > 1 and warp.steps[index - 1].stop or 0
+      step.to = lines[step.site] or "the end"
       step.warp = warp.name
       warp.spent[step.to] = (warp.spent[step.to] or 0) + step.stop - step.start
     end
@@ -114,7 +117,9 @@ local function name_stragglers(run, ranked)
     for _, step in ipairs(warp.steps) do
       local lost = warp.spent[step.to] - (median.spent[step.to] or 0)
       if lost > most and (complete or step.site) then
-        most, warp.to, warp.site = lost, step.to, step.site
+        most = lost
+        warp.to = step.to
+        warp.site = step.site
       end
     end
   end
@@ -140,19 +145,27 @@ local function show(run, ranked)
   local launch, chosen, steps, curves = ranked.launch, {}, {}, {}
   local kernel, stride = launch.kernel, math.ceil(#ranked / (DRAWN - NAMED))
   for rank, warp in ipairs(ranked) do
-    chosen[#chosen + 1] = (rank <= NAMED or (#ranked - rank) % stride == 0 or warp == ranked.median) and warp or nil
+    if rank <= NAMED or (#ranked - rank) % stride == 0 or warp == ranked.median then chosen[#chosen + 1] = warp end
   end
   trace(launch, chosen)
   if ranked.stragglers > 0 then name_stragglers(run, ranked) end
   for rank, warp in ipairs(chosen) do
     table.move(warp.steps, 1, #warp.steps, #steps + 1, steps)
-    local role = rank <= math.min(ranked.stragglers, NAMED) and "straggler"
-      or warp == ranked.median and "median"
-      or rank == 1 and "slowest"
-      or rank == #chosen and "fastest"
-    for index = 0, role and #warp.steps or -1 do
-      local cycle = index > 0 and warp.steps[index].stop or 0
-      curves[#curves + 1] = { x = cycle, y = math.min(index, warp.branches), warp = role .. ": " .. warp.name }
+    local role
+    if rank <= math.min(ranked.stragglers, NAMED) then
+      role = "straggler"
+    elseif warp == ranked.median then
+      role = "median"
+    elseif rank == 1 then
+      role = "slowest"
+    elseif rank == #chosen then
+      role = "fastest"
+    end
+    if role then
+      for index = 0, #warp.steps do
+        local cycle = index > 0 and warp.steps[index].stop or 0
+        curves[#curves + 1] = { x = cycle, y = math.min(index, warp.branches), warp = role .. ": " .. warp.name }
+      end
     end
   end
   local basis = run:describe_times()

@@ -12,7 +12,7 @@ local scripts = require "neutrino.script.scripts"
 local selection = require "neutrino.script.selection"
 local site = require "neutrino.script.site"
 
-local session = {}
+local hook = {}
 
 ---@type nt.Setup
 local setup
@@ -42,7 +42,7 @@ local function description()
 end
 
 ---@param pointer lightuserdata
-function session.start(pointer)
+function hook.start(pointer)
   local settings = core.cast("script_settings", pointer)
   setup = json.decode(ffi.string(settings.setup), "the run's setup")
   scripts.start(setup)
@@ -56,8 +56,10 @@ function session.start(pointer)
   settings.fingerprint[0], settings.fingerprint[1] =
     core.call.hash_bytes(text, #text), core.call.hash_bytes("#" .. text, #text + 1)
   settings.started_ns = ffi.new("uint64_t", setup.started_us) * 1000
-  settings.first_launch, settings.last_launch = setup.first_launch, setup.last_launch or (2 ^ 63)
-  settings.log_bytes, settings.max_memory = setup.log_bytes or 0, setup.max_memory
+  settings.first_launch = setup.first_launch
+  settings.last_launch = setup.last_launch or (2 ^ 63)
+  settings.log_bytes = setup.log_bytes or 0
+  settings.max_memory = setup.max_memory
   settings.max_wait_ns, settings.syncs, settings.range = setup.max_wait * 1e9, setup.sync == true, setup.range
   settings.times, settings.probes_trials = setup.timing ~= false, setup.trials == true
   settings.stop_after = setup.stop_after or 0
@@ -73,21 +75,25 @@ function session.start(pointer)
 end
 
 ---@param pointer lightuserdata
-function session.compile(pointer)
-  local job = core.cast("script_compilation", pointer)
-  local record, strings, facts = job.site, job.strings, site.FACTS
-  job.fragment = scripts.compiler:compile(job.probe + 1, function(key) return facts[key](record, strings) end, job)
+function hook.compile(pointer)
+  local compilation = core.cast("script_compilation", pointer)
+  local record, strings, facts = compilation.site, compilation.strings, site.FACTS
+  compilation.fragment = scripts.compiler:compile(
+    compilation.probe + 1,
+    function(key) return facts[key](record, strings) end,
+    compilation
+  )
 end
 
 ---@param pointer lightuserdata
-function session.flush(pointer)
-  local job = core.cast("script_compilation", pointer)
+function hook.flush(pointer)
+  local compilation = core.cast("script_compilation", pointer)
   local used = {}
   for index = 0, core.C.SPLICE_MAX_STATES - 1 do
-    if job.states32[index] then used[#used + 1] = "%nt_state32_" .. index end
-    if job.states64[index] then used[#used + 1] = "%nt_state64_" .. index end
+    if compilation.states32[index] then used[#used + 1] = "%nt_state32_" .. index end
+    if compilation.states64[index] then used[#used + 1] = "%nt_state64_" .. index end
   end
-  job.fragment = scripts.compiler:flush(used, job)
+  compilation.fragment = scripts.compiler:flush(used, compilation)
 end
 
 ---@param message string
@@ -112,26 +118,27 @@ local function kernel_of(frame)
   local label = process.texts[frame.label] or code.name
   kernels[code] = kernels[code] or setmetatable({}, { __mode = "v" })
   local kernel = kernels[code][label] or Kernel.new(code, label)
-  kernels[code][label], kernel.blocks_per_sm = kernel, frame.blocks_per_sm
+  kernels[code][label] = kernel
+  kernel.blocks_per_sm = frame.blocks_per_sm
   return kernel
 end
 
 ---@param pointer lightuserdata
-function session.launch(pointer)
-  local question = core.cast("script_launch", pointer)
-  local kernel, choices = kernel_of(question.frame), { probed = question.chosen }
-  local bytes = ffi.string(question.frame, ffi.sizeof "struct frame_launch")
-  if question.arguments_size > 0 then bytes = bytes .. ffi.string(question.arguments, question.arguments_size) end
+function hook.launch(pointer)
+  local request = core.cast("script_launch", pointer)
+  local kernel, choices = kernel_of(request.frame), { probed = request.chosen }
+  local bytes = ffi.string(request.frame, ffi.sizeof "struct frame_launch")
+  if request.arguments_size > 0 then bytes = bytes .. ffi.string(request.arguments, request.arguments_size) end
   scripts.notify("launch", Launch.pending(process, bytes, kernel, choices), fail_run)
   last_label = choices.label
-  question.chosen = question.chosen
+  request.chosen = request.chosen
     and choices.probed == true
     and selection.chooses(setup, kernel, last_label or kernel.label)
-  question.label, question.label_size = last_label, #(last_label or "")
+  request.label, request.label_size = last_label, #(last_label or "")
 end
 
 ---@param pointer lightuserdata
-function session.result(pointer)
+function hook.result(pointer)
   local number = tonumber(core.cast("frame_result", pointer).launch) --[[@as integer]]
   process:catch_up "launches"
   process:catch_up "results"
@@ -144,6 +151,6 @@ function session.result(pointer)
   process:forget(number)
 end
 
-function session.finish() scripts.notify("finish", nil, fail_run) end
+function hook.finish() scripts.notify("finish", nil, fail_run) end
 
-return session
+return hook

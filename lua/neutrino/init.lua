@@ -155,7 +155,7 @@ function nt.other_scripts()
     has_probes[probe.script] = true
   end
   for _, script in ipairs(scripts.loaded) do
-    names[#names + 1] = has_probes[script.index] and not skipped[script] and script.name or nil
+    if has_probes[script.index] and not skipped[script] then names[#names + 1] = script.name end
   end
   return names
 end
@@ -321,7 +321,8 @@ nt.asm = on_device "asm"
 
 freeze.opaque[nt] = "nt"
 for name, fn in pairs(nt) do
-  freeze.opaque[fn], interpreter.intrinsics[fn] = "nt." .. name, builtins[name]
+  freeze.opaque[fn] = "nt." .. name
+  interpreter.intrinsics[fn] = builtins[name]
 end
 
 return setmetatable(nt, {

@@ -46,7 +46,7 @@ local function counterpart(map, recorded)
     if candidate.name == map.name then
       table.insert(named, candidate)
       if source.from_run and maps.owners[candidate].path == source.path then return candidate end
-      own[#own + 1] = owner(candidate) == owner(map) and candidate or nil
+      if owner(candidate) == owner(map) then own[#own + 1] = candidate end
     end
   end
   if #named == 0 then
@@ -54,7 +54,7 @@ local function counterpart(map, recorded)
   end
   local candidates, fitting = #own > 0 and own or named, {}
   for _, candidate in ipairs(candidates) do
-    fitting[#fitting + 1] = #differences(map, candidate) == 0 and candidate or nil
+    if #differences(map, candidate) == 0 then fitting[#fitting + 1] = candidate end
   end
   if #fitting > 1 then
     error(
@@ -77,7 +77,7 @@ local function saved_namesake(script, setup)
   local found
   for _, source in ipairs(setup.sources) do
     if script.source.from_run and source.path == script.source.path then return source end
-    found = found or scripts.name_of(source) == script.name and source or nil
+    if not found and scripts.name_of(source) == script.name then found = source end
   end
   return found
 end
@@ -109,7 +109,8 @@ return function(setup)
       local message = "%s reads %s '%s', which the run holds differently: %s"
       error(message:format(maps.owners[map].shown, map.kind, map.name, table.concat(found, "; ")), 0)
     end
-    pairings[map], origins[maps.owners[map]] = held, origins[maps.owners[map]] or maps.owners[held]
+    pairings[map] = held
+    origins[maps.owners[map]] = origins[maps.owners[map]] or maps.owners[held]
   end
   for _, script in ipairs(scripts.loaded) do
     local saved = origins[script.source] or saved_namesake(script, setup)
@@ -123,7 +124,7 @@ return function(setup)
   local ran = {}
   for _, probe in ipairs(scripts.probes) do
     probe.script = places[probe.script]
-    ran[#ran + 1] = probe.script and probe or nil
+    if probe.script then ran[#ran + 1] = probe end
   end
   scripts.probes = ran
   return warnings

@@ -21,7 +21,8 @@ end
 return function(work)
   local ends, parent = ffi.new "int[2]", libc.getpid()
   libc.fflush(nil)
-  local pid = libc.pipe(ends) == 0 and libc.fork() or -1
+  if libc.pipe(ends) ~= 0 then error("cannot start a process: " .. libc.cause(), 0) end
+  local pid = libc.fork()
   if pid < 0 then error("cannot start a process: " .. libc.cause(), 0) end
   if pid == 0 then
     -- A script that never ends must not outlive the command.
@@ -39,5 +40,6 @@ return function(work)
   libc.close(ends[0])
   libc.waitpid(pid, nil, 0)
   if reply == "" then error("the process that ran the scripts was killed", 0) end
-  return reply:sub(1, 1) == "+" and reply:sub(2) or error(reply:sub(2), 0)
+  if reply:sub(1, 1) == "-" then error(reply:sub(2), 0) end
+  return reply:sub(2)
 end

@@ -26,7 +26,7 @@ local copies = weak "k"
 local INTERNAL = {}
 for _, class in ipairs { Run, Kernel, Launch } do
   for _, member in pairs(class) do
-    INTERNAL[member] = type(member) == "function" or nil
+    if type(member) == "function" then INTERNAL[member] = true end
   end
 end
 
@@ -183,7 +183,8 @@ function membrane.to_script(value, is_inner)
   local class = getmetatable(value)
   if class and class ~= LIST then
     local stand_in = setmetatable({}, STAND_INS[public_members(value)])
-    shown_for[value], ours_behind[stand_in] = stand_in, value
+    shown_for[value] = stand_in
+    ours_behind[stand_in] = value
     return stand_in
   end
   local copy = copies[value] or {}
@@ -238,7 +239,8 @@ function membrane.api(nt)
     {},
     { __metatable = "nt", __index = function(_, name) return membrane.to_script(nt[name]) end }
   )
-  shown_for[nt], ours_behind[shown] = shown, nt
+  shown_for[nt] = shown
+  ours_behind[shown] = nt
   return shown
 end
 

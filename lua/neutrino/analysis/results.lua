@@ -31,7 +31,8 @@ local function call_back(process, path)
       local code = process.code[frame.kernel]
       local label = process.texts[frame.label] or code.name
       local kernel = kernels[code.id .. label] or Kernel.new(code, label)
-      kernels[code.id .. label], kernel.blocks_per_sm = kernel, frame.blocks_per_sm
+      kernels[code.id .. label] = kernel
+      kernel.blocks_per_sm = frame.blocks_per_sm
       scripts.notify(
         "result",
         Launch.recorded(process, number, kernel),
@@ -47,10 +48,12 @@ end
 ---@param run nt.Run Loaded without the results that it saved.
 ---@param scratch string A folder that lasts until the report is made.
 return function(run, scratch)
-  for _, process in ipairs(scripts.listen_to "result" and run.processes or {}) do
-    local path = ("%s/%d.returned"):format(scratch, process.number)
-    in_child(function() call_back(process, path) end)
-    process.files.returned = File.new(path)
-    process:catch_up "returned"
+  if scripts.listen_to "result" then
+    for _, process in ipairs(run.processes) do
+      local path = ("%s/%d.returned"):format(scratch, process.number)
+      in_child(function() call_back(process, path) end)
+      process.files.returned = File.new(path)
+      process:catch_up "returned"
+    end
   end
 end

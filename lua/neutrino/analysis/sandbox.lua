@@ -66,7 +66,7 @@ local function new_globals(modules)
   end
   loaded.string.dump = nil
   for name, library in pairs(loaded) do
-    globals[name] = name ~= "neutrino" and library or nil
+    if name ~= "neutrino" then globals[name] = library end
   end
 
   function globals.print(...)
@@ -76,7 +76,7 @@ local function new_globals(modules)
     end
     write(table.concat(words, "\t"), "\n")
   end
-  --- That of strings holds our own string library.
+  --- Only tables show theirs: the metatable of strings would give away our own string library.
   function globals.getmetatable(value)
     local class = type(value) == "table" and getmetatable(value) or nil
     return not membrane.is_shared(class) and class or nil

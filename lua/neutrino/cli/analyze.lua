@@ -16,7 +16,7 @@ local scripts = require "neutrino.script.scripts"
 local setups = require "neutrino.run.setup"
 local summary = require "neutrino.run.summary"
 
---- The saved scripts. They are confined, but for those that are word for word a bundled probe.
+--- The saved scripts. Each runs in the sandbox, unless its text is exactly that of a bundled probe.
 ---@param setup nt.Setup
 ---@return nt.ScriptSet
 local function saved_scripts(setup)
@@ -30,8 +30,9 @@ local function saved_scripts(setup)
       text = saved.text,
       uses = saved.uses,
       from_run = true,
-      compile = not (bundled and bundled.text == saved.text) and compile or nil,
     }
+    local is_bundled = bundled and bundled.text == saved.text
+    if not is_bundled then set.sources[index].compile = compile end
   end
   return set
 end
@@ -48,7 +49,8 @@ local function settings_of(saved, given)
   end
   for _, text in ipairs(saved) do
     local setting = scripts.parse_setting(text)
-    settings[#settings + 1], setting.used = not overridden[setting.name] and setting or nil, true
+    if not overridden[setting.name] then settings[#settings + 1] = setting end
+    setting.used = true
   end
   for _, text in ipairs(given) do
     settings[#settings + 1] = scripts.parse_setting(text)
@@ -83,9 +85,11 @@ local function refuse_changes_to_device_code(set, saved, given)
   local loads, before = pcall(device_code_under, set, settings_of(saved, {}))
   if not loads or after == before then return end
   local culprit = table.concat(given, " --set ")
-  for _, text in ipairs(#given > 1 and given or {}) do
-    local alone, changed = pcall(device_code_under, set, settings_of(saved, { text }))
-    if alone and changed ~= before then culprit = text end
+  if #given > 1 then
+    for _, text in ipairs(given) do
+      local alone, changed = pcall(device_code_under, set, settings_of(saved, { text }))
+      if alone and changed ~= before then culprit = text end
+    end
   end
   error(("--set %s would change what the probes record; run the program again to apply it"):format(culprit), 0)
 end

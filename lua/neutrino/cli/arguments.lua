@@ -34,8 +34,10 @@ local function flags_of_run()
   local parser, flags = argparse(), {}
   require "neutrino.cli.grammar.run"(parser)
   for _, option in ipairs(parser._commands[1]._options) do
-    for _, alias in ipairs(option._maxargs == 0 and option._aliases or {}) do
-      flags[alias] = true
+    if option._maxargs == 0 then
+      for _, alias in ipairs(option._aliases) do
+        flags[alias] = true
+      end
     end
   end
   return flags
@@ -64,10 +66,12 @@ function arguments.parse(words)
   if #words == 0 then error("expected a command, such as 'neutrino run dmat -- ./app'; see 'neutrino help'", 0) end
   if words[1] == "-p" or words[1] == "--probe" then words = respell(words) end
   local own, command = words, nil
-  for index, word in ipairs(RUNS_A_PROGRAM[words[1]] and words or {}) do
-    if word == "--" then
-      own, command = { unpack(words, 1, index - 1) }, table.move(words, index + 1, #words, 1, {})
-      break
+  if RUNS_A_PROGRAM[words[1]] then
+    for index, word in ipairs(words) do
+      if word == "--" then
+        own, command = { unpack(words, 1, index - 1) }, table.move(words, index + 1, #words, 1, {})
+        break
+      end
     end
   end
   local ok, options = arguments.grammar():pparse(own)

@@ -15,11 +15,15 @@ local function values_of(element, parser)
   local name, words, paths = usage.value_of(element) or "", element._choices or {}, false
   if name:find "=" then return "", false end
   for word in name:gmatch "%u+" do
-    words = word == "SCRIPT" and scripts.bundled()
-      or word == "TOPIC" and topics.names(parser)
-      or word == "DEVICE" and { "auto", "gpu", "cpu" }
-      or word == "SM" and ARCHITECTURES
-      or words
+    if word == "SCRIPT" then
+      words = scripts.bundled()
+    elseif word == "TOPIC" then
+      words = topics.names(parser)
+    elseif word == "DEVICE" then
+      words = { "auto", "gpu", "cpu" }
+    elseif word == "SM" then
+      words = ARCHITECTURES
+    end
     paths = paths or PATHS[word] or word == "SCRIPT"
   end
   return table.concat(words, " "), paths
@@ -33,7 +37,8 @@ local function arguments_of(command, parser)
   local all, any_paths = {}, false
   for _, argument in ipairs(command._arguments) do
     local words, paths = values_of(argument, parser)
-    all[#all + 1], any_paths = words ~= "" and words or nil, any_paths or paths
+    if words ~= "" then all[#all + 1] = words end
+    any_paths = any_paths or paths
   end
   return table.concat(all, " "), any_paths
 end

@@ -55,7 +55,7 @@ local function export_file(path, output, format)
   return run
 end
 
---- What the other tool will not say.
+--- Limits of the data, of which the tool that opens the export cannot know.
 ---@param run nt.Run
 ---@param format string
 ---@return string[]
@@ -82,10 +82,15 @@ end
 return function(console, options)
   if options.output == "" then error("-o needs a path", 0) end
   progress.start(not options.quiet and console.err or nil)
-  local run = (options.format == "csv" and export_csv or export_file)(options.run, options.output, options.format)
-  for _, message in
-    ipairs(run and caveats(run, options.format) or { "the folder has no raw records, so only its tables are exported" })
-  do
+  local run
+  if options.format == "csv" then
+    run = export_csv(options.run, options.output)
+  else
+    run = export_file(options.run, options.output, options.format)
+  end
+  local warnings = { "the folder has no raw records, so only its tables are exported" }
+  if run then warnings = caveats(run, options.format) end
+  for _, message in ipairs(warnings) do
     text.finding(console.err, "warning", message)
   end
   if not options.quiet then

@@ -107,7 +107,7 @@ return function(console, options)
     local hint = suggest(topic, topics.names(parser))
     error(("there is no help on '%s'%s"):format(topic, hint ~= "" and hint or "; 'neutrino help' lists the topics"), 0)
   end
-  local text = usage.terminal():captured(function(out)
+  local text = usage.terminal():to_string(function(out)
     if not topic then print_index(out, parser) end
     if command then print_command(out, command) end
     if source then print_script(out, source, console.out.columns ~= nil) end

@@ -7,7 +7,7 @@ local splice = require "neutrino.cli.splice"
 local subjects = require "neutrino.inspect.subject"
 local text = require "neutrino.report.text"
 
----@class nt.Listing
+---@class nt.Inspection
 ---@field console nt.Console
 ---@field options table
 ---@field subject nt.Subject
@@ -15,81 +15,84 @@ local text = require "neutrino.report.text"
 ---@field missing table<string, string|true> Source files that could not be read, with the reason if it is known.
 ---@field shown integer
 
----@param job nt.Listing
+---@param inspection nt.Inspection
 ---@param kernel nt.InspectedKernel
 ---@param reason string?
-local function skip(job, kernel, reason)
-  table.insert(job.warnings, ("%s: %s"):format(kernel.label or kernel.name, reason))
+local function skip(inspection, kernel, reason)
+  table.insert(inspection.warnings, ("%s: %s"):format(kernel.label or kernel.name, reason))
 end
 
 --- Prints a kernel's code at once, or keeps it for the JSON.
----@param job nt.Listing
+---@param inspection nt.Inspection
 ---@param kernel nt.InspectedKernel
 ---@param code string
 ---@param marked string? The same with its source lines marked, if that differs.
-local function add_code(job, kernel, code, marked)
-  if job.options.source then
+local function add_code(inspection, kernel, code, marked)
+  if inspection.options.source then
     local has_lines
-    code, has_lines = source.interleave(marked or code, job.subject.find_line, job.missing)
-    if not has_lines then skip(job, kernel, "it has no line information; compile with -lineinfo") end
+    code, has_lines = source.interleave(marked or code, inspection.subject.find_line, inspection.missing)
+    if not has_lines then skip(inspection, kernel, "it has no line information; compile with -lineinfo") end
   else
     code = source.strip(code)
   end
-  job.shown = job.shown + 1
-  if job.options.json then
+  inspection.shown = inspection.shown + 1
+  if inspection.options.json then
     kernel.code = code
     return
   end
   local title = ("// %s, %s"):format(kernel.label or kernel.signature, kernel.target or "probed"):gsub("%c", " ")
-  show.code(job.console.out, (job.shown > 1 and "\n" or "") .. title .. "\n" .. code)
+  show.code(inspection.console.out, (inspection.shown > 1 and "\n" or "") .. title .. "\n" .. code)
 end
 
+---@alias nt.View fun(inspection: nt.Inspection, module: nt.Module, indices: integer[], kernels: nt.InspectedKernel[])
+
 --- Each is given the chosen kernels of one module.
----@type table<string, fun(job: nt.Listing, module: nt.Module, indices: integer[], kernels: nt.InspectedKernel[])>
+---@type table<string, nt.View>
 local VIEWS = {}
 
-function VIEWS.ptx(job, module, indices, kernels)
+function VIEWS.ptx(inspection, module, indices, kernels)
   local whole, seen = {}, {}
   for position, kernel in ipairs(kernels) do
     local index = indices[position]
     if not kernel.instructions then
-      skip(job, kernel, kernel.unprobed_reason)
-    elseif job.options.source or job.options.json then
-      add_code(job, kernel, job.options.source and module:listing(index) or module:ptx { index })
+      skip(inspection, kernel, kernel.unprobed_reason)
+    elseif inspection.options.source or inspection.options.json then
+      add_code(inspection, kernel, inspection.options.source and module:listing(index) or module:ptx { index })
     elseif not seen[index] then
-      whole[#whole + 1], seen[index] = index, true
+      whole[#whole + 1] = index
+      seen[index] = true
     end
   end
   if #whole > 0 then
-    job.shown = job.shown + 1
-    show.code(job.console.out, (module:ptx(whole):gsub("[^\n]$", "%0\n")))
+    inspection.shown = inspection.shown + 1
+    show.code(inspection.console.out, (module:ptx(whole):gsub("[^\n]$", "%0\n")))
   end
 end
 
-function VIEWS.sass(job, module, indices, kernels)
+function VIEWS.sass(inspection, module, indices, kernels)
   local ok, texts, assembled_here = pcall(sass.disassemble, module, indices)
   for _, kernel in ipairs(kernels) do
     local code = ok and texts[kernel.symbol]
     if code then
       local note = "// It has only PTX. This is what the toolkit's ptxas makes of that; the driver's code may differ.\n"
-      add_code(job, kernel, (assembled_here and note or "") .. code)
+      add_code(inspection, kernel, (assembled_here and note or "") .. code)
     else
-      skip(job, kernel, ok and "its cubin has no machine code for it" or tostring(texts))
+      skip(inspection, kernel, ok and "its cubin has no machine code for it" or tostring(texts))
     end
   end
 end
 
----@param job nt.Listing
+---@param inspection nt.Inspection
 ---@param kernels nt.InspectedKernel[]
-local function add_probed(job, kernels)
-  local texts = subjects.probed_ptx(job.subject.path)
+local function add_probed(inspection, kernels)
+  local texts = subjects.probed_ptx(inspection.subject.path)
   for _, kernel in ipairs(kernels) do
     local ptx = texts[kernel.id]
     if ptx and ptx ~= "" then
-      add_code(job, kernel, ptx, source.mark_ptx(ptx))
+      add_code(inspection, kernel, ptx, source.mark_ptx(ptx))
     else
       skip(
-        job,
+        inspection,
         kernel,
         ptx and "no probe had anything to do in it" or kernel.unprobed_reason or "it ran with no script"
       )
@@ -117,26 +120,28 @@ local function view_of(options)
   local views = {}
   options.probed = options.probed or #options.script > 0
   for name in ("ptx sass probed"):gmatch "%S+" do
-    views[#views + 1] = options[name] and name or nil
+    if options[name] then views[#views + 1] = name end
   end
   if #views > 1 then error(("--%s and --%s print different code; choose one"):format(views[1], views[2]), 0) end
   if #options.set > 0 and #options.script == 0 then error("--set needs a --script", 0) end
   return views[1] or options.source and "ptx" or nil
 end
 
----@param job nt.Listing
+---@param inspection nt.Inspection
 ---@param found nt.Found
-local function add_warnings(job, found)
+local function add_warnings(inspection, found)
   local files = {}
-  for file in pairs(job.missing) do
+  for file in pairs(inspection.missing) do
     files[#files + 1] = file
   end
   table.sort(files)
-  if #files > 0 then table.insert(job.warnings, "source lines could not be read from " .. table.concat(files, ", ")) end
-  for _, file in ipairs(files) do
-    if job.missing[file] ~= true then table.insert(job.warnings, job.missing[file]) end
+  if #files > 0 then
+    table.insert(inspection.warnings, "source lines could not be read from " .. table.concat(files, ", "))
   end
-  table.move(job.warnings, 1, #job.warnings, #found.warnings + 1, found.warnings)
+  for _, file in ipairs(files) do
+    if inspection.missing[file] ~= true then table.insert(inspection.warnings, inspection.missing[file]) end
+  end
+  table.move(inspection.warnings, 1, #inspection.warnings, #found.warnings + 1, found.warnings)
 end
 
 local MOST_WARNINGS = 20
@@ -155,17 +160,17 @@ return function(console, options)
   if view == "probed" and subject.kind ~= "run" then return splice_file(console, options, subject) end
   if #options.script > 0 then error("a run has its own probes; --script is for a file or a capture", 0) end
   if view == "sass" then sass.need_disassembler() end
-  local job = { console = console, options = options, subject = subject, warnings = {}, missing = {}, shown = 0 }
+  local inspection = { console = console, options = options, subject = subject, warnings = {}, missing = {}, shown = 0 }
   local found = find {
     host = console.host,
     subject = subject,
     choice = { kernels = options.kernel, excluded = options.exclude },
     in_full = view ~= nil or options.json == true,
-    visit = VIEWS[view] and function(module, indices, kernels) VIEWS[view](job, module, indices, kernels) end,
+    visit = VIEWS[view] and function(module, indices, kernels) VIEWS[view](inspection, module, indices, kernels) end,
   }
-  if view == "probed" then add_probed(job, found.kernels) end
-  add_warnings(job, found)
-  if view and job.shown == 0 then error(job.warnings[1] or found.warnings[1], 0) end
+  if view == "probed" then add_probed(inspection, found.kernels) end
+  add_warnings(inspection, found)
+  if view and inspection.shown == 0 then error(inspection.warnings[1] or found.warnings[1], 0) end
   if options.json then
     console.out:write(
       show.json(found, view and (options.source and "source" or view == "probed" and "probed_ptx" or view))

@@ -16,9 +16,9 @@ local probing = {}
 ---@param program string
 local function check_program(program)
   if program:find "/" then
-    local why = not fs.exists(program) and "there is no such file"
-      or not fs.is_program(program) and "it is not an executable file"
-    return why and error(("cannot run %s: %s"):format(program, why), 0)
+    if fs.is_program(program) then return end
+    local why = fs.exists(program) and "it is not an executable file" or "there is no such file"
+    error(("cannot run %s: %s"):format(program, why), 0)
   end
   for place in ((os.getenv "PATH" or "/usr/bin:/bin") .. ":"):gmatch "([^:]*):" do
     if fs.is_program((place == "" and "." or place) .. "/" .. program) then return end
@@ -40,10 +40,13 @@ local function complete_setup(setup, options, device)
   libc.gettimeofday(now, nil)
   setup.started_us = tonumber(now[0] * 1000000 + now[1]) --[[@as integer]]
   setup.command, setup.device = options.command, { kind = device.kind, name = device.name }
-  setup.first_launch, setup.last_launch =
-    options.launch and options.launch.first or 1, options.launch and options.launch.last
-  setup.log_bytes, setup.max_memory = options.log_size, options.max_memory or DEFAULT_MAX_MEMORY
-  setup.max_wait, setup.range, setup.sync = options.max_wait or DEFAULT_MAX_WAIT, options.range, options.sync
+  setup.first_launch = options.launch and options.launch.first or 1
+  setup.last_launch = options.launch and options.launch.last
+  setup.log_bytes = options.log_size
+  setup.max_memory = options.max_memory or DEFAULT_MAX_MEMORY
+  setup.max_wait = options.max_wait or DEFAULT_MAX_WAIT
+  setup.range = options.range
+  setup.sync = options.sync
   setup.timing, setup.strict = not options.no_timing, options.strict
   setup.trials, setup.stop_after = options.trials, options.stop_after
 end

@@ -43,7 +43,7 @@ local function check_coverage(run, strict)
   end
 end
 
---- The exit status that the analysis deserves, whatever the program's was.
+--- Neutrino's own exit status, which does not depend on the program's.
 ---@param run nt.Run
 ---@return integer
 function reporting.verdict(run)
@@ -99,8 +99,8 @@ end
 ---@param quiet boolean? Only warnings and errors.
 function reporting.print(out, run, document, output, quiet)
   if not quiet then return text.print(out, document, run.sections, output, run.sources) end
-  for _, finding in ipairs(overview.findings(document)) do
-    text.finding(out, finding.level, finding.message)
+  for _, problem in ipairs(overview.problems(document)) do
+    text.finding(out, problem.level, problem.message)
   end
 end
 

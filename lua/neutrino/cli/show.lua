@@ -13,11 +13,11 @@ local function choose(document, options)
   local choice = { kernels = options.kernel, excluded = options.exclude } ---@type any
   for _, kernel in ipairs(document.kernels) do
     kept[kernel.label] = selection.chooses(choice, kernel, kernel.label)
-    kernels[#kernels + 1] = kept[kernel.label] and kernel or nil
+    if kept[kernel.label] then kernels[#kernels + 1] = kernel end
   end
   if #kernels == 0 and #document.kernels > 0 then error("-k and --exclude leave no kernel of " .. options.run, 0) end
   for _, finding in ipairs(document.findings) do
-    findings[#findings + 1] = kept[finding.kernel] ~= false and finding or nil
+    if kept[finding.kernel] ~= false then findings[#findings + 1] = finding end
   end
   document.kernels, document.findings = kernels, findings
 end

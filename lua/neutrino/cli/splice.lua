@@ -15,13 +15,13 @@ local text = require "neutrino.report.text"
 ---@field handle any A `struct splicer`.
 ---@field report any Its `struct splicer_report`.
 
----@param job nt.Splicing
+---@param splicing nt.Splicing
 ---@param fn any
 ---@param ... any
 ---@return any
-local function must(job, fn, ...)
-  local result, problem = core.try(fn, job.handle, ...)
-  return result or error(problem and problem:match "^line %d" and job.path .. ": " .. problem or problem, 0)
+local function must(splicing, fn, ...)
+  local result, problem = core.try(fn, splicing.handle, ...)
+  return result or error(problem and problem:match "^line %d" and splicing.path .. ": " .. problem or problem, 0)
 end
 
 --- Ids need whole kernels parsed, so they are found only if some text could be one.
@@ -32,20 +32,20 @@ local function wants_ids(setup)
 end
 
 --- Marks the chosen kernels, and groups them by module.
----@param job nt.Splicing
+---@param splicing nt.Splicing
 ---@param setup nt.Setup
 ---@return { module: integer, kernels: { name: string, record: any }[] }[]
-local function choose(job, setup)
+local function choose(splicing, setup)
   local groups, names, hash = {}, {}, ffi.new "uint64_t[1]"
-  for index = 0, job.report.kernel_count - 1 do
-    local record = job.report.kernels[index]
+  for index = 0, splicing.report.kernel_count - 1 do
+    local record = splicing.report.kernels[index]
     local kernel = { symbol = ffi.string(record.symbol), record = record }
     kernel.name = core.demangle(kernel.symbol)
-    kernel.id = wants_ids(setup)
-        and must(job, job.console.host.splicer_identify, index, hash)
-        and core.kernel_id(hash[0])
-      or nil
-    names[#names + 1] = #names < 10 and kernel.name or nil
+    if wants_ids(setup) then
+      must(splicing, splicing.console.host.splicer_identify, index, hash)
+      kernel.id = core.kernel_id(hash[0])
+    end
+    if #names < 10 then names[#names + 1] = kernel.name end
     record.chosen = selection.chooses(setup, kernel)
     if record.chosen then
       if #groups == 0 or groups[#groups].module ~= record.module then
@@ -57,9 +57,9 @@ local function choose(job, setup)
   if #groups == 0 then
     error(
       ("no kernel of %s is chosen; it has %s%s"):format(
-        job.path,
+        splicing.path,
         table.concat(names, ", "),
-        job.report.kernel_count > #names and " and more" or ""
+        splicing.report.kernel_count > #names and " and more" or ""
       ),
       0
     )
@@ -95,14 +95,14 @@ return function(console, options)
   local setup = setups.load_scripts(options.files, options)
   local host, report = console.host, ffi.new "struct splicer_report"
   local handle = ffi.gc(core.must(host.splicer_open, json.encode(setup, true), path, sm, report), host.splicer_close)
-  local job = { console = console, path = path, handle = handle, report = report }
-  local groups = choose(job, setup)
+  local splicing = { console = console, path = path, handle = handle, report = report }
+  local groups = choose(splicing, setup)
   if #groups > 1 and not options.output then
     error(("the kernels of %s are in %d modules; choose with -k, or give -o a folder"):format(path, #groups), 0)
   end
   if #groups > 1 then fs.make_folder(options.output) end
   for _, group in ipairs(groups) do
-    local ptx = ffi.string(must(job, host.splicer_run, group.module))
+    local ptx = ffi.string(must(splicing, host.splicer_run, group.module))
     for _, kernel in ipairs(group.kernels) do
       warn(console.err, kernel)
     end

@@ -42,7 +42,7 @@ end
 function usage.visible(elements)
   local found = {}
   for _, element in ipairs(elements) do
-    found[#found + 1] = not element._hidden and element or nil
+    if not element._hidden then found[#found + 1] = element end
   end
   return found
 end
@@ -102,7 +102,7 @@ end
 ---@param command any
 ---@return string
 function usage.text(command)
-  return (usage.terminal():captured(function(out) usage.print(out, command) end):gsub("\n$", ""))
+  return (usage.terminal():to_string(function(out) usage.print(out, command) end):gsub("\n$", ""))
 end
 
 return usage

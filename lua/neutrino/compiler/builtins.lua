@@ -19,9 +19,14 @@ function builtins.clock(context, awaited)
   if value.is_run_time(awaited) then
     -- A read does not wait for loads in flight, but its guard does. The guard fails for one value in 2^32, which
     -- keeps ptxas from dropping it; that value gets the earlier reading.
-    local arrived = value.is_condition(awaited) and code:predicate(awaited)
-      or code:compute("p", "setp.ne.b" .. value.need_number(awaited, "nt.clock").bits, awaited.register, "0x7FF5A5A5")
-    if value.is_condition(awaited) then code:line(("@!%s mov.u64 %s, %%clock64;"):format(arrived, clock), clock) end
+    local arrived
+    if value.is_condition(awaited) then
+      arrived = code:predicate(awaited)
+      code:line(("@!%s mov.u64 %s, %%clock64;"):format(arrived, clock), clock)
+    else
+      value.need_number(awaited, "nt.clock")
+      arrived = code:compute("p", "setp.ne.b" .. awaited.bits, awaited.register, "0x7FF5A5A5")
+    end
     code:line(("@%s mov.u64 %s, %%clock64;"):format(arrived, clock), clock)
   end
   return integer.new(clock, 64)
@@ -67,9 +72,8 @@ function builtins.leader(context, mask)
     context.leader = warp.is_first(code, active)
     return context.leader
   end
-  if value.is_run_time(value.need_integer(mask, "nt.leader")) and mask.holds_lane then
-    return warp.is_first(code, mask)
-  end
+  value.need_integer(mask, "nt.leader")
+  if value.is_run_time(mask) and mask.holds_lane then return warp.is_first(code, mask) end
   local up_to_here = integer.band(code, integer.band(code, mask, active), warp.lanes(code, "le"))
   return integer.compare(code, "eq", up_to_here, warp.lanes(code, "eq"))
 end
@@ -95,7 +99,11 @@ function builtins.reduce(context, held, name)
   name = name or "add"
   local reduction = warp.REDUCTIONS[name]
   if not reduction then error('expected nt.reduce(value, "add"|"min"|"max"|"and"|"or"|"xor")', 0) end
-  held = (reduction.float_neutral and value.need_number or value.need_integer)(held, "nt.reduce")
+  if reduction.float_neutral then
+    held = value.need_number(held, "nt.reduce")
+  else
+    held = value.need_integer(held, "nt.reduce")
+  end
   return warp.reduce(context.code, name, held, context.fire)
 end
 
@@ -106,12 +114,14 @@ end
 function builtins.popcount(context, a) return integer.popcount(context.code, value.need_integer(a, "nt.popcount")) end
 
 function builtins.finite(context, a)
-  if value.is_condition(a) or integer.is(value.need_number(a, "nt.finite")) then return true end
+  if value.is_condition(a) then return true end
+  value.need_number(a, "nt.finite")
+  if integer.is(a) then return true end
   if not value.is_run_time(a) then return math.abs(a) < math.huge end
   return float.compare(context.code, "lt", float.exact(context.code, "abs", a), math.huge)
 end
 
---- Whether the bytes lie in what the hook says that a word of the arguments may reach.
+--- Whether the bytes lie in the extent that the hook lists for one pointer among the kernel's arguments.
 ---@param code nt.Code
 ---@param start string
 ---@param size string|integer

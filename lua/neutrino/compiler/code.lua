@@ -1,6 +1,6 @@
 --- The PTX of one fragment as it is built.
---- It branches only round its writes and assigns each register once, so equal computations are shared as they are
---- asked for, and those that nothing needs are dropped at the end.
+--- Each register is assigned once, and the only branches are those that skip writes to maps. So a computation that is
+--- asked for twice can reuse its register, and one that nothing needs is dropped at the end.
 local logic = require "neutrino.compiler.logic"
 
 ---@alias nt.RegisterKind "r"|"d"|"p" 32 bits, 64 bits, or a predicate.
@@ -84,8 +84,12 @@ end
 ---@return string register
 function Code:guarded(kind, guard, opcode, ...)
   local result = self:sample(kind, "mov." .. DECLARATIONS[kind], 0)
-  local has_effect = opcode:match "^atom"
-  self:line(("@%s %s %s;"):format(guard, opcode, table.concat({ result, ... }, ", ")), not has_effect and result or nil)
+  local text = ("@%s %s %s;"):format(guard, opcode, table.concat({ result, ... }, ", "))
+  if opcode:match "^atom" then
+    self:line(text) -- It has an effect, so it stays even if nothing needs its result.
+  else
+    self:line(text, result)
+  end
   return result
 end
 
@@ -137,15 +141,19 @@ end
 ---@param condition nt.Condition
 ---@param body fun()
 function Code:only_where(condition, body)
-  if type(condition) == "boolean" then return condition and body() end
-  local everyone = not self.branched and self:compute("r", "activemask.b32")
+  if condition == true then return body() end
+  if condition == false then return end
+  -- Only the outermost branch brings the warp together.
+  local is_nested = self.branched
+  local everyone
+  if not is_nested then everyone = self:compute("r", "activemask.b32") end
   local known, predicates = self.known, self.predicates
   self.labels = self.labels + 1
   local label = "$nt_past" .. self.labels
   self:line(("@!%s bra %s;"):format(self:predicate(condition), label))
   self.known, self.predicates, self.branched = {}, {}, true
   body()
-  self.known, self.predicates, self.branched = known, predicates, not everyone
+  self.known, self.predicates, self.branched = known, predicates, is_nested
   self:line(label .. (everyone and (": bar.warp.sync %s;"):format(everyone) or ":"))
 end
 

@@ -34,7 +34,8 @@ Context.__index = Context
 ---@return nt.Context
 function Context.new(target, guarded, freezer, sample_blocks)
   local code = Code.new(target.sm, target.version)
-  local fire = not guarded or code.logic:atom("%nt_fire", true)
+  local fire = true ---@type nt.Condition
+  if guarded then fire = code.logic:atom("%nt_fire", true) end
   if sample_blocks and sample_blocks > 1 then
     local rest = code:compute("r", "rem.u32", warp.block(code).register, sample_blocks)
     fire = code.logic:both(fire, code:test(true, "setp.eq.u32", rest, 0))
@@ -52,30 +53,30 @@ function Context.new(target, guarded, freezer, sample_blocks)
   }, Context)
 end
 
---- The value of a captured variable, which is itself unless it is a shared register.
----@param captured any
+--- The value of an upvalue, a global or a field, which is itself unless it is a shared register.
+---@param variable any
 ---@return any
-function Context:read(captured)
-  if getmetatable(captured) ~= Register then return captured end
-  if self.registers[captured] == nil then
-    local bits = captured.type.bits
-    local copy = self.code:compute(bits == 32 and "r" or "d", "mov.b" .. bits, captured.state)
-    return value.of_register(copy, captured.type)
+function Context:read(variable)
+  if getmetatable(variable) ~= Register then return variable end
+  if self.registers[variable] == nil then
+    local bits = variable.type.bits
+    local copy = self.code:compute(bits == 32 and "r" or "d", "mov.b" .. bits, variable.state)
+    return value.of_register(copy, variable.type)
   end
-  return self.registers[captured]
+  return self.registers[variable]
 end
 
----@param captured any
+---@param variable any
 ---@param name string
 ---@param new any
-function Context:assign(captured, name, new)
-  if getmetatable(captured) ~= Register then
+function Context:assign(variable, name, new)
+  if getmetatable(variable) ~= Register then
     error(("cannot assign to '%s': on the device only locals and nt.reg variables can change"):format(name), 0)
   end
-  new = value.convert(self.code, new, captured.type, ("register '%s'"):format(name))
-  local old = self:read(captured)
-  if self.registers[captured] == nil then self.assigned[#self.assigned + 1] = captured end
-  self.registers[captured] = value.select(self.code, self.path, new, old)
+  new = value.convert(self.code, new, variable.type, ("register '%s'"):format(name))
+  local old = self:read(variable)
+  if self.registers[variable] == nil then self.assigned[#self.assigned + 1] = variable end
+  self.registers[variable] = value.select(self.code, self.path, new, old)
 end
 
 ---@param name string

@@ -1,5 +1,5 @@
---- The device's side of counters. One per site adds to memory at once, with one atomic a warp. One per kernel adds in
---- registers, and each group of lanes that leaves adds its sums to memory.
+--- The device's side of counters. A counter per site adds to memory at once, with one atomic for each warp. A counter
+--- per kernel adds in registers, and lanes add their sums to memory as they exit.
 local float = require "neutrino.compiler.float"
 local integer = require "neutrino.compiler.integer"
 local layout = require "neutrino.compiler.map_layout"
@@ -14,7 +14,7 @@ local HAS_DOUBLE_ATOMICS = 60
 --- A warp can sum amounts of this many bits in 32.
 local SMALL_BITS = 27
 
---- Where a 32-bit register stops counting. An amount up to the difference cannot carry it round.
+--- A 32-bit register stops counting here. Adding less than 2^16 to this cannot make it wrap.
 local FULL = 2 ^ 32 - 2 ^ 16
 
 ---@alias nt.Amounts table<nt.Field, nt.Number>
@@ -157,7 +157,8 @@ local function add_to_site(context, map, amounts)
   end
   for _, field in ipairs(map.fields) do
     if amounts[field] then
-      fields[#fields + 1], has_floats = field, has_floats or field.type.kind == "f"
+      fields[#fields + 1] = field
+      has_floats = has_floats or field.type.kind == "f"
     end
   end
   if #fields > 1 and not has_floats then return add_across_lanes(context, map, fields, amounts) end

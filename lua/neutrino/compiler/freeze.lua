@@ -1,4 +1,4 @@
---- Takes what probe bodies capture as it is once the scripts have loaded.
+--- Copies the upvalues and globals of probes' bodies, as they are once the scripts have loaded.
 --- Kernels are compiled later, at their first launch. Freezing keeps host callbacks from changing device code in
 --- between, and gives a description of everything that the code depends on, which keys the cache.
 local bytecode = require "neutrino.compiler.bytecode"

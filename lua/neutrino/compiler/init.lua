@@ -36,7 +36,7 @@ Compiler.__index = Compiler
 
 local ABSENT = {}
 
---- Freezes what the probes capture, so it is called once every script has loaded.
+--- Freezes the probes' upvalues, so it is called once every script has loaded.
 ---@param probes nt.Probe[]
 ---@param maps nt.Map[]
 ---@param verify fun(text: string): any
@@ -109,7 +109,7 @@ function Compiler:compile(index, read, target)
 
   local keys = {}
   local fragment = self:translate(self.probes[index], function(key)
-    keys[#keys + 1] = not keys[key] and key or nil
+    if not keys[key] then keys[#keys + 1] = key end
     keys[key] = true
     return read(key)
   end, target)
@@ -175,7 +175,8 @@ function Compiler:check()
           function(key) return facts[key] end,
           { sm = 80, version = 80 }
         )
-        compiled, mistake = ok, mistake or message
+        compiled = ok
+        mistake = mistake or message
         if compiled then break end
       end
       if not compiled then error(mistake, 0) end

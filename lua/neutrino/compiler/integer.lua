@@ -37,11 +37,12 @@ function integer.uniform(...)
   return true
 end
 
---- Large bounds are inexact, so they are pushed outward; and what may have wrapped could be anything.
+--- Makes bounds safe to rely on. Those beyond 2^53 may have been rounded, so they are widened. If the value may have
+--- wrapped, it could be anything.
 ---@param low number
 ---@param high number
 ---@return number, number
-local function sound(low, high)
+local function safe_bounds(low, high)
   if math.abs(low) >= 2 ^ 53 then low = low - math.abs(low) * 2 ^ -40 end
   if math.abs(high) >= 2 ^ 53 then high = high + math.abs(high) * 2 ^ -40 end
   if low <= LOWEST or high >= HIGHEST then return LOWEST, HIGHEST end
@@ -53,7 +54,7 @@ end
 function integer.bounds(value)
   if not is_constant(value) then return value.low, value.high end
   local number = tonumber(int64.box(value)) --[[@as number]]
-  return sound(number, number)
+  return safe_bounds(number, number)
 end
 local bounds = integer.bounds
 
@@ -69,7 +70,7 @@ local function width(low, high) return (low >= 0 and high < 2 ^ 32 or low >= -2 
 ---@param uniform boolean?
 ---@return nt.Int
 function integer.new(register, bits, low, high, uniform)
-  low, high = sound(low or LOWEST, high or HIGHEST)
+  low, high = safe_bounds(low or LOWEST, high or HIGHEST)
   return setmetatable({ register = register, bits = bits, low = low, high = high, uniform = uniform or false }, Int)
 end
 
@@ -114,12 +115,12 @@ end
 ---@param high number
 ---@return nt.Int
 local function wrapping(code, opcode, a, b, low, high)
-  local bits = width(sound(low, high))
+  local bits = width(safe_bounds(low, high))
   local register = code:compute(KINDS[bits], opcode .. bits, operand(code, a, bits), operand(code, b, bits))
   return integer.new(register, bits, low, high, integer.uniform(a, b))
 end
 
---- The narrowest type in which both values are themselves.
+--- The narrowest PTX type that holds both values.
 ---@param a nt.Integer
 ---@param b nt.Integer
 ---@return string type, 32|64 bits
@@ -151,7 +152,8 @@ end
 ---@type nt.IntegerOperator
 function integer.add(code, a, b)
   if is_constant(a) and is_constant(b) then return int64.unbox(int64.box(a) + int64.box(b)) end
-  if a == 0 or b == 0 then return a == 0 and b or a end
+  if a == 0 then return b end
+  if b == 0 then return a end
   local a_low, a_high = bounds(a)
   local b_low, b_high = bounds(b)
   return wrapping(code, "add.s", a, b, a_low + b_low, a_high + b_high)
@@ -170,10 +172,11 @@ function integer.mul(code, a, b)
   if is_constant(a) then
     a, b = b, a
   end
-  if b == 0 or b == 1 then return b == 1 and a or 0 end
+  if b == 0 then return 0 end
+  if b == 1 then return a end
   local b_low, b_high = bounds(b)
   local corners = { a.low * b_low, a.low * b_high, a.high * b_low, a.high * b_high }
-  local low, high = sound(math.min(unpack(corners)), math.max(unpack(corners)))
+  local low, high = safe_bounds(math.min(unpack(corners)), math.max(unpack(corners)))
   local type, bits = common_type(a, b)
   if bits == 64 or width(low, high) == 32 then return wrapping(code, "mul.lo.s", a, b, low, high) end
   local register = code:compute("d", "mul.wide." .. type, operand(code, a, 32), operand(code, b, 32))
@@ -188,7 +191,9 @@ end
 function integer.compare(code, relation, a, b)
   if is_constant(a) and is_constant(b) then
     a, b = int64.box(a), int64.box(b)
-    return relation ~= "eq" and a < b or relation ~= "lt" and a == b
+    if relation == "eq" then return a == b end
+    if relation == "lt" then return a < b end
+    return a <= b
   end
   local a_low, a_high = bounds(a)
   local b_low, b_high = bounds(b)
@@ -229,7 +234,11 @@ local function extreme(name)
   return function(code, a, b)
     local a_low, a_high = bounds(a)
     local b_low, b_high = bounds(b)
-    if is_constant(a) and is_constant(b) then return integer.compare(code, "lt", a, b) == (name == "min") and a or b end
+    if is_constant(a) and is_constant(b) then
+      local a_is_less = integer.compare(code, "lt", a, b)
+      if name == "min" then return a_is_less and a or b end
+      return a_is_less and b or a
+    end
     local type, bits = common_type(a, b)
     local register = code:compute(KINDS[bits], name .. "." .. type, operand(code, a, bits), operand(code, b, bits))
     return narrowed(code, register, bits, math[name](a_low, b_low), math[name](a_high, b_high), integer.uniform(a, b))
@@ -237,7 +246,7 @@ local function extreme(name)
 end
 integer.min, integer.max = extreme "min", extreme "max"
 
---- Bounds that hold whatever is done to the bits in which the two values can differ from their signs.
+--- Bounds for any bitwise operation on two values: the result needs no more bits than the wider of them.
 ---@param a nt.Integer
 ---@param b nt.Integer
 ---@return number, number
@@ -264,7 +273,8 @@ end
 local function bitwise(name)
   return function(code, a, b)
     if is_constant(a) and is_constant(b) then return int64.unbox(bit[name](int64.box(a), int64.box(b))) end
-    if a == 0 or b == 0 then return a == 0 and b or a end
+    if a == 0 then return b end
+    if b == 0 then return a end
     return wrapping(code, name:sub(2) .. ".b", a, b, bitwise_bounds(a, b))
   end
 end
@@ -285,7 +295,7 @@ function integer.lshift(code, a, b)
   local count, least, most = shift_count(code, b)
   if is_constant(count) then return integer.mul(code, a, int64.unbox(bit.lshift(int64.box(1), least))) end
   local low, high = bounds(a)
-  low, high = sound(math.min(low * 2 ^ least, low * 2 ^ most), math.max(high * 2 ^ least, high * 2 ^ most))
+  low, high = safe_bounds(math.min(low * 2 ^ least, low * 2 ^ most), math.max(high * 2 ^ least, high * 2 ^ most))
   local bits = width(low, high)
   local register = code:compute(KINDS[bits], "shl.b" .. bits, operand(code, a, bits), operand(code, count, 32))
   return integer.new(register, bits, low, high, integer.uniform(a, count))

@@ -69,8 +69,12 @@ end
 ---@param wanted integer
 ---@param list nt.List
 function Frame:spread(first, wanted, list)
-  if wanted == 0 then self.extra = list.n end
-  for index = 1, wanted == 0 and list.n or wanted - 1 do
+  local count = wanted - 1
+  if wanted == 0 then
+    count = list.n
+    self.extra = count
+  end
+  for index = 1, count do
     self.slots[first + index - 1] = list[index]
   end
 end
@@ -146,7 +150,9 @@ function Frame:resume()
   end
   if not earliest then return false end
   local path = self.waiting[earliest]
-  self.waiting[earliest], self.pc, self.slots, self.context.path = nil, earliest, path.slots, path.condition
+  self.waiting[earliest] = nil
+  self.pc, self.slots = earliest, path.slots
+  self.context.path = path.condition
   return true
 end
 

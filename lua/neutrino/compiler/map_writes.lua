@@ -1,4 +1,4 @@
---- The device's side of logs and arrays. maps/layout.lua describes the memory that they write.
+--- The device's side of logs and arrays. map_layout.lua describes the memory that they write.
 local integer = require "neutrino.compiler.integer"
 local layout = require "neutrino.compiler.map_layout"
 local value = require "neutrino.compiler.value"

@@ -35,7 +35,9 @@ local RUN_TIME = {
   end,
   bytes = function(_, read) return read "sized_at_run_time" and integer.word "%nt_bytes" or read "bytes" end,
   taken = function(context, read)
-    if read "class" == "branch" then return not read "conditional" or context.code.logic:atom("%nt_taken", false) end
+    if read "class" ~= "branch" then return nil end
+    if not read "conditional" then return true end
+    return context.code.logic:atom("%nt_taken", false)
   end,
   inputs = function(context, read) return operands(context.code, read "inputs" or "", "in") end,
   outputs = function(context, read, after)

@@ -5,10 +5,10 @@ local value = require "neutrino.compiler.value"
 ---@type table<string, fun(frame: nt.Frame, instruction: nt.Instruction)>
 local operations = {}
 
---- Defines the operations in `names`, which all put what `compute` returns in their first operand.
+--- Defines the operations in `names`. Each puts what `compute` returns in its first operand.
 ---@param names string
 ---@param compute fun(frame: nt.Frame, instruction: nt.Instruction): any
-local function producing(names, compute)
+local function define_with_result(names, compute)
   for name in names:gmatch "%S+" do
     operations[name] = function(frame, instruction) frame.slots[instruction.a] = compute(frame, instruction) end
   end
@@ -16,7 +16,7 @@ end
 
 ---@param names string
 ---@param operation fun(frame: nt.Frame, instruction: nt.Instruction)
-local function doing(names, operation)
+local function define(names, operation)
   for name in names:gmatch "%S+" do
     operations[name] = operation
   end
@@ -24,22 +24,25 @@ end
 
 -- Values
 
-producing("MOV KSTR KCDATA KSHORT KNUM KPRI", function(frame, instruction) return frame:last(instruction) end)
-producing("UNM", function(frame, instruction) return value.negate(frame.context.code, frame:last(instruction)) end)
+define_with_result("MOV KSTR KCDATA KSHORT KNUM KPRI", function(frame, instruction) return frame:last(instruction) end)
+define_with_result(
+  "UNM",
+  function(frame, instruction) return value.negate(frame.context.code, frame:last(instruction)) end
+)
 
-producing("NOT", function(frame, instruction)
+define_with_result("NOT", function(frame, instruction)
   local code = frame.context.code
   return code.logic:opposite(value.condition(code, frame:last(instruction)))
 end)
 
 for prefix, name in pairs { ADD = "add", SUB = "sub", MUL = "mul", DIV = "div", MOD = "mod", POW = "pow" } do
-  producing(
+  define_with_result(
     prefix == "POW" and prefix or prefix .. "VV " .. prefix .. "VN",
     function(frame, instruction)
       return value.arithmetic(frame.context.code, name, frame:get(instruction.b), frame:last(instruction))
     end
   )
-  producing(
+  define_with_result(
     prefix .. "NV",
     function(frame, instruction)
       return value.arithmetic(frame.context.code, name, instruction.constant, frame:get(instruction.b))
@@ -47,7 +50,7 @@ for prefix, name in pairs { ADD = "add", SUB = "sub", MUL = "mul", DIV = "div", 
   )
 end
 
-producing("CAT", function(frame, instruction)
+define_with_result("CAT", function(frame, instruction)
   local parts = frame:list(instruction.b, instruction.d - instruction.b + 1)
   for index = 1, parts.n do
     if type(parts[index]) ~= "string" and type(parts[index]) ~= "number" then
@@ -59,16 +62,19 @@ end)
 
 function operations.KNIL(frame, instruction) frame:spread(instruction.a, instruction.d - instruction.a + 2, { n = 0 }) end
 
--- Captured variables
+-- Upvalues and globals
 
-producing("UGET", function(frame, instruction) return frame.context:read(frame.closure.upvalues[instruction.d]) end)
+define_with_result(
+  "UGET",
+  function(frame, instruction) return frame.context:read(frame.closure.upvalues[instruction.d]) end
+)
 
-doing("USETV USETS USETN USETP", function(frame, instruction)
+define("USETV USETS USETN USETP", function(frame, instruction)
   local closure = frame.closure
   frame.context:assign(closure.upvalues[instruction.a], closure.upvalue_names[instruction.a], frame:last(instruction))
 end)
 
-producing("GGET", function(frame, instruction)
+define_with_result("GGET", function(frame, instruction)
   local global = frame.closure.globals[instruction.constant]
   if global == nil then error(("'%s' is not defined"):format(instruction.constant), 0) end
   return frame.context:read(global)
@@ -82,11 +88,13 @@ function operations.FNEW() error("a probe cannot define a function; define it ou
 
 -- Tables
 
-producing("TNEW TDUP", function(frame, instruction)
+define_with_result("TNEW TDUP", function(frame, instruction)
   local made = {}
-  for key, held in pairs(instruction.op == "TDUP" and instruction.constant or {}) do
-    -- Newer versions of LuaJIT mark a field that is filled in later with the template itself.
-    if held ~= instruction.constant then made[key] = held end
+  if instruction.op == "TDUP" then
+    for key, held in pairs(instruction.constant) do
+      -- Newer versions of LuaJIT mark a field that is filled in later with the template itself.
+      if held ~= instruction.constant then made[key] = held end
+    end
   end
   frame.context.tables[made] = frame.context.path
   return made
@@ -106,7 +114,7 @@ local function element(frame, instruction)
   return container, key
 end
 
-producing("TGETV TGETS TGETB", function(frame, instruction)
+define_with_result("TGETV TGETS TGETB", function(frame, instruction)
   local container, key = element(frame, instruction)
   return frame.context:read(container[key])
 end)
@@ -121,7 +129,7 @@ local function store(context, container, key, new)
   container[key] = value.select(context.code, context.code.logic:assuming(context.path, made_on), new, container[key])
 end
 
-doing("TSETV TSETS TSETB", function(frame, instruction)
+define("TSETV TSETS TSETB", function(frame, instruction)
   local container, key = element(frame, instruction)
   store(frame.context, container, key, frame:get(instruction.a))
 end)
@@ -133,7 +141,7 @@ function operations.TSETM(frame, instruction)
   end
 end
 
-producing("LEN", function(frame, instruction)
+define_with_result("LEN", function(frame, instruction)
   local measured = frame:last(instruction)
   if value.is_run_time(measured) or (type(measured) ~= "table" and type(measured) ~= "string") then
     error("'#' needs a table or a string, got " .. value.describe(measured), 0)
@@ -162,7 +170,7 @@ for names, test in pairs {
   ["ISEQV ISEQS ISEQN ISEQP"] = { "eq", false },
   ["ISNEV ISNES ISNEN ISNEP"] = { "eq", true },
 } do
-  doing(
+  define(
     names,
     function(frame, instruction)
       jump_if(
@@ -185,14 +193,19 @@ local function keeps_tested_value(frame, instruction)
     or (instruction.op == "IST" and last_of_other_arm.writes and last_of_other_arm.a == instruction.d)
 end
 
-doing("IST ISF ISTC ISFC", function(frame, instruction)
+define("IST ISF ISTC ISFC", function(frame, instruction)
   local tested = frame:last(instruction)
-  local truth = (keeps_tested_value(frame, instruction) and value.truth or value.condition)(frame.context.code, tested)
-  local copy = #instruction.op == 4 and { slot = instruction.a, value = tested } or nil
-  jump_if(frame, truth, instruction.op:sub(3, 3) == "F", copy)
+  local truth, copy
+  if keeps_tested_value(frame, instruction) then
+    truth = value.truth(frame.context.code, tested)
+  else
+    truth = value.condition(frame.context.code, tested)
+  end
+  if instruction.op == "ISTC" or instruction.op == "ISFC" then copy = { slot = instruction.a, value = tested } end
+  jump_if(frame, truth, instruction.op == "ISF" or instruction.op == "ISFC", copy)
 end)
 
-doing("JMP UCLO", function(frame, instruction) frame:branch(true, instruction) end)
+define("JMP UCLO", function(frame, instruction) frame:branch(true, instruction) end)
 
 -- Loops
 
@@ -212,7 +225,7 @@ end
 ---@param frame nt.Frame
 ---@param base integer
 ---@return boolean
-local function within_bounds(frame, base)
+local function begin_iteration(frame, base)
   local index, limit, step = frame:get(base), frame:get(base + 1), frame:get(base + 2)
   if type(index) ~= "number" or type(limit) ~= "number" or type(step) ~= "number" then
     error("a 'for' on the device needs constant bounds; loop to the most that it can be, and 'break'", 0)
@@ -221,11 +234,15 @@ local function within_bounds(frame, base)
   return step >= 0 and index <= limit or step < 0 and index >= limit
 end
 
-function operations.FORI(frame, instruction) frame:branch(not within_bounds(frame, instruction.a), instruction) end
+function operations.FORI(frame, instruction)
+  local runs = begin_iteration(frame, instruction.a)
+  frame:branch(not runs, instruction)
+end
 
 function operations.FORL(frame, instruction)
   frame.slots[instruction.a] = frame.slots[instruction.a] + frame.slots[instruction.a + 2]
-  frame:branch(within_bounds(frame, instruction.a), instruction)
+  local runs = begin_iteration(frame, instruction.a)
+  frame:branch(runs, instruction)
 end
 
 function operations.ITERC(frame, instruction)
@@ -249,12 +266,12 @@ local function call(frame, instruction)
   return frame:call(frame:get(instruction.a), frame:list(instruction.a + bytecode.FIRST_ARGUMENT, count))
 end
 
-doing(
+define(
   "CALL CALLM",
   function(frame, instruction) frame:spread(instruction.a, instruction.b, call(frame, instruction)) end
 )
-doing("CALLT CALLMT", function(frame, instruction) frame:finish(call(frame, instruction)) end)
-doing("RET RET0 RET1", function(frame, instruction) frame:finish(frame:list(instruction.a, instruction.d - 1)) end)
+define("CALLT CALLMT", function(frame, instruction) frame:finish(call(frame, instruction)) end)
+define("RET RET0 RET1", function(frame, instruction) frame:finish(frame:list(instruction.a, instruction.d - 1)) end)
 
 function operations.RETM(frame, instruction) frame:finish(frame:list(instruction.a, instruction.d + frame.extra)) end
 

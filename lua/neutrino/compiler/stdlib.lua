@@ -67,28 +67,30 @@ for _, name in ipairs { "min", "max" } do
 end
 
 intrinsics[math.abs] = function(context, a)
-  if integer.is(value.need_number(a, "math.abs")) then
-    return integer.max(context.code, a, value.negate(context.code, a))
-  end
+  value.need_number(a, "math.abs")
+  if integer.is(a) then return integer.max(context.code, a, value.negate(context.code, a)) end
   return value.is_run_time(a) and float.exact(context.code, "abs", a) or math.abs(a)
 end
 
 for name, rounding in pairs { floor = "rmi", ceil = "rpi" } do
   intrinsics[math[name]] = function(context, a)
-    if integer.is(value.need_number(a, "math." .. name)) then return a end
+    value.need_number(a, "math." .. name)
+    if integer.is(a) then return a end
     return value.is_run_time(a) and float.to_integer(context.code, rounding, a) or math[name](a)
   end
 end
 
 intrinsics[math.sqrt] = function(context, a)
-  if value.is_run_time(value.need_number(a, "math.sqrt")) then return float.arithmetic(context.code, "sqrt", a) end
+  value.need_number(a, "math.sqrt")
+  if value.is_run_time(a) then return float.arithmetic(context.code, "sqrt", a) end
   return math.sqrt(tonumber(a) --[[@as number]])
 end
 
 intrinsics[type] = function(_, a)
   if value.is_number(a) then return "number" end
   if value.is_condition(a) then return "boolean" end
-  return value.is_run_time(a) and error("type() needs a value of one type, got " .. value.describe(a), 0) or type(a)
+  if value.is_run_time(a) then error("type() needs a value of one type, got " .. value.describe(a), 0) end
+  return type(a)
 end
 
 intrinsics[select] = function(_, index, ...) return select(index, ...) end
@@ -112,14 +114,15 @@ end
 
 intrinsics[unpack] = function(context, list, first, last)
   local values = {}
-  first, last = first or 1, last or #list
+  first = first or 1
+  last = last or #list
   for index = first, last do
     values[index] = context:read(list[index])
   end
   return unpack(values, first, last)
 end
 
---- Both check something at compile time, such as the kind of site.
+--- `error` and `assert` check something at compile time, such as the kind of site.
 intrinsics[error] = function(_, message) error(tostring(message), 0) end
 
 intrinsics[assert] = function(context, condition, ...)

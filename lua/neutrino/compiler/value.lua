@@ -44,7 +44,8 @@ end
 ---@param what string
 ---@return nt.Number
 function value.need_number(v, what)
-  return value.is_number(v) and v or error(("%s needs a number, got %s"):format(what, value.describe(v)), 0)
+  if not value.is_number(v) then error(("%s needs a number, got %s"):format(what, value.describe(v)), 0) end
+  return v
 end
 
 ---@param v any
@@ -70,9 +71,9 @@ function value.select(code, condition, a, b)
   if value.is_condition(a) and value.is_condition(b) then return code.logic:choose(condition, a, b) end
   local choice = setmetatable({}, Choice)
   for _, side in ipairs { { when = condition, value = a }, { when = code.logic:opposite(condition), value = b } } do
-    for _, option in
-      ipairs(getmetatable(side.value) == Choice and side.value or { { when = true, value = side.value } })
-    do
+    local options = side.value
+    if getmetatable(options) ~= Choice then options = { { when = true, value = side.value } } end
+    for _, option in ipairs(options) do
       local when = code.logic:both(side.when, option.when)
       if when then choice[#choice + 1] = { when = when, value = option.value } end
     end
@@ -90,8 +91,11 @@ function value.on_path(code, v, path)
   local result, found = nil, false
   for _, option in ipairs(v) do
     if code.logic:both(option.when, path) then
-      local when = not found or code.logic:assuming(option.when, path)
-      result, found = value.select(code, when, option.value, result), true
+      if found then
+        result = value.select(code, code.logic:assuming(option.when, path), option.value, result)
+      else
+        result, found = option.value, true
+      end
     end
   end
   return result
@@ -174,7 +178,8 @@ end
 ---@param a any
 ---@return nt.Number
 function value.negate(code, a)
-  if integer.is(value.need_number(a, "'-'")) then return integer.sub(code, 0, a) end
+  value.need_number(a, "'-'")
+  if integer.is(a) then return integer.sub(code, 0, a) end
   return value.is_run_time(a) and float.exact(code, "neg", a) or -a
 end
 

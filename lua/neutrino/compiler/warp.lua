@@ -249,11 +249,17 @@ end
 ---@return nt.Number
 function warp.reduce(code, name, held, condition)
   if integer.is(held) then return reduce_integer(code, name, held, condition) end
-  held = float.convert(code, held, name ~= "add" and value.is_run_time(held) and held.bits or 64)
+  -- A sum rounds, so it is taken in doubles. A minimum or a maximum is exact at any width.
+  local bits, combine = 64, float.arithmetic
+  if name ~= "add" then
+    combine = float.exact
+    if value.is_run_time(held) then bits = held.bits end
+  end
+  held = float.convert(code, held, bits)
   return reduce_by_shuffles(
     code,
     value.select(code, condition, held, REDUCTIONS[name].float_neutral),
-    function(a, b) return (name == "add" and float.arithmetic or float.exact)(code, name, a, b) end
+    function(a, b) return combine(code, name, a, b) end
   )
 end
 

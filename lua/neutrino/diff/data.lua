@@ -24,7 +24,8 @@ local function describe_metrics(metrics)
   for index, metric in ipairs(metrics) do
     local entry = pick(metric, "name unit basis per_launch base new change percent refusal lines")
     entry.percent = metric.change and metric.base ~= 0 and 100 * metric.change / math.abs(metric.base) or json.null
-    described[index], entry.lines = entry, {}
+    described[index] = entry
+    entry.lines = {}
     for position, line in ipairs(metric.lines) do
       entry.lines[position] = pick(line, "file line base_line text base new change")
     end
@@ -38,14 +39,16 @@ return function(comparison)
   local kernels, checks = {}, {}
   for index, kernel in ipairs(comparison.kernels) do
     local entry, keys = pick(kernel, "label status base new metrics"), "id name label launches probed"
-    entry.base, entry.new, entry.metrics =
-      pick(kernel.base, keys), pick(kernel.new, keys), describe_metrics(kernel.metrics)
+    entry.base = pick(kernel.base, keys)
+    entry.new = pick(kernel.new, keys)
+    entry.metrics = describe_metrics(kernel.metrics)
     kernels[index] = entry
   end
   for index, verdict in ipairs(comparison.verdicts) do
     local entry = pick(verdict, "passed kind kernel metric limit message")
     entry.metric = verdict.metric and verdict.metric.name or json.null
-    checks[index], entry.limit = entry, verdict.limit and verdict.limit.text or json.null
+    checks[index] = entry
+    entry.limit = verdict.limit and verdict.limit.text or json.null
   end
   return json.object({
     format = FORMAT,

@@ -17,11 +17,11 @@ local MOST_NAMED = 6
 ---@field metric nt.MetricChange?
 ---@field related nt.MetricChange? One with lines, if that has none.
 
---- Why a run's figures cannot be relied on.
+--- Adds a failure for each reason why a run's figures cannot be relied on.
 ---@param run table
 ---@param who string
 ---@param add fun(name: string, message: string)
-local function doubt(run, who, add)
+local function check_run(run, who, add)
   local dropped, lost = 0, 0
   for _, kernel in ipairs(run.kernels) do
     dropped, lost = dropped + kernel.dropped, lost + kernel.lost
@@ -37,10 +37,10 @@ local function doubt(run, who, add)
   end
 end
 
---- What a kernel's metrics leave out, in which a rise could hide.
+--- Fails a kernel whose metrics miss launches or instructions, since a regression in those would not show.
 ---@param kernel nt.KernelChange Paired.
 ---@param add fun(name: string, message: string, kernel: string)
-local function doubt_coverage(kernel, add)
+local function check_coverage(kernel, add)
   local base, new = assert(kernel.base), assert(kernel.new)
   for index, side in ipairs { base, new } do
     local who, missed = index == 1 and "the baseline" or "the new run", (side.chosen or 0) - side.probed
@@ -60,7 +60,7 @@ local function doubt_coverage(kernel, add)
       known[gap.opcode] = true
     end
     for _, gap in ipairs(new.unreached) do
-      fresh = fresh or not known[gap.opcode] and gap or nil
+      if not fresh and not known[gap.opcode] then fresh = gap end
     end
     fresh = fresh or new.unreached[1]
     local place = fresh.file and fresh.line and (" at %s:%d"):format(fresh.file, fresh.line) or ""
@@ -72,15 +72,15 @@ end
 
 ---@param comparison nt.Comparison
 ---@return nt.Verdict[]
-local function doubts(comparison)
+local function check_runs(comparison)
   local base, new, found = comparison.base, comparison.new, {}
   local function add(name, message, kernel)
     table.insert(found, { passed = false, kind = "run", name = name, message = message, kernel = kernel })
   end
-  doubt(base, "the baseline", add)
-  doubt(new, "the new run", add)
+  check_run(base, "the baseline", add)
+  check_run(new, "the new run", add)
   for _, kernel in ipairs(comparison.kernels) do
-    if kernel.status == "paired" then doubt_coverage(kernel, add) end
+    if kernel.status == "paired" then check_coverage(kernel, add) end
   end
   if base.sample_blocks ~= new.sample_blocks then
     local message = "the baseline probed one block in %d, and the new run one in %d; use the same --sample-blocks"
@@ -118,12 +118,14 @@ end
 ---@return nt.MetricChange?
 local function related_to(metric, kernel)
   local family, best, largest = metric.name:match "^[^.]+%.", nil, 0
-  for _, other in ipairs(kernel and family and #metric.lines == 0 and kernel.metrics or {}) do
-    if #other.lines > 0 and other.name:sub(1, #family) == family and other.change * metric.change > 0 then
-      local before, after = other.base or 0, other.new or 0
-      local share = math.abs(after - before) / math.max(math.abs(before), math.abs(after))
-      if share > largest then
-        best, largest = other, share
+  if kernel and family and #metric.lines == 0 then
+    for _, other in ipairs(kernel.metrics) do
+      if #other.lines > 0 and other.name:sub(1, #family) == family and other.change * metric.change > 0 then
+        local before, after = other.base or 0, other.new or 0
+        local share = math.abs(after - before) / math.max(math.abs(before), math.abs(after))
+        if share > largest then
+          best, largest = other, share
+        end
       end
     end
   end
@@ -166,12 +168,16 @@ local function check(limit, metric, kernel)
   local amount, share = words.change(metric, metric.unit)
   verdict.kind, verdict.passed = "limit", limit:allows(metric.base, metric.new)
   verdict.related = related_to(metric, kernel)
+  local movement, by = "stayed at " .. new, ""
+  if metric.change ~= 0 then
+    movement = ("%s from %s to %s"):format(metric.change > 0 and "rose" or "fell", base, new)
+    by = (" (%s)"):format(limit.percent and metric.base ~= 0 and share or amount)
+  end
   verdict.message = ("%s %s%s%s, %s %s"):format(
     words.name(metric),
-    metric.change == 0 and "stayed at " .. new
-      or ("%s from %s to %s"):format(metric.change > 0 and "rose" or "fell", base, new),
+    movement,
     metric.per_launch and " a launch" or "",
-    metric.change ~= 0 and (" (%s)"):format(limit.percent and metric.base ~= 0 and share or amount) or "",
+    by,
     verdict.passed and "within" or "beyond",
     limit.text
   )
@@ -214,13 +220,16 @@ local function apply(comparison, limit, verdicts)
   for _, kernel in ipairs(comparison.kernels) do
     local metrics = covered(limit, kernel.metrics)
     for _, metric in ipairs(metrics) do
-      verdicts[#verdicts + 1], own = check(limit, metric, kernel), own or metric.own
+      verdicts[#verdicts + 1] = check(limit, metric, kernel)
+      own = own or metric.own
     end
     if #metrics == 0 and kernel.status == "paired" then table.insert(lacking, kernel) end
   end
-  for _, kernel in ipairs(#verdicts > before and lacking or {}) do
-    if own or not left_out(kernel) then
-      missing(kernel, ("%s is missing from both runs%s"):format(limit.metric, why_unprobed(kernel.new)))
+  if #verdicts > before then
+    for _, kernel in ipairs(lacking) do
+      if own or not left_out(kernel) then
+        missing(kernel, ("%s is missing from both runs%s"):format(limit.metric, why_unprobed(kernel.new)))
+      end
     end
   end
   for _, metric in ipairs(covered(limit, comparison.metrics)) do
@@ -239,7 +248,8 @@ end
 local function notes_on(comparison)
   local notes, seen = {}, {}
   local function add(note)
-    notes[#notes + 1], seen[note] = not seen[note] and note or nil, true
+    if not seen[note] then notes[#notes + 1] = note end
+    seen[note] = true
   end
   local lone = { ["the baseline"] = {}, ["the new run"] = {} }
   local function add_uncompared(metrics)
@@ -267,11 +277,11 @@ local function notes_on(comparison)
   return notes
 end
 
---- With no limits nothing can fail, and doubts about the runs are only notes.
+--- With no limits nothing can fail, and problems with the runs are only notes.
 ---@param comparison nt.Comparison
 ---@return nt.Verdict[] verdicts, string[] notes
 function gate.judge(comparison)
-  local verdicts, notes, every_kernel = doubts(comparison), notes_on(comparison), false
+  local verdicts, notes, every_kernel = check_runs(comparison), notes_on(comparison), false
   if #comparison.limits == 0 then
     for index, verdict in ipairs(verdicts) do
       table.insert(notes, index, words.verdict(verdict))
@@ -279,7 +289,8 @@ function gate.judge(comparison)
     return {}, notes
   end
   for _, limit in ipairs(comparison.limits) do
-    every_kernel = apply(comparison, limit, verdicts) or every_kernel
+    local applies_to_all = apply(comparison, limit, verdicts)
+    if applies_to_all then every_kernel = true end
   end
   for _, kernel in ipairs(comparison.kernels) do
     if kernel.status ~= "paired" and (every_kernel or not left_out(kernel)) then
@@ -300,7 +311,7 @@ end
 function gate.failures(comparison)
   local failures = {}
   for _, verdict in ipairs(comparison.verdicts) do
-    failures[#failures + 1] = not verdict.passed and verdict or nil
+    if not verdict.passed then failures[#failures + 1] = verdict end
   end
   return failures
 end

@@ -66,14 +66,16 @@ local function own_figure(kernel, name)
   if not name:find "_ns$" then return kernel[name] end
   local launches = name == "time_ns" and kernel.launches - kernel.probed or kernel.probed
   if kernel.untimed > 0 and launches < kernel.launches then return nil end
-  return launches > kernel.untimed and kernel[name] > 0 and kernel[name] / (launches - kernel.untimed) or nil
+  local timed = launches - kernel.untimed
+  if timed > 0 and kernel[name] > 0 then return kernel[name] / timed end
 end
 
 ---@param kernel table
 ---@return integer
 local function counted_launches(kernel) return math.max(kernel.probed - kernel.lost, 1) end
 
---- Why a time cannot be compared with one whose basis has been trimmed away, if it cannot.
+--- A trimmed baseline may not give a time's basis. Then the kinds of device tell whether two times can be compared.
+--- Returns the reason if they cannot.
 ---@param comparison nt.Comparison
 ---@param basis string?
 ---@return string?
@@ -100,7 +102,8 @@ end
 local function describe(comparison, name, of_kernel)
   local before, after = comparison.base.metric_info[name] or {}, comparison.new.metric_info[name] or {}
   local metric = { name = name, own = false, per_launch = false, lines = {} }
-  metric.unit, metric.basis = after.unit or before.unit or "count", after.basis or before.basis
+  metric.unit = after.unit or before.unit or "count"
+  metric.basis = after.basis or before.basis
   if not (before.basis and after.basis) then metric.refusal = clash_of_devices(comparison, metric.basis) end
   metric.by_site = after.by_site or before.by_site
   local script = after.lines_from or before.lines_from
@@ -129,7 +132,7 @@ end
 ---@return nt.MetricChange
 local function with_values(metric, base, new)
   metric.base, metric.new = base, new
-  metric.change = base and new and not metric.refusal and new - base or nil
+  if base and new and not metric.refusal then metric.change = new - base end
   return metric
 end
 

@@ -1,4 +1,4 @@
---- Which source line of one build is which of another, though an edit may have moved them all.
+--- Pairs the source lines of two builds, though an edit may have moved them all.
 local ffi = require "ffi"
 
 local lines = {}
@@ -23,14 +23,18 @@ end
 local function marks_of(kernel, by_text)
   local marks = {}
   for index, line in ipairs(kernel.lines) do
-    local values = {}
-    for name, value in pairs(by_text and {} or line.metrics) do
-      values[#values + 1] = ("%s=%.12g"):format(name, value / math.max(kernel.probed, 1))
+    if not by_text then
+      local values = {}
+      for name, value in pairs(line.metrics) do
+        values[#values + 1] = ("%s=%.12g"):format(name, value / math.max(kernel.probed, 1))
+      end
+      table.sort(values)
+      marks[index] = table.concat(values, " ")
+    elseif line.text then
+      marks[index] = line.text:gsub("%s+", "")
+    else
+      marks[index] = line.file:match "[^/]*$" .. ":" .. line.line
     end
-    table.sort(values)
-    marks[index] = not by_text and table.concat(values, " ")
-      or line.text and line.text:gsub("%s+", "")
-      or line.file:match "[^/]*$" .. ":" .. line.line
   end
   return marks
 end
@@ -52,7 +56,9 @@ local function common(old, new)
   local i, j = 1, 1
   while i <= #old and j <= #new do
     if old[i] == new[j] then
-      matched[j], i, j = i, i + 1, j + 1
+      matched[j] = i
+      i = i + 1
+      j = j + 1
     elseif longest[(i + 1) * width + j] >= longest[i * width + j + 1] then
       i = i + 1
     else
@@ -69,12 +75,14 @@ end
 local function likeness(a, b)
   local words, shared, total = {}, 0, 0
   for word in (a or ""):gmatch "[%w_]+" do
-    words[word], total = (words[word] or 0) + 1, total + 1
+    words[word] = (words[word] or 0) + 1
+    total = total + 1
   end
   for word in (b or ""):gmatch "[%w_]+" do
     total = total + 1
     if (words[word] or 0) > 0 then
-      words[word], shared = words[word] - 1, shared + 2
+      words[word] = words[word] - 1
+      shared = shared + 2
     end
   end
   return shared / math.max(total, 1)
@@ -86,14 +94,18 @@ end
 ---@param partner table<table, table> Of each line, on both sides.
 local function pair_edited(old, new, partner)
   local guesses = {}
-  for i = 1, #old * #new <= MOST_GUESSES and #old or 0 do
-    for j = 1, #new do
-      local score = likeness(old[i].text, new[j].text)
-      if score >= 0.5 then table.insert(guesses, { old = old[i], new = new[j], score = score, order = #guesses }) end
+  if #old * #new <= MOST_GUESSES then
+    for i = 1, #old do
+      for j = 1, #new do
+        local score = likeness(old[i].text, new[j].text)
+        if score >= 0.5 then table.insert(guesses, { old = old[i], new = new[j], score = score, order = #guesses }) end
+      end
     end
   end
-  for i = 1, #guesses == 0 and #old == #new and #old or 0 do
-    guesses[i] = { old = old[i], new = new[i], score = 0, order = i }
+  if #guesses == 0 and #old == #new then
+    for i = 1, #old do
+      guesses[i] = { old = old[i], new = new[i], score = 0, order = i }
+    end
   end
   table.sort(guesses, function(a, b) return a.score > b.score or a.score == b.score and a.order < b.order end)
   for _, guess in ipairs(guesses) do
@@ -111,7 +123,7 @@ end
 local function unpaired(all, first, last, partner)
   local found = {}
   for index = first, last do
-    found[#found + 1] = not partner[all[index]] and all[index] or nil
+    if not partner[all[index]] then found[#found + 1] = all[index] end
   end
   return found
 end
@@ -131,8 +143,9 @@ function lines.pair(base, new)
     if not partner[base.lines[i]] then table.insert(moved[old_marks[i]], base.lines[i]) end
   end
   for j, line in ipairs(new.lines) do
-    local found = not partner[line] and table.remove(moved[new_marks[j]] or {})
-    if found then
+    local candidates = moved[new_marks[j]] or {}
+    if not partner[line] and #candidates > 0 then
+      local found = table.remove(candidates)
       partner[found], partner[line] = line, found
     end
   end
@@ -180,8 +193,10 @@ function lines.changes(paired, metric, base_launches, new_launches)
     if before ~= after then
       local shown = pair.new or pair.base --[[@as table]]
       local change = { file = shown.file, text = shown.text, base = before, new = after, change = after - before }
-      change.line, change.base_line = pair.new and pair.new.line, pair.base and pair.base.line
-      changes[#changes + 1], order[change] = change, index
+      change.line = pair.new and pair.new.line
+      change.base_line = pair.base and pair.base.line
+      changes[#changes + 1] = change
+      order[change] = index
     end
   end
   local sign = metric.change < 0 and -1 or 1

@@ -40,7 +40,9 @@ local function changes(group)
     for index, line in ipairs(words.culprits(metric)) do
       places[index] = escape.code(words.place(line), true)
     end
-    cells[5], cells[6] = failed and "**failed**" or failed == false and "ok" or "", table.concat(places, ", ")
+    cells[5] = ""
+    if failed ~= nil then cells[5] = failed and "**failed**" or "ok" end
+    cells[6] = table.concat(places, ", ")
     lines[#lines + 1] = "| " .. table.concat(cells, " | ") .. " |"
   end
   return table.concat(lines, "\n") .. "\n"
@@ -54,7 +56,8 @@ return function(comparison, all)
   local function add(part)
     cut = cut or bytes + #part > MOST_BYTES
     if not cut then
-      parts[#parts + 1], bytes = part, bytes + #part
+      parts[#parts + 1] = part
+      bytes = bytes + #part
     end
   end
   local groups, unchanged = words.groups(comparison, all)

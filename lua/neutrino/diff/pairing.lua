@@ -1,4 +1,4 @@
---- Which kernel of one build is which of another. Ids change with every edit, so they are no guide.
+--- Pairs the kernels of two builds. Ids change with every edit, so they are no guide.
 
 --- A label's suffix is part of an id.
 ---@param kernel table
@@ -29,9 +29,11 @@ return function(base, new)
       end
     end
     for _, kernel in ipairs(new) do
-      local found = not partner[kernel] and table.remove(waiting[key_of(kernel)] or {})
-      if found then
-        partner[kernel], taken[found] = found, true
+      local candidates = waiting[key_of(kernel)] or {}
+      if not partner[kernel] and #candidates > 0 then
+        local found = table.remove(candidates)
+        partner[kernel] = found
+        taken[found] = true
       end
     end
   end

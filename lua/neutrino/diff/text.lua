@@ -15,7 +15,8 @@ local function print_metrics(out, group)
     row[2], row[3] = words.values(metric, metric.unit)
     row[4], row[5] = words.change(metric, metric.unit)
     row[6] = failed and "FAILED" or failed == false and "ok" or ""
-    rows[index], limited = row, limited or failed ~= nil
+    rows[index] = row
+    limited = limited or failed ~= nil
   end
   local function style(row) return row.failed and "bold red" or nil end
   out:table({
@@ -37,7 +38,8 @@ local function print_lines(out, group)
     for _, line in ipairs(words.culprits(metric)) do
       local place = words.place(line)
       if not changes[place] then
-        places[#places + 1], changes[place] = place, { text = line.text }
+        places[#places + 1] = place
+        changes[place] = { text = line.text }
       end
       table.insert(changes[place], metric.name .. " " .. words.change(line, metric.unit))
     end

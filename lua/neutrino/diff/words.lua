@@ -40,8 +40,9 @@ end
 function words.place(line)
   local place = ("%s:%d"):format(line.file, line.line or line.base_line)
   if line.line == line.base_line then return place end
-  return place
-    .. (not line.line and " (removed)" or not line.base_line and " (new)" or (" (was %d)"):format(line.base_line))
+  if not line.line then return place .. " (removed)" end
+  if not line.base_line then return place .. " (new)" end
+  return ("%s (was %d)"):format(place, line.base_line)
 end
 
 --- The few lines that changed most in the same direction as their kernel.
@@ -49,14 +50,10 @@ end
 ---@return nt.LineChange[]
 function words.culprits(metric)
   local found = {}
-  for index, line in ipairs(metric and metric.lines or {}) do
-    if
-      index > words.MOST_LINES or (line.change > 0) ~= (
-        metric --[[@as table]].change > 0
-      )
-    then
-      break
-    end
+  if not metric then return found end
+  for index, line in ipairs(metric.lines) do
+    local has_same_direction = (line.change > 0) == (metric.change > 0)
+    if index > words.MOST_LINES or not has_same_direction then break end
     found[index] = line
   end
   return found
@@ -86,9 +83,8 @@ function words.verdict(verdict) return (verdict.kernel and verdict.kernel .. ": 
 function words.only_in(comparison, metric)
   local before, after = comparison.base.metric_info[metric.name], comparison.new.metric_info[metric.name]
   if metric.own then return nil end
-  return before and not after and not metric.new and "the baseline"
-    or after and not before and not metric.base and "the new run"
-    or nil
+  if before and not after and not metric.new then return "the baseline" end
+  if after and not before and not metric.base then return "the new run" end
 end
 
 ---@class nt.ChangeGroup
@@ -112,8 +108,9 @@ function words.groups(comparison, all)
       -- A note names those that only one run has at all.
       local is_lone = failed[metric] == nil and words.only_in(comparison, metric)
       local differs = metric.change ~= 0 and not metric.refusal and not is_lone
-      shown[#shown + 1] = (all or differs or failed[metric] ~= nil) and metric or nil
-      changed, fails = changed or differs, fails or failed[metric]
+      if all or differs or failed[metric] ~= nil then shown[#shown + 1] = metric end
+      changed = changed or differs
+      fails = fails or failed[metric]
     end
     if #shown > 0 and (all or changed or fails) then
       table.insert(fails and failing or others, { kernel = kernel, metrics = shown, failed = failed })
@@ -134,7 +131,7 @@ end
 function words.unpaired(comparison, status)
   local labels = {}
   for _, kernel in ipairs(comparison.kernels) do
-    labels[#labels + 1] = kernel.status == status and kernel.label or nil
+    if kernel.status == status then labels[#labels + 1] = kernel.label end
   end
   return labels
 end

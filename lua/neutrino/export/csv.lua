@@ -11,19 +11,19 @@ local write_file = require "neutrino.export.output"
 
 local csv = {}
 
---- A spreadsheet would run text that starts as a formula does, so that gets an apostrophe. So does text that starts
---- with apostrophes and then so, which lets a reader take exactly one off again.
+--- A spreadsheet would run text that starts like a formula, so such text gets a leading apostrophe. It gets one even if
+--- it has some already, so that a reader can always remove exactly one.
 ---@param text string
 ---@return string
 local function text_field(text)
   text = json.unicode(text)
   if text:find "^'* *[=+@\t\r\n-]" then text = "'" .. text end
-  return (text == "" or text:find '[",;\t\r\n]' or text:find "^%s" or text:find "%s$")
-      and '"' .. text:gsub('"', '""') .. '"'
-    or text
+  local needs_quotes = text == "" or text:find '[",;\t\r\n]' or text:find "^%s" or text:find "%s$"
+  if not needs_quotes then return text end
+  return '"' .. text:gsub('"', '""') .. '"'
 end
 
---- With as few digits as give it back.
+--- With the fewest digits that read back as the same number.
 ---@param pending string.buffer
 ---@param number number
 local function put_number(pending, number)
@@ -52,7 +52,8 @@ local function write_csv(path, columns, fill)
           put_number(pending, value)
         elseif kind == "string" then
           if texts[position] ~= value then
-            texts[position], fields[position] = value, text_field(value)
+            texts[position] = value
+            fields[position] = text_field(value)
           end
           pending:put(fields[position])
         elseif kind == "cdata" then
@@ -114,7 +115,8 @@ local function put_fields(row, position, fields, record, launch)
   for index = 1, #fields do
     local field = fields[index]
     local value = exact(record[field.name])
-    row[position], position = value, position + 1
+    row[position] = value
+    position = position + 1
     if field.is_address then
       local allocation = launch:allocation(value)
       row[position], row[position + 1] = allocation and allocation.id, allocation and value - allocation.base
@@ -162,9 +164,11 @@ end
 function csv.write(database_path, run, folder)
   local file_name = names.unique()
   write_tables(database_path, folder, file_name)
-  for _, map in ipairs(run and maps.recorded(run.setup) or {}) do
-    local name = names.plain(("records_%s_%s"):format(scripts.name_of(maps.owners[map]), map.name))
-    write_records(run --[[@as nt.Run]], map, ("%s/%s.csv"):format(folder, file_name(name)))
+  if run then
+    for _, map in ipairs(maps.recorded(run.setup)) do
+      local name = names.plain(("records_%s_%s"):format(scripts.name_of(maps.owners[map]), map.name))
+      write_records(run --[[@as nt.Run]], map, ("%s/%s.csv"):format(folder, file_name(name)))
+    end
   end
 end
 

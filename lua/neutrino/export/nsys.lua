@@ -111,8 +111,15 @@ end
 ---@return integer
 local function copy_kind(copy)
   local from, to = copy.from == "array", copy.to == "array"
-  local arrays = from and to and "both" or from and "from" or to and "to"
-  return arrays and ARRAY_COPY_KINDS[copy.kind] and ARRAY_COPY_KINDS[copy.kind][arrays] or COPY_KINDS[copy.kind]
+  local kinds, kind = ARRAY_COPY_KINDS[copy.kind] or {}, nil
+  if from and to then
+    kind = kinds.both
+  elseif from then
+    kind = kinds.from
+  elseif to then
+    kind = kinds.to
+  end
+  return kind or COPY_KINDS[copy.kind]
 end
 
 ---@param copy nt.Copy

@@ -106,7 +106,9 @@ end
 ---@param name string
 ---@param value any
 local function add(arguments, name, value)
-  arguments[arguments.count + 1], arguments[arguments.count + 2], arguments.count = name, value, arguments.count + 2
+  arguments[arguments.count + 1] = name
+  arguments[arguments.count + 2] = value
+  arguments.count = arguments.count + 2
 end
 
 --- The kernel's metrics, and this launch's own sums of each counter.
@@ -120,9 +122,11 @@ function Writer:add_metrics(arguments, launch)
   for _, counter in ipairs(self.counters) do
     -- A sum too large for a number is left out, and does not stop the export.
     local summed, total = pcall(read.total, counter, launch)
-    for _, field in ipairs(summed and counter.fields or {}) do
-      local name = ("%s.%s.%s"):format(scripts.name_of(maps.owners[counter]), counter.name, field.name)
-      add(arguments, name, tonumber(total[field.name]))
+    if summed then
+      for _, field in ipairs(counter.fields) do
+        local name = ("%s.%s.%s"):format(scripts.name_of(maps.owners[counter]), counter.name, field.name)
+        add(arguments, name, tonumber(total[field.name]))
+      end
     end
   end
 end
@@ -143,7 +147,7 @@ function Writer:add_blocks(launch)
   end
 end
 
----@param sizes nt.Extent
+---@param sizes nt.Dim3
 ---@return string
 local function spelled(sizes) return ("%d x %d x %d"):format(sizes[1], sizes[2], sizes[3]) end
 
@@ -215,7 +219,7 @@ function Writer:add_all()
   end
 end
 
---- A metric belongs to a kernel, so a launch shows it whole if it was the only one probed, and else says so.
+--- Each launch shows its kernel's metrics. If several launches were probed, the names say that they cover them all.
 ---@param summary table?
 ---@return table<string, nt.TraceArguments>
 local function metrics_by_label(summary)

@@ -36,7 +36,9 @@ end
 local function put_varint(bytes, at, number)
   while number >= 128 do
     local rest = floor(number / 128)
-    bytes[at], at, number = number - rest * 128 + 128, at + 1, rest
+    bytes[at] = number - rest * 128 + 128
+    at = at + 1
+    number = rest
   end
   bytes[at] = number
   return at + 1
@@ -50,7 +52,9 @@ function Protobuf:tag(field, wire_type)
   if tag < 128 then
     self.bytes[self.size], self.size = tag, self.size + 1
   else
-    self.bytes[self.size], self.bytes[self.size + 1], self.size = tag % 128 + 128, floor(tag / 128), self.size + 2
+    self.bytes[self.size] = tag % 128 + 128
+    self.bytes[self.size + 1] = floor(tag / 128)
+    self.size = self.size + 2
   end
 end
 

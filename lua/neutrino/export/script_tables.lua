@@ -40,7 +40,8 @@ local function grouped(sections)
     if section.kind == "table" then
       local title = section.script .. "/" .. section.title
       local group = by_title[title] or { sections = {}, columns = {}, positions = {} }
-      groups[#groups + 1], by_title[title] = not by_title[title] and group or nil, group
+      if not by_title[title] then groups[#groups + 1] = group end
+      by_title[title] = group
       table.insert(group.sections, section)
       if section.kernel then include(group, KERNEL, { key = 0, name = "kernel", title = "Kernel" }) end
       for index, key in ipairs(keys_of(section.columns)) do

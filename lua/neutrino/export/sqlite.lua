@@ -82,8 +82,10 @@ local function bind(statement, position, value)
     C.sqlite3_bind_text(statement, position, text, #text, TRANSIENT)
   elseif value == nil then
     C.sqlite3_bind_null(statement, position)
+  elseif kind == "boolean" then
+    C.sqlite3_bind_int64(statement, position, value and 1 or 0)
   else
-    C.sqlite3_bind_int64(statement, position, value == true and 1 or value or 0)
+    C.sqlite3_bind_int64(statement, position, value)
   end
 end
 
@@ -136,7 +138,8 @@ function Database:query(sql)
   end
   local function next_row()
     local status = C.sqlite3_step(statement)
-    if status ~= ROW then return status ~= DONE and self:fail() or nil end
+    if status == DONE then return nil end
+    if status ~= ROW then self:fail() end
     for position = 0, #names - 1 do
       local kind = C.sqlite3_column_type(statement, position)
       if kind == NULL then

@@ -150,7 +150,8 @@ function Trace:lane(track, start_ns, end_ns)
   end
   if lane > #free_from then
     if lane > MOST_LANES then
-      lane, track.replaced = track.replaced % MOST_LANES + 1, track.replaced + 1
+      lane = track.replaced % MOST_LANES + 1
+      track.replaced = track.replaced + 1
     end
     track.lanes[lane] = self:group(track.parent, track.name, track.rank)
   end

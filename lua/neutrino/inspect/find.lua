@@ -38,15 +38,16 @@ local NAMES_SHOWN = 10
 local function with_row(kernel, row)
   local function number(key) return tonumber(row[key]) end
   kernel.id, kernel.label, kernel.launches, kernel.probed = row.id, row.label, number "launches", number "probed"
-  kernel.registers, kernel.spill_bytes = kernel.registers or number "registers", number "spill_bytes"
+  kernel.registers = kernel.registers or number "registers"
+  kernel.spill_bytes = number "spill_bytes"
   kernel.shared_bytes = kernel.shared_bytes or number "shared_bytes"
-  kernel.unprobed_reason = kernel.unprobed_reason
-    or type(row.unprobed_reason) == "string" and row.unprobed_reason
-    or nil
+  if not kernel.unprobed_reason and type(row.unprobed_reason) == "string" then
+    kernel.unprobed_reason = row.unprobed_reason
+  end
   return kernel
 end
 
---- The kernels of the module that stand for its one at `index`: one, none if not chosen, or in a run one a label.
+--- Describes the module's kernel at `index`, if it is chosen. In a run, it gets an entry for each of its labels.
 ---@param walk nt.Walk
 ---@param module nt.Module
 ---@param index integer
@@ -59,13 +60,14 @@ local function chosen_kernels(walk, module, index, rows)
       if selection.chooses(walk.choice, row, row.label) then
         local kernel = { symbol = symbol, name = row.name }
         module:describe(index, kernel, true)
-        kernels[#kernels + 1], walk.by_row[row] = with_row(kernel, row), kernel
+        kernels[#kernels + 1] = with_row(kernel, row)
+        walk.by_row[row] = kernel
       end
     end
     return kernels
   end
   local kernel = { symbol = symbol, name = core.demangle(symbol) }
-  walk.names[#walk.names + 1] = #walk.names <= NAMES_SHOWN and kernel.name or nil
+  if #walk.names <= NAMES_SHOWN then walk.names[#walk.names + 1] = kernel.name end
   local by_id = walk.by_id
   if by_id then module:describe(index, kernel, true) end
   if not selection.chooses(walk.choice, kernel) then return kernels end
@@ -84,9 +86,11 @@ local function note_module(walk, module)
     ptx_version = version > 0 and ("%d.%d"):format(math.floor(version / 10), version % 10) or nil,
     ptxas_options = ffi.string(module.record.ptxas_options):match "^%s*(.-)%s*$",
   })
-  for _, target in ipairs(version > 0 and module.targets or {}) do
-    if target ~= module.target and not held:find(" " .. target:gsub("^sm", "compute") .. " ", 1, true) then
-      walk.lacking[target] = true
+  if version > 0 then
+    for _, target in ipairs(module.targets) do
+      if target ~= module.target and not held:find(" " .. target:gsub("^sm", "compute") .. " ", 1, true) then
+        walk.lacking[target] = true
+      end
     end
   end
 end
@@ -102,10 +106,12 @@ local function take_module(walk, file, module)
   local indices, kernels, only = {}, {}, #walk.choice.kernels == 0 and walk.subject.symbol
   for index = 0, module.record.kernel_count - 1 do
     local rows = file.rows and (file.rows[module:symbol(index)] or {})
-    for _, kernel in
-      ipairs((not only or only == module:symbol(index)) and chosen_kernels(walk, module, index, rows) or {})
-    do
-      indices[#indices + 1], kernels[#kernels + 1], kernel.module = index, kernel, #walk.found.modules + 1
+    local chosen = {}
+    if not only or only == module:symbol(index) then chosen = chosen_kernels(walk, module, index, rows) end
+    for _, kernel in ipairs(chosen) do
+      indices[#indices + 1] = index
+      kernels[#kernels + 1] = kernel
+      kernel.module = #walk.found.modules + 1
       table.insert(walk.found.kernels, kernel)
     end
   end
@@ -119,7 +125,7 @@ end
 local function order_as_run(walk)
   local kernels = {}
   for _, row in ipairs(walk.subject.rows) do
-    walk.names[#walk.names + 1] = #walk.names <= NAMES_SHOWN and row.label or nil
+    if #walk.names <= NAMES_SHOWN then walk.names[#walk.names + 1] = row.label end
     if selection.chooses(walk.choice, row, row.label) then
       kernels[#kernels + 1] = walk.by_row[row] or with_row({ symbol = row.symbol, name = row.name }, row)
       if not walk.by_row[row] then
@@ -154,8 +160,10 @@ local function note_gaps(walk)
   if #walk.unfit > 0 then
     warnings[#warnings + 1] = ("%d more modules were left out, as in %s"):format(#walk.unfit, walk.unfit[1])
   end
-  for target in pairs(walk.subject.files[1] and not walk.subject.files[1].sm and walk.lacking or {}) do
-    lacking[#lacking + 1] = target
+  if walk.subject.files[1] and not walk.subject.files[1].sm then
+    for target in pairs(walk.lacking) do
+      lacking[#lacking + 1] = target
+    end
   end
   table.sort(lacking, function(a, b) return #a < #b or #a == #b and a < b end)
   if #lacking > 0 then

@@ -53,19 +53,22 @@ function Module:symbol(index) return ffi.string(self.record.kernels[index].symbo
 ---@param in_full boolean
 function Module:describe(index, kernel, in_full)
   local record, details = self.record.kernels[index], core.must(self.host.inspect_kernel, self.record, index, in_full)
-  kernel.target, kernel.unprobed_reason, kernel.can_be_probed =
-    self.target, text(details.refusal), details.refusal == nil
+  kernel.target = self.target
+  kernel.unprobed_reason = text(details.refusal)
+  kernel.can_be_probed = details.refusal == nil
   if details.has_ptx then
     kernel.instructions, kernel.shared_bytes = details.instructions, details.shared_bytes
     kernel.max_threads = details.max_threads > 0 and details.max_threads or nil
-    kernel.file, kernel.line = text(details.file), details.file ~= nil and details.line or nil
+    kernel.file = text(details.file)
+    kernel.line = details.file ~= nil and details.line or nil
   end
   if record.cubin_symbol ~= 0 then
     kernel.registers, kernel.stack_bytes = record.registers, record.stack_bytes
     kernel.shared_bytes, kernel.code_bytes = record.shared_bytes, record.code_bytes
   end
   if not in_full then return end
-  kernel.id, kernel.params = details.has_ptx and core.kernel_id(details.id) or kernel.id, {}
+  kernel.id = details.has_ptx and core.kernel_id(details.id) or kernel.id
+  kernel.params = {}
   local types = {}
   for position = 1, details.param_count do
     local param = details.params[position - 1]
@@ -112,7 +115,7 @@ function modules.each(host, file, visit)
       table.insert(module.targets, target)
     end
     local ok, problem = pcall(visit, module)
-    failure = not ok and problem or nil
+    if not ok then failure = problem end
     return ok
   end) --[[@as any]]
   local inspection = ffi.new("struct inspection", file.path, file.cubin_path, file.sm or 0, callback)

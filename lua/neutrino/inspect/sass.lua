@@ -42,7 +42,8 @@ local function run(words, input)
   for _, path in ipairs { source, output, log } do
     os.remove(path)
   end
-  return ok and result or error(result, 0)
+  if not ok then error(result, 0) end
+  return result
 end
 
 --- What the driver would have to compile is assembled here, with the toolkit's ptxas.
@@ -64,10 +65,11 @@ function sass.disassemble(module, indices)
   local words, symbols, cubin = { sass.need_disassembler(), "-c", "-g" }, {}, module:cubin()
   for _, index in ipairs(indices) do
     local symbol = module.record.kernels[index].cubin_symbol
-    symbols[#symbols + 1] = symbol ~= 0 and symbol or nil
+    if symbol ~= 0 then symbols[#symbols + 1] = symbol end
   end
   if #symbols > 0 and #indices < module.record.kernel_count then
-    words[#words + 1], words[#words + 2] = "-fun", table.concat(symbols, ",")
+    table.insert(words, "-fun")
+    table.insert(words, table.concat(symbols, ","))
   end
   local texts, lines = {}, nil
   for line in run(words, cubin or assemble(module, indices)):gmatch "[^\n]+" do

@@ -62,7 +62,8 @@ local function headline(found)
   local targets, seen, probeable = {}, {}, 0
   for _, module in ipairs(found.modules) do
     for _, target in ipairs(module.targets) do
-      targets[#targets + 1], seen[target] = not seen[target] and target or nil, true
+      if not seen[target] then targets[#targets + 1] = target end
+      seen[target] = true
     end
   end
   for _, kernel in ipairs(found.kernels) do
@@ -108,8 +109,10 @@ function show.overview(out, found)
   out:paragraph(headline(found))
   out:line()
   out:table(columns, rows)
-  for _, kernel in ipairs(#found.kernels <= show.MOST_DETAILED and found.kernels or {}) do
-    print_details(out, kernel)
+  if #found.kernels <= show.MOST_DETAILED then
+    for _, kernel in ipairs(found.kernels) do
+      print_details(out, kernel)
+    end
   end
   print_reasons(out, found.kernels)
   if #found.kernels > show.MOST_DETAILED then out:line "\nChoose fewer with -k to see their signatures." end

@@ -192,8 +192,10 @@ function Canvas:image(columns, rows, paint, box, clip)
   if cairo.surface_status(surface) ~= 0 then error("no memory for an image", 0) end
   local pixels = ffi.cast("uint32_t *", cairo.image_surface_get_data(surface))
   for y = 0, height - 1 do
-    for x = 0, down[y] >= 0 and width - 1 or -1 do
-      if across[x] >= 0 then pixels[y * width + x] = cells[down[y] * columns + across[x]] end
+    if down[y] >= 0 then
+      for x = 0, width - 1 do
+        if across[x] >= 0 then pixels[y * width + x] = cells[down[y] * columns + across[x]] end
+      end
     end
   end
   cairo.surface_mark_dirty(surface)

@@ -50,7 +50,7 @@ local Points = ffi.typeof("struct bins_point[$]", BLOCK)
 ---@field package capacity integer rows allocated
 ---@field package used integer rows ever handed out
 ---@field package free integer[] rows that were given back
----@field package job any a `struct bins`
+---@field package counting any a `struct bins`
 ---@field package points ffi.cdata* added, and not yet counted
 ---@field package waiting integer how many
 ---@field package cache neutrino.RowCache
@@ -95,7 +95,8 @@ function Density:merge_columns(factor)
   local targets = ffi.new("int32_t[?]", COLUMNS)
   for offset = 0, span do
     local from, to = self:slot(self.first + offset), floor((self.first + offset) / factor) - origin
-    least[to], greatest[to] = min(least[to], self.least[from]), max(greatest[to], self.greatest[from])
+    least[to] = min(least[to], self.least[from])
+    greatest[to] = max(greatest[to], self.greatest[from])
     targets[from] = to
   end
   local counts, old = self.counts, Doubles(STRIDE)
@@ -140,7 +141,8 @@ function Density:merge_rows(band)
         counts[kept + slot] = counts[kept + slot] + counts[row + slot]
       end
       ffi.fill(counts + row, ROW_BYTES)
-      self.free[#self.free + 1], band.count = row, band.count - 1
+      self.free[#self.free + 1] = row
+      band.count = band.count - 1
     else
       rows[key] = row
     end
@@ -261,22 +263,23 @@ end
 
 --- Counts the waiting points. If `locate` raises, those that are left are given up.
 function Density:flush()
-  local points, count, job, counted = self.points, self.waiting, self.job, 0
+  local points, count, counting, counted = self.points, self.waiting, self.counting, 0
   self.waiting = 0
   while counted < count do
-    self.cache:describe(job)
-    job.counts, job.least, job.greatest = self.counts, self.least, self.greatest
-    job.column_scale, job.first, job.last, job.origin = 1 / self.width, self.first, self.last, self.origin
-    counted = bins().bins_count(job, points, counted, count)
+    self.cache:describe(counting)
+    counting.counts, counting.least, counting.greatest = self.counts, self.least, self.greatest
+    counting.column_scale, counting.first, counting.last, counting.origin =
+      1 / self.width, self.first, self.last, self.origin
+    counted = bins().bins_count(counting, points, counted, count)
     if counted < count then
-      self:count_slowly(points[counted], job.missed_position)
+      self:count_slowly(points[counted], counting.missed_position)
       counted = counted + 1
     end
   end
 end
 
---- Divides later points among bands. `locate` is given a y, and returns the base, size and label of the range that
---- holds it, or nothing. It is asked once for each range; a range that an earlier function gave keeps its band.
+--- Divides later points among bands. `locate` is given a y, and returns the base, size and label of the extent that
+--- holds it, or nothing. It is asked once for each extent; one that an earlier function gave keeps its band.
 ---@param locate neutrino.Locate
 function Density:bands(locate)
   if type(locate) ~= "function" then error("density: bands needs a function, got " .. type(locate), 2) end
@@ -319,7 +322,8 @@ function Density:add_batch(records, count, fields)
       point.x, point.y, point.weight = across, up, amount
       sum = sum + amount
     end
-    total, self.waiting = total + sum, size
+    total = total + sum
+    self.waiting = size
     self:flush()
   end
   return total
@@ -436,7 +440,7 @@ function density.new(options)
     capacity = FIRST_ROWS,
     used = 0,
     free = {},
-    job = ffi.new("struct bins", { largest = LARGEST, column_mask = COLUMNS - 1 }),
+    counting = ffi.new("struct bins", { largest = LARGEST, column_mask = COLUMNS - 1 }),
     points = Points(),
     waiting = 0,
   }, Density)

@@ -78,7 +78,8 @@ local function legend_block(entries)
     if x + width > INSIDE then
       x, y = 0, y + 18
     end
-    placed[i], x = { name = name, x = x, y = y }, x + width + 18
+    placed[i] = { name = name, x = x, y = y }
+    x = x + width + 18
   end
   return {
     height = y + 17,
@@ -138,8 +139,10 @@ function Figure:preview(columns, coloured)
   columns = math.min(columns or 80, WIDEST_PREVIEW)
   if not self.chart.preview or columns < NARROWEST_PREVIEW then return nil end
   local lines = { style(text.truncate(self.title, columns), coloured and "bold" or nil) }
-  for _, line in ipairs(self.warning and text.wrap(self.warning, columns) or {}) do
-    lines[#lines + 1] = style(line, coloured and "red" or nil)
+  if self.warning then
+    for _, line in ipairs(text.wrap(self.warning, columns)) do
+      lines[#lines + 1] = style(line, coloured and "red" or nil)
+    end
   end
   return table.concat(lines, "\n") .. "\n" .. table.concat(self.chart.preview(columns, coloured or false), "\n") .. "\n"
 end

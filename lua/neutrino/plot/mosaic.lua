@@ -19,7 +19,8 @@ local mosaic = {}
 function mosaic.common_step(values)
   local whole, distinct, step = true, 1, 0
   for i, value in ipairs(values) do
-    whole, distinct = whole and value == floor(value), distinct + (value > (values[i - 1] or value) and 1 or 0)
+    whole = whole and value == floor(value)
+    if i > 1 and value > values[i - 1] then distinct = distinct + 1 end
   end
   if distinct < EVIDENCE then return (whole or distinct == 1) and 1 or 0 end
   local tolerance = whole and 0 or (values[#values] - values[1]) * 1e-7
@@ -68,7 +69,9 @@ end
 function mosaic.columns(density, room, unit, relative)
   local slots, values = used_columns(density)
   local step, first, last = mosaic.common_step(values), values[1], values[#values]
-  local axis_low = not relative and first >= 0 and (first <= last - first or first == last) and 0 or first
+  local starts_near_zero = first >= 0 and (first <= last - first or first == last)
+  local axis_low = first
+  if starts_near_zero and not relative then axis_low = 0 end
   -- The density's columns serve as they are if each holds about as many steps as the next.
   local even = step * 16 < density.width or density.width % step == 0
   local grain = even and density.width or step
@@ -114,7 +117,8 @@ end
 ---@field extent number the y that they cover together
 ---@field cell_height number in y
 
---- The positions after which a gap is closed: the widest few, if each outweighs what is left and the next gap.
+--- The positions after which a gap is closed. The widest gaps are closed, down to the last one that is at least half
+--- as large as what remains, and four times as large as the next gap.
 ---@param starts number[]
 ---@param step number
 ---@param most integer
@@ -203,7 +207,8 @@ function mosaic.share(total, weights, minimums)
     for i = 1, #weights do
       sizes[i] = pinned[i] or left * weights[i] / weight
       if sizes[i] < minimums[i] then
-        pinned[i], settled = minimums[i], false
+        pinned[i] = minimums[i]
+        settled = false
       end
     end
   until settled
@@ -218,7 +223,8 @@ end
 function mosaic.strip_sizes(strips, total, least)
   local weights, minimums = {}, {}
   for i, strip in ipairs(strips) do
-    weights[i], minimums[i] = strip.extent ^ 0.25, least * #strip.pieces
+    weights[i] = strip.extent ^ 0.25
+    minimums[i] = least * #strip.pieces
   end
   return mosaic.share(total, weights, minimums)
 end

@@ -17,7 +17,9 @@ local scale = require "neutrino.plot.scale"
 local function scale_of(series, axis, settings)
   local low, high, whole, log = math.huge, -math.huge, true, settings.log[axis]
   for _, one in ipairs(series) do
-    low, high, whole = math.min(low, one[axis].low), math.max(high, one[axis].high), whole and one[axis].whole
+    low = math.min(low, one[axis].low)
+    high = math.max(high, one[axis].high)
+    whole = whole and one[axis].whole
   end
   if not log and low > 0 and low < high / (axis == "y" and 2 or 8) then low = 0 end
   return scale.new(low, high, { unit = settings.units[axis], log = log, whole = whole }):padded(0.04)

@@ -119,7 +119,8 @@ function preview.density(density, settings, columns, coloured)
     local about = shading.describe(density, all[i], settings.units.y)
     local detail = about.type or about.size
     local size = detail and (about.name and ": " or "") .. detail or ""
-    strips[i], labels[i] = all[i], text.truncate((about.name or "") .. size, math.floor(columns / 3))
+    strips[i] = all[i]
+    labels[i] = text.truncate((about.name or "") .. size, math.floor(columns / 3))
     label_width = math.max(label_width, text.width(labels[i]))
   end
   local width, per_line = columns - label_width - 3, coloured and 2 or 1

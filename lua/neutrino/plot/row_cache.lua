@@ -100,11 +100,11 @@ function RowCache:band(position, y)
 end
 
 --- Points a `struct bins` at the tables as they are now.
----@param job any
-function RowCache:describe(job)
-  job.positions, job.lines, job.line_mask = self.positions, self.lines, LINES - 1
-  job.hints, job.hint_scale, job.hint_mask = self.hints, self.hint_scale, HINTS - 1
-  job.widest_step = #self.bands > 0 and 2 ^ (select(2, math.frexp(#self.bands)) - 1) or 0
+---@param counting any
+function RowCache:describe(counting)
+  counting.positions, counting.lines, counting.line_mask = self.positions, self.lines, LINES - 1
+  counting.hints, counting.hint_scale, counting.hint_mask = self.hints, self.hint_scale, HINTS - 1
+  counting.widest_step = #self.bands > 0 and 2 ^ (select(2, math.frexp(#self.bands)) - 1) or 0
 end
 
 ---@param fallback neutrino.Band

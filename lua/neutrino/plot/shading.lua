@@ -28,17 +28,20 @@ function shading.level(shades, count, levels)
   return 1 + math.floor(math.max(0, shades:fraction(count)) * (levels - 1) + 0.5)
 end
 
---- The rest is grey beside bands with names.
+--- Nil, which means grey, for the band of all other points if it stands beside named bands.
 ---@param strips neutrino.Strip[]
 ---@param index integer
 ---@return integer?
-function shading.hue(strips, index) return not (strips[index].band.rest and #strips > 1) and index or nil end
+function shading.hue(strips, index)
+  if strips[index].band.rest and #strips > 1 then return nil end
+  return index
+end
 
 --- A band's name and size, and how much of it is drawn if not all. Nothing, where no band was ever given.
 ---@param density neutrino.Density
 ---@param strip neutrino.Strip
 ---@param unit? string
----@return { name?: string, size?: string, shown?: string }
+---@return { name?: string, type?: string, size?: string, shown?: string }
 function shading.describe(density, strip, unit)
   local band = strip.band
   if band.rest then return { name = density.locate and "other" or nil } end

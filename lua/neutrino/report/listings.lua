@@ -29,8 +29,10 @@ local function dedent(lines)
   for _, line in ipairs(lines) do
     indent = math.min(indent, (line.text or ""):find "%S" or math.huge)
   end
-  for _, line in ipairs(indent < math.huge and lines or {}) do
-    line.text = line.text and line.text:sub(indent)
+  if indent < math.huge then
+    for _, line in ipairs(lines) do
+      line.text = line.text and line.text:sub(indent)
+    end
   end
 end
 
@@ -42,12 +44,14 @@ local function metric_names(kernel, asked)
   local present, names = {}, {}
   for _, line in ipairs(kernel.lines) do
     for name in pairs(line.metrics) do
-      names[#names + 1], present[name] = not (asked or present[name]) and name or nil, true
+      if not (asked or present[name]) then names[#names + 1] = name end
+      present[name] = true
     end
   end
   table.sort(names)
   for _, name in ipairs(asked or {}) do
-    names[#names + 1], present[name] = present[name] and name or nil, nil
+    if present[name] then names[#names + 1] = name end
+    present[name] = nil
   end
   return names
 end
@@ -127,16 +131,19 @@ function listings.hottest(listing, most_lines, most_metrics)
   local hot, peaks, heat = { file = listing.file, has_text = listing.has_text, metrics = {}, lines = {} }, {}, {}
   for index, peak in ipairs(listings.peaks(listing)) do
     if peak > 0 and #peaks < most_metrics then
-      hot.metrics[#peaks + 1], peaks[#peaks + 1] = listing.metrics[index], peak
+      hot.metrics[#peaks + 1] = listing.metrics[index]
+      peaks[#peaks + 1] = peak
     end
   end
   for _, line in ipairs(listing.lines) do
     local copy = { number = line.number, metrics = line.metrics, text = line.text and line.text:match "^%s*(.*)" }
     heat[copy] = 0
-    for index, metric in ipairs(line.metrics and hot.metrics or {}) do
-      heat[copy] = math.max(heat[copy], math.abs(line.metrics[metric.name] or 0) / peaks[index])
+    if line.metrics then
+      for index, metric in ipairs(hot.metrics) do
+        heat[copy] = math.max(heat[copy], math.abs(line.metrics[metric.name] or 0) / peaks[index])
+      end
     end
-    hot.lines[#hot.lines + 1] = heat[copy] > 0 and copy or nil
+    if heat[copy] > 0 then hot.lines[#hot.lines + 1] = copy end
   end
   table.sort(hot.lines, function(a, b) return heat[a] > heat[b] or heat[a] == heat[b] and a.number < b.number end)
   hot.lines = { unpack(hot.lines, 1, math.min(#hot.lines, most_lines)) }
@@ -158,7 +165,8 @@ function listings.table(listing)
     for index, metric in ipairs(listing.metrics) do
       row[index + 1] = line.metrics and line.metrics[metric.name] or ""
     end
-    rows[position], row[#columns] = row, line.text or ""
+    rows[position] = row
+    row[#columns] = line.text or ""
   end
   return columns, rows
 end

@@ -30,15 +30,23 @@ local function add_table(lines, columns, rows, write_last)
   lines[start], lines[start + 1] = "| " .. table.concat(titles, " | ") .. " |", "|" .. table.concat(rules, "|") .. "|"
 end
 
+--- What joins a kernel's label to a remark, which may start with a source line or with "and 3 more kernels".
+---@param text string
+---@return string
+local function separator_before(text)
+  if text:find "^`" then return ", " end
+  if text:find "^and %d" then return " " end
+  return ": "
+end
+
 ---@type table<string, fun(lines: string[], block: any)>
 local BLOCKS = {
   markdown = function(lines, block) table.insert(lines, block.text) end,
   script = function(lines, block) table.insert(lines, require("neutrino.text.cmark").safe_markdown(block.text)) end,
   remarks = function(lines, block)
     for _, remark in ipairs(block.remarks) do
-      local kernel = remark.kernel
-          and escape.code(remark.kernel) .. (remark.text:find "^`" and ", " or remark.text:find "^and %d" and " " or ": ")
-        or ""
+      local kernel = ""
+      if remark.kernel then kernel = escape.code(remark.kernel) .. separator_before(remark.text) end
       table.insert(lines, ("- **%s:** %s%s"):format(remark.level, kernel, remark.text))
     end
     if block.text then table.insert(lines, "\n" .. block.text) end

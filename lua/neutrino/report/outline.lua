@@ -142,7 +142,8 @@ function outline.listings(summary, chapter, sources, unasked)
   local asked, all, calls = {}, false, 0
   for _, section in ipairs(chapter.sections) do
     if section.kind == "source" then
-      all, calls = all or not section.metrics, calls + 1
+      all = all or not section.metrics
+      calls = calls + 1
       table.move(section.metrics or {}, 1, #(section.metrics or {}), #asked + 1, asked)
     end
   end
@@ -177,13 +178,13 @@ end
 ---@return string Markdown.
 local function identity(kernel, summary)
   local facts = { "Id " .. escape.code(kernel.id) }
-  facts[#facts + 1] = kernel.label ~= kernel.name and escape.code(kernel.name) or nil
+  if kernel.label ~= kernel.name then facts[#facts + 1] = escape.code(kernel.name) end
   facts[#facts + 1] = "block " .. table.concat(kernel.block, " × ")
   facts[#facts + 1] = kernel.instructions and overview.counted(kernel.instructions, "PTX instruction")
   local basis = summary.device.kind == "cpu" and " (modelled)" or ""
-  facts[#facts + 1] = (kernel.registers or 0) > 0 and overview.counted(kernel.registers, "register") .. basis or nil
-  facts[#facts + 1] = (kernel.shared_bytes or 0) > 0 and units.format(kernel.shared_bytes, "bytes") .. " shared" or nil
-  facts[#facts + 1] = (kernel.spill_bytes or 0) > 0 and units.format(kernel.spill_bytes, "bytes") .. " spilled" or nil
+  if (kernel.registers or 0) > 0 then facts[#facts + 1] = overview.counted(kernel.registers, "register") .. basis end
+  if (kernel.shared_bytes or 0) > 0 then facts[#facts + 1] = units.format(kernel.shared_bytes, "bytes") .. " shared" end
+  if (kernel.spill_bytes or 0) > 0 then facts[#facts + 1] = units.format(kernel.spill_bytes, "bytes") .. " spilled" end
   for _, tensor in ipairs(kernel.tensors or {}) do
     table.insert(facts, escape.code(tensor))
   end
@@ -201,8 +202,8 @@ function outline.kernel(summary, chapter, sources)
   for index, finding in ipairs(chapter.findings) do
     remarks[index] = remark_of(finding, nil, sources)
   end
-  blocks[#blocks + 1] = #remarks > 0 and { kind = "remarks", remarks = remarks } or nil
-  blocks[#blocks + 1] = next(kernel.metrics) and metrics_block(summary, "Metrics", kernel.metrics) or nil
+  if #remarks > 0 then blocks[#blocks + 1] = { kind = "remarks", remarks = remarks } end
+  if next(kernel.metrics) then blocks[#blocks + 1] = metrics_block(summary, "Metrics", kernel.metrics) end
   for _, listing in ipairs(outline.listings(summary, chapter, sources, true)) do
     blocks[#blocks + 1] = { kind = "listing", title = "Source: " .. listing.file, listing = listing }
   end
@@ -239,12 +240,12 @@ end
 function outline.opening(summary, general, sources)
   local blocks, remarks, left_out = {}, {}, 0
   for _, levels in ipairs { { error = true, failed = true }, { warning = true } } do
-    for _, problem in ipairs(overview.findings(summary)) do
+    for _, problem in ipairs(overview.problems(summary)) do
       local text = escape.paragraph((problem.message:gsub("%s*\n%s*", " ")))
-      remarks[#remarks + 1] = levels[problem.level] and { level = problem.level, text = text } or nil
+      if levels[problem.level] then remarks[#remarks + 1] = { level = problem.level, text = text } end
     end
   end
-  for index, finding in ipairs(overview.merged(overview.advice(summary))) do
+  for index, finding in ipairs(overview.merge_findings(overview.findings(summary))) do
     if index <= MOST_FINDINGS or not finding.kernel then
       remarks[#remarks + 1] = remark_of(finding, finding.kernel, sources)
     else
@@ -265,9 +266,10 @@ function outline.opening(summary, general, sources)
   end
   blocks[#blocks + 1] = listed_block(python.trials(summary))
   local on_host = python.on_host(summary, math.huge)
-  blocks[#blocks + 1] = on_host and { kind = "markdown", title = "On the host", text = escape.paragraph(on_host) }
-    or nil
-  blocks[#blocks + 1] = next(summary.metrics) and metrics_block(summary, "Metrics of the run", summary.metrics) or nil
+  if on_host then
+    blocks[#blocks + 1] = { kind = "markdown", title = "On the host", text = escape.paragraph(on_host) }
+  end
+  if next(summary.metrics) then blocks[#blocks + 1] = metrics_block(summary, "Metrics of the run", summary.metrics) end
   for _, section in ipairs(general) do
     blocks[#blocks + 1] = block_of(section)
   end

@@ -1,4 +1,4 @@
---- What a summary comes to: its table of kernels, and the gaps that the user must hear of.
+--- The parts of a report that come from the summary alone: the table of kernels, warnings and findings.
 local frameworks = require "neutrino.run.frameworks"
 local fs = require "neutrino.sys.fs"
 local python = require "neutrino.report.python"
@@ -6,7 +6,7 @@ local units = require "neutrino.text.units"
 
 local overview = {}
 
---- More kernels than this with one message are not all named.
+--- If more kernels than this share a message, only the first is named.
 local MOST_NAMED = 3
 local CLOSED = "PyTorch's own kernels, and those of libraries such as cuBLAS, have no PTX. So %s got times, "
   .. "operators and lines, but no probes"
@@ -26,7 +26,8 @@ function overview.names_in(metrics)
   local names, seen = {}, {}
   for _, values in ipairs(metrics) do
     for name in pairs(values) do
-      names[#names + 1], seen[name] = not seen[name] and name or nil, true
+      if not seen[name] then names[#names + 1] = name end
+      seen[name] = true
     end
   end
   table.sort(names)
@@ -52,7 +53,8 @@ local function total_time(kernel) return kernel.time_ns + kernel.probed_time_ns 
 function overview.ranked(summary)
   local ranked, order = {}, {}
   for index, kernel in ipairs(python.in_use(summary)) do
-    ranked[index], order[kernel] = kernel, index
+    ranked[index] = kernel
+    order[kernel] = index
   end
   table.sort(ranked, function(a, b)
     if total_time(a) ~= total_time(b) then return total_time(a) > total_time(b) end
@@ -102,14 +104,15 @@ function overview.kernels(summary, kernels, metrics)
       rows[index][position] = cell(kernel)
       shown = shown or rows[index][position] ~= nil
     end
-    columns[position] = shown and { key = position, title = title, unit = unit } or nil
+    if shown then columns[position] = { key = position, title = title, unit = unit } end
   end
   for _, kernel in ipairs(python.in_use(summary)) do
     whole = whole + total_time(kernel)
   end
   local function shares_label(kernel) return kernel.label:match "#(%x%x%x%x%x%x)%x*$" == kernel.id:sub(1, 6) end
   local function time_of(kernel, launches, total)
-    return launches > 0 and (total > 0 or kernel.untimed == 0) and total or nil
+    local none_was_timed = total == 0 and kernel.untimed > 0
+    if launches > 0 and not none_was_timed then return total end
   end
   add(function(kernel) return kernel.label end, "Kernel")
   add(function(kernel) return shares_label(kernel) and table.concat(kernel.block, "x") or nil end, "Block")
@@ -157,7 +160,7 @@ function overview.about_times(summary)
     or "Events bracket each launch, so times are upper bounds."
 end
 
---- That --stop-after ended the program, if it did.
+--- A sentence which says that --stop-after ended the program, or nil.
 ---@param summary table
 ---@return string?
 function overview.stopped(summary)
@@ -173,8 +176,8 @@ function overview.untimed(kernels)
   for _, kernel in ipairs(kernels) do
     local reason = kernel.untimed > 0 and (kernel.untimed_reason or "")
     if reason then
-      reasons[#reasons + 1], counts[reason] =
-        not counts[reason] and reason or nil, (counts[reason] or 0) + kernel.untimed
+      if not counts[reason] then reasons[#reasons + 1] = reason end
+      counts[reason] = (counts[reason] or 0) + kernel.untimed
     end
   end
   for index, reason in ipairs(reasons) do
@@ -252,9 +255,9 @@ end
 --- Warnings, errors and failed checks. Kernels with the same warning share a line.
 ---@param summary table
 ---@return { level: "warning"|"error"|"failed", message: string }[]
-function overview.findings(summary)
-  local findings, kernels_of, texts = {}, {}, {}
-  local function add(level, message) findings[#findings + 1] = { level = level, message = message } end
+function overview.problems(summary)
+  local problems, kernels_of, texts = {}, {}, {}
+  local function add(level, message) problems[#problems + 1] = { level = level, message = message } end
   local closed = 0
   for _, kernel in ipairs(summary.kernels) do
     local warnings = overview.kernel_warnings(kernel)
@@ -262,7 +265,8 @@ function overview.findings(summary)
       closed, warnings = closed + 1, {}
     end
     for _, text in ipairs(warnings) do
-      texts[#texts + 1], kernels_of[text] = not kernels_of[text] and text or nil, kernels_of[text] or {}
+      if not kernels_of[text] then texts[#texts + 1] = text end
+      kernels_of[text] = kernels_of[text] or {}
       table.insert(kernels_of[text], kernel.label)
     end
   end
@@ -289,7 +293,7 @@ function overview.findings(summary)
   for _, check in ipairs(summary.checks) do
     if not check.passed then add("failed", check.message) end
   end
-  return findings
+  return problems
 end
 
 --- "FILE:LINE" of one of the scripts' findings, if it has a place.
@@ -303,7 +307,7 @@ end
 --- The scripts' findings, those of the kernels that took longest first.
 ---@param summary table
 ---@return table[]
-function overview.advice(summary)
+function overview.findings(summary)
   local of_kernel, found = {}, {}
   for _, kernel in ipairs(summary.kernels) do
     of_kernel[kernel.label] = {}
@@ -318,10 +322,10 @@ function overview.advice(summary)
   return found
 end
 
---- Of a finding that many kernels share, keeps the first, and gives how many `others` it stands for.
+--- Where many kernels share a finding, keeps only the first, with the number of the rest in `others`.
 ---@param findings table[]
 ---@return table[]
-function overview.merged(findings)
+function overview.merge_findings(findings)
   local function key_of(finding) return finding.kernel and (overview.place(finding) or "") .. "\0" .. finding.message end
   local counts, kept = {}, {}
   for _, finding in ipairs(findings) do
@@ -333,7 +337,7 @@ function overview.merged(findings)
       counts[key_of(finding)] = 0
       finding = setmetatable({ others = count - 1 }, { __index = finding })
     end
-    kept[#kept + 1] = count > 0 and finding or nil
+    if count > 0 then kept[#kept + 1] = finding end
   end
   return kept
 end

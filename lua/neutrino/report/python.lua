@@ -48,7 +48,9 @@ local function ranking(summary, key_of, title, heading)
         table.insert(rows, by_key[key])
       end
       local row = by_key[key]
-      row[2], row[3], whole = row[2] + caller.launches, row[3] + caller.time_ns, whole + caller.time_ns
+      row[2] = row[2] + caller.launches
+      row[3] = row[3] + caller.time_ns
+      whole = whole + caller.time_ns
     end
   end
   if not has_keys then return nil end

@@ -83,7 +83,7 @@ local SECTIONS = {
     out:line()
     local in_code = false
     for line in (section.text:gsub("%s+$", "") .. "\n"):gmatch "(.-)\r?\n" do
-      in_code = in_code ~= (line:find "^```" ~= nil)
+      if line:find "^```" then in_code = not in_code end
       if in_code or not line:find "^[^%s|]" then
         out:line(out:style(line))
       else
@@ -103,7 +103,7 @@ local function details_of(out, summary, chapter, sources)
   local pieces = {}
   for _, section in ipairs(chapter.sections) do
     local print_section = SECTIONS[section.kind]
-    local written = print_section and out:captured(function(into) print_section(into, section) end)
+    local written = print_section and out:to_string(function(into) print_section(into, section) end)
     pieces[#pieces + 1] = written and { text = written, indirect = section.indirect }
   end
   for _, listing in ipairs(outline.listings(summary, chapter, sources)) do
@@ -112,12 +112,13 @@ local function details_of(out, summary, chapter, sources)
       heading(into, short(into, chapter.kernel.label) .. ": " .. hot.file)
       into:table(listings.table(hot))
     end
-    pieces[#pieces + 1] = #hot.lines > 0 and { text = out:captured(print_listing) } or nil
+    if #hot.lines > 0 then pieces[#pieces + 1] = { text = out:to_string(print_listing) } end
   end
   return pieces
 end
 
---- Kernels with findings come first. If there is no room for all, what goes first is from scripts that others use.
+--- Kernels with findings come first. If there is no room for everything, the output of scripts that were loaded by
+--- `nt.use` is dropped first.
 ---@param out neutrino.Terminal
 ---@param summary table
 ---@param chapters nt.Chapter[]
@@ -134,7 +135,7 @@ local function print_details(out, summary, chapters, sources, room)
       local lines = select(2, piece.text:gsub("\n", ""))
       all, direct = all + lines, direct + (piece.indirect and 0 or lines)
       -- The first piece is shown however long it is: its script chose that length.
-      pieces[#pieces + 1] = (direct <= room or direct == lines) and piece or nil
+      if direct <= room or direct == lines then pieces[#pieces + 1] = piece end
     end
   end
   for _, piece in ipairs(pieces) do
@@ -157,11 +158,13 @@ local function sideways(summary, kernels)
   end
   for _, name in ipairs(overview.metric_names(kernels)) do
     local title, unit = overview.heading(summary, name)
-    local row, telling = { title, unit = unit }, false
+    local row, is_nonzero = { title, unit = unit }, false
     for index, kernel in ipairs(kernels) do
-      row[index + 1], telling = kernel.metrics[name], telling or (kernel.metrics[name] or 0) ~= 0
+      row[index + 1] = kernel.metrics[name]
+      is_nonzero = is_nonzero or (kernel.metrics[name] or 0) ~= 0
     end
-    rows[#rows + 1], zeros = telling and row or nil, zeros + (telling and 0 or 1)
+    if is_nonzero then rows[#rows + 1] = row end
+    zeros = zeros + (is_nonzero and 0 or 1)
   end
   return columns, rows, zeros
 end
@@ -229,7 +232,7 @@ local function print_kernels(out, summary, limits)
   if #names <= MOST_METRIC_COLUMNS then return end
   local measured = {}
   for _, kernel in ipairs(#kernels > limits.sideways and overview.ranked(summary) or kernels) do
-    measured[#measured + 1] = next(kernel.metrics) and kernel or nil
+    if next(kernel.metrics) then measured[#measured + 1] = kernel end
   end
   local shown = 0
   while shown < #measured and (shown == 0 or limits == WHOLE) do
@@ -268,15 +271,18 @@ end
 ---@param summary table
 ---@param most number Of the scripts' findings.
 local function print_findings(out, summary, most)
-  local advice = most == math.huge and overview.advice(summary) or overview.merged(overview.advice(summary))
-  for _, finding in ipairs(first(advice, most)) do
+  local findings = most == math.huge and overview.findings(summary)
+    or overview.merge_findings(overview.findings(summary))
+  for _, finding in ipairs(first(findings, most)) do
     local others = finding.others and " and " .. overview.counted(finding.others, "more kernel") or ""
     local subject = { finding.kernel and short(out, finding.kernel) .. others }
     subject[#subject + 1] = overview.place(finding)
     text.finding(out, "finding", (#subject > 0 and table.concat(subject, ", ") .. ": " or "") .. finding.message)
   end
-  if #advice > most then aside(out, "... and %s in report.html", overview.counted(#advice - most, "more finding")) end
-  for _, problem in ipairs(overview.findings(summary)) do
+  if #findings > most then
+    aside(out, "... and %s in report.html", overview.counted(#findings - most, "more finding"))
+  end
+  for _, problem in ipairs(overview.problems(summary)) do
     text.finding(out, problem.level, problem.message)
   end
 end
@@ -306,7 +312,7 @@ function text.print(out, summary, sections, folder, sources, whole)
   if not folder then return end
   local pictures = {}
   for _, plot in ipairs(summary.plots) do
-    pictures[#pictures + 1] = plot:match "%.png$" and plot or nil
+    if plot:match "%.png$" then pictures[#pictures + 1] = plot end
   end
   out:line(out:style("Saved in " .. folder, "bold"))
   out:line("  ", out:style(folder .. "/report.html"))

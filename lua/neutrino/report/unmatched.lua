@@ -8,7 +8,7 @@ local function scripts_at_instructions(run)
   local found
   for _, kernel in ipairs(run.rows) do
     local sites, owners = kernel.code:sites()
-    found = found or kernel.probed > 0 and 0 or nil
+    if kernel.probed > 0 then found = found or 0 end
     for index, site in ipairs(sites) do
       if site.kind == "instruction" then found = bit.bor(found or 0, owners[index]) end
     end
@@ -21,13 +21,13 @@ end
 return function(run)
   local named = {}
   for _, probe in ipairs(scripts.probes) do
-    named[#named + 1] = (probe.sites:find "line:" or probe.sites:find "%.") and probe or nil
+    if probe.sites:find "line:" or probe.sites:find "%." then named[#named + 1] = probe end
   end
-  local found = #named > 0 and scripts_at_instructions(run)
-  for _, probe in ipairs(found and named or {}) do
-    if
-      bit.band(bit.rshift(found --[[@as integer]], probe.script), 1) == 0
-    then
+  if #named == 0 then return end
+  local found = scripts_at_instructions(run)
+  if not found then return end
+  for _, probe in ipairs(named) do
+    if bit.band(bit.rshift(found, probe.script), 1) == 0 then
       local cure = probe.sites:find "line:" and "; source lines need -lineinfo" or ""
       run:warn(("'%s' matched nothing in any probed kernel%s"):format(probe.sites, cure))
     end

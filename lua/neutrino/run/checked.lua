@@ -7,10 +7,14 @@
 ---@param wanted string
 ---@param value any
 local function refuse(place, wanted, value)
-  local got = type(value) == "string" and ("'%s'"):format(value:sub(1, 40))
-    or type(value) == "table" and (value[1] == nil and "an object" or "an array")
-    or value == nil and "nothing"
-    or tostring(value)
+  local got = tostring(value)
+  if type(value) == "string" then
+    got = ("'%s'"):format(value:sub(1, 40))
+  elseif type(value) == "table" then
+    got = value[1] == nil and "an object" or "an array"
+  elseif value == nil then
+    got = "nothing"
+  end
   error(("%s must be %s, got %s"):format(place:sub(2), wanted, got), 0)
 end
 
@@ -18,17 +22,22 @@ end
 ---@type nt.Shape
 local function number(value, place)
   local read = (type(value) == "number" or type(value) == "string" and value:match "^[-+.%deE]+$") and tonumber(value)
-  return read and math.abs(read) < math.huge and read or refuse(place, "a number", value)
+  if not (read and math.abs(read) < math.huge) then refuse(place, "a number", value) end
+  return read
 end
 
 ---@type nt.Shape
 local function count(value, place)
   local read = number(value, place)
-  return read >= 0 and read % 1 == 0 and read < 2 ^ 53 and read or refuse(place, "a count", value)
+  if read < 0 or read % 1 ~= 0 or read >= 2 ^ 53 then refuse(place, "a count", value) end
+  return read
 end
 
 ---@type nt.Shape
-local function text(value, place) return type(value) == "string" and value or refuse(place, "text", value) end
+local function text(value, place)
+  if type(value) ~= "string" then refuse(place, "text", value) end
+  return value
+end
 
 ---@type nt.Shape
 local function boolean(value, place)

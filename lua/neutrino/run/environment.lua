@@ -49,7 +49,7 @@ local function set(name, ...)
   local parts = {}
   for index = 1, select("#", ...) do
     local part = select(index, ...)
-    parts[#parts + 1] = part ~= "" and part or nil
+    if part ~= "" then parts[#parts + 1] = part end
   end
   libc.setenv(name, table.concat(parts, ":"), 1)
 end

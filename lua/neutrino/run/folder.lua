@@ -60,7 +60,7 @@ local function listed_plots(path)
   if not readable or type(earlier.plots) ~= "table" or not is_own_folder(path .. "/plots") then return plots end
   for _, plot in ipairs(earlier.plots) do
     local kind = type(plot) == "string" and plot:match "^plots/[^/%z]+%.(%a+)$"
-    plots[#plots + 1] = (kind == "png" or kind == "svg") and plot or nil
+    if kind == "png" or kind == "svg" then plots[#plots + 1] = plot end
   end
   return plots
 end
@@ -68,8 +68,10 @@ end
 ---@param staging string
 local function discard(staging)
   if not is_own_folder(staging) then return end
-  for _, file in ipairs(is_own_folder(staging .. "/plots") and fs.list(staging .. "/plots", "*") or {}) do
-    os.remove(file)
+  if is_own_folder(staging .. "/plots") then
+    for _, file in ipairs(fs.list(staging .. "/plots", "*")) do
+      os.remove(file)
+    end
   end
   for _, file in ipairs(fs.list(staging, "*")) do
     os.remove(file)
@@ -87,17 +89,21 @@ end
 --- Removes only what Neutrino wrote there.
 ---@param path string
 function folder.remove_raw(path)
-  for _, pattern in ipairs(is_own_folder(path .. "/raw") and RAW or {}) do
-    for _, file in ipairs(fs.list(path .. "/raw", pattern)) do
-      remove(file)
-    end
-  end
-  for name, pattern in pairs(is_own_folder(path .. "/raw") and RAW_FOLDERS or {}) do
-    if is_own_folder(path .. name) then
-      for _, file in ipairs(fs.list(path .. name, pattern)) do
+  if is_own_folder(path .. "/raw") then
+    for _, pattern in ipairs(RAW) do
+      for _, file in ipairs(fs.list(path .. "/raw", pattern)) do
         remove(file)
       end
-      os.remove(path .. name)
+    end
+  end
+  if is_own_folder(path .. "/raw") then
+    for name, pattern in pairs(RAW_FOLDERS) do
+      if is_own_folder(path .. name) then
+        for _, file in ipairs(fs.list(path .. name, pattern)) do
+          remove(file)
+        end
+        os.remove(path .. name)
+      end
     end
   end
   if is_own_folder(path .. "/raw") then os.remove(path .. "/raw") end
@@ -169,12 +175,12 @@ function folder.claim(path)
   -- A report's first file comes after the setup, which another rank may be writing now.
   local taken
   for _, name in ipairs(DERIVED) do
-    taken = fs.exists(path .. "/" .. name) and name or taken
+    if fs.exists(path .. "/" .. name) then taken = name end
   end
   for inside, patterns in pairs { raw = { unpack(RAW, 1, #RAW - 1) }, plots = { "*-*.png", "*-*.svg" } } do
     for _, pattern in ipairs(patterns) do
       local file = fs.list(path .. "/" .. inside, pattern)[1]
-      taken = taken or file and file:sub(#path + 2)
+      if file and not taken then taken = file:sub(#path + 2) end
     end
   end
   local holds_run = fs.exists(path .. "/raw/setup.json") or pcall(summary.read, path)
@@ -257,9 +263,10 @@ end
 local function occupy(path)
   local descriptor = libc.open(path .. "/", O_CLOEXEC)
   if libc.flock(descriptor, LOCK_EX + LOCK_NB) == 0 then discard_stagings(path) end
-  -- Another's sweep is brief. A file system with no locks gives another error, and then nobody sweeps.
+  -- Another report may hold the lock briefly while it cleans up. A file system with no locks gives a different error.
   for _ = 1, LOCK_TRIES do
-    if libc.flock(descriptor, LOCK_SH + LOCK_NB) == 0 or ffi.errno() ~= EWOULDBLOCK then break end
+    local is_locked = libc.flock(descriptor, LOCK_SH + LOCK_NB) == 0
+    if is_locked or ffi.errno() ~= EWOULDBLOCK then break end
     libc.usleep(LOCK_PAUSE_US)
   end
   return descriptor

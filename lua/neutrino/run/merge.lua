@@ -28,7 +28,8 @@ local function count_caller(kernel, process, frame, time_ns)
   local caller = kernel.callers_by_key[key]
   if not caller then
     caller = { file = file and kernel.run:relative(file), operator = operator, launches = 0, time_ns = 0 }
-    caller.line, kernel.callers_by_key[key] = file and frame.line, caller
+    if file then caller.line = frame.line end
+    kernel.callers_by_key[key] = caller
     table.insert(kernel.callers, caller)
   end
   caller.launches, caller.time_ns = caller.launches + 1, caller.time_ns + time_ns
@@ -44,6 +45,15 @@ local function sort_callers(callers)
     callers,
     function(a, b) return a.launches > b.launches or a.launches == b.launches and order[a] < order[b] end
   )
+end
+
+---@param process nt.Process
+---@param result any The launch's `struct frame_result`, if it has one.
+---@return string
+local function why_lost(process, result)
+  if result then return process.texts[result.lost] or "no reason was saved" end
+  if process.write_error then return "they could not be written: " .. process.write_error end
+  return "the process died before they were saved; --sync saves those that it has waited for"
 end
 
 ---@param kernel nt.Kernel
@@ -71,10 +81,7 @@ local function count_launch(kernel, process, number, frame)
     kernel.unknown_tensor_copies = kernel.unknown_tensor_copies + tonumber(result.unknown_tensor_copies)
   else
     kernel.lost = kernel.lost + 1
-    kernel.lost_reason = kernel.lost_reason
-      or result and (process.texts[result.lost] or "no reason was saved")
-      or process.write_error and "they could not be written: " .. process.write_error
-      or "the process died before they were saved; --sync saves those that it has waited for"
+    kernel.lost_reason = kernel.lost_reason or why_lost(process, result)
   end
 end
 
@@ -87,7 +94,8 @@ end
 local function new_row(run, code, label, process, frame)
   local kernel = Kernel.new(code, label, run)
   table.insert(run.rows, kernel)
-  run.rows_as_found[#run.rows], kernel.blocks_per_sm = kernel, frame.blocks_per_sm
+  run.rows_as_found[#run.rows] = kernel
+  kernel.blocks_per_sm = frame.blocks_per_sm
   kernel.first_launch = { issued_ns = math.huge, order = #run.rows }
   kernel.range, kernel.block = process.texts[frame.range], { frame.block[0], frame.block[1], frame.block[2] }
   kernel.generated_source = process.texts[frame.source]
@@ -108,11 +116,13 @@ local function add_launches(run, process, rows_by_code)
     local code = process.code[frame.kernel]
     local label, rows = frame.label ~= 0 and process.texts[frame.label] or code.name, rows_by_code[code] or {}
     local kernel = rows[label] or new_row(run, code, label, process, frame)
-    rows_by_code[code], rows[label] = rows, kernel
+    rows_by_code[code] = rows
+    rows[label] = kernel
     kernel.first_launch.issued_ns = math.min(kernel.first_launch.issued_ns, tonumber(frame.call.start_ns))
     entries:edit(position).row = kernel.first_launch.order
     if kernel.last_entry then entries:edit(kernel.last_entry).next = position end
-    kernel.first_entry, kernel.last_entry = kernel.first_entry or position, position
+    kernel.first_entry = kernel.first_entry or position
+    kernel.last_entry = position
     count_launch(kernel, process, number, frame)
     if position % 4096 == 0 then progress.step("reading launch %d", position) end
   end
@@ -138,7 +148,9 @@ local function add_devices(run, process, by_identity)
     local device = process.devices[ordinal]
     local identity = ("%s %s %s"):format(process.host, device.uuid or ordinal, device.bus)
     if not by_identity[identity] then
-      by_identity[identity], device.gpu, device.host = device, #run.device_list, process.host
+      by_identity[identity] = device
+      device.gpu = #run.device_list
+      device.host = process.host
       table.insert(run.device_list, device)
     end
     process.devices[ordinal] = by_identity[identity]
@@ -157,7 +169,7 @@ local function read_process(run, path, known_code, keeps_results)
   if not keeps_results then process.files.returned = File.new "/dev/null" end
   for _, name in ipairs { "launches", "results" } do
     local ok, problem = pcall(process.catch_up, process, name)
-    -- What is left of a damaged journal is worth a report. Nothing of a newer one can be trusted.
+    -- A damaged journal is reported as far as it goes. One in a newer format cannot be read at all.
     if not ok and tostring(problem):find "needs a newer Neutrino$" then error(problem, 0) end
     if not ok then
       run:notice(tostring(problem), true)
@@ -165,7 +177,7 @@ local function read_process(run, path, known_code, keeps_results)
     end
   end
   for _, message in ipairs(sorted_keys(process.notices)) do
-    -- Those callbacks are about to run again.
+    -- `analyze` runs the result callbacks again, so their earlier failures no longer count.
     if keeps_results or not message:find "^the result callback of " then
       run:notice(message, process.notices[message])
     end
@@ -233,7 +245,8 @@ local function make_labels_unique(rows)
     end
     for _, kernel in ipairs(rows) do
       if users[kernel.label] > 1 then
-        kernel.label, clash = kernel.label .. "#" .. kernel.id:sub(1, digits), true
+        kernel.label = kernel.label .. "#" .. kernel.id:sub(1, digits)
+        clash = true
       end
     end
     if not clash then return end
@@ -272,6 +285,6 @@ return function(run, keeps_results)
   run.host_operators = sorted_keys(host_operators)
   run.stopped_after = stopped_after(run)
   for name, value in pairs(run.device_list[1] or {}) do
-    run.device[name] = name ~= "gpu" and name ~= "host" and value or nil
+    if name ~= "gpu" and name ~= "host" then run.device[name] = value or nil end
   end
 end

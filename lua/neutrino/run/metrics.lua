@@ -36,7 +36,7 @@ end
 function Metrics:in_order(values)
   local names, places = {}, self.places
   for name in pairs(values) do
-    names[#names + 1] = places[name] and name or nil
+    if places[name] then names[#names + 1] = name end
   end
   table.sort(names, function(a, b) return places[a] < places[b] end)
   return names

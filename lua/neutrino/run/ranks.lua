@@ -69,9 +69,9 @@ function Rank:files(suffix) return fs.list(self.place, "*." .. suffix) end
 ---@return boolean
 function Rank:enter()
   local ready = self.place .. "/job"
-  return await(WAIT.preparation, function() return fs.exists(ready) end)
-    and fs.read(ready) == self.job
-    and fs.make_folder(("%s/%d.started"):format(self.place, self.number))
+  local is_ready = await(WAIT.preparation, function() return fs.exists(ready) end)
+  if not is_ready or fs.read(ready) ~= self.job then return false end
+  return fs.make_folder(("%s/%d.started"):format(self.place, self.number))
 end
 
 --- Joins this job's run in the folder, or begins it.
@@ -84,7 +84,10 @@ function Rank:join(path, refuse, prepare)
     newest = newest + 1
   end
   self.place = root .. newest
-  if newest > 0 and self:enter() then return end
+  if newest > 0 then
+    local has_joined = self:enter()
+    if has_joined then return end
+  end
   refuse()
   self.place = root .. newest + 1
   if fs.make_folder(self.place) then
@@ -124,10 +127,11 @@ function Rank:leave(status)
   await(WAIT.after_failure, function() return not others_run or self:all_ended() end)
   local ended = self:files "ended"
   local claim = ("%s/%09d.report"):format(self.place, #ended)
-  self.claim = fs.make_folder(claim) and claim or nil
+  local is_first_to_claim = fs.make_folder(claim)
+  if is_first_to_claim then self.claim = claim end
   if self.claim or status ~= 0 then await(WAIT.report, function() return self:no_other_is_reporting() end) end
   for _, file in ipairs(ended) do
-    status = status ~= 0 and status or tonumber(fs.read(file)) or 0
+    if status == 0 then status = tonumber(fs.read(file)) or 0 end
   end
   return self.claim and status
 end

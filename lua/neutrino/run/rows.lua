@@ -24,7 +24,8 @@ function Rows.new() return setmetatable({ count = 0, width = 0, pending = buffer
 function Rows:spill()
   spill = spill or io.tmpfile()
   local offset = spill and spill:seek "end"
-  if not (spill and offset and spill:write(self.pending:tostring()) and spill:flush()) then
+  local is_written = spill and offset and spill:write(self.pending:tostring()) and spill:flush()
+  if not is_written then
     spill_failed = true
     return
   end

@@ -56,7 +56,8 @@ local function keys_of(rows)
   for _, row in ipairs(rows) do
     for key, held in pairs(row) do
       if numeric[key] == nil then
-        keys[#keys + 1], numeric[key] = key, type(held) == "number" and key ~= "line"
+        keys[#keys + 1] = key
+        numeric[key] = type(held) == "number" and key ~= "line"
       end
     end
   end
@@ -103,10 +104,14 @@ function sections.table(title, rows, options)
   mistake.need(options.columns or {}, "table", "a table's columns")
   mistake.need(options.show or false, "boolean", "a table's show")
   local section = new_section("table", options.kernel, "a table")
-  section.title, section.limit, section.shown = title, options.limit or SHOWN_ROWS, options.show ~= false
+  section.title = title
+  section.limit = options.limit or SHOWN_ROWS
+  section.shown = options.show ~= false
   if not options.columns then rows = list.collect(rows) end
-  for _, row in ipairs(type(rows) == "table" and rows or {}) do
-    mistake.need(row, "table", "each row of a table")
+  if type(rows) == "table" then
+    for _, row in ipairs(rows) do
+      mistake.need(row, "table", "each row of a table")
+    end
   end
 
   local columns, keys, cells = {}, {}, {}
@@ -212,7 +217,8 @@ function sections.finding(run, message, options)
   end
   if place.file ~= nil then mistake.need(place.file, "string", "a finding's file") end
   if place.line ~= nil then mistake.need(place.line, "number", "a finding's line") end
-  section.text, section.file = message, place.file and run:relative(place.file)
+  section.text = message
+  section.file = place.file and run:relative(place.file)
   section.line = place.file and place.line
   if place.ptx_line and not section.line then section.text = cell(place) .. ": " .. message end
   return section

@@ -59,7 +59,9 @@ end
 function setup.load_scripts(names, options)
   local made = setup.find_scripts(names) --[[@as nt.Setup]]
   made.format, made.folder, made.sample_blocks = setup.FORMAT, fs.absolute ".", options.sample_blocks
-  made.settings, made.kernels, made.excluded = options.set or {}, options.kernel or {}, options.exclude or {}
+  made.settings = options.set or {}
+  made.kernels = options.kernel or {}
+  made.excluded = options.exclude or {}
   scripts.start(made)
   scripts.compiler:check()
   made.sources, made.maps, made.has_probes = {}, {}, #scripts.probes > 0
@@ -100,7 +102,9 @@ local SHAPE = {
 ---@return string?
 local function misfit(value, shape, place)
   if type(shape) == "string" then
-    return not (type(value) == shape:match "%a+" or value == nil and shape:find "?") and place or nil
+    local may_be_absent = shape:find "?"
+    if type(value) == shape:match "%a+" or value == nil and may_be_absent then return nil end
+    return place
   end
   if type(value) ~= "table" then return place end
   for key in pairs(shape.each and value or shape) do
@@ -115,9 +119,12 @@ end
 function setup.read(folder)
   local path = folder .. "/raw/setup.json"
   if not fs.exists(path) then
-    local why = not fs.exists(folder) and "there is no such folder"
-      or fs.exists(folder .. "/summary.json") and "it has reports, but not the raw records that they were made from"
-      or "it has no raw/setup.json"
+    local why = "it has no raw/setup.json"
+    if not fs.exists(folder) then
+      why = "there is no such folder"
+    elseif fs.exists(folder .. "/summary.json") then
+      why = "it has reports, but not the raw records that they were made from"
+    end
     error(("%s is not a run: %s"):format(folder, why), 0)
   end
   -- Read as bytes: the paths in it need not be UTF-8.

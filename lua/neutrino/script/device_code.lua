@@ -10,7 +10,7 @@ local device_code = {
   VERSION = core.VERSION .. " " .. jit.version,
 }
 
---- A hash of a script's probes and all that they capture, whichever other scripts are loaded; nil if it has none.
+--- A hash of a script's probes and their upvalues, whichever other scripts are loaded; nil if it has none.
 ---@param script nt.Script
 ---@param behind (fun(value: any): any)? Sees through a confined script's stand-ins.
 ---@return string?

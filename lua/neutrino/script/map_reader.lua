@@ -38,8 +38,10 @@ local function clear_nan_payloads(map, array, count)
     local single = field.type.bits == 32 and map.kind ~= "counter"
     local words = ffi.cast("uint32_t *", ffi.cast("char *", array) + field.offset + (single and 0 or 4))
     local infinity, step = single and 0x7f800000 or 0x7ff00000, map.stride / 4
-    for at = 0, field.type.kind == "f" and (count - 1) * step or -1, step do
-      if bit.band(words[at], 0x7fffffff) > infinity then words[at] = single and 0x7fc00000 or 0x7ff80000 end
+    if field.type.kind == "f" then
+      for at = 0, (count - 1) * step, step do
+        if bit.band(words[at], 0x7fffffff) > infinity then words[at] = single and 0x7fc00000 or 0x7ff80000 end
+      end
     end
   end
 end
@@ -252,7 +254,8 @@ function read.counter_batches(map, scope)
           for _, field in ipairs(map.fields) do
             row[field.name] = array[index].neutrino_overflowed == 0 and array[index][field.name] or 0 / 0
           end
-          rows[count], count = row, count + 1
+          rows[count] = row
+          count = count + 1
         end
       end
     end
@@ -278,7 +281,8 @@ function read.totals(map, scope, by)
         local key, row = GROUPS[by](launch, sites[index + 1])
         if not by_key[key] then
           by_key[key] = map.record()
-          rows[#rows + 1], sums[#rows + 1] = row, by_key[key]
+          table.insert(rows, row)
+          table.insert(sums, by_key[key])
         end
         accumulate(map, by_key[key], array[index])
       end

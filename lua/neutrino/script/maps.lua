@@ -1,4 +1,4 @@
---- Declares logs, arrays and counters. The compiler implements their writing methods, and read.lua the rest.
+--- Declares logs, arrays and counters. The compiler implements their writing methods, and map_reader.lua the rest.
 local core = require "neutrino.sys.core"
 local counters = require "neutrino.compiler.counters"
 local ffi = require "ffi"
@@ -12,7 +12,7 @@ local value = require "neutrino.compiler.value"
 local writes = require "neutrino.compiler.map_writes"
 
 local maps = {
-  --- Apart from the maps, as all that a probe captures counts as its code.
+  --- Each map's script. A map is an upvalue of its probes, so a field of the map would become part of the cache's key.
   ---@type table<nt.Map, nt.Source>
   owners = {},
 }
@@ -87,7 +87,8 @@ local function class(kind, on_device, on_host)
     end
   end
   for name, method in pairs(methods) do
-    freeze.opaque[method], names[#names + 1] = kind .. ":" .. name, name
+    freeze.opaque[method] = kind .. ":" .. name
+    names[#names + 1] = name
   end
   table.sort(names)
   freeze.opaque[metatable] = kind
@@ -152,10 +153,13 @@ local function lay_out(kind, name, spellings, per, durable)
   for index, spelling in ipairs(spellings) do
     local field = parse_field(kind, spelling)
     if map.fields_by_name[field.name] then mistake.raise("field '%s' is declared twice", field.name) end
-    map.fields[index], map.fields_by_name[field.name], names[index] = field, field, field.name
+    map.fields[index] = field
+    map.fields_by_name[field.name] = field
+    names[index] = field.name
   end
   map.field_names, map.record = table.concat(names, ", "), layout.record_type(kind, map.fields)
-  map.stride, freeze.opaque[map.record] = ffi.sizeof(map.record), "record"
+  map.stride = ffi.sizeof(map.record)
+  freeze.opaque[map.record] = "record"
   return setmetatable(map, CLASSES[kind])
 end
 
@@ -173,13 +177,17 @@ local function declare(kind, name, spellings, per, durable)
   if #scripts.maps == core.C.SPLICE_MAX_MAPS then mistake.raise("a run may have at most %d maps", #scripts.maps) end
   local map = lay_out(kind, name, spellings, per, durable)
   map.index = #scripts.maps
-  for _, field in ipairs(per == "kernel" and map.fields or {}) do
-    field.state = scripts.new_state(layout.state_bits(field))
+  if per == "kernel" then
+    for _, field in ipairs(map.fields) do
+      field.state = scripts.new_state(layout.state_bits(field))
+    end
   end
   local first, second = layout.regions(map)
   core.call.probes_set_stride(scripts.probe_set, first, kind == "log" and layout.CURSOR_STRIDE or map.stride)
   core.call.probes_set_stride(scripts.probe_set, second, kind == "log" and map.stride or 0)
-  script.names[name], scripts.maps[map.index + 1], maps.owners[map] = true, map, script.source
+  script.names[name] = true
+  scripts.maps[map.index + 1] = map
+  maps.owners[map] = script.source
   return map
 end
 
@@ -290,7 +298,9 @@ function maps.recorded(setup)
       error(("the run's setup is damaged: map %d cannot be read"):format(index), 0)
     end
     local map = lay_out(saved.kind, saved.name, saved.fields, saved.per, saved.durable == true)
-    recorded[index], map.index, maps.owners[map] = map, index - 1, sources[saved.script]
+    map.index = index - 1
+    maps.owners[map] = sources[saved.script]
+    recorded[index] = map
   end
   return recorded
 end

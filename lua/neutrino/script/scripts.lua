@@ -116,7 +116,8 @@ end
 ---@return nt.Source?
 function scripts.find_bundled(name)
   local file = name:gsub("%.lua$", "") .. ".lua"
-  return not name:find "[/%z]" and read_source(scripts.bundled_folder() .. "/" .. file, file) or nil
+  if name:find "[/%z]" then return nil end
+  return read_source(scripts.bundled_folder() .. "/" .. file, file)
 end
 
 ---@param name string
@@ -124,15 +125,19 @@ end
 ---@return nt.Source?
 local function find_file(name, folder)
   local path = folder and name:sub(1, 1) ~= "/" and folder .. "/" .. name or name
-  -- A program often has its probe's name, so a file without the extension must at least not be one.
-  return (not fs.is_program(path) or name:find "/" or name:match "%.lua$") and read_source(path, name)
-    or not name:match "%.lua$" and read_source(path .. ".lua", name .. ".lua")
-    or scripts.find_bundled(name)
+  local has_extension = name:match "%.lua$"
+  -- A program often has the same name as its probe, so a bare name never means an executable file.
+  local may_be_script = has_extension or name:find "/" or not fs.is_program(path)
+  local source
+  if may_be_script then source = read_source(path, name) end
+  if not source and not has_extension then source = read_source(path .. ".lua", name .. ".lua") end
+  return source or scripts.find_bundled(name)
 end
 
---- A path, or else a bundled probe's name, with or without .lua. On the command line a bare name is first a bundled
---- probe's, whatever the current folder holds. A script gets what it got when the run was made, and among scripts that
---- were saved in a run, none gets another file of the user's.
+--- Finds a script by its path or by a bundled probe's name, with or without .lua.
+--- On the command line, a bare name means the bundled probe if there is one, whatever the current folder holds.
+--- In `nt.use`, a name means the file that it meant when the run was made. A script that was saved in a run can use
+--- only other saved scripts and bundled probes, and never the user's own files.
 ---@param name string
 ---@param folder string? That of the script that is loading, if it is the one that asks.
 ---@return nt.Source?
@@ -143,7 +148,8 @@ function scripts.find(name, folder)
   if has_saved_scripts then return found or scripts.find_bundled(name) end
   found = found or find_file(name, folder)
   if found then
-    user.uses[name], known_sources[found.path] = found.path, found
+    user.uses[name] = found.path
+    known_sources[found.path] = found
   end
   return found
 end
@@ -221,14 +227,16 @@ function scripts.load(source)
     names = {},
     metric_descriptions = {},
   }
-  script_count, by_path[source.path] = script_count + 1, script
+  script_count = script_count + 1
+  by_path[source.path] = script
   if not source.from_run then table.insert(module_folders, source.path:match "^(.*/)" or "") end
   local user, chunk = scripts.current, parse(source)
   scripts.current = script
   local ok, result = pcall(chunk)
   scripts.current = user
   if not ok then error(with_whole_path(result, source), 0) end
-  scripts.loaded[#scripts.loaded + 1], script.returned = script, result
+  scripts.loaded[#scripts.loaded + 1] = script
+  script.returned = result
   return result
 end
 
@@ -268,7 +276,8 @@ function scripts.load_all(set, settings)
   scripts.probe_set, scripts.settings = ffi.gc(core.call.probes_new(), core.call.probes_delete), settings
   assert(scripts.probe_set ~= nil, "out of memory")
   for _, source in ipairs(set.sources) do
-    known_sources[source.path], has_saved_scripts = source, has_saved_scripts or source.from_run == true
+    known_sources[source.path] = source
+    has_saved_scripts = has_saved_scripts or source.from_run == true
   end
   scripts.loading = true
   for _, path in ipairs(set.scripts) do

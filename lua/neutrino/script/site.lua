@@ -145,7 +145,8 @@ function site.all(spliced)
   local records, count, strings = items(spliced, "sites", "struct site")
   local sites, scripts = {}, {}
   for index = 1, count do
-    sites[index], scripts[index] = {}, records[index - 1].scripts
+    sites[index] = {}
+    scripts[index] = records[index - 1].scripts
     for name, fact in pairs(PUBLIC) do
       sites[index][name] = fact(records[index - 1], strings)
     end

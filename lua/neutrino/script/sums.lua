@@ -61,7 +61,8 @@ function sums.by_line(kernel, rows, options)
   for _, row in ipairs(rows) do
     for field, held in pairs(row) do
       if type(held) == "number" and not seen[field] then
-        fields[#fields + 1], seen[field] = field, true
+        fields[#fields + 1] = field
+        seen[field] = true
       end
     end
   end
@@ -74,7 +75,9 @@ function sums.by_line(kernel, rows, options)
     key = tostring(split and site[split]) .. " " .. key
     local line = by_key[key] or { site = site, where = where, file = site.file, line = site.line }
     if not by_key[key] then
-      lines[#lines + 1], by_key[key], order[line] = line, line, #lines + 1
+      table.insert(lines, line)
+      by_key[key] = line
+      order[line] = #lines
     end
     for _, field in ipairs(fields) do
       line[field] = (line[field] or 0) + (row[field] or 0)
@@ -124,7 +127,7 @@ function sums.list_sites(kernel, title, choose)
   local rows = checked(kernel, {}, "nt.list_sites")
   mistake.need(choose, "function", "what nt.list_sites chooses with")
   for site in kernel:sites() do
-    rows[#rows + 1] = choose(site) and { site = site, sites = 1 } or nil
+    if choose(site) then rows[#rows + 1] = { site = site, sites = 1 } end
   end
   if #rows == 0 then return end
   local run = kernel:need_run "nt.list_sites"

@@ -56,7 +56,8 @@ function fs.relative(path, folder)
   local up = ""
   folder = folder:gsub("/*$", "/", 1)
   while path:sub(1, #folder) ~= folder do
-    folder, up = folder:match "^(.*/)[^/]*/$" or "/", up .. "../"
+    folder = folder:match "^(.*/)[^/]*/$" or "/"
+    up = up .. "../"
   end
   return up .. path:sub(#folder + 1)
 end

@@ -21,7 +21,8 @@ end
 ---@param terminal neutrino.Terminal? nil stops it
 function progress.start(terminal)
   if shown_on then shown_on:status() end
-  shown_on, started = terminal and terminal.interactive and terminal or nil, seconds()
+  shown_on = terminal and terminal.interactive and terminal or nil
+  started = seconds()
   due = started + DELAY
 end
 

@@ -92,7 +92,7 @@ end
 --- What a function would write to this terminal.
 ---@param write fun(out: neutrino.Terminal)
 ---@return string
-function Terminal:captured(write)
+function Terminal:to_string(write)
   local parts = {}
   local file = { write = function(_, ...) table.insert(parts, table.concat { ... }) end }
   write(setmetatable({ file = file, interactive = false, colour = self.colour, columns = self.columns }, Terminal))

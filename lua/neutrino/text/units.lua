@@ -100,11 +100,13 @@ end
 function units.exact(value, unit)
   if math.abs(value) >= 2 ^ 64 then return units.format(value, unit) end
   local ladder = units.ladders[unit]
-  for rung = ladder and #ladder.names or 0, 1, -1 do
-    local scaled = value / ladder.factor ^ (rung - 1)
-    local digits = units.fixed(scaled, 2):gsub("%.?0*$", "")
-    if math.abs(scaled) >= 1 and tonumber((digits:gsub(",", ""))) == scaled then
-      return digits .. " " .. ladder.names[rung]
+  if ladder then
+    for rung = #ladder.names, 1, -1 do
+      local scaled = value / ladder.factor ^ (rung - 1)
+      local digits = units.fixed(scaled, 2):gsub("%.?0*$", "")
+      if math.abs(scaled) >= 1 and tonumber((digits:gsub(",", ""))) == scaled then
+        return digits .. " " .. ladder.names[rung]
+      end
     end
   end
   return value == math.floor(value) and not ladder and unit ~= "ratio" and units.fixed(value)

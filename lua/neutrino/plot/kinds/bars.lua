@@ -118,7 +118,9 @@ local function chart(data, settings)
   local bars, names, low, high, whole = read(data, settings, categories), {}, 0, 0, true
   if #bars == 0 then return nil end
   for i, bar in ipairs(bars) do
-    names[i], low, high = bar.name, math.min(low, bar.low), math.max(high, bar.high)
+    names[i] = bar.name
+    low = math.min(low, bar.low)
+    high = math.max(high, bar.high)
     whole = whole and (bar.low + bar.high) % 1 == 0
   end
   local range, lane = scale.new(low, high, { unit = settings.units.y, whole = whole }), #bars <= 12 and 28 or 19

@@ -45,7 +45,8 @@ function Picture:arrange()
   for i, strip in ipairs(strips) do
     local extents, minimums = {}, {}
     for j, piece in ipairs(strip.pieces) do
-      extents[j], minimums[j] = piece.high - piece.low, least
+      extents[j] = piece.high - piece.low
+      minimums[j] = least
     end
     for j, size in ipairs(mosaic.share(sizes[i], extents, minimums)) do
       local piece = strip.pieces[j]
@@ -98,7 +99,8 @@ function Picture:label_of(strip, room)
       local style = part == "name" and NAME or DETAIL
       local word = canvas.fit(about[part], style, 150)
       if #lines == 0 or (#lines + 1) * LINE <= room then
-        lines[#lines + 1], x = {}, 0
+        lines[#lines + 1] = {}
+        x = 0
       elseif part == "shown" then
         word = "(" .. word .. ")"
       end
@@ -212,11 +214,13 @@ function Picture:draw(target, box)
   for i, strip in ipairs(self.strips) do
     local room = 0
     for _, piece in ipairs(strip.pieces) do
-      ticks[piece], room = self:piece_ticks(strip, piece), room + piece.size
+      ticks[piece] = self:piece_ticks(strip, piece)
+      room = room + piece.size
       left = math.max(left, axes.widest(ticks[piece], axes.Y_TICKS))
     end
     local label, width = self:label_of(strip, room)
-    labels[i], right = label, math.max(right, width)
+    labels[i] = label
+    right = math.max(right, width)
   end
   local area = {
     left = math.ceil(box.left + axes.BESIDE + left + 7),

@@ -21,7 +21,9 @@ local function corners(series, points, area)
     local x, y = axes.x(area, points.x, series.x.at[i]), axes.y(area, points.y, series.y.at[i])
     local index = math.floor(x / GRAIN)
     local grain = grains[index] or { left = x, first = y, right = x, last = y, low = y, high = y }
-    grains[index], grain.low, grain.high = grain, math.min(grain.low, y), math.max(grain.high, y)
+    grains[index] = grain
+    grain.low = math.min(grain.low, y)
+    grain.high = math.max(grain.high, y)
     if x < grain.left then
       grain.left, grain.first = x, y
     elseif x >= grain.right then
@@ -58,9 +60,11 @@ local function chart(data, settings)
       local series, ink = points.series[index], colour.solid(rows.hue(index))
       local path = corners(series, points, area)
       target:line(path, { colour = ink, width = series.x.count > 1000 and 1 or 1.75 })
-      for i = 1, (series.x.count <= MOST_MARKED or #path == 2) and #path or 0, 2 do
-        target:dot(path[i], path[i + 1], 3.75, colour.PAPER)
-        target:dot(path[i], path[i + 1], 2.75, ink)
+      if series.x.count <= MOST_MARKED or #path == 2 then
+        for i = 1, #path, 2 do
+          target:dot(path[i], path[i + 1], 3.75, colour.PAPER)
+          target:dot(path[i], path[i + 1], 2.75, ink)
+        end
       end
     end
   end

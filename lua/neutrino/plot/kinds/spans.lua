@@ -59,7 +59,10 @@ end
 ---@param lane integer
 ---@param lanes integer
 ---@return integer?
-local function hue_of(series, lane, lanes) return rows.hue(series > 0 and series or lanes <= colour.COUNT and lane or 1) end
+local function hue_of(series, lane, lanes)
+  if series > 0 then return rows.hue(series) end
+  return rows.hue(lanes <= colour.COUNT and lane or 1)
+end
 
 --- For each of `count` equal parts of the axis, how much of it spans cover, and the series that covers most.
 --- The work does not grow with the spans' lengths.
@@ -76,8 +79,10 @@ local function coverage(lane, range, count)
     local from = min(range:fraction(lane.starts.at[i]) * count, count - 1e-6)
     local to = max(range:fraction(lane.ends.at[i]) * count, from + 1e-7)
     local first, last = base + floor(from), base + floor(to)
-    changes[first], partial[first] = changes[first] + 1, partial[first] - from % 1
-    changes[last], partial[last] = changes[last] - 1, partial[last] + to % 1
+    changes[first] = changes[first] + 1
+    partial[first] = partial[first] - from % 1
+    changes[last] = changes[last] - 1
+    partial[last] = partial[last] + to % 1
   end
   local parts = {}
   for series = 0, lane.series.high do
@@ -87,7 +92,8 @@ local function coverage(lane, range, count)
       local cover = open + partial[series * stride + i]
       if cover > 1e-8 then
         local part = parts[i] or { cover = 0, most = 0 }
-        parts[i], part.cover = part, min(1, part.cover + cover)
+        parts[i] = part
+        part.cover = min(1, part.cover + cover)
         if cover > part.most then
           part.most, part.series = cover, series
         end
@@ -130,7 +136,8 @@ local function stack(lane)
     while level < MOST_LEVELS and (busy_until[level] or starts[i]) > starts[i] do
       level = level + 1
     end
-    levels[i], busy_until[level] = level, max(ends[i], busy_until[level] or ends[i])
+    levels[i] = level
+    busy_until[level] = max(ends[i], busy_until[level] or ends[i])
   end
   return levels, #busy_until
 end
@@ -190,7 +197,9 @@ local function chart(data, settings)
   local lanes, names, low, high, crowded = read(data, settings, categories), {}, math.huge, -math.huge, false
   if #lanes == 0 then return nil end
   for i, lane in ipairs(lanes) do
-    names[i], low, high = lane.name, min(low, lane.starts.low), max(high, lane.ends.high)
+    names[i] = lane.name
+    low = min(low, lane.starts.low)
+    high = max(high, lane.ends.high)
     crowded = crowded or lane.starts.count > MOST_DRAWN
   end
   if crowded then table.insert(settings.notes, "In a crowded lane, shade is how much of the axis its spans cover.") end

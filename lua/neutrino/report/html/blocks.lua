@@ -104,7 +104,11 @@ function blocks.plot(page, block)
   local picture, kind
   if page.picture_room > 0 then
     local png, svg = fs.read(page.folder .. "/" .. block.files[1]), fs.read(page.folder .. "/" .. block.files[2])
-    picture, kind = #svg <= #png and svg or png, #svg <= #png and "svg+xml" or "png"
+    if #svg <= #png then
+      picture, kind = svg, "svg+xml"
+    else
+      picture, kind = png, "png"
+    end
     page.picture_room = page.picture_room - #picture
   end
   if not picture then

@@ -58,7 +58,7 @@ local function add_totals(page, summary)
   if #summary.scripts > 0 then tile("Probed", units.format(probed)) end
   tile(overview.heading(summary, "time_ns", probed > 0 and "Time, probed" or "Time"), units.format(time, "ns"))
   tile("Findings", units.format(#summary.findings))
-  tile("Warnings and errors", units.format(#overview.findings(summary)))
+  tile("Warnings and errors", units.format(#overview.problems(summary)))
   page.html:put "</dl>\n"
 end
 

@@ -25,7 +25,8 @@
 local Allocations = {}
 Allocations.__index = Allocations
 
---- Snapshots are also as far apart as they are large, so together they are no larger than the events.
+--- The least number of events between snapshots. After a larger snapshot, as many events as it has entries must pass,
+--- so snapshots never take more room than the events.
 local SNAPSHOT_SPACING = 128
 
 ---@param index nt.Index
@@ -65,7 +66,10 @@ function Allocations:release(frame)
   local made = self.events:edit(id)
   local bytes, name = tonumber(frame.bytes), frame.name
   if made then
-    made.freed, made.end_ns, bytes, name = true, tonumber(frame.time_ns), made.bytes, made.name
+    made.freed = true
+    made.end_ns = tonumber(frame.time_ns)
+    bytes = made.bytes
+    name = made.name
     made.was_unused = frame.is_replaced ~= 0 and self.last_launched < id
   end
   local event = self.events:push()
@@ -127,7 +131,9 @@ function Allocations:seek(moment)
     local number = forward and self.applied + 1 or self.applied
     local event = self.events:get(number)
     local position = position_in(self.live, "base", event.base)
-    if (event.id == number) == forward then
+    -- Replaying an allocation adds it, and so does undoing a release.
+    local is_allocation = event.id == number
+    if is_allocation == forward then
       table.insert(self.live, position + 1, copy_of(event))
     else
       table.remove(self.live, position)
@@ -163,7 +169,9 @@ function Allocations:nearest(address, moment)
   end
   local position = position_in(self.live, "base", address)
   local below, above = self.live[position], self.live[position + 1]
-  return below and (not above or address - below.base - below.bytes < above.base - address) and below or above
+  if not (below and above) then return below or above end
+  local past_below, before_above = address - (below.base + below.bytes), above.base - address
+  return past_below < before_above and below or above
 end
 
 --- Inside the program, gives up the means to return to before `moment`.

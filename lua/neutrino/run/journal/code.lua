@@ -88,16 +88,15 @@ function Code:arguments(packed)
     if #bytes < param.size then break end
     local scalar = SCALARS[param.kind] and SCALARS[param.kind][param.size]
     if scalar and param.kind == core.C.PARAM_FLOAT then bytes = without_nan_payload(bytes) end
-    local argument = scalar and ffi.cast("const " .. scalar .. " *", bytes)[0] or bytes
-    arguments[index] = type(argument) == "cdata"
-        and math.abs(tonumber(argument) --[[@as number]]) < 2 ^ 53
-        and tonumber(argument)
-      or argument
+    local argument = scalar and ffi.cast("const " .. scalar .. " *", bytes)[0] or bytes ---@type any
+    local number = type(argument) == "cdata" and tonumber(argument)
+    if number and math.abs(number) < 2 ^ 53 then argument = number end
+    arguments[index] = argument
   end
   return arguments
 end
 
---- The first argument with a pointer into the range, be it the argument itself or a member.
+--- The first argument with a pointer into the extent, be it the argument itself or a member.
 ---@param packed string
 ---@param base number
 ---@param bytes number

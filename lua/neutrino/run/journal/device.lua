@@ -34,7 +34,9 @@ end
 ---@return nt.Device
 function device.read(frame, texts)
   local made = {} ---@type any
-  made.name, made.arch, made.bus = texts[frame.name] or "", "sm_" .. frame.sm, texts[frame.bus]
+  made.name = texts[frame.name] or ""
+  made.arch = "sm_" .. frame.sm
+  made.bus = texts[frame.bus]
   made.uuid, made.integrated = spell_uuid(ffi.string(frame.uuid, 16)), frame.integrated ~= 0
   for name in device.NUMBERS:gmatch "%S+" do
     made[name] = frame[name] ~= 0 and tonumber(frame[name]) or nil

@@ -6,17 +6,17 @@ local scripts = require "neutrino.script.scripts"
 local tensors = require "neutrino.run.journal.tensors"
 
 --- Has both x, y and z, and 1, 2 and 3.
----@alias nt.Extent { x: integer, y: integer, z: integer, [integer]: integer }
+---@alias nt.Dim3 { x: integer, y: integer, z: integer, [integer]: integer }
 
 ---@class nt.Launch
 ---@field kernel nt.Kernel
 ---@field nth integer From 1, among this process's launches of the same code.
----@field grid nt.Extent
----@field block nt.Extent
+---@field grid nt.Dim3
+---@field block nt.Dim3
 ---@field shared integer Dynamic shared memory, in bytes.
 ---@field args any[] Numbers, or the bytes of a struct as a string.
 ---@field blocks_per_sm integer Of the unprobed kernel.
----@field cluster nt.Extent?
+---@field cluster nt.Dim3?
 ---@field cooperative boolean
 ---@field programmatic boolean It may start before the kernel ahead of it has ended.
 ---@field device integer The process's ordinal.
@@ -66,8 +66,8 @@ local function frame_of(launch) return ffi.cast(FRAME, launch.bytes) end
 local function packed_arguments(launch) return launch.bytes:sub(FRAME_SIZE + 1) end
 
 ---@param sizes any
----@return nt.Extent
-local function extent(sizes) return { sizes[0], sizes[1], sizes[2], x = sizes[0], y = sizes[1], z = sizes[2] } end
+---@return nt.Dim3
+local function dim3(sizes) return { sizes[0], sizes[1], sizes[2], x = sizes[0], y = sizes[1], z = sizes[2] } end
 
 ---@param launch nt.Launch
 ---@return integer?, integer?
@@ -166,8 +166,9 @@ local function band(launch, address)
   local number, base, bytes = tonumber(address), held.base, held.bytes
   ---@cast number number
   for _, tensor in ipairs(launch.tensors) do
-    if tensor.base and number >= tensor.base and number < tensor.base + tensor.bytes then
-      base, bytes = tensor.base, tensor.bytes
+    local from, size = tensor.base, tensor.bytes
+    if from and size and number >= from and number < from + size then
+      base, bytes = from, size
     end
   end
   local start, size, label = tensors.share_at(launch.tensors, base, bytes, number)
@@ -176,7 +177,7 @@ end
 
 --- A linear index as CUDA's coordinates, less the dimensions that are not used: "7", or "(3, 1)".
 ---@param index integer
----@param size nt.Extent
+---@param size nt.Dim3
 ---@return string
 local function coordinates(index, size)
   local x, y, z = index % size.x, math.floor(index / size.x) % size.y, math.floor(index / size.x / size.y)
@@ -194,12 +195,12 @@ local function thread_name(launch, block, thread)
   return thread and ("thread %s of %s"):format(coordinates(thread, launch.block), name) or name
 end
 
---- Kept once read, as each is a table.
+--- Fields that are tables. Each is built once, and then stored in the launch.
 ---@type table<string, fun(launch: nt.Launch): any>
-local KEPT = {
-  grid = function(launch) return extent(frame_of(launch).grid) end,
-  block = function(launch) return extent(frame_of(launch).block) end,
-  cluster = function(launch) return frame_of(launch).cluster[0] ~= 0 and extent(frame_of(launch).cluster) or nil end,
+local CACHED = {
+  grid = function(launch) return dim3(frame_of(launch).grid) end,
+  block = function(launch) return dim3(frame_of(launch).block) end,
+  cluster = function(launch) return frame_of(launch).cluster[0] ~= 0 and dim3(frame_of(launch).cluster) or nil end,
   args = function(launch) return launch.kernel.code:arguments(packed_arguments(launch)) end,
   call = function(launch) return launch.number ~= 0 and operations.call(launch.process, frame_of(launch).call) or nil end,
   found = function() return {} end,
@@ -232,9 +233,8 @@ local READ = {
     return end_ns
   end,
   untimed = function(launch)
-    return launch.number ~= 0
-        and Launch.why_untimed(launch.process, frame_of(launch), launch.process:result(launch.number))
-      or nil
+    if launch.number == 0 then return nil end
+    return Launch.why_untimed(launch.process, frame_of(launch), launch.process:result(launch.number))
   end,
   range = function(launch) return text_of(launch, frame_of(launch).range) end,
   gpu = function(launch) return operations.gpu(launch.process, frame_of(launch).place.device) end,
@@ -275,7 +275,7 @@ Launch.METHODS = "allocation nearest_allocation origin element band thread_name"
 function Launch.__index(launch, key)
   local read = READ[key]
   if read then return read(launch) end
-  if not KEPT[key] then
+  if not CACHED[key] then
     mistake.raise(
       "a launch has no field %s; it has %s, :%s",
       mistake.show(key),
@@ -283,7 +283,7 @@ function Launch.__index(launch, key)
       (Launch.METHODS:gsub(" ", ", :"))
     )
   end
-  rawset(launch, key, KEPT[key](launch))
+  rawset(launch, key, CACHED[key](launch))
   return rawget(launch, key)
 end
 
@@ -294,10 +294,12 @@ end
 ---@return string?
 function Launch.why_untimed(process, frame, result)
   if result and result.span.timed ~= 0 then return nil end
-  return process.texts[frame.untimed]
-    or result and (process.texts[result.span.untimed] or process.texts[result.lost] or "its events could not be read")
-    or process.write_error and "its times could not be written: " .. process.write_error
-    or "the process died before its times were saved"
+  if process.texts[frame.untimed] then return process.texts[frame.untimed] end
+  if result then
+    return process.texts[result.span.untimed] or process.texts[result.lost] or "its events could not be read"
+  end
+  if process.write_error then return "its times could not be written: " .. process.write_error end
+  return "the process died before its times were saved"
 end
 
 function Launch.__newindex(launch, key, value)

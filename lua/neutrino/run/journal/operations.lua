@@ -154,7 +154,8 @@ end
 reader(C.FRAME_COPY, "frame_copy", function(process, head)
   local copy = operation(process, head.operation, COPY_KINDS[head.kind] or "unknown")
   copy.bytes, copy.count, copy.blocking = tonumber(head.bytes), math.max(head.count, 1), head.blocking ~= 0
-  copy.from, copy.to = MEMORY_KINDS[head.from_kind] or "unknown", MEMORY_KINDS[head.to_kind] or "unknown"
+  copy.from = MEMORY_KINDS[head.from_kind] or "unknown"
+  copy.to = MEMORY_KINDS[head.to_kind] or "unknown"
   copy.pageable = copy.from == "pageable" or copy.to == "pageable"
   copy.from_device = head.from_device >= 0 and head.from_device or nil
   copy.to_device = head.to_device >= 0 and head.to_device or nil
@@ -197,7 +198,8 @@ end)
 
 reader(C.FRAME_CALL, "frame_call", function(process, head)
   local call, place = operations.call(process, head.call), head.place ---@type any, any
-  call.kind, call.process = PURPOSES[head.purpose] or "unknown", process.number
+  call.kind = PURPOSES[head.purpose] or "unknown"
+  call.process = process.number
   call.host, call.pid, call.rank = process.host, process.pid, process.rank
   if place.context ~= 0 then
     call.device, call.gpu = place.device, operations.gpu(process, place.device)
@@ -220,7 +222,7 @@ local function rows_of(processes, ...)
     for _, type in ipairs { ... } do
       count = count + (process.operation_counts[type] or 0)
     end
-    holders[#holders + 1] = count > 0 and process or nil
+    if count > 0 then holders[#holders + 1] = process end
   end
   local position, cursor = 1, 0
   return function()

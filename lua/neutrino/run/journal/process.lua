@@ -101,7 +101,9 @@ local function add_part(process, head, owner, frame)
     parts:edit(entry.last_part).next = parts.count + 1
   end
   local part = parts:push()
-  entry.last_part, part.owner, part.checksum = parts.count, owner, head.checksum
+  entry.last_part = parts.count
+  part.owner = owner
+  part.checksum = head.checksum
   part.offset, part.bytes = tonumber(frame.offset) + frame.head_size, frame.size - frame.head_size
   return part
 end
@@ -220,7 +222,8 @@ on(C.FRAME_REFUSAL, "frame_refusal", function(process, head, _, _, file)
 end)
 
 on(C.FRAME_RECORDS, "frame_records", function(process, head, frame)
-  local part = head.map < C.SPLICE_MAX_MAPS and add_part(process, head, head.map, frame)
+  if head.map >= C.SPLICE_MAX_MAPS then return end
+  local part = add_part(process, head, head.map, frame)
   if part then
     part.count, part.dropped = head.count, tonumber(head.dropped)
   end
@@ -323,9 +326,11 @@ end
 ---@param count integer
 local function check_sites(file, code, map, records, count)
   local lowest, highest = 1, map.per == "site" and count or 0
-  for index = 0, map.kind == "counter" and -1 or count - 1 do
-    local site = records[index].site
-    lowest, highest = math.min(lowest, site), math.max(highest, site)
+  if map.kind ~= "counter" then
+    for index = 0, count - 1 do
+      local site = records[index].site
+      lowest, highest = math.min(lowest, site), math.max(highest, site)
+    end
   end
   local has_empty_slots = map.kind ~= "log" or map.durable
   if highest > (code.spliced and code:header().sites.count or 0) or lowest == 0 and not has_empty_slots then
@@ -388,7 +393,9 @@ function Process:forget(number)
   ---@cast parts nt.Shelf
   local at = number and self:first_part(number) or 0
   while at ~= 0 do
-    at, parts.items[at] = parts.items[at].next, nil
+    local following = parts.items[at].next
+    parts.items[at] = nil
+    at = following
   end
   if number then launches.items[number] = nil end
   local allocations = self.allocations

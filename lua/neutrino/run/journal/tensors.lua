@@ -65,7 +65,8 @@ end
 local function label_of(group)
   local names, labels, kind = {}, {}, group[1].label:match ": [^:]*$"
   for index, tensor in ipairs(group) do
-    names[index], labels[index] = tensor.name, tensor.label
+    names[index] = tensor.name
+    labels[index] = tensor.label
     if tensor.label:match ": [^:]*$" ~= kind then kind = nil end
   end
   return kind and table.concat(names, ", ") .. kind or table.concat(labels, ", ")
