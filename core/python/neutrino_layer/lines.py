@@ -41,6 +41,22 @@ def keep_path(path: str) -> str:
     return path
 
 
+def moved_to(ptx: str, kernel_file: str) -> Callable[[str], str]:
+    """Triton's cache knows a kernel by its text, so the PTX has the paths from wherever it was first compiled."""
+    first = next((path for _, number, path in FILE.findall(ptx) if number == "1"), None)
+    if first is None or not os.path.isfile(kernel_file):
+        return keep_path
+    old_folder, new_folder = os.path.dirname(first), os.path.dirname(os.path.abspath(kernel_file))
+
+    def rename(path: str) -> str:
+        if path == first:
+            return os.path.abspath(kernel_file)
+        moved_too = os.path.join(new_folder, os.path.relpath(path, old_folder or os.curdir))
+        return os.path.normpath(moved_too) if not LIBRARY.search(path) and os.path.isfile(moved_too) else path
+
+    return rename
+
+
 def remember(cubin: bytes, ptx: str, rename: Callable[[str], str] = keep_path) -> None:
     """The hook then probes this PTX in the place of the cubin's own."""
     renamed = FILE.sub(lambda file: f'{file[1]}{rename(file[3])}"', with_user_lines(ptx))

@@ -51,6 +51,14 @@ def describe_launches(driver: ModuleType) -> None:
     launcher.__init__, launcher.__call__ = make_described, launch_described
 
 
+def _file_of(kernel: Any) -> str:
+    """Empty for a kernel that was not compiled from a Python function."""
+    try:
+        return str(kernel.src.fn.fn.__code__.co_filename)
+    except AttributeError:
+        return ""
+
+
 def remember_lines(triton: ModuleType) -> None:
     compiled = triton.compiler.CompiledKernel
     load = compiled._init_handles
@@ -59,7 +67,7 @@ def remember_lines(triton: ModuleType) -> None:
     def load_with_lines(self: Any) -> object:
         code = getattr(self, "asm", {})
         if getattr(self, "module", None) is None and "cubin" in code and "ptx" in code:
-            lines.remember(code["cubin"], code["ptx"])
+            lines.remember(code["cubin"], code["ptx"], lines.moved_to(code["ptx"], _file_of(self)))
         return load(self)
 
     compiled._init_handles = load_with_lines

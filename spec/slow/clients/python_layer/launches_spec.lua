@@ -64,6 +64,18 @@ describe("code from Triton's library", function()
   end)
 end)
 
+describe("a kernel from Triton's cache", function()
+  it("has the lines of the file that runs it, and not of the one that it was first compiled from", function()
+    layer.run({}, { "kernels.py", "inlined" })
+    local copy = shell.write(shell.scratch "moved" .. "/moved.py", shell.read(layer.folder .. "/kernels.py"))
+    local lines = layer.run({ "flops" }, { copy, "inlined" }).kernels.total.lines
+    assert.is_true(#lines > 0)
+    for _, line in ipairs(lines) do
+      assert.matches("/moved%.py$", line.file)
+    end
+  end)
+end)
+
 describe("Triton's autotuner", function()
   local function tuned(...)
     local outcome = layer.run({ "gmem_bytes", "--strict", ... }, { "kernels.py", "autotuned" })
