@@ -34,6 +34,18 @@ describe("the manual", function()
     end
   end)
 
+  it("names only source files that exist", function()
+    local missing = {}
+    for _, page in ipairs(pages) do
+      for _, top in ipairs { "core", "lua/neutrino", "spec", "probes" } do
+        for path in shell.read(page):gmatch("[ `=](" .. top .. "/[%w_/.-]*[%w/])") do
+          if not shell.exists(path) then table.insert(missing, page .. ": " .. path) end
+        end
+      end
+    end
+    assert.same({}, missing)
+  end)
+
   it("links only to files and headings that exist", function()
     local function has_heading(path, anchor)
       for heading in shell.read(path):gmatch "\n#+ ([^\n]+)" do
