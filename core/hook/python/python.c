@@ -1,7 +1,6 @@
 /* Brings the Python layer into a Python process, and takes its plainer calls. */
 #include "hook/python/python.h"
 
-#include "base/list.h"
 #include "hook/device/allocations.h"
 #include "hook/record/session.h"
 #include "image/origin.h"
@@ -35,7 +34,7 @@ __attribute__((constructor)) static void add_layer_to_path(void)
 
 struct early_notice {
     bool leaves_gap;
-    char message[];
+    char *message;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -52,14 +51,9 @@ static void write_notice(const char *message, bool leaves_gap)
 
 static void keep_notice(const char *message, bool leaves_gap)
 {
-    size_t size = strlen(message) + 1;
-    struct early_notice *notice = malloc(sizeof *notice + size);
-    if (!notice)
-        return;
-    notice->leaves_gap = leaves_gap;
-    memcpy(notice->message, message, size);
-    if (!list_add(&early_notices, notice))
-        free(notice);
+    struct early_notice *notice = buffer_extend(&early_notices, sizeof *notice);
+    if (notice)
+        *notice = (struct early_notice){leaves_gap, strdup(message)};
 }
 
 void neutrino_notice(const char *message, bool leaves_gap)
@@ -76,9 +70,11 @@ void python_flush_notices(void)
 {
     pthread_mutex_lock(&lock);
     has_flushed = true;
-    EACH_POINTER (struct early_notice *, notice, early_notices) {
-        write_notice(notice->message, notice->leaves_gap);
-        free(notice);
+    for (size_t i = 0; i < BUFFER_COUNT(early_notices, struct early_notice); i++) {
+        struct early_notice *notice = &BUFFER_ITEMS(early_notices, struct early_notice)[i];
+        if (notice->message)
+            write_notice(notice->message, notice->leaves_gap);
+        free(notice->message);
     }
     buffer_free(&early_notices);
     pthread_mutex_unlock(&lock);
