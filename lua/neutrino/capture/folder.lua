@@ -154,7 +154,7 @@ local function readme(capture)
   end
   table.insert(
     lines,
-    "\nThe PTX and the source are yours to edit. The capture itself is the capture.* files and kernel.cubin.\n"
+    "\nThe PTX and the source are yours to edit. Leave the other files as they are: they hold the capture.\n"
   )
   return table.concat(lines, "\n")
 end

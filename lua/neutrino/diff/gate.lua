@@ -161,6 +161,12 @@ local function check(limit, metric, kernel)
     verdict.message = ("%s is missing from %s%s"):format(metric.name, who, why_unprobed(kernel and kernel[side]))
     return verdict
   end
+  -- A script that reads the empty maps of an unprobed kernel gets 0, which is no count.
+  if kernel and not metric.own and (kernel.base.probed == 0) ~= (kernel.new.probed == 0) then
+    local who = kernel.new.probed == 0 and "the new run" or "the baseline"
+    verdict.message = ("%s was not counted in %s, which did not probe the kernel"):format(metric.name, who)
+    return verdict
+  end
   if metric.refusal then
     error(("%s: cannot compare %s, which is %s"):format(limit.text, metric.name, metric.refusal), 0)
   end

@@ -1,7 +1,6 @@
 --- A comparison as a comment on a pull request.
 local escape = require "neutrino.text.escape"
 local gate = require "neutrino.diff.gate"
-local overview = require "neutrino.report.overview"
 local words = require "neutrino.diff.words"
 
 --- GitHub refuses a comment of over 65,536 characters.
@@ -78,7 +77,7 @@ return function(comparison, all)
   end
   parts[#parts + 1] = ("\n%s%sSums and times are per launch.\n"):format(
     cut and "The rest is left out for length; `neutrino diff` prints it all. " or "",
-    unchanged > 0 and ("No change in %s. "):format(overview.counted(unchanged, "kernel")) or ""
+    unchanged > 0 and words.unchanged(unchanged, groups) .. " " or ""
   )
   return (table.concat(parts):gsub("\n\n\n", "\n\n"))
 end

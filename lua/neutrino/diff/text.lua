@@ -1,6 +1,5 @@
 --- A comparison in the terminal.
 local gate = require "neutrino.diff.gate"
-local overview = require "neutrino.report.overview"
 local terminal_text = require "neutrino.text"
 local words = require "neutrino.diff.words"
 
@@ -78,7 +77,7 @@ function text.print(out, comparison, all)
     out:line()
   end
   if #groups > 0 and groups[1].kernel then out:line(out:style("Sums and times are per launch.", "dim")) end
-  if unchanged > 0 then out:paragraph(("No change in %s."):format(overview.counted(unchanged, "kernel"))) end
+  if unchanged > 0 then out:paragraph(words.unchanged(unchanged, groups)) end
   if #comparison.kernels == 0 then out:paragraph "There is no kernel to compare." end
   for _, status in ipairs { "new", "vanished" } do
     for _, label in ipairs(words.unpaired(comparison, status)) do

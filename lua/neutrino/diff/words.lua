@@ -1,4 +1,5 @@
 --- Changes as people read them, in every format.
+local overview = require "neutrino.report.overview"
 local units = require "neutrino.text.units"
 
 local words = { MOST_LINES = 3 }
@@ -148,6 +149,15 @@ function words.outcome(comparison)
   if total == 0 then return nil end
   local checks = ("%s check%s"):format(units.format(total), total == 1 and "" or "s")
   return failures == 0 and checks .. " passed" or ("%s of %s failed"):format(units.format(failures), checks)
+end
+
+--- The sentence about the kernels that are left out of `groups`, which are those that are shown.
+---@param count integer
+---@param groups { kernel: nt.KernelChange? }[]
+---@return string
+function words.unchanged(count, groups)
+  local follows_a_kernel = #groups > 0 and groups[1].kernel ~= nil
+  return ("No change in %s."):format(overview.counted(count, follows_a_kernel and "other kernel" or "kernel"))
 end
 
 return words

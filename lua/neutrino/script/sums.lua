@@ -108,6 +108,8 @@ function sums.metrics(kernel, rows, fields, options)
     names[#names + 1] = name
   end
   table.sort(names)
+  -- A sum of 0 would pass for a count.
+  if kernel.probed == 0 and #rows == 0 then return end
   for _, name in ipairs(names) do
     kernel:metric(name, kernel.metrics and kernel.metrics[name] or 0, options)
     for _, row in ipairs(rows) do

@@ -105,6 +105,11 @@ describe("sums by line", function()
     assert.same({ { 224 }, { 256 } }, by_line.values(outcome.kernel, 2, "moved"))
   end)
 
+  it("give a kernel that was not probed no metric", function()
+    local script = report [[nt.sum_metrics(kernel, rows, { moved = "bytes" })]]
+    assert.same({}, kernels.probe(script, FILE, { options = { "--launch", 2 } }).kernel.metrics)
+  end)
+
   it("explain a wrong call", function()
     local outcome = kernels.probe(
       report [[

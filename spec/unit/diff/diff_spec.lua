@@ -125,6 +125,8 @@ describe("what cannot be checked fails a limit, and nothing without one:", funct
   for expected, sides in pairs {
     ["k: m is missing from the new run"] = { one(1), one(nil) },
     ["k: m is missing from the baseline"] = { one(nil), one(1) },
+    ["k: m was not counted in the new run"] = { one(64), one(0, { probed = 0, chosen = 0 }) },
+    ["k: m was not counted in the baseline"] = { one(0, { probed = 0, chosen = 0 }), one(0) },
     ["other: m is missing from both runs, where it ran unprobed: no PTX"] = { partly, partly },
     ["has a metric m; did you mean 'mm'?"] = { run { kernel("k", { mm = 1 }) }, run { kernel("k", { mm = 1 }) } },
     ["no kernel that was compared has a metric m"] = { run {}, run {} },
