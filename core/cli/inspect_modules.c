@@ -91,7 +91,8 @@ static bool open_code(struct open_module *module, const struct image_code *code,
     shown->ptxas_options = code->ptxas_options;
     shown->cubin = code->cubin;
     shown->cubin_size = code->cubin_size;
-    if (!(module->source = source_open(code)))
+    module->source = source_open(code);
+    if (!module->source)
         return error_set(err, "out of memory");
     if (!list_kernels(module, err))
         return false;
@@ -139,10 +140,11 @@ static bool visit_image(void *context, const void *bytes, size_t size)
     struct error err;
     struct image *image = image_borrowing(bytes, size, &err);
     const struct image_code *code = image ? image_code_for(image, walk->inspection->sm, &err) : NULL;
-    struct buffer *later = !code             ? NULL
-                           : is_object(code) ? &walk->objects
-                           : is_linked(code) ? &walk->linked
-                                             : NULL;
+    struct buffer *later = NULL;
+    if (code && is_object(code))
+        later = &walk->objects;
+    else if (code && is_linked(code))
+        later = &walk->linked;
     struct image *copy = later ? image_from_bytes(bytes, size, NULL) : NULL;
     if (!copy || !list_add(later, copy)) {
         image_free(copy);
@@ -153,7 +155,7 @@ static bool visit_image(void *context, const void *bytes, size_t size)
 }
 
 /* Visits the linked cubins with the PTX of all the objects, or if there is none, each object alone. */
-static void visit_put_by(struct walk *walk)
+static void visit_deferred(struct walk *walk)
 {
     struct error err;
     struct buffer units = {0};
@@ -208,19 +210,27 @@ static struct image_code paired(const struct image_code *text, const struct imag
     return both;
 }
 
+/* The caller frees `*image`, which borrows `bytes`. NULL sets `err`. */
+static const struct image_code *code_of_file(const char *path, const struct buffer *bytes,
+                                             struct image **image, struct error *err)
+{
+    *image = image_borrowing(bytes->data, bytes->length, err);
+    const struct image_code *code = *image ? image_code_for(*image, 0, err) : NULL;
+    if (!code)
+        error_prefix(err, "%s", path);
+    return code;
+}
+
 static bool visit_pair(const struct inspection *inspection, const struct buffer *ptx, struct error *err)
 {
     struct buffer cubin = {0};
     struct image *images[2] = {NULL, NULL};
-    const struct image_code *text = NULL, *machine = NULL;
-    bool ok = ((images[0] = image_borrowing(ptx->data, ptx->length, err)) &&
-               (text = image_code_for(images[0], 0, err))) ||
-              error_prefix(err, "%s", inspection->path);
-    ok = ok && file_read(inspection->cubin_path, &cubin, err) &&
-         (((images[1] = image_borrowing(cubin.data, cubin.length, err)) &&
-           (machine = image_code_for(images[1], 0, err))) ||
-          error_prefix(err, "%s", inspection->cubin_path));
-    if (ok && text && machine) {
+    const struct image_code *text = code_of_file(inspection->path, ptx, &images[0], err);
+    const struct image_code *machine = NULL;
+    if (text && file_read(inspection->cubin_path, &cubin, err))
+        machine = code_of_file(inspection->cubin_path, &cubin, &images[1], err);
+    bool ok = text && machine;
+    if (ok) {
         struct image_code both = paired(text, machine);
         visit_code(inspection, NULL, &both, err);
     }
@@ -230,6 +240,20 @@ static bool visit_pair(const struct inspection *inspection, const struct buffer 
     return ok;
 }
 
+static bool visit_device_file(struct walk *walk, struct buffer *file, struct error *err)
+{
+    const struct inspection *inspection = walk->inspection;
+    if (!file_read(inspection->path, file, err))
+        return false;
+    if (inspection->cubin_path)
+        return visit_pair(inspection, file, err);
+    if (image_code_is_packed(file->data, file->length))
+        visit_packed(inspection, file);
+    else
+        visit_image(walk, file->data, file->length);
+    return true;
+}
+
 bool inspect_file(const struct inspection *inspection, struct error *err)
 {
     struct walk walk = {.inspection = inspection};
@@ -237,14 +261,10 @@ bool inspect_file(const struct inspection *inspection, struct error *err)
     bool ok = false;
     if (image_is_host_file(inspection->path))
         ok = image_each_embedded(inspection->path, visit_image, &walk, err);
-    else if ((ok = file_read(inspection->path, &file, err)) && inspection->cubin_path)
-        ok = visit_pair(inspection, &file, err);
-    else if (ok && image_code_is_packed(file.data, file.length))
-        visit_packed(inspection, &file);
-    else if (ok)
-        visit_image(&walk, file.data, file.length);
+    else
+        ok = visit_device_file(&walk, &file, err);
     if (ok)
-        visit_put_by(&walk);
+        visit_deferred(&walk);
     free_images(&walk.linked);
     free_images(&walk.objects);
     buffer_free(&file);

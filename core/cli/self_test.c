@@ -67,7 +67,8 @@ static bool launch(uint32_t results[SELF_TEST_THREADS])
 bool self_test(void)
 {
     uint32_t results[SELF_TEST_THREADS] = {0};
-    if (!(library = dlopen("libcuda.so.1", RTLD_NOW))) {
+    library = dlopen("libcuda.so.1", RTLD_NOW);
+    if (!library) {
         warn_user("%s", dlerror());
         return false;
     }

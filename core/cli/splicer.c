@@ -61,30 +61,40 @@ static bool add_unit(struct splicer *splicer, struct source *source, struct erro
            error_set(err, "out of memory");
 }
 
+/* Takes `image` if it has PTX for the target, and sets `*is_kept`. */
+static bool keep_image(struct splicer *splicer, struct image *image, bool *is_kept)
+{
+    const struct image_code *code = image_code_for(image, splicer->sm, splicer->err);
+    bool is_for_another_target = !code && splicer->sm && !image_fits(image, splicer->sm);
+    if (!code && !is_for_another_target)
+        return false;
+    if (!code || code->unit_count == 0) {
+        error_set(&splicer->skipped, "%s", code ? code->why_no_ptx : splicer->err->message);
+        return true;
+    }
+    struct loaded_image loaded = {image, source_open(code)};
+    if (!loaded.source || !buffer_append(&splicer->images, &loaded, sizeof loaded)) {
+        source_free(loaded.source);
+        return error_set(splicer->err, "out of memory");
+    }
+    *is_kept = true;
+    if (code->ptx_from_cubin)
+        return true;
+    if (!strstr(code->ptxas_options, "--compile-only"))
+        return add_unit(splicer, loaded.source, splicer->err);
+    splicer->linked.ptxas_options = code->ptxas_options;
+    buffer_append(&splicer->relocatable, code->units, code->unit_count * sizeof *code->units);
+    return true;
+}
+
 static bool add_image(void *context, const void *bytes, size_t size)
 {
     struct splicer *splicer = context;
-    struct loaded_image loaded = {image_from_bytes(bytes, size, splicer->err), NULL};
-    const struct image_code *code =
-        loaded.image ? image_code_for(loaded.image, splicer->sm, splicer->err) : NULL;
-    bool ok = code || (loaded.image && splicer->sm && !image_fits(loaded.image, splicer->sm));
-    if (ok && (!code || code->unit_count == 0)) {
-        error_set(&splicer->skipped, "%s", code ? code->why_no_ptx : splicer->err->message);
-    } else if (ok && (loaded.source = source_open(code)) &&
-               buffer_append(&splicer->images, &loaded, sizeof loaded)) {
-        if (strstr(code->ptxas_options, "--compile-only") && !code->ptx_from_cubin) {
-            splicer->linked.ptxas_options = code->ptxas_options;
-            buffer_append(&splicer->relocatable, code->units, code->unit_count * sizeof *code->units);
-        } else if (!code->ptx_from_cubin) {
-            ok = add_unit(splicer, loaded.source, splicer->err);
-        }
-        splicer->failed = !ok;
-        return ok;
-    } else if (ok) {
-        ok = error_set(splicer->err, "out of memory");
-    }
-    source_free(loaded.source);
-    image_free(loaded.image);
+    struct image *image = image_from_bytes(bytes, size, splicer->err);
+    bool is_kept = false;
+    bool ok = image && keep_image(splicer, image, &is_kept);
+    if (!is_kept)
+        image_free(image);
     splicer->failed = !ok;
     return ok;
 }
@@ -141,8 +151,8 @@ struct splicer *splicer_open(const char *setup, const char *path, uint32_t sm, s
     }
     splicer->sm = sm;
     splicer->settings.setup = setup;
-    if (!(splicer->script = script_start(CLI_DEPTH, &splicer->settings, err)) ||
-        !add_file(splicer, path, err)) {
+    splicer->script = script_start(CLI_DEPTH, &splicer->settings, err);
+    if (!splicer->script || !add_file(splicer, path, err)) {
         splicer_close(splicer);
         return NULL;
     }

@@ -44,7 +44,7 @@ static inline bool is_mapped(const uint8_t *at, uint64_t offset, uint64_t length
     void *page = (void *)(start - skip);
     if (!lies_within(INTPTR_MAX - (uintptr_t)at, offset, length) || msync(page, skip + length, MS_ASYNC) != 0)
         return false;
-    /* Allocators and drivers reserve ranges that cannot be read. Linux tells those apart from 5.14 on. */
+    /* Allocators and drivers reserve addresses that cannot be read. Linux tells those apart from 5.14 on. */
     return madvise(page, skip + length, MADV_POPULATE_READ) == 0 || madvise(page, 0, MADV_POPULATE_READ) != 0;
 }
 

@@ -258,9 +258,11 @@ static bool complete(struct choice *choice)
 {
     struct image_code *code = &choice->code;
     code->unit_count = BUFFER_COUNT(choice->units, struct image_unit);
-    if (code->unit_count > 0 &&
-        !(code->units = arena_copy(&choice->image->arena, choice->units.data, choice->units.length)))
-        return error_set(choice->err, "out of memory");
+    if (code->unit_count > 0) {
+        code->units = arena_copy(&choice->image->arena, choice->units.data, choice->units.length);
+        if (!code->units)
+            return error_set(choice->err, "out of memory");
+    }
     if (code->unit_count != 1)
         return explain_no_ptx(choice);
     code->ptx = code->units[0].ptx;
@@ -268,7 +270,7 @@ static bool complete(struct choice *choice)
     return true;
 }
 
-/* NULL when out of memory, which may pass. */
+/* NULL when out of memory. That failure is not remembered, since a later try may succeed. */
 static struct result *make_result(struct image *image, uint32_t sm, bool any_ptx)
 {
     struct error why;
@@ -277,9 +279,13 @@ static struct result *make_result(struct image *image, uint32_t sm, bool any_ptx
               (sm ? take_for_device(&choice, sm, any_ptx) : take_newest(&choice)) && complete(&choice);
     buffer_free(&choice.units);
     struct result result = {.code = choice.code};
-    if (!ok && (strstr(why.message, "out of memory") ||
-                !(result.failure = arena_string(&image->arena, text_of(why.message)))))
-        return NULL;
+    if (!ok) {
+        if (strstr(why.message, "out of memory"))
+            return NULL;
+        result.failure = arena_string(&image->arena, text_of(why.message));
+        if (!result.failure)
+            return NULL;
+    }
     return arena_copy(&image->arena, &result, sizeof result);
 }
 
@@ -287,8 +293,11 @@ static const struct image_code *choose(struct image *image, uint32_t sm, bool an
 {
     uint64_t key = (uint64_t)sm << 1 | any_ptx;
     struct result *result = table_get_id(&image->choices, key);
-    if (!result && (result = make_result(image, sm, any_ptx)) && !table_put_id(&image->choices, key, result))
-        result = NULL;
+    if (!result) {
+        result = make_result(image, sm, any_ptx);
+        if (result && !table_put_id(&image->choices, key, result))
+            result = NULL;
+    }
     if (result && !result->failure)
         return &result->code;
     error_set(err, "%s", result ? result->failure : "out of memory");

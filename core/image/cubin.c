@@ -71,10 +71,12 @@ static bool check_sharing(const struct cubin *cubin, size_t table, struct error 
         used += section.bytes.size + strlen(section.name);
         bool has_symbols = strcmp(section.name, ".symtab") == 0;
         GElf_Sym symbol;
-        const char *name = NULL;
-        for (size_t i = 0;
-             has_symbols && used <= allowed && (name = cubin_symbol(cubin, &section, i, &symbol)); i++)
+        for (size_t i = 0; has_symbols && used <= allowed; i++) {
+            const char *name = cubin_symbol(cubin, &section, i, &symbol);
+            if (!name)
+                break;
             used += strlen(name);
+        }
     }
     return used <= allowed ||
            error_set(err, "corrupt cubin at byte %zu: its sections or their names overlap many times over",

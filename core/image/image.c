@@ -51,8 +51,8 @@ static const char *skip_blanks(const char *at, const char *end)
 {
     while (at < end) {
         struct text rest = text_between(at, end);
-        const char *close = text_starts(rest, "//") ? "\n" : text_starts(rest, "/*") ? "*/" : NULL;
-        if (close) {
+        if (text_starts(rest, "//") || text_starts(rest, "/*")) {
+            const char *close = at[1] == '/' ? "\n" : "*/";
             const char *found = memmem(at + 2, rest.length - 2, close, strlen(close));
             at = found ? found + strlen(close) : end;
         } else if (isspace((unsigned char)*at)) {

@@ -93,14 +93,16 @@ static bool read_sections(const struct cubin *cubin, const struct cubin_kernels 
     uint32_t reserved = cubin_target(cubin).sm >= 90 ? RESERVED_SHARED_BYTES : 0;
     for (struct cubin_section section = {0}; ok && cubin_next_section(cubin, &section);) {
         uint32_t size = (uint32_t)section.header.sh_size;
-        struct indexed_kernel *owner = owner_of(section.name, ".text.", kernels);
-        if (owner) {
-            owner->kernel.resources.code_bytes = size;
-            owner->text = section.bytes;
-        } else if ((owner = owner_of(section.name, ".nv.shared.", kernels))) {
-            owner->kernel.resources.shared_bytes = size >= reserved ? size - reserved : size;
-        } else if ((owner = owner_of(section.name, ".nv.info.", kernels))) {
-            owner->info = section.bytes;
+        struct indexed_kernel *of_text = owner_of(section.name, ".text.", kernels);
+        struct indexed_kernel *of_shared = owner_of(section.name, ".nv.shared.", kernels);
+        struct indexed_kernel *of_info = owner_of(section.name, ".nv.info.", kernels);
+        if (of_text) {
+            of_text->kernel.resources.code_bytes = size;
+            of_text->text = section.bytes;
+        } else if (of_shared) {
+            of_shared->kernel.resources.shared_bytes = size >= reserved ? size - reserved : size;
+        } else if (of_info) {
+            of_info->info = section.bytes;
         } else if (strcmp(section.name, ".nv.info") == 0) {
             read_usage(section.bytes, &by_symbol);
         }
@@ -115,10 +117,13 @@ static void list_kernels(const struct cubin *cubin, struct buffer *list)
     if (!cubin_find_section(cubin, ".symtab", "", &table))
         return;
     GElf_Sym symbol;
-    for (struct image_kernel kernel = {.symbol = 1};
-         (kernel.name = cubin_symbol(cubin, &table, kernel.symbol, &symbol)); kernel.symbol++)
+    for (struct image_kernel kernel = {.symbol = 1};; kernel.symbol++) {
+        kernel.name = cubin_symbol(cubin, &table, kernel.symbol, &symbol);
+        if (!kernel.name)
+            return;
         if (symbol.st_shndx != SHN_UNDEF && is_kernel_symbol(&symbol))
             buffer_append(list, &(struct indexed_kernel){.kernel = kernel}, sizeof(struct indexed_kernel));
+    }
 }
 
 const struct cubin_kernels *cubin_index_kernels(const struct cubin *cubin, struct arena *arena)
@@ -204,8 +209,10 @@ void image_each_symbol(const struct image_code *code,
         return;
     bool going = cubin_find_section(&cubin, ".symtab", "", &table);
     GElf_Sym symbol;
-    const char *name = NULL;
-    for (size_t i = 1; going && (name = cubin_symbol(&cubin, &table, i, &symbol)); i++) {
+    for (size_t i = 1; going; i++) {
+        const char *name = cubin_symbol(&cubin, &table, i, &symbol);
+        if (!name)
+            break;
         unsigned type = GELF_ST_TYPE(symbol.st_info);
         bool is_kernel = is_kernel_symbol(&symbol);
         bool is_variable = type == STT_OBJECT || type == SYMBOL_TYPE_DEVICE_OBJECT;

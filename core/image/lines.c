@@ -77,7 +77,8 @@ static void fill_runs(struct image_lines *lines, const char *ptx)
             for (size_t earlier = number - 1; earlier >= run_start && !positions[earlier].file; earlier--)
                 positions[earlier] = positions[number];
         ptx = strchrnul(ptx, '\n');
-        ptx += *ptx != 0;
+        if (*ptx)
+            ptx++;
     }
 }
 
@@ -93,9 +94,10 @@ static void fill_gaps(struct image_lines *lines, const char *ptx)
             positions[number] = positions[known];
         struct position here = positions[number], before = positions[known];
         if (here.file && before.file && here.line == before.line && strcmp(here.file, before.file) == 0)
-            while (++known < number)
-                positions[known] = here;
-        known = here.file ? number : known;
+            for (size_t between = known + 1; between < number; between++)
+                positions[between] = here;
+        if (here.file)
+            known = number;
         ptx = strchrnul(ptx, '\n');
         ptx += *ptx != 0;
     }

@@ -69,7 +69,8 @@ static char *take_part(struct unpacker *from, size_t *size)
     char *part = is_credible ? arena_alloc(from->arena, claimed + 1) : NULL;
     if (!part || ZSTD_decompress(part, claimed, from->rest.at, packed) != claimed)
         return NULL;
-    part[ *size = claimed] = 0;
+    part[claimed] = 0;
+    *size = claimed;
     from->allowance -= claimed;
     from->rest = (struct bytes){from->rest.at + packed, from->rest.size - packed};
     return part;
@@ -79,11 +80,16 @@ static bool take_parts(struct unpacker *from, struct image_code *code)
 {
     size_t size = 0;
     struct image_unit *units = arena_alloc(from->arena, (code->unit_count + 1) * sizeof *units);
-    if (!units || !(code->ptxas_options = take_part(from, &size)) ||
-        !(code->why_no_ptx = take_part(from, &size)) || !(code->cubin = take_part(from, &code->cubin_size)))
+    if (!units)
+        return false;
+    code->ptxas_options = take_part(from, &size);
+    code->why_no_ptx = take_part(from, &size);
+    code->cubin = take_part(from, &code->cubin_size);
+    if (!code->ptxas_options || !code->why_no_ptx || !code->cubin)
         return false;
     for (size_t i = 0; i < code->unit_count; i++) {
-        if (!(units[i].ptx = take_part(from, &size)))
+        units[i].ptx = take_part(from, &size);
+        if (!units[i].ptx)
             return false;
         units[i].size = strlen(units[i].ptx);
     }

@@ -65,8 +65,9 @@ static bool open_luajit(struct script *script, const char *prefix, struct error 
     void *library = open_privately(access(bundled, F_OK) == 0 ? bundled : luajit_soname);
     if (!library)
         return error_set(err, "cannot load LuaJIT: %s", dlerror());
-#define X(name)                                                          \
-    if (!(script->api.name = (__typeof__(name) *)dlsym(library, #name))) \
+#define X(name)                                                   \
+    script->api.name = (__typeof__(name) *)dlsym(library, #name); \
+    if (!script->api.name)                                        \
         return error_set(err, "LuaJIT has no " #name);
     LUA_FUNCTIONS(X)
 #undef X
@@ -108,8 +109,12 @@ static bool find_prefix(int depth, char prefix[PATH_MAX], struct error *err)
 {
     if (!script_own_binary(prefix, PATH_MAX))
         return error_set(err, "cannot find where Neutrino is installed");
-    for (char *slash; depth-- >= 0 && (slash = strrchr(prefix, '/'));)
-        *slash = '\0';
+    /* The file's own name goes first, and then `depth` folders. */
+    for (int removed = 0; removed <= depth; removed++) {
+        char *slash = strrchr(prefix, '/');
+        if (slash)
+            *slash = '\0';
+    }
     return true;
 }
 
@@ -157,8 +162,9 @@ struct script *script_open(int depth, const char *entry, const char *declaration
     char prefix[PATH_MAX];
     struct script *script = calloc(1, sizeof *script);
     error_set(err, "out of memory");
-    if (script && find_prefix(depth, prefix, err) && open_luajit(script, prefix, err) &&
-        (script->state = new_state(script))) {
+    if (script && find_prefix(depth, prefix, err) && open_luajit(script, prefix, err))
+        script->state = new_state(script);
+    if (script && script->state) {
         script->name = entry;
         script->prefix = prefix;
         script->declarations = declarations;

@@ -62,7 +62,7 @@ static void spread_frames(const struct plan *plan, struct node *nodes)
     for (struct node *node = nodes + 1; node < nodes + plan->routine_count; node++)
         if (node->routine->end_firing > node->routine->first_firing || (plan->flush && node->ends_thread))
             need_frame(&work, node);
-    for (struct node *node; (node = take_work(&work));)
+    for (struct node *node = take_work(&work); node; node = take_work(&work))
         for (const struct call *call = node->callers; call; call = call->next)
             need_frame(&work, call->caller);
 }
@@ -73,10 +73,13 @@ static bool reaches_recursion(const struct plan *plan, struct node *nodes)
     for (struct node *node = nodes; node < nodes + plan->routine_count; node++)
         if (node->open_calls == 0)
             add_work(&work, node);
-    for (struct node *node; (node = take_work(&work));)
-        for (const struct call *call = node->callers; call; call = call->next)
-            if (--call->caller->open_calls == 0)
+    for (struct node *node = take_work(&work); node; node = take_work(&work)) {
+        for (const struct call *call = node->callers; call; call = call->next) {
+            call->caller->open_calls--;
+            if (call->caller->open_calls == 0)
                 add_work(&work, call->caller);
+        }
+    }
     return nodes[0].open_calls > 0;
 }
 

@@ -123,10 +123,10 @@ static struct ptx_location recover_location(struct emitter *e, uint32_t ptx_line
     if (!options->find_line || e->plan->module->files.count ||
         !options->find_line(options->find_line_context, ptx_line, &path, &found.line))
         return (struct ptx_location){0};
-    while (found.file < BUFFER_COUNT(*e->files, char *))
-        if (strcmp(BUFFER_ITEMS(*e->files, const char *)[found.file++], path) == 0)
+    /* Files are numbered from 1. */
+    for (found.file = 1; found.file <= BUFFER_COUNT(*e->files, char *); found.file++)
+        if (strcmp(BUFFER_ITEMS(*e->files, const char *)[found.file - 1], path) == 0)
             return found;
-    found.file++;
     return buffer_append(e->files, (const void *)&path, sizeof path) ? found : (struct ptx_location){0};
 }
 

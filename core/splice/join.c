@@ -48,9 +48,11 @@ static bool offer(struct join *join, struct text name, const void *item, bool is
                   enum strength strength, uint32_t extent)
 {
     struct symbol *symbol = table_get(&join->symbols, name);
-    if (!symbol &&
-        (!(symbol = arena_alloc(&join->arena, sizeof *symbol)) || !table_put(&join->symbols, name, symbol)))
-        return false;
+    if (!symbol) {
+        symbol = arena_alloc(&join->arena, sizeof *symbol);
+        if (!symbol || !table_put(&join->symbols, name, symbol))
+            return false;
+    }
     uint64_t rank = (uint64_t)strength << 32 | extent;
     if (strength == PRIVATE)
         symbol->privates++;

@@ -119,9 +119,11 @@ static struct low_bits result_bits(const struct model *model, const struct ptx_s
 {
     const struct ptx_opcode *opcode = statement->opcode;
     struct low_bits in[3] = {bits(0, 0), bits(0, 0), bits(0, 0)};
-    for (uint32_t i = 1; i < statement->operand_count && i <= 3; i++)
-        if (!(in[i - 1] = operand_bits(model, &statement->operands[i])).assigned)
+    for (uint32_t i = 1; i < statement->operand_count && i <= 3; i++) {
+        in[i - 1] = operand_bits(model, &statement->operands[i]);
+        if (!in[i - 1].assigned)
             return in[i - 1];
+    }
     if (ptx_types[opcode->types[0]].kind == PTX_KIND_FLOAT ||
         ptx_types[opcode->types[1]].kind == PTX_KIND_FLOAT || ptx_has_modifier(opcode, "hi"))
         return bits(0, 0);
@@ -219,15 +221,17 @@ static unsigned count_covering(const struct candidate *first, unsigned available
     return fills && count > 1 && count <= MOST_JOINED ? count : 0;
 }
 
-static void settle(struct model *model)
+static void merge_pending(struct model *model)
 {
     qsort(model->pending, model->pending_count, sizeof *model->pending, compare_candidates);
     bool loads = model->pending_op == PTX_OP_LD;
     for (unsigned i = 0; i < model->pending_count;) {
-        unsigned width = WIDEST, count;
-        while (!(count = count_covering(&model->pending[i], model->pending_count - i, width, loads)) &&
-               width > 2 * NARROWEST)
+        unsigned width = WIDEST;
+        unsigned count = count_covering(&model->pending[i], model->pending_count - i, width, loads);
+        while (count == 0 && width > 2 * NARROWEST) {
             width /= 2;
+            count = count_covering(&model->pending[i], model->pending_count - i, width, loads);
+        }
         for (unsigned k = 0; k < count; k++)
             model->merges[model->pending[i + k].statement] = (int8_t)(k ? 0 : width);
         i += count ? count : 1;
@@ -257,7 +261,7 @@ static bool add_candidate(struct model *model, uint32_t index, const struct ptx_
     bool may_alias =
         opcode->op == PTX_OP_ST && model->pending_count && model->pending[0].base != candidate.base;
     if (opcode->op != model->pending_op || may_alias || model->pending_count == MOST_PENDING)
-        settle(model);
+        merge_pending(model);
     model->pending_op = opcode->op;
     model->pending[model->pending_count++] = candidate;
     return true;
@@ -272,7 +276,7 @@ static void overwrite(void *context, const struct ptx_operand *written)
         return;
     for (unsigned i = 0; i < model->pending_count; i++)
         if (model->pending[i].base == written->index + 1u)
-            settle(model);
+            merge_pending(model);
     model->registers[written->index].latest = assignment->value;
     model->registers[written->index].block = assignment->value.assigned ? model->block : 0;
 }
@@ -284,7 +288,7 @@ static void find_groups(struct model *model)
         const struct ptx_statement *statement = &model->function->statements[i];
         if (statement->kind != PTX_INSTRUCTION) {
             if (statement->targeted)
-                settle(model);
+                merge_pending(model);
             model->block += statement->targeted;
             continue;
         }
@@ -294,7 +298,7 @@ static void find_groups(struct model *model)
         bool harmless = (ptx_ops[statement->opcode->op].effects & PTX_ONLY) || space == PTX_SPACE_GLOBAL ||
                         space == PTX_SPACE_LOCAL || space == PTX_SPACE_CONST || space == PTX_SPACE_PARAM;
         if (!harmless && !(space == PTX_SPACE_SHARED && add_candidate(model, i, accesses)))
-            settle(model);
+            merge_pending(model);
         const struct ptx_operand *destination = ptx_destination(statement);
         if (!destination)
             continue;
@@ -303,7 +307,7 @@ static void find_groups(struct model *model)
             assignment.value = result_bits(model, statement);
         ptx_walk_operand(destination, overwrite, &assignment);
     }
-    settle(model);
+    merge_pending(model);
 }
 
 int8_t *merges_predict(struct plan *plan, const struct ptx_function *function)

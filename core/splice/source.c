@@ -85,20 +85,23 @@ struct ptx_module *source_whole(struct source *source, struct error *err)
         ok = source_module(source, unit, err);
     if (ok && count > 1) {
         buffer_free(&source->joined_text);
-        ok = join_units(source->modules, count, &source->joined_text, err) &&
-             (source->joined = ptx_parse(buffer_text(&source->joined_text), err));
+        if (join_units(source->modules, count, &source->joined_text, err))
+            source->joined = ptx_parse(buffer_text(&source->joined_text), err);
+        ok = source->joined != NULL;
     }
-    if (!ok)
-        error_prefix(err, "its PTX cannot be read");
-    if (!ok && err && !strstr(err->message, "out of memory"))
+    if (ok)
+        return count > 1 ? source->joined : source->modules[0];
+    error_prefix(err, "its PTX cannot be read");
+    if (err && !strstr(err->message, "out of memory"))
         source->damage = strdup(err->message);
-    return !ok ? NULL : count > 1 ? source->joined : source->modules[0];
+    return NULL;
 }
 
 struct ptx_function *source_kernel(struct source *source, const char *name, struct ptx_module **module,
                                    struct error *err)
 {
-    if (!(*module = source_whole(source, err)))
+    *module = source_whole(source, err);
+    if (!*module)
         return NULL;
     struct ptx_function *kernel = ptx_find_function(*module, text_of(name));
     if (kernel && kernel->is_kernel && kernel->body_text.length)

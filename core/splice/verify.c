@@ -321,7 +321,10 @@ static bool verify(struct verifier *v, const char *declarations, const char *tex
     buffer_printf(&source, ".version 9.0 .target sm_90 .entry $nt_fragment() { %s { %s\n}}", declarations,
                   text);
     bool ok = !source.failed || error_set(v->err, "out of memory");
-    ok = ok && (v->module = ptx_parse(buffer_text(&source), v->err));
+    if (ok) {
+        v->module = ptx_parse(buffer_text(&source), v->err);
+        ok = v->module != NULL;
+    }
     struct ptx_function *function = ok ? v->module->functions[0] : NULL;
     ok = ok && ptx_parse_body(v->module, function, v->err);
     if (ok) {

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/numbers.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -57,9 +58,7 @@ static void unmap(struct journal *journal)
 static bool move_window(struct journal *journal)
 {
     uint64_t start = journal->length / SMALLEST_WINDOW * SMALLEST_WINDOW;
-    uint64_t size = SMALLEST_WINDOW + (start < SMALLEST_WINDOW  ? SMALLEST_WINDOW
-                                       : start < LARGEST_WINDOW ? start
-                                                                : LARGEST_WINDOW);
+    uint64_t size = SMALLEST_WINDOW + smaller(larger(start, SMALLEST_WINDOW), LARGEST_WINDOW);
     unmap(journal);
     void *window =
         file_may_reach(start + size) && fallocate(journal->descriptor, 0, (off_t)start, (off_t)size) == 0

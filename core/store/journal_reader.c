@@ -25,7 +25,9 @@ struct journal_reader *journal_open(const char *path, struct error *err)
     struct journal_reader *reader = calloc(1, sizeof *reader);
     struct stat status;
     /* Opening a named pipe would wait for a writer. */
-    bool opened = reader && (reader->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) >= 0;
+    if (reader)
+        reader->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    bool opened = reader && reader->descriptor >= 0;
     if (opened && fstat(reader->descriptor, &status) == 0 && S_ISREG(status.st_mode))
         return reader;
     error_set(err, "cannot read %s: %s", path, opened ? "it is not a regular file" : strerror(errno));
@@ -110,8 +112,10 @@ bool journal_next(struct journal_reader *reader, struct frame *frame)
     /* Whoever made the file may have lied about a struct's size, so at least all that we know of it is read.
      */
     bool is_bulk = header.type == FRAME_RECORDS && header.size > sizeof(struct frame_records);
-    if (end > reader->whole_end ||
-        !(bytes = view(reader, offset, is_bulk ? sizeof(struct frame_records) : header.size)))
+    if (end > reader->whole_end)
+        return false;
+    bytes = view(reader, offset, is_bulk ? sizeof(struct frame_records) : header.size);
+    if (!bytes)
         return false;
     *frame = (struct frame){header.type, header.size, header.head_size, bytes, offset};
     reader->next = end;
