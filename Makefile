@@ -5,14 +5,16 @@
 #   make install       install under PREFIX, /usr/local by default; also takes DESTDIR
 #   make uninstall     remove that again
 #   make dist          make a relocatable tarball and a Debian package in build/dist
-#   make test          run the specs; FILES="spec/unit/plot" chooses files or folders
-#   make test-vendor   run the specs that need NVIDIA's large tools
-#   make test-clients  run Triton and other real clients on the CPU device
+#   make check         run spec/unit, which needs neither nvcc nor ptxas
+#   make test          run spec/unit and spec/system; FILES="spec/unit/plot" chooses other files or folders
+#   make test-slow     run spec/slow, except for its vendor and clients folders
+#   make test-vendor   run the specs that need NVIDIA's large libraries and tools
+#   make test-clients  run PyTorch, Triton and other real clients on the CPU device
 #   make lint          check the sources; takes FILES
 #   make format        format the sources; takes FILES
 #   make bench         run the benchmarks; takes FILES
 #   make fuzz          fuzz the parsers, each for FUZZ_SECONDS=600; FILES="ptx cubin" chooses
-#   make gpu-check     pack the end-to-end checks for a machine with a GPU
+#   make gpu-check     pack the specs that suit a GPU, for a machine that has one
 #   make clean         remove build/
 #
 # CUDA_HOME=DIR chooses the toolkit, JOBS=N the parallelism, and SANITIZE=LIST builds apart with -fsanitize=LIST.

@@ -34,16 +34,10 @@ collect_reports() {
 
 # count_reports FOLDER LOG: if the folder has any, adds them to the log as one more failure, and fails.
 count_reports() {
-    local reports passed failed skipped
+    local reports
     # Specs ask for too much memory on purpose.
-    reports=$(find "$1" -type f -exec grep -hv 'WARNING: [A-Za-z]*Sanitizer failed to allocate' {} + | sed 's/^/    /')
+    reports=$(find "$1" -type f -exec grep -hv 'WARNING: [A-Za-z]*Sanitizer failed to allocate' {} + || true)
     [[ $reports ]] || return 0
-    read -r passed _ failed _ skipped _ < <(tail -n 1 "$2")
-    sed -i '$d' "$2"
-    {
-        echo "  failed: a sanitizer reported, in $1"
-        head -n 100 <<<"$reports"
-        echo "$passed passed, $((failed + 1)) failed, $skipped skipped"
-    } >>"$2"
+    add_failure "$2" "a sanitizer reported, in $1" "$reports"
     return 1
 }

@@ -78,4 +78,12 @@ describe("make, in a small project with our scripts,", function()
     assert.equal(0, status)
     assert.matches("\n1 passed, 0 failed, 0 skipped\n$", stdout)
   end)
+
+  it("fails a unit spec that runs nvcc or ptxas, even if it ignores the result", function()
+    shell.check { "cp", "-r", "--parents", "spec/support/no_toolkit", folder }
+    shell.write(folder .. "/spec/unit/a_spec.lua", "it('a', function() os.execute 'nvcc -V; ptxas -V' end)")
+    local status, stdout = make "check"
+    assert.are_not.equal(0, status)
+    assert.matches("a unit spec ran nvcc or ptxas\n +nvcc %-V\n +ptxas %-V\n1 passed, 1 failed, 0 skipped\n$", stdout)
+  end)
 end)

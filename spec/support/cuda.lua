@@ -7,11 +7,9 @@ local cuda = {}
 cuda.home = shell.exists(shell.root .. "/build/cuda") and shell.root .. "/build/cuda" or "/usr/local/cuda"
 cuda.include = cuda.home .. "/include"
 cuda.lib = cuda.home .. "/lib64"
-cuda.nvcc = cuda.home .. "/bin/nvcc"
-cuda.ptxas = cuda.home .. "/bin/ptxas"
 --- The CPU device's libcuda.so.1 and libcudart.so.13.
 cuda.cpu = shell.build .. "/lib/neutrino/cpu"
---- Compiled programs, which are the same under SANITIZE.
+--- Compiled programs and assembled PTX, which are the same under SANITIZE.
 cuda.cache = shell.root .. "/build/cache"
 
 local function append(list, ...)
@@ -23,9 +21,26 @@ local function append(list, ...)
   return list
 end
 
---- Hashes the command, the toolkit, each file that the command names, and the headers beside those.
+--- The path of nvcc or ptxas. Raises in a unit spec, even where the cache could have answered.
+local function tool(name)
+  if os.getenv "NEUTRINO_SPEC_UNIT" then error("a spec that needs " .. name .. " belongs in spec/system", 0) end
+  return cuda.home .. "/bin/" .. name
+end
+
+local stamps = {}
+
+--- A program's size and time of change, which stand for its bytes in a hash.
+local function stamp(program)
+  stamps[program] = stamps[program] or shell.check { "sh", "-c", 'stat -Lc "%s %Y" "$(command -v "$0")"', program }
+  return stamps[program]
+end
+
+local function hash(parts) return shell.check({ "sha256sum" }, { stdin = table.concat(parts, "\0") }):sub(1, 16) end
+
+--- Hashes the command, the compiler, each file that the command names, and the headers beside those.
 local function fingerprint(argv)
-  local parts = { shell.quote(argv), (shell.check { "stat", "-Lc", "%s %Y", cuda.nvcc }) }
+  local parts = { shell.quote(argv), stamp(argv[1]) }
+  if argv[1] == "cc" then parts[#parts + 1] = stamp(cuda.include .. "/cuda.h") end
   for _, word in ipairs(argv) do
     if word:match "^[^-].*%.%w+$" and shell.exists(word) then
       local folder = word:match "^(.+)/" or "."
@@ -34,12 +49,12 @@ local function fingerprint(argv)
       end
     end
   end
-  return shell.check({ "sha256sum" }, { stdin = table.concat(parts, "\0") }):sub(1, 16)
+  return hash(parts)
 end
 
 local function compile_command(sources, flags)
   local libraries = { "-L" .. cuda.lib .. "/stubs" }
-  if not sources[1]:match "%.c$" then return append({ cuda.nvcc }, sources, flags, libraries) end
+  if not sources[1]:match "%.c$" then return append({ tool "nvcc" }, sources, flags, libraries) end
   local cc = { "cc", "-std=c11", "-D_GNU_SOURCE", "-O1", "-g", "-Wall", "-Wextra", "-Werror", "-pthread" }
   local headers = { "-isystem", cuda.include }
   return append(cc, headers, sources, { "-Wl,--as-needed" }, flags, libraries, { "-lcuda", "-ldl", "-lm" })
@@ -70,25 +85,51 @@ end
 ---@class cuda.Assembly: cuda.Usage the most of any kernel
 ---@field ok boolean
 ---@field log string
----@field cubin string the path of the output
+---@field cubin string the path of the output, which other specs share and none may change
 ---@field kernels table<string, cuda.Usage> by symbol
 
---- Assembles PTX text with ptxas.
+local function run_ptxas(ptx, flags)
+  local folder = shell.scratch "ptxas"
+  shell.write(folder .. "/module.ptx", ptx)
+  local argv = append({ tool "ptxas", "module.ptx", "-o", "module.cubin" }, flags)
+  -- Sanitized runs have fixed addresses, with which ptxas never gives its other result for an sm_100 input.
+  if shell.sanitized then argv = append({ "setarch", "x86_64" }, argv) end
+  local status, stdout, stderr = shell.run(argv, { cwd = folder, timeout = 600 })
+  shell.write(folder .. "/log", stdout .. stderr)
+  return status == 0, folder
+end
+
+--- Only successes are kept, since a failure may be a timeout or a full disk.
+local function run_ptxas_once(ptx, flags)
+  local entry = cuda.cache .. "/ptxas/" .. hash { stamp(tool "ptxas"), shell.quote(flags), ptx }
+  if shell.exists(entry) then return true, entry end
+  local ok, folder = run_ptxas(ptx, flags)
+  if not ok then return false, folder end
+  -- An entry appears whole, by one rename. That fails harmlessly if a concurrent spec got there first.
+  shell.mkdir(cuda.cache .. "/ptxas")
+  os.remove(folder .. "/module.ptx")
+  local script = 'new=$(mktemp -d "$1.XXXXXX") && cp "$0"/* "$new" && { mv -T "$new" "$1" || rm -r "$new"; }'
+  shell.check { "sh", "-c", script, folder, entry }
+  return true, entry
+end
+
+---@class cuda.AssemblyOptions
+---@field arch? string by default the text's target, or sm_75 if that is older
+---@field flags? string[]
+---@field fresh? boolean runs ptxas even if the cache has a result
+
+--- Assembles PTX text with ptxas, once for each text and set of flags.
 ---@param ptx string
----@param options? { arch?: string, flags?: string[] } `arch` is by default the text's target, or sm_75 if older
+---@param options? cuda.AssemblyOptions
 ---@return cuda.Assembly
 function cuda.assemble(ptx, options)
   options = options or {}
   local number, suffix = ptx:match "%.target%s+sm_(%d+)(%a?)"
   local arch = options.arch or (number and tonumber(number) >= 75 and "sm_" .. number .. suffix or "sm_75")
-  local folder = shell.scratch "ptxas"
-  local cubin = folder .. "/module.cubin"
-  local argv = { cuda.ptxas, "-v", "-arch=" .. arch, shell.write(folder .. "/module.ptx", ptx), "-o", cubin }
-  -- Sanitized runs have fixed addresses, with which ptxas never gives its other result for an sm_100 input.
-  if shell.sanitized then argv = append({ "setarch", "x86_64" }, argv) end
-  local status, stdout, stderr = shell.run(append(argv, options.flags or {}), { timeout = 600 })
-  local log = stdout .. stderr
-  local result = { ok = status == 0, log = log, cubin = cubin, registers = 0, spill_bytes = 0, kernels = {} }
+  local run = options.fresh and run_ptxas or run_ptxas_once
+  local ok, folder = run(ptx, append({ "-v", "-arch=" .. arch }, options.flags or {}))
+  local log = shell.read(folder .. "/log")
+  local result = { ok = ok, log = log, cubin = folder .. "/module.cubin", registers = 0, spill_bytes = 0, kernels = {} }
   for symbol, report, registers in log:gmatch "Compiling entry function '(.-)'(.-)Used (%d+) registers" do
     local stores, loads = report:match "(%d+) bytes spill stores, (%d+) bytes spill loads"
     local usage = { registers = tonumber(registers), spill_bytes = (stores or 0) + (loads or 0) }

@@ -42,6 +42,16 @@ describe("cuda.assemble", function()
     assert.is_true(result.spill_bytes > 0)
   end)
 
+  it("runs ptxas again when the text, the target or a flag changes, or when asked, and only then", function()
+    local ptx = shell.read "spec/corpus/nvcc_saxpy_sm80.ptx"
+    local first = cuda.assemble(ptx)
+    assert.same(first, cuda.assemble(ptx))
+    assert.are_not.equal(first.cubin, cuda.assemble(ptx .. "\n").cubin)
+    for _, options in ipairs { { arch = "sm_90" }, { flags = { "-O0" } }, { fresh = true } } do
+      assert.are_not.equal(first.cubin, cuda.assemble(ptx, options).cubin)
+    end
+  end)
+
   it("returns ptxas's complaint", function()
     local result = cuda.assemble ".version 8.0\n.target sm_80\n.entry k() { nonsense; }"
     assert.is_false(result.ok)
