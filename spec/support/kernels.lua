@@ -45,15 +45,24 @@ function kernels.write(body, options)
   return path
 end
 
+--- Splices a file, and raises if that fails.
+---@param scripts string[]
+---@param file string
+---@return string ptx, string stderr
+function kernels.splice(scripts, file)
+  local words = { "splice", unpack(scripts) }
+  words[#words + 1] = file
+  local status, ptx, stderr = neutrino.command(words)
+  assert(status == 0, stderr)
+  return ptx, stderr
+end
+
 --- Splices a file, and raises unless ptxas takes the result.
 ---@param scripts string[]
 ---@param file string
 ---@return cuda.Assembly, string ptx, string stderr
 function kernels.assemble(scripts, file)
-  local words = { "splice", unpack(scripts) }
-  words[#words + 1] = file
-  local status, ptx, stderr = neutrino.command(words)
-  assert(status == 0, stderr)
+  local ptx, stderr = kernels.splice(scripts, file)
   local assembly = cuda.assemble(ptx)
   assert(assembly.ok, assembly.log)
   return assembly, ptx, stderr

@@ -21,6 +21,20 @@ function neutrino.command(words, options)
   )
 end
 
+--- The names of all the probes that come with this build, sorted.
+---@return string[]
+function neutrino.bundled_probes()
+  local names = {}
+  for index, path in ipairs(shell.glob(shell.build .. "/share/neutrino/probes/*.lua")) do
+    names[index] = path:match "([^/]+)%.lua$"
+  end
+  assert(#names > 0, "there are no bundled probes")
+  return names
+end
+
+--- For where all of them would take too long. They write a log, counters and an array between them.
+neutrino.FOUR_PROBES = { "dmat", "gmem_bytes", "block_sched", "tensorop" }
+
 --- A script's text as a file. `nt` is in scope on its first line, and so is `emit(value)`, with which a report
 --- callback hands plain data to the spec.
 ---@param text string

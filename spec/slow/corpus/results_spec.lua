@@ -4,8 +4,18 @@ local kernels = require "spec.support.kernels"
 local neutrino = require "spec.support.neutrino"
 local shell = require "spec.support.shell"
 
-local BUNDLED = { "dmat", "gmem_bytes", "block_sched", "tensorop" }
 local INDIRECT = { call_pointer = true, call_virtual = true }
+
+--- The words that choose the probes, and a title for them. All of them together would miss gpu-check's deadline, and
+--- take minutes under the sanitizers, which therefore get them in one case only.
+local function probes_for(arch, schedule)
+  local is_hardest = arch == "sm_90" and schedule == "adversarial"
+  if os.getenv "NEUTRINO_SPEC_DEADLINE" or (shell.sanitized and not is_hardest) then
+    return neutrino.FOUR_PROBES, "four probes"
+  end
+  -- Without `every_launch`, metrics would leave a repeated launch unprobed.
+  return { "--set", "every_launch=true", unpack(neutrino.bundled_probes()) }, "every bundled probe"
+end
 
 local function corpus(scripts, options, ...)
   return neutrino.check(
@@ -22,9 +32,11 @@ describe("the corpus", function()
   local arches = neutrino.device == "cpu" and { "sm_80", "sm_90" } or { "the GPU" }
   for _, arch in ipairs(arches) do
     for _, schedule in ipairs(neutrino.device == "cpu" and { "default", "adversarial" } or { "default" }) do
-      it(("gives the same bits with every bundled probe on %s, on the %s schedule"):format(arch, schedule), function()
-        local options = { arch = arch, env = { NEUTRINO_CPU_SCHEDULE = schedule == "adversarial" and schedule } }
-        local plain, probed = corpus({}, options), corpus(BUNDLED, options)
+      local probes, title = probes_for(arch, schedule)
+      it(("gives the same bits with %s on %s, on the %s schedule"):format(title, arch, schedule), function()
+        local options =
+          { arch = arch, env = { NEUTRINO_CPU_SCHEDULE = schedule == "adversarial" and schedule }, timeout = 600 }
+        local plain, probed = corpus({}, options), corpus(probes, options)
         assert.is_true(select(2, plain.stdout:gsub(" ok ", "")) > 55)
         assert.equal(results(plain), results(probed))
         for _, kernel in ipairs(probed.summary.kernels) do

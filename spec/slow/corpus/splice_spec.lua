@@ -4,7 +4,10 @@ local kernels = require "spec.support.kernels"
 local neutrino = require "spec.support.neutrino"
 local shell = require "spec.support.shell"
 
-local BUNDLED = { "dmat", "gmem_bytes", "block_sched", "tensorop" }
+local BUNDLED = neutrino.bundled_probes()
+
+-- ptxas gives one of two results at random for this input, so it alone is tried again.
+local HAS_TWO_RESULTS = { ["triton_matmul_sm100.ptx"] = true }
 
 local files = shell.glob "spec/corpus/*.ptx"
 for _, source in ipairs(shell.glob "spec/corpus/src/cub_*.cu") do
@@ -23,7 +26,31 @@ local function machine_code(cubin)
   return sections
 end
 
-local function count(pattern, cubin) return select(2, shell.check({ cuda.nvdisasm(), "-c", cubin }):gsub(pattern, "")) end
+--- The name of a kernel whose machine code is empty, or is not the same in `sections`.
+local function first_difference(assembly, sections)
+  local own = machine_code(assembly.cubin)
+  assert.is_not_nil(next(assembly.kernels))
+  for kernel in pairs(assembly.kernels) do
+    if #own[kernel] == 0 or own[kernel] ~= sections[kernel] then return kernel end
+  end
+end
+
+--- As `kernels.assemble`. Compiling one of CUB's modules with every probe takes ptxas minutes, so there it only checks
+--- that text's syntax and types, and compiles the module with four probes.
+local function with_every_probe(file)
+  if not file:find "/cub_[^/]*$" then return kernels.assemble(BUNDLED, file) end
+  local ptx, warnings = kernels.splice(BUNDLED, file)
+  local checked = cuda.assemble(ptx, { arch = "compute_80" })
+  assert(checked.ok, checked.log)
+  return kernels.assemble(neutrino.FOUR_PROBES, file), ptx, warnings
+end
+
+local listings = {}
+
+local function count(pattern, cubin)
+  listings[cubin] = listings[cubin] or shell.check { cuda.nvdisasm(), "-c", cubin }
+  return select(2, listings[cubin]:gsub(pattern, ""))
+end
 
 describe("splicing", function()
   for _, file in ipairs(files) do
@@ -36,21 +63,16 @@ describe("splicing", function()
       if text:find "%.target [%w_]+, debug" then text = text:gsub(", debug", ""):gsub("\n%s*%.section.*", "") end
       local printed = machine_code(kernels.assemble({}, file).cubin)
       assert.is_not_nil(next(original.kernels))
-      -- For sm_100, ptxas itself gives one of two results at random.
-      local differs
-      for _ = 1, 50 do
-        local before = machine_code(cuda.assemble(text).cubin)
-        differs = nil
-        for kernel in pairs(original.kernels) do
-          differs = (#before[kernel] == 0 or before[kernel] ~= printed[kernel]) and kernel or differs
-        end
+      local differs = first_difference(cuda.assemble(text), printed)
+      for _ = 1, HAS_TWO_RESULTS[name] and 50 or 0 do
         if not differs then break end
+        differs = first_difference(cuda.assemble(text, { fresh = true }), printed)
       end
       assert.is_nil(differs)
     end)
 
     it("every bundled probe into " .. name .. " assembles, and disturbs no multiply-add or wgmma", function()
-      local spliced, ptx, warnings = kernels.assemble(BUNDLED, file)
+      local spliced, ptx, warnings = with_every_probe(file)
       local refused = select(2, warnings:gsub("left as it is: it calls through a function pointer", ""))
       assert.equal(name == "nvcc_calls_sm80.ptx" and 2 or 0, refused)
       assert.equal(
@@ -103,7 +125,11 @@ describe("in machine code", function()
 
   disassembling("a probe between a multiply and its add leaves them fused", function()
     local file = kernels.write(PRODUCT)
-    local spliced, _, warnings = kernels.assemble(BUNDLED, file)
+    local all_but_nan = {}
+    for _, name in ipairs(BUNDLED) do
+      if name ~= "nan" then table.insert(all_but_nan, name) end
+    end
+    local spliced, _, warnings = kernels.assemble(all_but_nan, file)
     assert.same({ 1, 1, 0, "" }, {
       count("FFMA", cuda.assemble(shell.read(file)).cubin),
       count("FFMA", spliced.cubin),
@@ -116,17 +142,24 @@ describe("in machine code", function()
     local script = neutrino.script [[
       local products = nt.array("products", { "value:f32" })
       nt.probe("mul.f32", { when = "after" }, function(op) products:save { value = op.outputs[1] } end)]]
-    local spliced, _, warnings = kernels.assemble({ script }, kernels.write(PRODUCT))
-    assert.equal(1, count("FMUL", spliced.cubin))
-    assert.matches("results may differ in the last bit", warnings)
+    for _, reader in ipairs { script, "nan" } do
+      local spliced, _, warnings = kernels.assemble({ reader }, kernels.write(PRODUCT))
+      assert.equal(1, count("FMUL", spliced.cubin))
+      assert.matches("results may differ in the last bit", warnings)
+    end
   end)
 
   disassembling("Triton's kernels keep their multiply-adds and wgmma fences", function()
     for _, name in ipairs { "attention_sm80", "attention_sm90", "layernorm_sm80", "matmul_sm90" } do
       local file = "spec/corpus/triton_" .. name .. ".ptx"
-      local original, spliced = cuda.assemble(shell.read(file)).cubin, kernels.assemble(BUNDLED, file).cubin
+      local original = cuda.assemble(shell.read(file)).cubin
+      local with_four, with_all =
+        kernels.assemble(neutrino.FOUR_PROBES, file).cubin, kernels.assemble(BUNDLED, file).cubin
       for _, pattern in ipairs { "FFMA", "FMUL", "FADD", "WARPGROUP%.ARRIVE", "WARPGROUP%.DEPBAR" } do
-        assert.equal(count(pattern, original), count(pattern, spliced), name .. " " .. pattern)
+        local expected, title = count(pattern, original), name .. " " .. pattern
+        assert.equal(expected, count(pattern, with_four), title)
+        -- With every probe, ptxas may compute a product twice. A split multiply-add would show in FFMA and FADD.
+        if pattern ~= "FMUL" then assert.equal(expected, count(pattern, with_all), title) end
       end
     end
   end)

@@ -32,11 +32,9 @@ local ALTERNATING = [[
 local function probes()
   if not os.getenv "NEUTRINO_SPEC_DEVICE" then return { "gmem_bytes" } end
   local names = {}
-  for _, path in ipairs(shell.glob(shell.build .. "/share/neutrino/probes/*.lua")) do
-    local name = path:match "([^/]+)%.lua$"
+  for _, name in ipairs(neutrino.bundled_probes()) do
     table.insert(names, GOALS[name] and 1 or #names + 1, name)
   end
-  assert(#names > 0, "there are no bundled probes")
   return names
 end
 
