@@ -13,9 +13,22 @@ local MEMBERS = [[
   local Run, Kernel = require "neutrino.run", require "neutrino.run.kernel"
   local Launch, keys = require "neutrino.run.journal.launch", ""
   for name in pairs(nt) do keys = keys .. " " .. name end
+  local kernel = Kernel.FIELDS
+  for name in pairs(Kernel) do kernel = kernel .. " " .. name end
   nt.on("report", function()
-    emit { nt = keys, run = Run.FIELDS .. " " .. Run.METHODS, kernel = Kernel.FIELDS, launch = Launch.FIELDS }
+    local run, launch = Run.FIELDS .. " " .. Run.METHODS, Launch.FIELDS .. " " .. Launch.METHODS
+    emit { nt = keys, run = run, kernel = kernel, launch = launch }
   end)]]
+
+--- Scripts with a wrong name, whose refusal lists the right ones.
+local MISTAKES = {
+  ["lua events"] = 'nt.on("?", print)',
+  ["lua sites"] = 'nt.probe("global:?", function() end)',
+  ["lua op"] = 'nt.probe("any", function(op) local _ = op.wrong end)',
+  ["lua log"] = 'local map = nt.log("m", { "v:u32" }); nt.probe("any", function() map:wrong() end)',
+  ["lua array"] = 'local map = nt.array("m", { "v:u32" }); nt.probe("any", function() map:wrong() end)',
+  ["lua counter"] = 'local map = nt.counter("m", { "v:u32" }); nt.probe("any", function() map:wrong() end)',
+}
 
 local function output(...)
   local status, stdout, stderr = neutrino.command { ... }
@@ -53,10 +66,20 @@ return function()
     add_all("options " .. command, output(command, "--help"), "[%s,](%-%-?%a[%a-]*)")
   end
 
+  add_all("options", output "--help", "[%s,](%-%-?%a[%a-]*)")
+  for group, text in pairs(MISTAKES) do
+    local _, _, refusal = neutrino.command { "splice", neutrino.script(text), "spec/corpus/nvcc_saxpy_sm80.ptx" }
+    add_all(group, refusal:match "script%.lua:1:(.*)", "[%w_:]+")
+  end
+  local built = { shell.build .. "/bin", shell.build .. "/lib", shell.build .. "/share/neutrino/lua/" }
+  add_all("environment", (shell.check { "grep", "-rhao", "NEUTRINO_[A-Z_]*", unpack(built) }))
+
   local words = { neutrino.script(MEMBERS), "--set", "every_launch=true", "--set", "frames=1" }
   for _, probe in ipairs(add_json("list").probes) do
     add("probes", probe.name)
     add_all("parameters " .. probe.name, shell.read(probe.path), 'nt%.param%(%s*"([%w_]+)"')
+    -- These metrics appear only where a probe has dropped records.
+    add_all("metrics", shell.read(probe.path), '"([%w_.]+_at_least)"')
     table.insert(words, probe.name)
   end
   local program = cuda.compile("spec/fixtures/run/twice.cu", { "-lineinfo" })
