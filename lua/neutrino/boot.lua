@@ -23,7 +23,6 @@ end)
 local function only_absolute(templates) return ((";" .. templates):gsub(";[^/;][^;]*", ""):gsub("^;+", "")) end
 
 package.path, package.cpath = only_absolute("/usr/share/lua/5.1/?.lua;" .. package.path), only_absolute(package.cpath)
-require "neutrino.sys.luajit_fixes"
 
 for index = 4, select("#", ...) do
   ffi.cdef((("\n" .. select(index, ...)):gsub("\n#[^\n]*", "\n")))

@@ -34,7 +34,6 @@ describe("make, in a small project with our scripts,", function()
   before_each(function()
     folder = shell.scratch "make é"
     shell.check { "cp", "-r", "Makefile", ".make", ".busted", folder }
-    shell.write(folder .. "/lua/neutrino/sys/luajit_fixes.lua", shell.read "lua/neutrino/sys/luajit_fixes.lua")
     shell.write(folder .. "/.make/setup", "#!/bin/sh\nmkdir -p build/cuda\n")
     shell.write(folder .. "/premake5.lua", PREMAKE:format(7))
     shell.write(folder .. "/main.c", "int answer(void);\nint main(void) { return answer(); }\n")
