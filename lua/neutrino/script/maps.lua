@@ -95,7 +95,7 @@ local function class(kind, on_device, on_host)
   setmetatable(methods, {
     __index = function(_, name)
       if name ~= "per" then
-        mistake.raise("a %s has no method %s; it has %s", kind, mistake.show(name), table.concat(names, ", "))
+        mistake.raise("this %s has no method %s; it has %s", kind, mistake.show(name), table.concat(names, ", "))
       end
     end,
   })

@@ -43,7 +43,7 @@ describe("a probe's body is refused:", function()
   body("log:save { pgae = 1 }", "map 'log' has no field 'pgae'; it has page")
   body("log:save {}", "field 'page' of log 'log' needs a number, got nil")
   body("log.save { page = 1 }", "expected log:save, with a colon")
-  body("log:add { page = 1 }", "a log has no method 'add'; it has batches, dropped, records, save")
+  body("log:add { page = 1 }", "this log has no method 'add'; it has batches, dropped, records, save")
   body("log:records(op)", "log:records cannot run on the device")
   body("log:save { page = op.adr }", "op has no field 'adr'; it has addr, bytes")
   body(
