@@ -107,22 +107,26 @@ local function replace_link(node, url)
   library.cmark_node_free(node)
 end
 
+--- cmark writes this between a list and a block that would otherwise continue it.
+local END_OF_LIST = "<!-- end list -->\n"
+
 --- Turns HTML, images and unsafe links into text. It does not recurse, since quotes may nest to any depth.
 ---@param root any
----@param keeps_plots boolean Whether images in the run's plots/ folder stay.
+---@param is_for_markdown boolean Then images in the run's plots/ folder stay, and so does END_OF_LIST.
 ---@return boolean changed
-local function sanitize(root, keeps_plots)
+local function sanitize(root, is_for_markdown)
   local waiting, changed = { root }, false
   while #waiting > 0 do
     local node = table.remove(waiting)
     local kind, inside = ffi.string(library.cmark_node_get_type_string(node)), children(node)
     table.move(inside, 1, #inside, #waiting + 1, waiting)
-    if kind == "html_inline" or kind == "html_block" then
+    local is_html = kind == "html_inline" or kind == "html_block"
+    if is_html and not (is_for_markdown and ffi.string(library.cmark_node_get_literal(node)) == END_OF_LIST) then
       replace_html(node, kind == "html_block")
       changed = true
     elseif kind == "link" or kind == "image" then
       local url = ffi.string(library.cmark_node_get_url(node))
-      local is_plot = keeps_plots and url:match "^plots/[%w_.-]+$"
+      local is_plot = is_for_markdown and url:match "^plots/[%w_.-]+$"
       if not is_safe(url) or kind == "image" and not is_plot then
         replace_link(node, url)
         changed = true
@@ -132,7 +136,8 @@ local function sanitize(root, keeps_plots)
   return changed
 end
 
---- Each line cleaned as by `text.clean`, with spaces for its tabs.
+--- Each line cleaned as by `text.clean`, with spaces for its tabs. cmark's output needs that too, as it decodes
+--- character references.
 ---@param markdown string
 ---@return string
 local function clean_lines(markdown) return (markdown:gsub("\r\n", "\n"):gsub("\t", "    "):gsub("[^\n]+", text.clean)) end
@@ -157,7 +162,7 @@ function cmark.html(markdown)
   sanitize(root, false)
   local html = owned(library.cmark_render_html(root, 0, nil))
   library.cmark_node_free(root)
-  return html
+  return clean_lines(html)
 end
 
 --- For one line that is no block of its own. A space first keeps it from starting a list.
@@ -172,7 +177,7 @@ local function rewrite(markdown)
   local changed = sanitize(root, true)
   local rewritten = owned(library.cmark_render_commonmark(root, 0, 0))
   library.cmark_node_free(root)
-  return rewritten, changed
+  return clean_lines(rewritten), changed
 end
 
 --- A script's Markdown, made fit to stand in report.md: HTML in it is text, and its code blocks are closed.

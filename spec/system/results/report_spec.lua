@@ -68,6 +68,25 @@ describe("users' text", function()
     assert.is_false(has_html(cmark.tree(cmark.safe_markdown "`a|<b>`\n\\|-|-|")))
   end)
 
+  it("adds no text between a list and the code that follows it", function()
+    local cmark = require "neutrino.text.cmark"
+    local blocks = {}
+    for index, block in ipairs(cmark.tree(cmark.safe_markdown "- a\n- b\n\n```\ncode\n```\n")) do
+      blocks[index] = block.kind
+    end
+    assert.same({ "list", "html_block", "code_block" }, blocks)
+  end)
+
+  it("spells out controls that character references stand for", function()
+    local cmark = require "neutrino.text.cmark"
+    local markdown = "[a](http://x/ 'b&#27;[1m') &#x9b; &#x202e;"
+    for _, output in ipairs { cmark.safe_markdown(markdown), cmark.html(markdown) } do
+      for _, control in ipairs { "\27", "\u{9b}", "\u{202e}" } do
+        assert.is_nil(output:find(control, 1, true))
+      end
+    end
+  end)
+
   it("is embedded whole, where it is a picture", function()
     local svg = shell.read(shell.glob(outcome.folder .. "/plots/*.svg")[1])
     assert.equal(svg, (shell.check({ "base64", "-d" }, { stdin = html:match 'svg%+xml;base64,([^"]*)' })))
