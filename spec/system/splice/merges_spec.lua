@@ -1,4 +1,4 @@
--- The model of merged shared-memory accesses, against ptxas's own output. spec/slow/vendor does the same for the corpus.
+-- The model of merged shared-memory accesses, against ptxas's output. spec/slow/vendor does the same for the corpus.
 local cuda = require "spec.support.cuda"
 local merges = require "spec.system.splice.merges"
 

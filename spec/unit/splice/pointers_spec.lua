@@ -1,7 +1,7 @@
 local neutrino = require "spec.support.neutrino"
 local shell = require "spec.support.shell"
 
--- The words of the arguments are: 1 and 2, pointers; 3, a number; 4, a pointer that only a cvta marks; 5 and 6, a struct.
+-- The arguments' words are: 1 and 2, pointers; 3, a number; 4, a pointer that only a cvta marks; 5 and 6, a struct.
 local KERNEL = [[
 .version 8.0
 .target sm_80
