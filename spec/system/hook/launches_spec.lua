@@ -52,9 +52,11 @@ describe("a probed launch", function()
   it("that is cooperative, by its call or an attribute, and fills the device fits likewise", function()
     local outcome = run("fullest_cooperative_launch", { script = hungry_script() })
     assert.same({ tonumber(outcome.stdout) }, outcome.emitted)
-    for _, kernel in pairs(outcome.kernels) do
-      assert.equal(kernel.launches, kernel.probed)
-    end
+    -- The program also asks twice for one block too many, which would fail --strict.
+    local kernel, summary = outcome.kernels.add, outcome.summary
+    assert.same({ 2, 2, 0, 0 }, { kernel.launches, kernel.probed, kernel.lost, kernel.dropped })
+    assert.same({ true, {} }, { summary.complete, summary.notices })
+    assert.same({ { name = "add", error = "CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE", launches = 2 } }, summary.refused)
   end)
 
   it("is refused exactly when the original would be, and is then not listed", function()
