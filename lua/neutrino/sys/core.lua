@@ -22,8 +22,12 @@ function core.connect(functions, prefix)
   core.call, core.prefix, failure = ffi.cast("const struct core_functions *", functions), prefix, ffi.new "struct error"
 end
 
---- Opens a shared library: the one in lib/neutrino/bundled, or else the system's. A library whose soname differs
---- between systems is named without a version, and .make/dist puts a file of that name in the folder.
+--- The collector closes a library that nothing refers to, which strands what its constructors allocated.
+---@type table<string, any>
+local open_libraries = {}
+
+--- Opens a shared library for good: the one in lib/neutrino/bundled, or else the system's. A library whose soname
+--- differs between systems is named without a version, and .make/dist puts a file of that name in the folder.
 ---@param soname string
 ---@param debian_package string To name if it is missing.
 ---@return any
@@ -33,6 +37,7 @@ function core.library(soname, debian_package)
     found, library = pcall(ffi.load, soname)
   end
   if not found then error(("%s; on Debian, install %s"):format(library, debian_package), 0) end
+  open_libraries[soname] = open_libraries[soname] or library
   return library
 end
 
