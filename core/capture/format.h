@@ -47,6 +47,7 @@ enum capture_table {
     TABLE_BEFORE,      /* uint32_t: a chunk for each CHUNK_BYTES of each region */
     TABLE_AFTER,       /* likewise, or UNCHANGED */
     TABLE_TENSORS,     /* struct capture_tensor; it may be missing */
+    TABLE_DURATION,    /* a uint64_t: the nanoseconds for which the host waited for the kernel; likewise */
     TABLE_COUNT
 };
 

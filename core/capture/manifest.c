@@ -30,6 +30,7 @@ static const size_t item_sizes[TABLE_COUNT] = {
     [TABLE_BEFORE] = sizeof(uint32_t),
     [TABLE_AFTER] = sizeof(uint32_t),
     [TABLE_TENSORS] = sizeof(struct capture_tensor),
+    [TABLE_DURATION] = sizeof(uint64_t),
 };
 
 uint32_t capture_add_string(struct capture *capture, const char *string)

@@ -102,6 +102,40 @@ bool fatbin_read(struct bytes fatbin, uint32_t object, struct buffer *entries, s
     return true;
 }
 
+static void write_entry(struct buffer *out, uint16_t kind, struct image_target target, struct text payload)
+{
+    uint8_t header[ENTRY_HEADER_SIZE] = {0};
+    uint64_t padded = align_up(payload.length + 1, sizeof(uint64_t));
+    uint64_t flags = (target.suffix == 'a' ? FLAG_TARGET_A : 0) | (target.suffix == 'f' ? FLAG_TARGET_F : 0);
+    memcpy(header + AT_KIND, &kind, sizeof kind);
+    memcpy(header + AT_HEADER_SIZE, &(uint32_t){ENTRY_HEADER_SIZE}, sizeof(uint32_t));
+    memcpy(header + AT_PADDED_SIZE, &padded, sizeof padded);
+    memcpy(header + AT_ARCHITECTURE, &target.sm, sizeof target.sm);
+    memcpy(header + AT_FLAGS, &flags, sizeof flags);
+    buffer_append(out, header, sizeof header);
+    buffer_add_text(out, payload);
+    buffer_append(out, &(uint64_t){0}, padded - payload.length);
+}
+
+bool fatbin_write(struct buffer *out, struct image_target target, struct text cubin, struct text ptx)
+{
+    struct {
+        uint32_t magic;
+        uint16_t version;
+        uint16_t size;
+        uint64_t body;
+    } header = {FATBIN_MAGIC, 1, HEADER_SIZE, 0};
+    size_t start = out->length;
+    buffer_append(out, &header, sizeof header);
+    write_entry(out, ENTRY_CUBIN, target, cubin);
+    write_entry(out, ENTRY_PTX, target, ptx);
+    if (out->failed)
+        return false;
+    header.body = out->length - start - sizeof header;
+    memcpy(out->data + start, &header, sizeof header);
+    return true;
+}
+
 static bool size_is_credible(const struct entry *entry)
 {
     if (entry->packing == PACKING_LZ4)

@@ -33,6 +33,9 @@ uint64_t fatbin_size(const uint8_t *header);
 /* Appends a `struct entry` to `entries` for each one. They borrow `fatbin`. */
 bool fatbin_read(struct bytes fatbin, uint32_t object, struct buffer *entries, struct error *err);
 
+/* Appends a fatbin with a cubin and its PTX, as our own reader takes it. False when out of memory. */
+bool fatbin_write(struct buffer *out, struct image_target target, struct text cubin, struct text ptx);
+
 /* Returns `entry->unpacked_size` bytes, which the caller has limited, and a NUL. The caller frees them. */
 uint8_t *fatbin_unpack(const struct entry *entry, struct error *err);
 

@@ -106,15 +106,13 @@ static void compare_element(struct comparison_work *work, const struct window *w
     result->compared++;
     uint64_t reference = values[REFERENCE];
     uint64_t other = size == WORD ? translate(work, values[OTHER]) : values[OTHER];
-    if (reference == other && !element_is_nan(result->type, other))
-        return;
-    if (reference != other && is_same_pointer(work, window->after, at, window->size))
+    if (reference == other || is_same_pointer(work, window->after, at, window->size))
         return;
 
     int64_t index = (window->start + (int64_t)at) / (int64_t)size;
     struct difference difference = element_difference(result->type, reference, other, &result->tolerance);
     note_distance(result, difference.distance, index);
-    if (difference.passes && result->may_hold_integers && reference != other &&
+    if (difference.passes && result->may_hold_integers &&
         element_looks_like_integer(result->type, reference) &&
         element_looks_like_integer(result->type, other)) {
         result->like_integers++;
@@ -354,6 +352,9 @@ static bool list_arrays(struct comparison_work *work)
         result->dtype = array->dtype;
         result->tensor_map_types = array->tensor_map_types;
         result->is_variable = array->is_variable;
+        result->extent =
+            (struct poisoned){array_address(&work->pairing, array, REFERENCE), array->sides[REFERENCE].size};
+        result->use = trace_use(work->pairing.traces[REFERENCE], array->sides[REFERENCE].origins);
         for (int side = 0; side < SIDES; side++)
             result->stored_types[side] =
                 trace_stored_types(work->pairing.traces[side], array->sides[side].origins);

@@ -27,7 +27,8 @@ enum element_type element_type_sized(enum element_kind kind, unsigned bytes)
 bool element_looks_like_integer(enum element_type type, uint64_t bits)
 {
     uint64_t top = bits >> (8 * element_types[type].bytes - 4);
-    return (type == ELEMENT_F32 || type == ELEMENT_F64) && (top == 0 || top == 0xf);
+    return (type == ELEMENT_F32 || type == ELEMENT_F64) &&
+           (top == 0 || top == 0xf || bits == element_sign_bit(type));
 }
 
 static double float_value(enum element_type type, uint64_t bits)

@@ -85,6 +85,15 @@ struct element_value {
     uint64_t target_offset;
 };
 
+/* Memory that a trial begins with other bytes in, by its captured address. */
+struct poisoned {
+    uint64_t address;
+    uint64_t size;
+};
+
+/* What a kernel's PTX shows that it does with an array. */
+enum array_use { USE_UNKNOWN, USE_READ, USE_ONLY_WRITTEN };
+
 /* Indices count elements from the array's address, and so can be negative. */
 struct array_result {
     /* Set by comparison_open. */
@@ -94,6 +103,8 @@ struct array_result {
     uint32_t tensor_map_types;           /* of the tensor maps that describe it */
     uint32_t stored_types[SIDES];        /* with which each kernel writes it */
     bool is_variable;
+    struct poisoned extent; /* these two are the reference's */
+    enum array_use use;
 
     /* Set by the caller, before comparison_run. */
     enum element_type type;
@@ -161,7 +172,6 @@ struct replay_view {
     struct program_view programs[PROGRAMS];
     uint32_t sm;
     uint32_t relocated; /* allocations */
-    bool can_poison;    /* the original writes some array that it does not read */
     /* Strings of the capture: the variables for which the variant keeps initial values of its own. */
     const uint32_t *own_variables;
     size_t own_variable_count;
@@ -171,10 +181,11 @@ struct replay_view {
 struct trial {
     /* Set by the caller. Unless told otherwise, a trial copies only the memory that earlier ones changed. */
     enum program_role role;
-    bool restores_all; /* needed whenever `role` or `is_poisoned` changes */
+    bool restores_all; /* needed whenever `role` or `poison` changes */
     bool reads_all;
-    bool is_poisoned; /* arrays that the original only writes begin with other bytes */
-    double max_wait;  /* in seconds */
+    const struct poisoned *poison; /* its outcome is good only until a trial has other poison */
+    size_t poison_count;
+    double max_wait; /* in seconds */
 
     bool timed_out;
     const char *fault;       /* the driver's error, or NULL */

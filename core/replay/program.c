@@ -1,6 +1,7 @@
 #include "replay/replayer.h"
 
 #include "base/file.h"
+#include "image/fatbin.h"
 
 static void *option_value(size_t value)
 {
@@ -108,9 +109,16 @@ static bool load_captured(struct program *program, const struct capture *capture
                          "program's kernels keep their PTX",
                          capture->launch.target_sm);
     bool takes_cubin = fits && (!ptx.length || capture->launch.ptx_from_cubin || !needs_ptx);
-    bool ok = load_image(program, takes_cubin ? buffer_text(&capture->cubin) : ptx,
-                         capture_string(capture, capture->launch.symbol), capture, device->sm,
+    struct text code = takes_cubin ? buffer_text(&capture->cubin) : ptx;
+    struct buffer both = {0};
+    struct image_target target = {capture->launch.target_sm, (char)capture->launch.target_suffix};
+    /* A device that runs the PTX still learns the kernel's resources from the machine code. */
+    if (fits && !takes_cubin && options->runs_ptx &&
+        fatbin_write(&both, target, buffer_text(&capture->cubin), ptx))
+        code = buffer_text(&both);
+    bool ok = load_image(program, code, capture_string(capture, capture->launch.symbol), capture, device->sm,
                          options->runs_ptx, err);
+    buffer_free(&both);
     program->ptx = ptx;
     return ok;
 }

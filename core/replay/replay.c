@@ -105,7 +105,6 @@ bool replay_start(struct capture *capture, const struct replay_options *options,
         .programs[ORIGINAL] = program_describe(original),
         .sm = replay.device.sm,
         .relocated = replay.state.placement.moved,
-        .can_poison = replay.state.write_only.length > 0,
         .own_variables = BUFFER_ITEMS(variant->own_variables, uint32_t),
         .own_variable_count = BUFFER_COUNT(variant->own_variables, uint32_t),
     };
@@ -159,7 +158,8 @@ bool replay_trial(struct trial *trial, struct error *err)
     const struct program *program = &replay.programs[trial->role];
     float milliseconds = 0;
     trial->outcome = NULL;
-    replay.state.is_poisoned = trial->is_poisoned;
+    if (!state_poison(&replay.state, trial->poison, trial->poison_count, err))
+        return false;
     if (trial->restores_all && !state_bind(&replay.state, program, err))
         return false;
     if (!state_restore(&replay.state, trial->restores_all, err) || !queue(program, err))

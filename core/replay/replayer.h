@@ -78,10 +78,9 @@ struct state {
     struct placement placement;
     CUstream stream;
     const struct program *program;
-    struct buffer write_only; /* struct extent: the arrays that the original writes and does not read */
-    bool is_poisoned;         /* those are restored with other bytes */
-    bool *holds_pointers;     /* by region */
-    bool *is_dirty;           /* by chunk: some run has changed it */
+    struct buffer poison; /* struct extent: what is restored with other bytes */
+    bool *holds_pointers; /* by region */
+    bool *is_dirty;       /* by chunk: some run has changed it */
     char *arguments;
     char *staging;
     struct chunk_store store; /* of the runs' outputs */
@@ -97,6 +96,8 @@ bool state_keep_own_values(struct state *state, const struct program *original, 
 
 /* Chooses the program whose variables are restored and read. */
 bool state_bind(struct state *state, const struct program *program, struct error *err);
+
+bool state_poison(struct state *state, const struct poisoned *poison, size_t count, struct error *err);
 
 /* Without `everything`, each keeps to the chunks that are known to be dirty. */
 bool state_restore(struct state *state, bool everything, struct error *err);

@@ -33,15 +33,7 @@ bool state_open(struct state *state, const struct pairing *pairing, const char *
     for (size_t i = 0; i < BUFFER_COUNT(pairing->arrays, struct array); i++) {
         const struct array *array = &BUFFER_ITEMS(pairing->arrays, struct array)[i];
         state->holds_pointers[array->sides[REFERENCE].region] |= array_may_hold_pointers(pairing, array);
-        if (trace_only_writes(pairing->traces[REFERENCE], array->sides[REFERENCE].origins))
-            buffer_append(
-                &state->write_only,
-                &(struct extent){array_address(pairing, array, REFERENCE), array->sides[REFERENCE].size, 0},
-                sizeof(struct extent));
     }
-    if (state->write_only.failed)
-        return error_set(err, "out of memory");
-    extents_sort(&state->write_only);
     snprintf(path, sizeof path, "%s/outputs.XXXXXX", scratch);
     int file = mkostemp(path, O_CLOEXEC);
     if (file < 0)
@@ -57,9 +49,20 @@ bool state_bind(struct state *state, const struct program *program, struct error
     return placement_bind(&state->placement, program, err);
 }
 
+bool state_poison(struct state *state, const struct poisoned *poison, size_t count, struct error *err)
+{
+    buffer_truncate(&state->poison, 0);
+    for (size_t i = 0; i < count; i++)
+        if (!buffer_append(&state->poison, &(struct extent){poison[i].address, poison[i].size, 0},
+                           sizeof(struct extent)))
+            return error_set(err, "out of memory");
+    extents_sort(&state->poison);
+    return true;
+}
+
 static const struct buffer *poison_of(const struct state *state)
 {
-    return state->is_poisoned ? &state->write_only : NULL;
+    return state->poison.length ? &state->poison : NULL;
 }
 
 static bool encode(const struct state *state, const struct capture_tensor_map *map, char *into,

@@ -382,14 +382,17 @@ bool trace_may_read(const struct trace *trace, struct origins memory)
     return false;
 }
 
-bool trace_only_writes(const struct trace *trace, struct origins memory)
+enum array_use trace_use(const struct trace *trace, struct origins memory)
 {
-    if (trace_may_read(trace, memory))
-        return false;
-    EACH_ORIGIN (number, trace, memory)
-        if (trace->origins[number].is_used)
-            return true;
-    return false;
+    bool is_used = false;
+    if (!trace)
+        return USE_UNKNOWN;
+    EACH_ORIGIN (number, trace, memory) {
+        if (trace->origins[number].is_read)
+            return USE_READ;
+        is_used |= trace->origins[number].is_used;
+    }
+    return is_used && !trace->has_gaps ? USE_ONLY_WRITTEN : USE_UNKNOWN;
 }
 
 bool trace_may_follow(const struct trace *trace, struct origins memory)

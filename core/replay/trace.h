@@ -29,8 +29,7 @@ uint32_t trace_stored_types(const struct trace *trace, struct origins memory);
 
 bool trace_may_read(const struct trace *trace, struct origins memory);
 
-/* True only if the kernel is known to store there, and not to load. */
-bool trace_only_writes(const struct trace *trace, struct origins memory);
+enum array_use trace_use(const struct trace *trace, struct origins memory);
 
 /* Whether the kernel may use addresses that it loads from there. If not, what looks like one is data. */
 bool trace_may_follow(const struct trace *trace, struct origins memory);

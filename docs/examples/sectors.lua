@@ -6,6 +6,6 @@ nt.probe("global:store", function(op) -- runs on the device, in every lane
 end)
 nt.on("report", function(run) -- runs on the host, at the end
   for row in stores:totals(run, "kernel") do
-    row.kernel:metric("sectors_per_store", row.sectors / row.requests)
+    if row.requests > 0 then row.kernel:metric("sectors_per_store", row.sectors / row.requests) end
   end
 end)

@@ -167,6 +167,7 @@ static CUresult read_settings(void)
     settings.device_count = (int)devices;
     settings.host_threads = (uint32_t)threads;
     settings.explain = strcmp(setting("NEUTRINO_CPU_EXPLAIN", "0"), "0") != 0;
+    settings.estimates = strcmp(setting("NEUTRINO_CPU_ESTIMATE", "0"), "0") != 0;
     settings.launches_block = strcmp(setting("CUDA_LAUNCH_BLOCKING", "0"), "1") == 0;
     return devices > 0 ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }

@@ -26,6 +26,7 @@ struct settings {
     uint32_t host_threads;
     bool adversarial;
     bool explain;
+    bool estimates; /* resources come from PTX, even beside machine code */
     bool launches_block;
 };
 

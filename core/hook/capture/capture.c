@@ -70,7 +70,7 @@ static bool take(enum match match)
     if (is_taken[match])
         return false;
     is_taken[match] = true;
-    if (mkdir(path, 0777) != 0)
+    if (mkdir(path, S_IRWXU) != 0)
         return false;
     memcpy(folder, path, sizeof path);
     claimed_as = match;
@@ -148,7 +148,7 @@ static int create(const char *name, struct error *err)
 {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/%s", folder, name);
-    int file = open(path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    int file = open(path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR);
     if (file < 0)
         error_set(err, "cannot write %s: %s", name, strerror(errno));
     return file;
@@ -212,12 +212,15 @@ void capture_save_before(struct capture_state *state)
 {
     if (!state->failed)
         state->failed = !save_before(state);
+    state->launched_ns = thread_clock_ns();
 }
 
 /* A kernel that faults is still saved, with no memory from after it. */
 static bool save_after(struct capture_state *state)
 {
     CUresult result = capture_wait(state->launch->stream);
+    uint64_t duration = (uint64_t)(thread_clock_ns() - state->launched_ns);
+    buffer_append(&state->capture.tables[TABLE_DURATION], &duration, sizeof duration);
     if (result == CUDA_ERROR_NOT_READY)
         return error_set(&state->err,
                          "it did not end, and may be waiting for later work, without which it cannot "

@@ -19,6 +19,7 @@ struct capture_state {
     struct buffer pieces;     /* one for each chunk of each region; likewise */
     uint64_t reach;           /* how far from a pointer memory is saved; 0 for its whole allocation */
     struct buffer cubin;
+    int64_t launched_ns;
 };
 
 /* capture.c */

@@ -19,13 +19,15 @@ local function name_of(array) return array.tensor and array.tensor.name or array
 ---@return table result
 function comparison.judge(result)
   result.compared, result.mismatches, result.within_tolerance = 0, 0, 0
+  local left_differing = 0
   for _, array in ipairs(result.arrays) do
     for _, key in ipairs { "compared", "mismatches", "within_tolerance" } do
       result[key] = result[key] + array[key]
     end
+    left_differing = left_differing + array.left_differing
     json.object(array, ARRAY_KEYS)
   end
-  local is_wrong = result.mismatches + result.unpaired_bytes.reference + result.unpaired_bytes.new > 0
+  local is_wrong = result.mismatches + left_differing + result.unpaired_bytes.reference + result.unpaired_bytes.new > 0
   if is_wrong then
     result.verdict = "mismatch"
   elseif result.compared == 0 then
@@ -44,6 +46,13 @@ function comparison.outcome(result)
   if result.verdict == "nothing compared" then return "nothing was compared, as no memory was changed" end
   local amount = ("%s in %s"):format(words.counted(result.compared, "element"), words.counted(#result.arrays, "array"))
   if result.mismatches > 0 then return ("%s among %s"):format(words.counted(result.mismatches, "mismatch"), amount) end
+  for _, array in ipairs(result.arrays) do
+    if array.left_differing > 0 then
+      local message = "%s differs in %s among the outputs that neither kernel changed; one may skip them, "
+        .. "and if they are padding, clear it"
+      return message:format(name_of(array), words.counted(array.left_differing, "element"))
+    end
+  end
   if not result.passed then return "memory was changed that has no counterpart" end
   if result.within_tolerance == 0 then return amount .. ", all equal" end
   return ("%s, %s of them unequal but within the tolerance"):format(amount, units.fixed(result.within_tolerance))
@@ -55,16 +64,10 @@ end
 function comparison.warnings(result)
   local warnings = {}
   for _, array in ipairs(result.arrays) do
-    local function add(count, message)
-      if count > 0 and #warnings < EXPLAINED then
-        table.insert(warnings, message:format(name_of(array), words.counted(count, "element")))
-      end
+    if array.zero_signs > 0 and #warnings < EXPLAINED then
+      local message = "%s has zeros of opposite signs in %s, which count as a match"
+      table.insert(warnings, message:format(name_of(array), words.counted(array.zero_signs, "element")))
     end
-    add(array.zero_signs, "%s has zeros of opposite signs in %s, which count as a match")
-    add(
-      array.left_differing,
-      "%s also differs in %s among the outputs that neither kernel changed; replay --with shows whether one skips them"
-    )
   end
   return warnings
 end
@@ -132,7 +135,7 @@ local function explanation(array, names)
   end
   add_only(array.only_new_wrote, names.new)
   add_only(array.only_reference_wrote, names.reference)
-  add(array.both_nan, "both have NaN in %s, which --equal-nan would pass")
+  add(array.both_nan, "they have NaNs with different bits in %s, which --equal-nan would pass")
   add(array.like_integers, "%s may be integers, so got no tolerance; if the array has only floats, give its --type")
   local ulps = array.like_integers == 0 and array.largest_error.ulps
   local is_wide = array.type == "f32" or array.type == "f64"

@@ -3,6 +3,7 @@ local core = require "neutrino.sys.core"
 local folders = require "neutrino.run.folder"
 local fs = require "neutrino.sys.fs"
 local json = require "neutrino.sys.json"
+local libc = require "neutrino.sys.libc"
 local words = require "neutrino.capture.words"
 
 local folder = {}
@@ -11,6 +12,24 @@ local folder = {}
 local FILES = { "README.md", "capture.json", "kernel.ptx", "kernel.cubin", "capture.chunks", "capture.manifest" }
 local KEYS = "format kernel nth grid block cluster shared cooperative in_graph device target memory"
 local LARGEST_TEXT = 2 ^ 28
+local OWNERS_FOLDER, OWNERS_FILE = tonumber("700", 8), tonumber("600", 8)
+
+--- Makes a folder that only its owner can enter, and its parents as usual. Returns false if it was there already.
+---@param path string
+---@return boolean
+local function make_private_folder(path)
+  local parent = path:match "^(.*[^/])/+[^/]+$"
+  if parent then fs.make_folder(parent) end
+  return libc.mkdir(path, OWNERS_FOLDER) == 0 or fs.make_folder(path)
+end
+
+--- Moves a file out of the staging folder, where nobody else could reach it.
+---@param from string
+---@param to string
+local function move_privately(from, to)
+  libc.chmod(from, OWNERS_FILE)
+  folders.rename(from, to)
+end
 
 --- Makes the folder. Raises if a capture there would overwrite something that it may not.
 ---@param path string
@@ -19,7 +38,7 @@ local LARGEST_TEXT = 2 ^ 28
 function folder.claim(path, force)
   if path == "" then error("-o needs a folder's name", 0) end
   path = path:gsub("([^/])/+$", "%1")
-  local is_new = fs.make_folder(path)
+  local is_new = make_private_folder(path)
   if fs.exists(path .. "/capture.manifest") or fs.exists(path .. "/capture.chunks") then
     if not force then
       error(path .. " holds an earlier capture; add --force to replace it, or choose another folder", 0)
@@ -125,10 +144,10 @@ end
 local function copy_source(from, path, source_path)
   if not source_path or not fs.read_if_small(source_path, LARGEST_TEXT) then return nil end
   local name = "source/" .. source_path:match "[^/]*$"
-  if not pcall(fs.make_folder, path .. "/source") or not owns_source_folder(path) then return nil end
+  if not pcall(make_private_folder, path .. "/source") or not owns_source_folder(path) then return nil end
   if fs.exists(path .. "/" .. name) then return nil end
   fs.write(from .. "/source", fs.read(source_path))
-  folders.rename(from .. "/source", path .. "/" .. name)
+  move_privately(from .. "/source", path .. "/" .. name)
   return name
 end
 
@@ -166,6 +185,8 @@ end
 ---@return string[] renamed Edited files of an earlier capture.
 function folder.publish(from, path, capture)
   local renamed = clear(path)
+  -- A folder that holds other files, as `-o .` does, is the user's to share.
+  if #fs.list(path, "*") == 0 and #fs.list(path, ".[!.]*") <= 1 then libc.chmod(path, OWNERS_FOLDER) end
   capture.source = copy_source(from, path, capture.source_path)
   capture.ptx_edited = nil
   capture.editable = json.object { ["kernel.ptx"] = checksum_of(from .. "/kernel.ptx") }
@@ -174,7 +195,7 @@ function folder.publish(from, path, capture)
   capture.editable["README.md"] = checksum_of(from .. "/README.md")
   fs.write(from .. "/capture.json", json.encode(json.object(capture, KEYS)))
   for _, name in ipairs(FILES) do
-    if fs.exists(from .. "/" .. name) then folders.rename(from .. "/" .. name, path .. "/" .. name) end
+    if fs.exists(from .. "/" .. name) then move_privately(from .. "/" .. name, path .. "/" .. name) end
   end
   return renamed
 end

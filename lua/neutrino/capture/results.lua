@@ -28,6 +28,14 @@ local function items_of(view, which, ctype)
   return ffi.cast("const " .. ctype .. " *", bytes.data), tonumber(bytes.length / ffi.sizeof(ctype)) --[[@as integer]]
 end
 
+--- The seconds that the captured launch took, or 0 if that was not saved.
+---@param view any A `struct capture_view`.
+---@return number
+function results.duration(view)
+  local durations, count = items_of(view, C.TABLE_DURATION, "uint64_t")
+  return count > 0 and tonumber(durations[0]) * 1e-9 or 0
+end
+
 ---@param sizes any
 ---@return integer[]
 local function triple(sizes) return { sizes[0], sizes[1], sizes[2] } end
@@ -217,13 +225,28 @@ local function open_comparison(elements, view, outcomes, traces)
   return comparison, arrays
 end
 
---- Raises if a --type names no array of a capture, without reading its memory.
+---@class nt.CapturedArray
+---@field name string
+---@field extent integer[] The fields of a `struct poisoned`.
+---@field use integer An `enum array_use`, of the original.
+---@field is_stored boolean The original's PTX has a store that may reach it.
+---@field is_float boolean
+
+--- A capture's arrays, without reading its memory. Raises if a --type names none of them.
 ---@param elements nt.Elements
 ---@param view any
 ---@param traces any[] The original's and the variant's.
-function results.check_type_names(elements, view, traces)
-  local comparison = open_comparison(elements, view, { view.outcome, view.outcome }, traces)
+---@return nt.CapturedArray[]
+function results.arrays(elements, view, traces)
+  local comparison, arrays = open_comparison(elements, view, { view.outcome, view.outcome }, traces)
+  for index, described in ipairs(arrays) do
+    local array = comparison.arrays[index - 1]
+    described.extent, described.use = { array.extent.address, array.extent.size }, tonumber(array.use)
+    described.is_stored = array.stored_types[C.REFERENCE] ~= 0
+    described.is_float = elements:choose(array, described).kind == "float"
+  end
   elements.host.comparison_free(comparison)
+  return arrays
 end
 
 --- Compares two runs.

@@ -11,6 +11,9 @@ local ORIGINAL_NAME = "the captured kernel"
 
 --- Without --max-wait, a variant is taken to be stuck after this many times the original's wait, or this many seconds.
 local WAIT_FACTOR, LEAST_WAIT = 100, 10
+--- Likewise the original, by the time that it took when it was captured.
+local ORIGINAL_WAIT = { factor = 5, least = 15, most = 300 }
+local MOST_POISONED_ALONE = 32
 
 ---@class nt.Trials
 ---@field host any A `struct replayer`.
@@ -20,6 +23,7 @@ local WAIT_FACTOR, LEAST_WAIT = 100, 10
 ---@field repeats integer
 ---@field max_wait number In seconds.
 ---@field longest_wait number Of the trials so far.
+---@field poison any? Kept here while a trial points to it.
 
 ---@param text string? Such as "4,2,1".
 ---@return integer[]
@@ -53,7 +57,11 @@ end
 ---@param trial any A `struct trial` that has run.
 ---@return string?
 local function failure_of(trial)
-  if trial.timed_out then return ("did not end within %.3g s; see --max-wait"):format(trial.max_wait) end
+  if trial.timed_out then
+    local message =
+      "did not end within %.3g s, and was stopped; it may wait for its program, or need a longer --max-wait"
+    return message:format(trial.max_wait)
+  end
   if trial.fault ~= nil then return "faulted with " .. ffi.string(trial.fault) end
 end
 
@@ -136,39 +144,103 @@ end
 ---@param replay nt.Trials
 ---@param role integer
 ---@param reference any
+---@param arrays nt.CapturedArray[]
 ---@return table result, any outcome The caller frees the outcome.
-local function run_poisoned(replay, role, reference)
-  local trial, failure = run_trial(replay, { role = role, restores_all = true, reads_all = true, is_poisoned = true })
+local function run_poisoned(replay, role, reference, arrays)
+  replay.poison = ffi.new("struct poisoned[?]", #arrays)
+  for index, array in ipairs(arrays) do
+    replay.poison[index - 1] = array.extent
+  end
+  local plan = { role = role, restores_all = true, reads_all = true, poison = replay.poison, poison_count = #arrays }
+  local trial, failure = run_trial(replay, plan)
   if failure then return { failure = failure }, nil end
   return { comparison = compare(replay, role, reference, trial.outcome) }, trial.outcome
 end
 
---- A store of the value that was there changes nothing, and nor does skipping it. So each program runs once more, with
---- other bytes in the arrays that the original only writes. The variant's turn comes only if the original still gives
---- the same outputs, since it may read those bytes through another pointer.
+--- Runs each program with other bytes in those arrays. The variant's turn comes only if the original still gives the
+--- same outputs, which shows that it does not depend on those bytes.
 ---@param replay nt.Trials
 ---@param plain any The original's outcome without poison.
 ---@param has_variant boolean
----@return table
-local function run_both_poisoned(replay, plain, has_variant)
-  local original, reference = run_poisoned(replay, C.ORIGINAL, plain)
+---@param arrays nt.CapturedArray[]
+---@return { original: table, variant: table? }
+local function run_both_poisoned(replay, plain, has_variant, arrays)
+  local original, reference = run_poisoned(replay, C.ORIGINAL, plain, arrays)
   local variant, outcome
   if has_variant and not original.failure and not results.has_mismatch(original.comparison) then
-    variant, outcome = run_poisoned(replay, C.VARIANT, reference)
+    variant, outcome = run_poisoned(replay, C.VARIANT, reference, arrays)
   end
   replay.host.replay_free_outcome(outcome)
   replay.host.replay_free_outcome(reference)
   return { original = original, variant = variant }
 end
 
+--- The arrays that the PTX shows to be only written, and the other outputs. Those leave out integers that it shows to
+--- be read, as poison in an index or a lock would make the kernel fault or hang.
+---@param arrays nt.CapturedArray[]
+---@param changed table[] The arrays of a comparison.
+---@return nt.CapturedArray[] certain, nt.CapturedArray[] doubtful
+local function outputs_among(arrays, changed)
+  local certain, doubtful, is_changed = {}, {}, {}
+  for _, array in ipairs(changed) do
+    is_changed[array.name] = true
+  end
+  for _, array in ipairs(arrays) do
+    local is_changed_blindly = is_changed[array.name] and array.use == C.USE_UNKNOWN
+    if array.use == C.USE_ONLY_WRITTEN then
+      table.insert(certain, array)
+    elseif is_changed_blindly or array.is_float and (is_changed[array.name] or array.is_stored) then
+      table.insert(doubtful, array)
+    end
+  end
+  return certain, doubtful
+end
+
+--- A store of the value that was there changes nothing, and nor does skipping it. So the outputs are poisoned: a group
+--- at once, or one by one if the original depends on some of the group.
+---@param replay nt.Trials
+---@param plain any The original's outcome without poison.
+---@param groups nt.CapturedArray[][]
+---@return table? telling The round that the variant failed, or else the first that it ran in.
+local function find_skipped_stores(replay, plain, groups)
+  local telling
+  for _, group in ipairs(groups) do
+    local rounds = { #group > 0 and group or nil }
+    for number, arrays in ipairs(rounds) do
+      local round = run_both_poisoned(replay, plain, true, arrays)
+      if round.original.failure then return telling end
+      if round.variant and (round.variant.failure or results.has_mismatch(round.variant.comparison)) then
+        return round
+      end
+      telling = telling or round.variant and round
+      if number == 1 and not round.variant and #group > 1 then
+        for index = 1, math.min(#group, MOST_POISONED_ALONE) do
+          table.insert(rounds, { group[index] })
+        end
+      end
+    end
+  end
+  return telling
+end
+
 --- The original alone is poisoned only if its launch changed nothing, which leaves nothing else to compare.
 ---@param replay nt.Trials
+---@param plain any The original's outcome without poison.
 ---@param variant table? Its result.
----@return boolean
-local function wants_poison(replay, variant)
-  if not replay.view.can_poison or replay.capture.launch.fault ~= 0 then return false end
-  if variant then return not variant.failure end
-  return not replay.capture.changed_memory
+---@param arrays nt.CapturedArray[]
+---@return table?
+local function try_poison(replay, plain, variant, arrays)
+  if replay.capture.launch.fault ~= 0 or variant and variant.failure then return nil end
+  local certain, doubtful = outputs_among(arrays, variant and variant.comparison.arrays or {})
+  if variant then return find_skipped_stores(replay, plain, { certain, doubtful }) end
+  if #certain > 0 and not replay.capture.changed_memory then return run_both_poisoned(replay, plain, false, certain) end
+end
+
+--- In seconds. The captured time is only a claim, so the wait that it buys is bounded.
+---@param capture any
+---@return number
+local function original_wait(capture)
+  return math.min(math.max(ORIGINAL_WAIT.least, ORIGINAL_WAIT.factor * results.duration(capture)), ORIGINAL_WAIT.most)
 end
 
 --- Runs the original, and any variant. A variant is compared with the original on this device, which may round
@@ -190,10 +262,10 @@ function trials.run_all(host, elements, capture, settings)
     capture = capture,
     view = view,
     repeats = tonumber(settings.repeats or 1) --[[@as integer]],
-    max_wait = max_wait > 0 and max_wait or math.huge,
+    max_wait = max_wait > 0 and max_wait or original_wait(capture),
     longest_wait = 0,
   }
-  results.check_type_names(elements, capture, traces_for(replay, has_variant and C.VARIANT or C.ORIGINAL))
+  local arrays = results.arrays(elements, capture, traces_for(replay, has_variant and C.VARIANT or C.ORIGINAL))
   local all = { sm = view.sm, relocated = view.relocated, own_variables = {} }
   for index = 1, tonumber(view.own_variable_count) do
     all.own_variables[index] = results.string(capture, view.own_variables[index - 1])
@@ -206,10 +278,9 @@ function trials.run_all(host, elements, capture, settings)
     if has_variant then
       all.variant, variant_outcome = run_program(replay, C.VARIANT, original_outcome)
     end
-    if not settings.no_poison and wants_poison(replay, all.variant) then
-      all.poisoned = run_both_poisoned(replay, original_outcome, has_variant)
-    end
+    if not settings.no_poison then all.poisoned = try_poison(replay, original_outcome, all.variant, arrays) end
   end
+  all.longest_wait = replay.longest_wait
   host.replay_free_outcome(variant_outcome)
   host.replay_free_outcome(original_outcome)
   return all
@@ -220,9 +291,10 @@ end
 ---@param capture any
 ---@param settings nt.ReplayerSettings
 function trials.run_once(host, capture, settings)
-  local trial =
-    ffi.new("struct trial", { role = settings.variant_name and C.VARIANT or C.ORIGINAL, max_wait = math.huge })
+  local role = settings.variant_name and C.VARIANT or C.ORIGINAL
+  local trial = ffi.new("struct trial", { role = role, max_wait = tonumber(settings.max_wait) }) --[[@as any]]
   core.must(host.replay_once, capture.capture, options_from(settings), settings.scratch, trial)
+  host.exits_at_once = trial.timed_out
   local failure = failure_of(trial)
   if failure then error((settings.variant_name or ORIGINAL_NAME) .. " " .. failure, 0) end
 end

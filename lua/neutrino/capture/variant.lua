@@ -168,4 +168,9 @@ function variant.prepare(console, path, options, target, scratch)
   return output
 end
 
+--- Whether a file from `prepare` is a cubin or a fatbin, whose headers have NULs, rather than PTX.
+---@param path string
+---@return boolean
+function variant.is_binary(path) return fs.read(path):sub(1, 16):find "%z" ~= nil end
+
 return variant

@@ -17,6 +17,8 @@ local verdict = require "neutrino.capture.verdict"
 local FAILED, OWN_FAILURE = 1, 2
 local REPEATS = { gpu = 10, cpu = 3 }
 local CPU_ARCHITECTURES = { 75, 80, 86, 87, 89, 90 }
+--- A probed launch is taken to be stuck after this many times the unprobed ones' wait, or this many seconds.
+local PROBED_WAIT_FACTOR, LEAST_PROBED_WAIT = 1000, 60
 local RUNS = { "original", "variant" }
 
 ---@class nt.Replay
@@ -27,6 +29,7 @@ local RUNS = { "original", "variant" }
 ---@field scratch string
 ---@field device nt.DeviceChoice
 ---@field variant table The replayer's settings for it; empty if there is none.
+---@field probed_wait number In seconds.
 
 --- The CPU device takes the architecture that is nearest to the captured device's.
 ---@param replay nt.Replay
@@ -67,6 +70,16 @@ local function prepare_variant(replay, capture)
     block = options.block,
     shared = options.shared,
   }
+end
+
+--- The CPU device takes a kernel's registers from its machine code, and estimates them from bare PTX. An estimate is
+--- comparable only with another.
+---@param replay nt.Replay
+local function compare_like_resources(replay)
+  local file = replay.variant.variant
+  if file and not (variants.is_binary(file) and fs.exists(replay.path .. "/kernel.cubin")) then
+    environment.set("NEUTRINO_CPU_ESTIMATE", "1")
+  end
 end
 
 ---@param replay nt.Replay
@@ -116,7 +129,7 @@ local function run_probed(replay, output, variant, quiet)
   for _, words in ipairs {
     replay.scripts,
     { "--" },
-    replayer.command("once", replay.scratch, add_common_settings(replay, {}, variant)),
+    replayer.command("once", replay.scratch, add_common_settings(replay, { max_wait = replay.probed_wait }, variant)),
   } do
     table.move(words, 1, #words, #command + 1, command)
   end
@@ -183,7 +196,10 @@ local function replay_and_report(replay)
   local capture = replayer.describe(replay.console, replay.path, replay.scratch)
   replay.device = choose_device(replay, capture)
   replay.variant = prepare_variant(replay, capture)
-  local document = verdict(run_unprobed(replay), replay.device, replay.variant.variant_name)
+  compare_like_resources(replay)
+  local results = run_unprobed(replay)
+  replay.probed_wait = math.max(LEAST_PROBED_WAIT, PROBED_WAIT_FACTOR * results.longest_wait, options.max_wait or 0)
+  local document = verdict(results, replay.device, replay.variant.variant_name)
   for _, name in ipairs(not options.with and capture_folder.edited_sources(replay.path) or {}) do
     table.insert(document.warnings, ("%s has been edited, but was NOT run; give it to --with"):format(name))
   end

@@ -4,6 +4,7 @@ local ffi = require "ffi"
 
 local DECLARATIONS = [[
   int access(const char *path, int mode)
+  int chmod(const char *path, unsigned mode)
   int close(int descriptor)
   int closedir(void *listing)
   int dup(int descriptor)

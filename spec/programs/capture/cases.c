@@ -297,6 +297,28 @@ CASE(waits_for_the_host)
     puts("done");
 }
 
+static void *release_once_awaited(void *flags)
+{
+    volatile int *words = flags;
+    while (!words[1])
+        usleep(1000);
+    words[0] = 1;
+    return NULL;
+}
+
+CASE(released_by_a_thread)
+{
+    begin();
+    int *flags = NULL;
+    pthread_t thread;
+    OK(cuMemHostAlloc((void **)&flags, 2 * sizeof *flags, CU_MEMHOSTALLOC_DEVICEMAP));
+    flags[0] = flags[1] = 0;
+    OK(pthread_create(&thread, NULL, release_once_awaited, flags));
+    run("ask_and_await", 1, 1, (void *[]){&flags});
+    OK(cuCtxSynchronize());
+    OK(pthread_join(thread, NULL));
+}
+
 CASE(beside_a_running_kernel)
 {
     begin();

@@ -161,3 +161,11 @@ KERNEL reverse(int *x)
     __syncthreads();
     x[threadIdx.x] = staged[16000 + blockDim.x - 1 - threadIdx.x];
 }
+
+extern "C" __global__ void ask_and_await(volatile int *flags)
+{
+    flags[1] = 1;
+    __threadfence_system();
+    while (!flags[0])
+        continue;
+}

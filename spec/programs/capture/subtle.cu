@@ -27,6 +27,24 @@ __global__ void interleaved(const float *in, float *out)
     out[2 * INDEX] = in[2 * INDEX] * 2;
 }
 
+// As a GEMM does, it reads its output only if `keep` is not 0. The tallies do depend on what they held.
+__global__ void blended(const float *in, float *out, float *tallies, float keep)
+{
+    float value = in[INDEX] > 0 ? in[INDEX] * 2 : 0;
+    if (keep != 0)
+        value += keep * out[INDEX];
+    if (!FAULT || value != 0)
+        out[INDEX] = value;
+    tallies[INDEX] += 1;
+}
+
+// The mask hides where the address came from.
+__global__ void untraced(const int *in, int *out, size_t mask)
+{
+    if (!FAULT || INDEX % 2)
+        *(int *)((size_t)(out + INDEX) ^ mask) = INDEX % 2 * in[INDEX];
+}
+
 struct Hit {
     float distance;
     int label;
@@ -112,6 +130,8 @@ int main()
         relu<<<1, COUNT>>>(in, out, COUNT);
     padded<<<1, ROOM>>>(in, zeros(), COUNT);
     interleaved<<<1, COUNT>>>(pairs, pairs + 1);
+    blended<<<1, COUNT>>>(in, zeros(), zeros(), 0);
+    untraced<<<1, COUNT>>>(labels, (int *)zeros(), 0);
     nearest<<<1, COUNT>>>(in, labels, (Hit *)zeros());
     ranked<<<1, COUNT>>>(in, zeros(), (int *)zeros());
     zeroed<<<1, COUNT>>>(in, inputs());

@@ -66,6 +66,32 @@ describe("neutrino capture", function()
     assert.equal("edited", shell.read(folder .. "/source/kernels.edited.cu"))
   end)
 
+  it("makes files that only their owner can read, and leaves the program its umask", function()
+    local function open_to_others(folder)
+      local script = 'umask 0 && exec "$@"'
+      local program = { "sh", "-c", 'umask; find "$0" -mindepth 1 -maxdepth 1 -perm /77; exec "$@"', folder }
+      local command = { "sh", "-c", script, "sh", shell.build .. "/bin/neutrino", "capture", "-k", "scale" }
+      for _, words in ipairs {
+        { "--device", neutrino.device, "-o", folder, "--" },
+        program,
+        { captures.program(), "scaled_once" },
+      } do
+        table.move(words, 1, #words, #command + 1, command)
+      end
+      local status, stdout, stderr = shell.run(command, { env = { KERNELS = captures.kernels() } })
+      assert.equal(0, status, stderr)
+      assert.matches("^0+\n", stdout)
+      assert.not_matches("neutrino%-new", stdout)
+      return (select(2, shell.run { "find", folder, "-perm", "/77" }))
+    end
+    local place = shell.scratch "private"
+    shell.check { "mkdir", "-m", "755", place .. "/empty", place .. "/project" }
+    shell.check { "install", "-m", "600", "/dev/null", place .. "/project/notes.txt" }
+    assert.equal("", open_to_others(place .. "/parent/new"))
+    assert.equal("", open_to_others(place .. "/empty"))
+    assert.equal(place .. "/project\n", open_to_others(place .. "/project"))
+  end)
+
   it("leaves alone a README that is not a capture's", function()
     local folder = shell.scratch "project"
     shell.write(folder .. "/README.md", "mine")

@@ -30,6 +30,12 @@ describe("a variant fails if it", function()
     assert.same({ "arg 2 f32 64 32" }, arrays(with_mistake(folder, {}, 1).variant.comparison))
   end)
 
+  it("skips elements of an array that the original could have read, or whose address cannot be traced", function()
+    local poisoned = with_mistake(capture "blended", {}, 1).variant.poisoned.comparison
+    assert.same({ "arg 2 f32 64 32", "arg 3 f32 64 0" }, arrays(poisoned))
+    assert.equal(32, with_mistake(capture "untraced", {}, 1).variant.poisoned.comparison.mismatches)
+  end)
+
   it("writes, where the original did not, the values that were there", function()
     local array = with_mistake(capture "padded", { "--relocate" }, 1).variant.poisoned.comparison.arrays[1]
     assert.same({ 64, 64 }, { array.only_new_wrote, array.first_mismatch.index })
@@ -90,11 +96,13 @@ describe("a pass", function()
     shell.write(folder .. "/source/kernels.cu", "edited")
     assert.matches("source/kernels.cu has been edited, but was NOT run", captures.replay({ folder }).warnings[1])
   end)
+end)
 
-  it("says when two builds leave different values among their outputs", function()
+describe("two builds fail validation if they", function()
+  it("leave different values among their outputs", function()
     local new = captures.make("relu", { cuda.compile(SOURCE, { "-DFAULT=1" }) })
-    local document = captures.validate { capture "relu", new }
-    assert.matches("arg 2 also differs in 1 element among the outputs", document.warnings[1])
+    local document = captures.validate({ capture "relu", new }, 1)
+    assert.equal(1, document.comparison.arrays[1].left_differing)
     assert.same({}, document.comparison.differing_inputs)
   end)
 end)

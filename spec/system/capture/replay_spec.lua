@@ -171,6 +171,25 @@ describe("a replay", function()
     assert.same({ "arg 1 b64 1 1" }, arrays(replay.original.repeat_comparison))
   end)
 
+  it("gives the same code the same registers, which are ptxas's where there is machine code", function()
+    local folder = captures.make("sum_rows", "table")
+    local beside = captures.replay { "gmem_bytes", folder, "--with", captures.kernels(), "-o", shell.scratch() }
+    assert.equal(beside.original.registers, beside.variant.registers)
+    if neutrino.device ~= "cpu" then return end
+    local log = cuda.assemble(shell.read(folder .. "/kernel.ptx")).log
+    local assembled = tonumber(log:match "entry function 'sum_rows'.-Used (%d+) registers")
+    assert.equal(assembled, beside.original.registers)
+    local summary = require("dkjson").decode(shell.read(beside.original.run .. "/summary.json"))
+    assert.equal(assembled, summary.kernels[1].registers)
+    local bare = captures.replay { folder, "--with", folder .. "/kernel.ptx" }
+    assert.equal(bare.original.registers, bare.variant.registers)
+  end)
+
+  it("stops a kernel that its program alone could end", function()
+    local folder = captures.make("ask_and_await", "released_by_a_thread")
+    assert.matches("did not end within %d+ s, and was stopped", captures.replay({ folder }, 1).original.failure)
+  end)
+
   it("in which nothing was compared is not a pass", function()
     local folder = captures.make("scale", "scaled_once", { env = { OPERAND = 1 } })
     assert.equal("nothing compared", captures.replay({ folder }, 1).original.comparison.verdict)
@@ -264,10 +283,16 @@ describe("validate", function()
     end
   end)
 
-  it("lets a NaN match a NaN only with --equal-nan, and never a number", function()
+  it("lets a NaN match the same bits, another NaN only with --equal-nan, and never a number", function()
     local nan = captures.make("scale", "scaled_once", { env = { OPERAND = "nan" } })
-    assert.equal(100, captures.validate({ nan, nan }, 1).comparison.arrays[1].both_nan)
-    assert.equal(100, captures.validate({ nan, nan, "--equal-nan" }).comparison.compared)
+    assert.equal(100, captures.validate({ nan, nan }).comparison.compared)
+    assert.equal(100, captures.replay({ nan }).original.comparison.compared)
+    local other_nan = shell.write(
+      shell.scratch "variant" .. "/nan.ptx",
+      shell.read(nan .. "/kernel.ptx"):gsub("mul%.f32%s+(%%f%d+),[^;]*;", "mov.b32 %1, 0x7fc12345;")
+    )
+    assert.equal(100, captures.replay({ nan, "--with", other_nan }, 1).variant.comparison.arrays[1].both_nan)
+    assert.equal(100, captures.replay({ nan, "--with", other_nan, "--equal-nan" }).variant.comparison.compared)
     local number = captures.make("scale", "scaled_once")
     assert.equal(100, captures.validate({ number, nan, "--equal-nan", "--atol", 1e30 }, 1).comparison.mismatches)
   end)

@@ -1,4 +1,5 @@
 local cuda = require "spec.support.cuda"
+local kernels = require "spec.support.kernels"
 local neutrino = require "spec.support.neutrino"
 local shell = require "spec.support.shell"
 local tutorial = require "spec.support.tutorial"
@@ -21,6 +22,25 @@ describe("the manual", function()
     "teaches writing a probe with a script that does as it shows",
     function() assert.equal(7, #tutorial.run("docs/writing-probes.md", { "docs/examples/triangle.cu" })) end
   )
+
+  it("teaches a probe that counts every element of a vector load", function()
+    local script = shell.scratch "zeros" .. "/zeros.lua"
+    shell.write(script, tutorial.steps("docs/writing-probes.md")[2].files["zeros.lua"])
+    local body = "mad.wide.u32 %d0, %t, 16, %a; ld.global.v4.f32 {%f0, %f1, %f2, %f3}, [%d0]; ret;"
+    -- As floats, the words 0, 1, 2, ... are all far below 1.
+    local outcome = kernels.probe(script, kernels.write(body), { options = { "--set", "below=1" } })
+    assert.equal(32 * 4, outcome.kernel.metrics["zeros.loaded"])
+  end)
+
+  it("opens with a probe that gives a kernel with no stores no figure", function()
+    local script = "docs/examples/sectors.lua"
+    assert.is_truthy(shell.read("README.md"):find(shell.read(script), 1, true))
+    local skipped = kernels.write "setp.eq.u32 %p0, %n, 1; @%p0 st.global.u32 [%pb], %t; ret;"
+    local first, second = kernels.probe(script, skipped), kernels.probe(script, skipped)
+    assert.is_nil(first.kernel.metrics.sectors_per_store)
+    assert.equal(0, (neutrino.command { "diff", first.folder, second.folder }))
+    assert.equal(32 * 4 / 32, kernels.probe(script, skipped, { n = 1 }).kernel.metrics.sectors_per_store)
+  end)
 
   it("shows the plots of a program whose result is 16/15", function()
     local outcome = neutrino.check({ "block_sched" }, { cuda.compile "docs/examples/sparse.cu" })

@@ -291,7 +291,7 @@ static void refine_resources(const struct program *program, struct kernel_code *
     struct engine_resources *resources = &code->resources;
     const struct ptx_tuning *tuning = code->declaration ? &code->declaration->tuning : NULL;
     struct image_resources machine;
-    if (image_kernel_resources(program->code, code->name, &machine)) {
+    if (!(tuning && settings.estimates) && image_kernel_resources(program->code, code->name, &machine)) {
         resources->registers = machine.registers;
         resources->local_bytes = machine.stack_bytes;
         if (!tuning)

@@ -37,7 +37,7 @@ function comparing.add_options(command)
     :option("--ulps", "A float also passes within this many steps of its type. Default: 0.")
     :argname("N")
     :convert(comparing.whole_number("--ulps", 0, 2 ^ 52))
-  command:flag("--equal-nan", "Let a NaN match a NaN.")
+  command:flag("--equal-nan", "Let a NaN match a NaN that has other bits.")
   command
     :option("--type", "The elements' type, such as f16 or 2=bf16 for argument 2. Default: from the PTX.")
     :argname("[ARRAY=]TYPE")

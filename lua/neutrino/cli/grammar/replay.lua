@@ -44,7 +44,7 @@ return function(parser)
     :argname("N")
     :convert(comparing.whole_number("--repeats", 1, 1000000))
   replay
-    :option("--max-wait", "The longest that a run may take. Default: a variant's is 100 times the original's, or 10.")
+    :option("--max-wait", "The longest that a run may take. By default it follows the captured time, from 15.")
     :argname("SECONDS")
     :convert(shared.seconds)
   replay:flag("--no-poison", "Skip the last run, which begins with other bytes in the outputs.")
