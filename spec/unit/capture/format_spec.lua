@@ -33,10 +33,13 @@ describe("a capture of format 1", function()
   end
 
   it("may have tables that were added later, but only whole ones", function()
-    local no_tensors = word(0)
-    local later = rewritten(1, no_tensors .. word(3) .. "new" .. word(0))
+    local no_tensors_or_duration = word(0) .. word(0)
+    local later = rewritten(1, no_tensors_or_duration .. word(3) .. "new" .. word(0))
     assert.equal(65, captures.replay({ later }).original.comparison.compared)
-    assert.matches("is damaged", captures.refusal { "replay", rewritten(1, no_tensors .. word(4) .. "new") })
+    assert.matches(
+      "is damaged",
+      captures.refusal { "replay", rewritten(1, no_tensors_or_duration .. word(4) .. "new") }
+    )
   end)
 end)
 
