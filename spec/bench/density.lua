@@ -128,6 +128,7 @@ local function measure(case, stopwatch)
   local folder, bases = small_run(case)
   local journal, usage = shell.glob(folder .. "/raw/*.results")[1], folder .. "/usage"
   enlarge(journal, case, bases)
+  neutrino.forge_checksums(folder)
   local row =
     { case.name, case.allocations, case.records, read = math.huge, drawn = math.huge, all = math.huge, peak = 0 }
   for _ = 1, REPEATS do

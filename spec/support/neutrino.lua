@@ -49,6 +49,15 @@ function neutrino.script(text, name)
   return path
 end
 
+--- Gives a run's records and setup the checksums of what they now hold, as whoever forges a run can.
+---@param folder string
+function neutrino.forge_checksums(folder)
+  local script = 'local c = require "neutrino.run.checksums"; os.remove(%q); c.take(%q, c.SETUP, c.RECORDS, c.CODE)'
+  local forger = neutrino.script(script:format(folder .. "/raw/checksums", folder) .. '; error "forged"')
+  local _, _, stderr = neutrino.command { "run", forger, "--", "true" }
+  assert(stderr:find "forged", stderr)
+end
+
 ---@class neutrino.Outcome
 ---@field status integer
 ---@field stdout string

@@ -3,6 +3,7 @@ local Run = require "neutrino.run"
 local Sources = require "neutrino.run.sources"
 local bind = require "neutrino.analysis.binding"
 local checked = require "neutrino.run.checked"
+local checksums = require "neutrino.run.checksums"
 local device_code = require "neutrino.script.device_code"
 local folder = require "neutrino.run.folder"
 local fs = require "neutrino.sys.fs"
@@ -112,7 +113,7 @@ local function output_folder(path, options)
   return output, holds_run and fs.absolute(output .. "/raw") ~= fs.absolute(path .. "/raw")
 end
 
---- Where records have been removed or damaged since, the reports are all that is left of them.
+--- In a run with no checksums, where records have been removed since, the reports are all that is left of them.
 ---@param run nt.Run
 ---@param path string
 local function refuse_to_lose_launches(run, path)
@@ -145,8 +146,14 @@ return function(console, options)
   local output, replaces_another = output_folder(path, options)
   progress.start(not options.quiet and console.err or nil)
   local exit_status = folder.exit_status(path)
-  local run = Run.load(path, setup, exit_status or -1, true)
+  local run = Run.load_saved(path, setup, exit_status or -1)
+  if run.damage and fs.exists(output .. "/summary.json") then
+    error(("%s; the reports in %s are kept, and -o writes what is left to a new folder"):format(run.damage, output), 0)
+  end
   if output == path then refuse_to_lose_launches(run, path) end
+  if run.is_unchecked and output == path and not run.damage then
+    checksums.take(path, checksums.RECORDS, checksums.CODE)
+  end
   if not exit_status then run:notice("neutrino did not see the program end, so its exit status is unknown", false) end
   run.sources, run.warnings = Sources.load(path), warnings
   local document = folder.with_staging(output, function(scratch)

@@ -10,7 +10,11 @@ local text = require "neutrino.report.text"
 
 ---@param path string
 ---@return nt.Run
-local function load_run(path) return Run.load(path, setups.read(path), folder.exit_status(path) or -1, true) end
+local function load_run(path)
+  local run = Run.load_saved(path, setups.read(path), folder.exit_status(path) or -1)
+  if run.damage then error(run.damage, 0) end
+  return run
+end
 
 ---@param path string
 ---@param output string

@@ -1,11 +1,11 @@
 --- From a run's raw records to its derived files and its exit status, for every command that makes a report.
 local Run = require "neutrino.run"
 local Sources = require "neutrino.run.sources"
+local checksums = require "neutrino.run.checksums"
 local database = require "neutrino.export.database"
 local folder = require "neutrino.run.folder"
 local fs = require "neutrino.sys.fs"
 local html = require "neutrino.report.html"
-local json = require "neutrino.sys.json"
 local markdown = require "neutrino.report.markdown"
 local overview = require "neutrino.report.overview"
 local progress = require "neutrino.text.progress"
@@ -60,9 +60,7 @@ end
 ---@param run nt.Run
 ---@return table summary
 local function write_files(run)
-  local encoded = summary.encode(run)
-  local document = json.decode(encoded, "the summary")
-  fs.write(run.folder .. "/summary.json", encoded)
+  local document = summary.write(run)
   fs.write(run.folder .. "/report.md", markdown.render(document, run.sections, run.sources))
   fs.write(run.folder .. "/report.html", html.render(document, run.sections, run.sources, run.folder))
   return document
@@ -114,8 +112,11 @@ end
 function reporting.after_program(console, path, setup, status, options)
   progress.start(not options.quiet and console.err or nil)
   folder.save_exit_status(path, status)
+  checksums.take(path, checksums.RECORDS, checksums.CODE)
+  checksums.verify(path, checksums.SETUP)
   local run = Run.load(path, setup, status)
   run.sources = Sources.keep(run)
+  checksums.take(path, checksums.SOURCES)
   local document = reporting.write(run, path, options.strict, function(message) run:notice(message, true) end)
   reporting.print(console.err, run, document, path, options.quiet)
   return status ~= 0 and status or reporting.verdict(run), document

@@ -1,4 +1,5 @@
 --- A folder of CSV files: each table of run.sqlite, and each map's raw records.
+local checksum = require "neutrino.export.database_checksum"
 local database = require "neutrino.export.database"
 local json = require "neutrino.sys.json"
 local maps = require "neutrino.script.maps"
@@ -83,6 +84,7 @@ local PLAIN_TABLES = [[
 ---@param file_name fun(name: string): string
 local function write_tables(path, folder, file_name)
   sqlite.read(path, function(db)
+    checksum.verify(path)
     local version = db:query "PRAGMA user_version"()[1]
     if version > database.VERSION then error(path .. " has a schema that needs a newer Neutrino", 0) end
     if version < 1 then error(path .. " is empty, or not Neutrino's; 'neutrino analyze' makes it again", 0) end

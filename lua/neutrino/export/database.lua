@@ -4,6 +4,7 @@ local Launch = require "neutrino.run.journal.launch"
 local add_script_tables = require "neutrino.export.script_tables"
 local core = require "neutrino.sys.core"
 local device = require "neutrino.run.journal.device"
+local checksum = require "neutrino.export.database_checksum"
 local json = require "neutrino.sys.json"
 local operations = require "neutrino.run.journal.operations"
 local progress = require "neutrino.text.progress"
@@ -228,6 +229,7 @@ function database.write(run, path)
       add(db, run)
     end
   end)
+  checksum.add(path)
 end
 
 return database

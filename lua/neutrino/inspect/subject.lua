@@ -1,5 +1,6 @@
 --- What is being inspected: a file, a capture or a run, as files of code and the kernels wanted of each.
 local Sources = require "neutrino.run.sources"
+local checksums = require "neutrino.run.checksums"
 local core = require "neutrino.sys.core"
 local ffi = require "ffi"
 local fs = require "neutrino.sys.fs"
@@ -75,6 +76,7 @@ end
 ---@return nt.Subject
 local function open_run(path)
   local document = summary.read(path)
+  checksums.verify(path, checksums.CODE)
   local is_modelled = type(document.device) == "table" and document.device.kind == "cpu"
   local rows, names, files, by_name = document.kernels, kept_modules(path), {}, {}
   for _, row in ipairs(rows) do
@@ -122,6 +124,7 @@ end
 ---@param path string
 ---@return table<string, string>
 function subject.probed_ptx(path)
+  checksums.verify(path, checksums.RECORDS)
   local texts, frame = {}, ffi.new "struct frame" ---@type table<string, string>, any
   local head = ffi.sizeof "struct frame_spliced" --[[@as integer]]
   for _, journal in ipairs(fs.list(path .. "/raw", "*.launches")) do

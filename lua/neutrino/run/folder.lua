@@ -1,6 +1,7 @@
 --- Makes a run's folder, and replaces the files in it. The folder may be someone else's, so no link in it is followed
 --- for writing or removing.
 local File = require "neutrino.run.journal.file"
+local checksums = require "neutrino.run.checksums"
 local ffi = require "ffi"
 local fs = require "neutrino.sys.fs"
 local libc = require "neutrino.sys.libc"
@@ -21,6 +22,8 @@ local RAW = {
   "tickets.taken",
   "tickets.done",
   "unrecorded.[0-9]*",
+  "checksums",
+  "checksums.[0-9]*",
   "setup.json",
 }
 local RAW_FOLDERS = { ["/raw/code"] = ("[0-9a-f]"):rep(16) .. ".code*", ["/raw/generated"] = "*-??????.py" }
@@ -55,7 +58,7 @@ end
 ---@param path string
 ---@return string[]
 local function listed_plots(path)
-  local readable, earlier = pcall(summary.read, path)
+  local readable, earlier = pcall(summary.read_unverified, path)
   local plots = {}
   if not readable or type(earlier.plots) ~= "table" or not is_own_folder(path .. "/plots") then return plots end
   for _, plot in ipairs(earlier.plots) do
@@ -183,7 +186,7 @@ function folder.claim(path)
       if file and not taken then taken = file:sub(#path + 2) end
     end
   end
-  local holds_run = fs.exists(path .. "/raw/setup.json") or pcall(summary.read, path)
+  local holds_run = fs.exists(path .. "/raw/setup.json") or pcall(summary.read_unverified, path)
   if taken and not holds_run and fs.exists(path .. "/" .. taken) and not fs.exists(path .. "/raw/setup.json") then
     error(("%s holds a %s that is not a run's; choose another folder"):format(path, taken), 0)
   end
@@ -209,6 +212,8 @@ function folder.prepare(wanted, force, setup, rank)
     fs.make_folder(path .. "/raw")
     remove(path .. "/raw/setup.json")
     fs.write(path .. "/raw/setup.json", setup)
+    remove(path .. "/raw/checksums")
+    checksums.take(path, checksums.SETUP)
     -- This keeps room for it, in case the run fills the disk.
     folder.save_exit_status(path, "unknown")
     -- A process that cannot create its journal renames this.

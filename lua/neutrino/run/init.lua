@@ -2,6 +2,7 @@
 local Kernel = require "neutrino.run.kernel"
 local Launch = require "neutrino.run.journal.launch"
 local Metrics = require "neutrino.run.metrics"
+local checksums = require "neutrino.run.checksums"
 local fs = require "neutrino.sys.fs"
 local indexes = require "neutrino.run.journal.index"
 local list = require "neutrino.sys.list"
@@ -19,6 +20,8 @@ local sections = require "neutrino.run.sections"
 ---@field stopped_after integer? The N of --stop-after, if that ended the program.
 ---@field refused { name: string, error: string, launches: integer }[] By process, kernel and error.
 ---@field host_operators string[] PyTorch's operators that ran on the host.
+---@field damage string? The first that was found in its records.
+---@field is_unchecked boolean? Some of its records had no checksum yet.
 ---@field metrics table<string, number>
 ---@field folder string
 ---@field setup nt.Setup
@@ -65,6 +68,31 @@ function Run.load(folder, setup, exit_status, forgets_results)
   run.index, run.objects = indexes.new(true), setmetatable({}, { __mode = "v" })
   merge(run, not forgets_results)
   return run
+end
+
+--- A run that was made earlier. Its records are checked, and what its `result` callbacks returned is left out.
+---@param folder string
+---@param setup nt.Setup
+---@param exit_status integer
+---@return nt.Run
+function Run.load_saved(folder, setup, exit_status)
+  local damage = checksums.damage(folder, checksums.RECORDS)
+  local run = Run.load(folder, setup, exit_status, true)
+  for _, message in ipairs(damage) do
+    run:note_damage(message)
+  end
+  run.damage = damage[1] or run.damage
+  run.is_unchecked = setup.has_checksums and not checksums.cover_records(folder)
+  if run.is_unchecked then
+    run:notice("some records had no checksum yet, because neutrino was killed or a process outlived it", false)
+  end
+  return run
+end
+
+---@param message string
+function Run:note_damage(message)
+  self:notice(message, true)
+  self.complete, self.damage = false, self.damage or message
 end
 
 ---@param message string

@@ -171,10 +171,7 @@ local function read_process(run, path, known_code, keeps_results)
     local ok, problem = pcall(process.catch_up, process, name)
     -- A damaged journal is reported as far as it goes. One in a newer format cannot be read at all.
     if not ok and tostring(problem):find "needs a newer Neutrino$" then error(problem, 0) end
-    if not ok then
-      run:notice(tostring(problem), true)
-      run.complete = false
-    end
+    if not ok then run:note_damage(tostring(problem)) end
   end
   for _, message in ipairs(sorted_keys(process.notices)) do
     -- `analyze` runs the result callbacks again, so their earlier failures no longer count.
@@ -205,8 +202,7 @@ local function note_missing_journals(run)
   for _, path in ipairs(fs.list(run.folder .. "/raw", File.NAMES .. ".results")) do
     local launches = path:gsub("results$", "launches")
     if not fs.exists(launches) then
-      run:notice(launches .. " is missing, so none of that process's work is listed", true)
-      run.complete = false
+      run:note_damage(launches .. " is missing, so none of that process's work is listed")
     end
   end
 end

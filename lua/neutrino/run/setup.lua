@@ -1,4 +1,5 @@
 --- What a run's processes are told, and what it is later read with: raw/setup.json.
+local checksums = require "neutrino.run.checksums"
 local device_code = require "neutrino.script.device_code"
 local fs = require "neutrino.sys.fs"
 local json = require "neutrino.sys.json"
@@ -8,6 +9,7 @@ local suggest = require "neutrino.text.suggest"
 
 ---@class nt.Setup: nt.ScriptSet
 ---@field format integer
+---@field has_checksums boolean? Earlier releases took none.
 ---@field modules table<string, nt.Source> What the scripts `require` from their folders.
 ---@field device_code_version string
 ---@field strict boolean?
@@ -59,6 +61,7 @@ end
 function setup.load_scripts(names, options)
   local made = setup.find_scripts(names) --[[@as nt.Setup]]
   made.format, made.folder, made.sample_blocks = setup.FORMAT, fs.absolute ".", options.sample_blocks
+  made.has_checksums = true
   made.settings = options.set or {}
   made.kernels = options.kernel or {}
   made.excluded = options.exclude or {}
@@ -127,6 +130,7 @@ function setup.read(folder)
     end
     error(("%s is not a run: %s"):format(folder, why), 0)
   end
+  checksums.verify(folder, checksums.SETUP)
   -- Read as bytes: the paths in it need not be UTF-8.
   local text = fs.read_if_small(path, LARGEST) or error(path .. " is empty, unreadable or over 64 MiB", 0)
   local saved = json.decode(text, path)
@@ -135,6 +139,9 @@ function setup.read(folder)
   end
   local place = misfit(saved, SHAPE, "setup")
   if place then error(("%s is damaged: %s is missing or of the wrong type"):format(path, place), 0) end
+  if saved.has_checksums and not checksums.exist(folder) then
+    error(folder .. " is damaged: raw/checksums is missing", 0)
+  end
   return saved
 end
 

@@ -1,5 +1,6 @@
 --- The source lines around a run's sites. They are copied into the run when it is made, and later only that copy is
 --- read: the files may have changed, and a run from someone else must not make a report quote a file of ours.
+local checksums = require "neutrino.run.checksums"
 local fs = require "neutrino.sys.fs"
 local json = require "neutrino.sys.json"
 local libc = require "neutrino.sys.libc"
@@ -92,6 +93,7 @@ end
 ---@param folder string The one that holds raw/.
 ---@return nt.Sources
 function Sources.load(folder)
+  checksums.verify(folder, checksums.SOURCES)
   local read, files = pcall(json.decode, textfile.read_if_small(folder .. PLACE, LARGEST_FILE) or "{}", PLACE)
   return setmetatable({ files = read and type(files) == "table" and files or {} }, Sources)
 end

@@ -1,5 +1,6 @@
 --- summary.json: everything that `neutrino show` prints, and that other tools depend on.
 local Kernel = require "neutrino.run.kernel"
+local checksum = require "neutrino.run.summary_checksum"
 local fs = require "neutrino.sys.fs"
 local json = require "neutrino.sys.json"
 local scripts = require "neutrino.script.scripts"
@@ -118,8 +119,8 @@ end
 
 --- Reads a run's folder, or a summary.json. Only one that is named itself may be a pipe.
 ---@param path string
----@return table summary, string text
-function summary.read(path)
+---@return table summary, string text, string file
+function summary.read_unverified(path)
   if fs.is_folder(path) and not fs.exists(path .. "/summary.json") then
     error(path .. " is not a run: it has no summary.json", 0)
   end
@@ -137,7 +138,28 @@ function summary.read(path)
     error(("%s has format %.0f, which needs a newer Neutrino"):format(path, format), 0)
   end
   if not format or type(document.kernels) ~= "table" then error(path .. " is not a run's summary", 0) end
+  return document, text, path
+end
+
+--- Likewise, but raises if it is damaged.
+---@param path string
+---@return table summary, string text
+function summary.read(path)
+  local document, text, file = summary.read_unverified(path)
+  local beside = ("./" .. file):find "/summary%.json$" and file:sub(1, -#"summary.json" - 1)
+  checksum.verify(document, file, beside and (fs.exists(beside .. "run.sqlite") or fs.exists(beside .. "raw")) or false)
   return document, text
+end
+
+--- Writes the run's summary.json, and gives it as a reader would find it.
+---@param run nt.Run
+---@return table
+function summary.write(run)
+  local encoded = summary.encode(run)
+  local document = json.decode(encoded, "the summary")
+  document.checksum = checksum.of(document)
+  fs.write(run.folder .. "/summary.json", ('%s,\n  "checksum":"%s"\n}\n'):format(encoded:sub(1, -4), document.checksum))
+  return document
 end
 
 return summary

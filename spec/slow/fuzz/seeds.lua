@@ -132,6 +132,7 @@ function makers.journal()
   end
   assert(outcomes[1].summary, outcomes[1].stderr)
   shell.write(folder .. "/run/raw/setup.json", shell.read(outcomes[1].folder .. "/raw/setup.json"))
+  neutrino.forge_checksums(folder .. "/run")
   for index, outcome in ipairs(outcomes) do
     local journal = shell.glob(outcome.folder .. "/raw/*.launches")[1]
     local frames = frames_of(journal:match "(.*)%.launches")

@@ -191,11 +191,13 @@ describe("inspect on a run", function()
     has(described(folder, "-k", "divide", "--ptx").divide.ptx, "div.rn.f32")
   end)
 
-  it("still lists the kernels when their code is damaged or gone", function()
+  it("still lists the kernels when their code is forged or gone", function()
     local file = shell.glob(folder .. "/raw/code/*")[1]
     local whole = shell.read(file)
     for _, damaged in ipairs { whole:sub(1, #whole / 2), whole:sub(1, 12) .. "\255\255\255\127" .. whole:sub(17) } do
       shell.write(file, damaged)
+      has(refusal { folder }, "is damaged")
+      neutrino.forge_checksums(folder)
       local stdout, stderr = inspect(folder)
       has(stdout, "2 kernels")
       has(stderr, "the saved code is damaged")

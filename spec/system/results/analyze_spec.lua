@@ -191,12 +191,14 @@ describe("neutrino analyze", function()
       ["is not JSON"] = saved:sub(1, 200),
     } do
       shell.write(run .. "/raw/setup.json", text)
+      neutrino.forge_checksums(run)
       refuses(expected, run, run)
     end
   end)
 
   it("reports on a run whose neutrino was killed, and says so", function()
     os.remove(run .. "/raw/exit_status")
+    neutrino.forge_checksums(run)
     local status, summary = analyze(run)
     assert.same({ 0, -1 }, { status, summary.exit_status })
     assert.matches("exit status is unknown", summary.notices[1].message)

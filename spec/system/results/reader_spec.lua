@@ -115,6 +115,7 @@ describe("the reader", function()
         damaged = damaged:sub(1, at - 1) .. string.char(({ 0, 1, 127, 255 })[math.random(4)]) .. damaged:sub(at + 1)
       end
       shell.write(path, seed % 5 == 0 and damaged:sub(1, math.random(#damaged)) or damaged)
+      if folder == probed then neutrino.forge_checksums(folder) end
       local command = commands[math.floor(seed / 2) % 4 + 1]
       local status, _, stderr = neutrino.command { command[1], folder, "-o", output .. "/" .. seed, unpack(command, 2) }
       assert.is_true(status == 0 or status == 2, ("seed %d: status %d\n%s"):format(seed, status, stderr))

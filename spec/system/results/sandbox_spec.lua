@@ -24,6 +24,7 @@ describe("a script saved in a run", function()
     setup.sources[1].text = text
       or ('%s local marker = %q; nt.on("report", function(run) %s end)'):format(START, marker, body)
     shell.write(folder .. "/raw/setup.json", dkjson.encode(setup))
+    neutrino.forge_checksums(folder)
     local status, _, stderr = neutrino.command { "analyze", folder, "-q" }
     assert.is_false(shell.exists(marker))
     return status, stderr

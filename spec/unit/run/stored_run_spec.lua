@@ -81,10 +81,18 @@ describe("a stored run of format 1", function()
       os.remove(shell.glob(folder .. "/raw/*." .. journal)[1])
       local status, _, stderr = neutrino.command { "analyze", folder }
       assert.equal(2, status)
-      assert.matches("has lost records", stderr, 1, true)
+      assert.matches("are kept", stderr, 1, true)
       assert.equal(shell.read(STORED .. "/summary.json"), shell.read(folder .. "/summary.json"))
     end)
   end
+
+  it("keeps its reports if a whole process has gone", function()
+    local folder = copy()
+    shell.check { "sh", "-c", 'rm "$0"/raw/*.launches "$0"/raw/*.results', folder }
+    local status, _, stderr = neutrino.command { "analyze", folder }
+    assert.equal(2, status)
+    assert.matches("has lost records", stderr, 1, true)
+  end)
 
   it("is exported", function()
     local out = shell.scratch "export"

@@ -48,6 +48,18 @@ function File:open()
   return self.reader
 end
 
+--- Where the whole frames of a file end, padding included.
+---@param path string
+---@return integer
+function File.whole_length(path)
+  local reader, frame = core.must(core.call.journal_open, path), ffi.new "struct frame" ---@type any, any
+  repeat
+    local has_more = core.call.journal_next(reader, frame)
+  until not has_more
+  core.call.journal_reader_close(reader)
+  return floor((tonumber(frame.offset) + frame.size + 7) / 8) * 8
+end
+
 ---@param what string
 function File:damaged(what) error(("%s is damaged: %s"):format(self.path, what), 0) end
 

@@ -126,7 +126,8 @@ local function on(type, struct, take)
   HANDLERS[type] = { head = head, size = struct and ffi.sizeof(head) or 0, take = take }
 end
 
-on(C.FRAME_PROCESS, "frame_process", function(process, head)
+on(C.FRAME_PROCESS, "frame_process", function(process, head, _, offset, file)
+  if offset > 0 then file:damaged "it begins a second time" end
   if head.format > C.JOURNAL_FORMAT then
     error(("%s has format %d, which needs a newer Neutrino"):format(process.path, head.format), 0)
   end
