@@ -182,6 +182,24 @@ void operands_pointer(struct emitter *e, const char *destination, const struct p
         emit(e, "add.s64 %s, %s, %" PRId64 ";", destination, destination, offset);
 }
 
+static void apply_bank(struct emitter *e, const char *op, const char *address)
+{
+    emit(e,
+         "{ .reg .b64 %%nt_bank; ld.const.u64 %%nt_bank, [$nt_variables%s+%zu]; %s.s64 %s, %s, %%nt_bank; }",
+         e->plan->suffix, BUFFER_COUNT(e->plan->redirects, struct redirect) * 8, op, address, address);
+}
+
+void operands_leave_bank(struct emitter *e, const char *address)
+{
+    emit(e, "and.b64 %s, %s, 0xFFFFFFFF;", address, address);
+    apply_bank(e, "add", address);
+}
+
+void operands_enter_bank(struct emitter *e, const char *address)
+{
+    apply_bank(e, "sub", address);
+}
+
 static bool imports(const struct firing *firing, enum import_family family)
 {
     for (uint32_t i = 0; i < firing->fragment->import_count; i++)
@@ -288,6 +306,9 @@ static void read_access(struct emitter *e, const struct firing *firing, const st
         return;
     emit(e, ".reg .b64 %%nt_addr;");
     operands_pointer(e, "%nt_addr", &access->address->elements[0], access->address->value);
+    if (e->plan->needs_bank && access->space == PTX_SPACE_CONST &&
+        access->address->elements[0].kind != PTX_OPERAND_VARIABLE)
+        operands_leave_bank(e, "%nt_addr");
     if (access->shape != PTX_ACCESS_PLAIN)
         read_row(e, access);
     if (tests_space)

@@ -32,6 +32,10 @@ void operands_region(struct emitter *e, struct import import);
 void operands_pointer(struct emitter *e, const char *destination, const struct ptx_operand *operand,
                       int64_t offset);
 
+/* Where the plan needs the bank: turn the 64-bit register's offset in it into a global address, and back. */
+void operands_leave_bank(struct emitter *e, const char *address);
+void operands_enter_bank(struct emitter *e, const char *address);
+
 /* tensor_rows.c: runs the fragment once for each row of a tensor-map copy. */
 void tensor_rows_emit(struct emitter *e, const struct firing *firing, const struct ptx_access *access);
 

@@ -132,31 +132,71 @@ static bool reach_pointee(void *context, const struct ptx_initial_value *value, 
            pointee->linkage == PTX_EXTERN || reach_note(reach, &reach->variables, pointee);
 }
 
+struct copy_check {
+    struct plan *plan;
+    uint32_t named; /* the redirects from here on are not named by the code */
+};
+
+static bool forbid_copy(void *context, const struct ptx_initial_value *value, struct error *err)
+{
+    (void)err;
+    const struct copy_check *check = context;
+    const struct redirect *redirect = plan_redirect(check->plan, &value->operand);
+    if (redirect && redirect->slot < check->named)
+        BUFFER_ITEMS(check->plan->redirects, struct redirect)[redirect->slot].has_copy = false;
+    return true;
+}
+
+/* A copy has another address, so it cannot stand in for a variable whose address an initial value holds. */
+static void forbid_copies_of_pointees(struct plan *plan, uint32_t named)
+{
+    for (uint32_t i = 0; i < plan->module->variable_count; i++) {
+        const struct ptx_variable *variable = plan->module->variables[i];
+        struct text values = variable->initializer;
+        if (values.length && strspn(values.at, "0123456789,{} \t\r\n") < values.length)
+            ptx_read_initializer(plan->module, variable, forbid_copy, &(struct copy_check){plan, named},
+                                 NULL);
+    }
+}
+
 static void plan_redirects(struct plan *plan)
 {
     /* The hook lists what is redirected as allocations, and nt.allocated must know all that the kernel may
      * use. */
-    bool lists_all = plan->region_slots[REGION_ALLOCATIONS] != 0;
+    bool lists_all = plan->region_slots[REGION_ALLOCATIONS] != 0, has_copies = false;
+    size_t named_variables = BUFFER_COUNT(plan->reach.variables, struct ptx_variable *);
+    uint32_t named = 0;
+    for (size_t i = 0; i < plan->routine_count && !plan->needs_bank; i++)
+        plan->needs_bank = constants_need_bank(plan->routines[i].function);
     for (size_t i = 0; i < BUFFER_COUNT(plan->reach.variables, struct ptx_variable *); i++) {
         const struct ptx_variable *variable = BUFFER_ITEMS(plan->reach.variables, struct ptx_variable *)[i];
         if (lists_all && variable->initializer.length)
             ptx_read_initializer(plan->module, variable, reach_pointee, &plan->reach, NULL);
         bool is_const = variable->space == PTX_SPACE_CONST;
-        bool is_steady = (is_const || may_be_literal(variable)) && variable->linkage != PTX_EXTERN &&
-                         !initializer_names_symbol(plan->module, variable);
-        /* No program can name a variable with a '$'. A pointer into constant memory does not say which
-         * variable it came from, so all of those move. */
-        bool stays_private = is_steady && !lists_all && memchr(variable->name.at, '$', variable->name.length);
-        if (!is_const && (variable->space != PTX_SPACE_GLOBAL || stays_private))
+        if (!is_const && variable->space != PTX_SPACE_GLOBAL)
             continue;
+        bool is_steady = (is_const ? !plan->needs_bank : may_be_literal(variable)) &&
+                         variable->linkage != PTX_EXTERN && !initializer_names_symbol(plan->module, variable);
         struct redirect redirect = {variable, (uint32_t)BUFFER_COUNT(plan->redirects, struct redirect),
                                     is_steady};
         buffer_append(&plan->redirects, &redirect, sizeof redirect);
+        named += i < named_variables;
+        has_copies |= is_steady;
     }
     struct redirect *redirects = BUFFER_ITEMS(plan->redirects, struct redirect);
     for (size_t i = 0; i < BUFFER_COUNT(plan->redirects, struct redirect); i++)
         plan->out_of_memory |=
             !table_put_id(&plan->redirects_by_variable, (uintptr_t)redirects[i].variable, &redirects[i]);
+    if (has_copies)
+        forbid_copies_of_pointees(plan, named);
+}
+
+static bool has_constants(const struct ptx_module *module)
+{
+    for (uint32_t i = 0; i < module->variable_count; i++)
+        if (module->variables[i]->space == PTX_SPACE_CONST)
+            return true;
+    return false;
 }
 
 /* Constant memory becomes global memory, so code that depends on the difference cannot be kept. */
@@ -168,10 +208,12 @@ static bool check_constant_pointers(struct plan *plan, const struct ptx_function
             continue;
         plan->makes_constants_generic |=
             statement->opcode->op == PTX_OP_CVTA && statement->opcode->spaces[0] == PTX_SPACE_CONST;
-        if (statement->opcode->op == PTX_OP_ISSPACEP && statement->opcode->spaces[0] == PTX_SPACE_CONST)
+        if (statement->opcode->op == PTX_OP_ISSPACEP && statement->opcode->spaces[0] == PTX_SPACE_CONST &&
+            has_constants(plan->module))
             return error_set(err, "it tests whether a pointer is into constant memory");
         for (uint32_t k = 0; k < statement->operand_count; k++)
             if (plan_redirect(plan, &statement->operands[k]) &&
+                statement->operands[k].variable->space != PTX_SPACE_CONST &&
                 ptx_types[statement->opcode->types[0]].bits != 64)
                 return error_set(err,
                                  "it keeps the address of %.*s in 32 bits; compile without short pointers",
@@ -239,7 +281,9 @@ static bool check_limits(struct plan *plan, struct error *err)
             plan->kernel->param_bytes, needed - plan->kernel->param_bytes, limit);
     if (needed > OLD_PARAM_LIMIT && plan->target.version < LARGE_PARAM_VERSION)
         plan->target.version = LARGE_PARAM_VERSION;
-    for (size_t i = 0; plan->redirects.length && i < plan->routine_count; i++)
+    if (plan->needs_bank && !has_constants(plan->module))
+        return error_set(err, "it uses addresses of constants that its PTX does not declare");
+    for (size_t i = 0; plan_inserts_code(plan) && i < plan->routine_count; i++)
         if (!check_constant_pointers(plan, plan->routines[i].function, err))
             return false;
     return check_growth(plan, err);

@@ -72,6 +72,7 @@ struct plan {
     struct buffer strings;
     struct table string_offsets;
     bool makes_constants_generic;
+    bool needs_bank; /* see constants.c; its address is in the table's slot after the redirects */
     bool may_round_differently;
     bool probes_recursion;
     bool out_of_memory;
@@ -95,6 +96,12 @@ static inline bool plan_inserts_code(const struct plan *plan)
 
 /* calls.c: sets each routine's needs_frame, and probes_recursion. */
 void calls_follow(struct plan *plan);
+
+/* constants.c: whether the function's constant addresses must be the very ones that the original has. */
+bool constants_need_bank(const struct ptx_function *function);
+
+/* The constant address that an instruction reads from or makes generic, or NULL. */
+const struct ptx_operand *constants_address_operand(const struct ptx_statement *instruction);
 
 /* sites.c */
 bool sites_match(struct plan *plan, struct routine *routine, struct error *err);

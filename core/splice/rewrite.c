@@ -1,6 +1,7 @@
 /* The kernel's own instructions are copied as text, with these edits:
  *  - a module variable's name becomes its address in the original module, loaded from a table;
  *  - constant memory, being among those variables, is read as global memory;
+ *  - where constants.c finds that it matters, constant addresses stay offsets into the original's bank;
  *  - a call goes to the kernel's copy of the function, and hands over the frame;
  *  - with -fmad false, which the driver's compiler does not take, multiplies are rounded explicitly. */
 #include "splice/emit.h"
@@ -11,6 +12,7 @@ struct rewrite {
     struct emitter *e;
     const char *copied; /* the instruction's text is out up to here */
     unsigned variables;
+    const struct ptx_statement *instruction;
 };
 
 static void replace(struct rewrite *r, struct text old, const char *new)
@@ -32,8 +34,41 @@ static void load_variable(void *context, const struct ptx_operand *operand)
         return;
     char name[32];
     snprintf(name, sizeof name, "%%nt_variable%u", r->variables);
-    emit(r->e, "%s.reg .b64 %s;", r->variables++ ? "" : "{ ", name);
-    operands_pointer(r->e, name, operand, operand->value);
+    const struct ptx_opcode *opcode = r->instruction->opcode;
+    bool is_offset = r->e->plan->needs_bank && operand->variable->space == PTX_SPACE_CONST &&
+                     opcode->op != PTX_OP_CVTA && ptx_class_of(opcode) != PTX_CLASS_MEMORY &&
+                     !constants_address_operand(r->instruction);
+    unsigned bits = is_offset && ptx_types[opcode->types[0]].bits == 32 ? 32 : 64;
+    emit(r->e, "%s.reg .b%u %s;", r->variables++ ? "" : "{ ", bits, name);
+    if (!is_offset) {
+        operands_pointer(r->e, name, operand, operand->value);
+        return;
+    }
+    emit(r->e, "{ .reg .b64 %%nt_offset;");
+    operands_pointer(r->e, "%nt_offset", operand, operand->value);
+    operands_enter_bank(r->e, "%nt_offset");
+    emit(r->e, "cvt.u%u.u64 %s, %%nt_offset; }", bits, name);
+}
+
+/* Opens a scope with %nt_constant, if an operand must be moved into or out of the bank. Returns that operand.
+ */
+static const struct ptx_operand *convert_constant(struct rewrite *r)
+{
+    const struct ptx_statement *instruction = r->instruction;
+    if (!r->e->plan->needs_bank || instruction->opcode->spaces[0] != PTX_SPACE_CONST)
+        return NULL;
+    const struct ptx_operand *operand = constants_address_operand(instruction);
+    bool enters = !operand && instruction->opcode->op == PTX_OP_CVTA && instruction->operand_count == 2;
+    if (enters)
+        operand = &instruction->operands[1];
+    const struct ptx_operand *base =
+        operand && operand->kind == PTX_OPERAND_ADDRESS ? operand->elements : operand;
+    if (!base || base->kind == PTX_OPERAND_VARIABLE)
+        return NULL;
+    emit(r->e, "{ .reg .b64 %%nt_constant;");
+    operands_pointer(r->e, "%nt_constant", base, operand->kind == PTX_OPERAND_INTEGER ? 0 : operand->value);
+    (enters ? operands_enter_bank : operands_leave_bank)(r->e, "%nt_constant");
+    return operand;
 }
 
 static void replace_variable(void *context, const struct ptx_operand *operand)
@@ -61,7 +96,7 @@ static void rewrite_opcode(struct rewrite *r, const struct ptx_statement *instru
 {
     const struct ptx_opcode *opcode = instruction->opcode;
     const struct plan *plan = r->e->plan;
-    bool moves_constant = plan->redirects.length && opcode->spaces[0] == PTX_SPACE_CONST;
+    bool moves_constant = opcode->spaces[0] == PTX_SPACE_CONST && opcode->op != PTX_OP_ISSPACEP;
     bool rounds = plan->options->no_fused_multiply_add && opcode->op == PTX_OP_MUL && ptx_may_fuse(opcode);
     if ((!moves_constant && !rounds) || instruction->operand_count == 0)
         return;
@@ -97,7 +132,7 @@ static void rewrite_call(struct rewrite *r, const struct ptx_statement *call, co
 
 void rewrite_instruction(struct emitter *e, const struct ptx_statement *instruction)
 {
-    struct rewrite r = {e, instruction->text.at, 0};
+    struct rewrite r = {e, instruction->text.at, 0, instruction};
     const struct routine *callee = instruction->opcode->op == PTX_OP_CALL
                                        ? plan_routine(e->plan, ptx_callee(instruction)->function)
                                        : NULL;
@@ -106,6 +141,7 @@ void rewrite_instruction(struct emitter *e, const struct ptx_statement *instruct
         ptx_walk_operands(instruction, load_variable, &r);
     bool names_variables = r.variables > 0;
     r.variables = 0;
+    const struct ptx_operand *converted = convert_constant(&r);
     if (passes_frame)
         emit(e, "{ .param .b64 $nt_callee_frame; st.param.b64 [$nt_callee_frame], %%nt_frame;");
 
@@ -113,10 +149,13 @@ void rewrite_instruction(struct emitter *e, const struct ptx_statement *instruct
     rewrite_opcode(&r, instruction);
     if (callee)
         rewrite_call(&r, instruction, callee);
+    else if (converted)
+        replace(&r, converted->text,
+                converted->kind == PTX_OPERAND_ADDRESS ? "[%nt_constant]" : "%nt_constant");
     else if (names_variables)
         ptx_walk_operands(instruction, replace_variable, &r);
     insert(&r, text_end(instruction->text), "\n");
 
-    for (int scopes = passes_frame + names_variables; scopes > 0; scopes--)
+    for (int scopes = passes_frame + names_variables + (converted != NULL); scopes > 0; scopes--)
         emit(e, "}");
 }

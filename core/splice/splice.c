@@ -55,7 +55,8 @@ static void write_variable_table(struct buffer *out, const struct plan *plan)
         buffer_printf(out, " .%s", ptx_types[variable->type].name);
         write_declarator(out, variable, copy_suffix);
     }
-    buffer_printf(out, ".visible .const .align 8 .u64 $nt_variables%s[%zu] = {", plan->suffix, count);
+    buffer_printf(out, ".visible .const .align 8 .u64 $nt_variables%s[%zu] = {", plan->suffix,
+                  count + plan->needs_bank);
     for (size_t i = 0; i < count; i++) {
         buffer_add_string(out, i ? ", " : "");
         if (redirects[i].has_copy)
@@ -63,7 +64,7 @@ static void write_variable_table(struct buffer *out, const struct plan *plan)
         else
             buffer_add_string(out, "0");
     }
-    buffer_add_string(out, "};\n");
+    buffer_add_string(out, count ? "};\n" : "0};\n");
 }
 
 static void add_probed(struct output *output, const struct plan *plan)
@@ -75,7 +76,7 @@ static void add_probed(struct output *output, const struct plan *plan)
         if (!table_get_id(&plan->redirects_by_variable, (uintptr_t)variable))
             declare(output, &output->declared.variables, variable);
     }
-    if (plan->redirects.length)
+    if (plan->redirects.length || plan->needs_bank)
         write_variable_table(e.out, plan);
     for (size_t i = 1; i < plan->routine_count; i++) {
         if (plan->routines[i].function->body_text.length)
@@ -188,10 +189,18 @@ static struct spliced *pack(struct plan *plan, struct output *output)
     struct buffer variables = {0};
     for (size_t i = 0; i < BUFFER_COUNT(plan->redirects, struct redirect); i++) {
         const struct redirect *redirect = &BUFFER_ITEMS(plan->redirects, struct redirect)[i];
-        struct spliced_variable variable = {plan_intern(plan, redirect->variable->name),
-                                            redirect->variable->managed, redirect->has_copy, 0,
-                                            (uint32_t)redirect->variable->bytes};
+        struct spliced_variable variable = {.name = plan_intern(plan, redirect->variable->name),
+                                            .managed = redirect->variable->managed,
+                                            .has_copy = redirect->has_copy,
+                                            .copy_bytes = (uint32_t)redirect->variable->bytes};
         buffer_append(&variables, &variable, sizeof variable);
+    }
+    for (uint32_t i = 0; plan->needs_bank && i < plan->module->variable_count; i++) {
+        const struct ptx_variable *constant = plan->module->variables[i];
+        if (constant->space != PTX_SPACE_CONST)
+            continue;
+        struct spliced_variable mark = {.name = plan_intern(plan, constant->name), .marks_bank = true};
+        buffer_append(&variables, &mark, sizeof mark);
     }
     struct spliced header = {
         .param_offset = plan_param_offset(plan),

@@ -100,7 +100,10 @@ struct spliced_variable {
     uint8_t managed;
     uint8_t
         has_copy; /* the entry starts out pointing at a copy, for constants that the original folded away */
-    uint16_t unused;
+    /* It has no entry. These come last, and are all the module's constants. The table then ends with the
+     * address of their bank. */
+    uint8_t marks_bank;
+    uint8_t unused;
     uint32_t copy_bytes;
 };
 

@@ -23,6 +23,14 @@ CUresult variables_look_up(const struct instance *instance, const char *name, bo
     return result;
 }
 
+/* A copy from pageable memory has left `address` by the time that the call returns. */
+static bool fill(const struct instance *instance, CUdeviceptr table, uint32_t slot, CUdeviceptr address,
+                 struct error *err)
+{
+    return DRIVER_TRY(err, cuMemcpyHtoDAsync_v2, table + slot * sizeof address, &address, sizeof address,
+                      instance->context->setup_stream);
+}
+
 static bool share(struct instance *instance, const struct spliced *spliced, uint32_t slot, CUdeviceptr table,
                   struct error *err)
 {
@@ -32,8 +40,10 @@ static bool share(struct instance *instance, const struct spliced *spliced, uint
     CUdeviceptr address = 0;
     size_t bytes = 0;
     CUresult result = variables_look_up(instance, name, variable->managed, &address, &bytes);
-    /* The program cannot have changed a constant that it cannot find. */
-    if (result == CUDA_ERROR_NOT_FOUND && variable->has_copy) {
+    /* The program cannot have changed a constant that it cannot find. One of another size is a namesake, from
+     * a linked file whose PTX is not at hand. */
+    if (variable->has_copy && (result == CUDA_ERROR_NOT_FOUND ||
+                               (result == CUDA_SUCCESS && name[0] == '$' && bytes != variable->copy_bytes))) {
         /* The entry points at the copy already. It is read so that the copy is listed as an allocation. */
         bytes = variable->copy_bytes;
         result = driver.cuMemcpyDtoHAsync_v2(&address, table + slot * sizeof address, sizeof address,
@@ -44,9 +54,33 @@ static bool share(struct instance *instance, const struct spliced *spliced, uint
                          driver_error_name(result));
     if (buffer_append(&instance->variables, &address, sizeof address))
         allocations_add(address, bytes, name);
-    /* A copy from pageable memory has left `address` by the time that the call returns. */
-    return DRIVER_TRY(err, cuMemcpyHtoDAsync_v2, table + slot * sizeof address, &address, sizeof address,
-                      instance->context->setup_stream);
+    return fill(instance, table, slot, address, err);
+}
+
+/* The bank begins with its lowest constant. That is among those found if they span all the bank. */
+static bool share_bank(const struct instance *instance, const struct spliced *spliced, uint32_t slot,
+                       CUdeviceptr table, struct error *err)
+{
+    uint64_t start = UINT64_MAX, end = 0;
+    int bank_bytes = 0;
+    for (uint32_t i = slot; i < spliced->variables.count; i++) {
+        uint32_t name = SPLICED_ITEMS(spliced, variables, struct spliced_variable)[i].name;
+        CUdeviceptr address = 0;
+        size_t bytes = 0;
+        if (variables_look_up(instance, spliced_string(spliced, name), false, &address, &bytes) !=
+            CUDA_SUCCESS)
+            continue;
+        start = smaller(start, address);
+        end = larger(end, address + bytes);
+    }
+    if (!DRIVER_TRY(err, cuFuncGetAttribute, &bank_bytes, CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES,
+                    instance->original))
+        return false;
+    if (end <= start || end - start < (uint64_t)bank_bytes)
+        return error_set(err,
+                         "it loads or stores constant addresses, and some of its module's constants cannot "
+                         "be looked up; use generic addresses");
+    return fill(instance, table, slot, start, err);
 }
 
 bool variables_share(struct instance *instance, CUmodule replacement, const struct spliced *spliced,
@@ -59,9 +93,13 @@ bool variables_share(struct instance *instance, CUmodule replacement, const stru
     if (!DRIVER_TRY(err, cuModuleGetGlobal_v2, &table, &bytes, replacement,
                     spliced_string(spliced, spliced->variable_table)))
         return false;
-    for (uint32_t slot = 0; slot < spliced->variables.count; slot++)
+    const struct spliced_variable *variables = SPLICED_ITEMS(spliced, variables, struct spliced_variable);
+    uint32_t slot = 0;
+    for (; slot < spliced->variables.count && !variables[slot].marks_bank; slot++)
         if (!share(instance, spliced, slot, table, err))
             return false;
+    if (slot < spliced->variables.count && !share_bank(instance, spliced, slot, table, err))
+        return false;
     return driver_check(context_await(instance->context->setup_stream, session.max_wait_ns),
                         "waiting for the addresses of its variables to reach the device", err);
 }

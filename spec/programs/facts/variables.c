@@ -103,6 +103,27 @@ CASE(a_constant_can_be_read_as_global_memory_also_after_the_host_changes_it)
     expect_constant_read(address_in(module_of(HEADER ".const .u32 x = 5;\n" READ_X("const")), "x"));
 }
 
+CASE(a_constant_address_counts_from_the_lowest_constant_and_the_constants_span_their_bank)
+{
+    start();
+    CUmodule module = module_of(HEADER ".const .u32 w[3]; .const .u32 x;\n" KERNEL(
+        "read", "", "mov.u64 %a, x; cvt.u32.u64 %r, %a; st.global.u32 [%out], %r;"));
+    CUdeviceptr w = address_in(module, "w"), x = address_in(module, "x");
+    CUdeviceptr lowest = w < x ? w : x, end = w < x ? x + 4 : w + 12;
+    int bank_bytes = 0;
+    EQUAL(x - lowest, read_with(function_in(module, "read")));
+    OK(cuFuncGetAttribute(&bank_bytes, CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES, function_in(module, "read")));
+    EXPECT(bank_bytes >= 16 && end - lowest >= (CUdeviceptr)bank_bytes);
+}
+
+CASE(a_string_literal_can_be_looked_up)
+{
+    start();
+    CUmodule module = module_of(HEADER ".global .u32 $str = 5;\n" KERNEL(
+        "read", "", "mov.u64 %a, $str; ld.global.u32 %r, [%a]; st.global.u32 [%out], %r;"));
+    EQUAL(5, word_at(address_in(module, "$str")));
+}
+
 CASE(so_can_the_constant_of_a_library)
 {
     CUlibrary library = NULL;

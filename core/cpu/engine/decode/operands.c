@@ -159,8 +159,8 @@ static struct address variable_address(struct decoder *d, const struct ptx_varia
     uint64_t address = module_variable_address(d->builder->module, d->routine->unit, variable, &problem);
     if (!address)
         refuse(d, "%s", problem.message);
-    return (struct address){
-        constant_pair(d, variable->space == PTX_SPACE_CONST ? (uint32_t)address : address), 0};
+    uint32_t in_bank = (uint32_t)address - d->builder->module->bank;
+    return (struct address){constant_pair(d, variable->space == PTX_SPACE_CONST ? in_bank : address), 0};
 }
 
 static struct value fold(struct decoder *d, struct address address)
@@ -393,6 +393,9 @@ struct address address_of(struct decoder *d, const struct ptx_operand *operand, 
         address.base = source_of(d, base, needs_64_bits || register_bits(base) == 64 ? PTX_U64 : PTX_U32);
     if (!needs_64_bits)
         address.base.high = ROW_ZERO;
+    bool names_constant = base->kind == PTX_OPERAND_VARIABLE && base->variable->space == PTX_SPACE_CONST;
+    if (space == PTX_SPACE_CONST || names_constant)
+        address.offset += d->builder->module->bank;
     address.offset += operand->value;
     return address;
 }

@@ -95,6 +95,9 @@ void decode_cvta(struct decoder *d)
     struct value address = source(d, 1, type);
     if (space != PTX_SPACE_GLOBAL)
         address.high = to_space ? ROW_ZERO : aperture_of(d, space);
+    if (space == PTX_SPACE_CONST)
+        address.low = compute(d, to_space ? LANE_SUB : LANE_ADD,
+                              ROWS(address.low, constant(d, d->builder->module->bank)));
     emit_move_pair(d, destination(d, 0, type), address);
 }
 

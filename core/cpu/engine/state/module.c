@@ -74,7 +74,7 @@ static bool initial_bits(const struct initializer *init, const struct ptx_initia
         if (!address)
             return false;
         bool within_space = operand->variable->space == PTX_SPACE_CONST && !value->generic;
-        *bits = (within_space ? (uint32_t)address : address) + (uint64_t)operand->value;
+        *bits = (within_space ? (uint32_t)address - init->module->bank : address) + (uint64_t)operand->value;
     } else {
         *bits = literal_bits(operand, init->variable->type);
     }
@@ -108,9 +108,8 @@ static bool is_in_memory(const struct ptx_variable *variable)
     return variable->space == PTX_SPACE_GLOBAL || variable->space == PTX_SPACE_CONST;
 }
 
-/* The address is known before the value, since initializers may refer to each other. */
-static uint64_t create_variable(struct engine_module *module, uint32_t unit,
-                                const struct ptx_variable *variable, struct error *err)
+static bool create_variable(struct engine_module *module, const struct ptx_variable *variable,
+                            struct error *err)
 {
     uint64_t size = variable->bytes ? variable->bytes : 1;
     uint64_t *address = arena_alloc(&module->arena, sizeof *address);
@@ -120,15 +119,50 @@ static uint64_t create_variable(struct engine_module *module, uint32_t unit,
             space_allocate(memory_kind_of(variable), size, variable->align, module->owner, variable->name);
     if (!address || !*address)
         return error_set(err, "out of memory for the variable %.*s", TEXT_ARGS(variable->name));
-    if (variable->space == PTX_SPACE_CONST)
+    if (variable->space == PTX_SPACE_CONST) {
+        if (variable->module_scope && (module->constant_bytes == 0 || (uint32_t)*address < module->bank))
+            module->bank = (uint32_t)*address;
         module->constant_bytes += (uint32_t)variable->bytes;
+    }
+    memset(engine_host_view(*address, size), 0, size);
+    return true;
+}
 
-    struct initializer init = {module, unit, variable, engine_host_view(*address, size)};
-    memset(init.bytes, 0, size);
-    if (variable->initializer.length &&
-        !ptx_read_initializer(module->units[unit].ptx, variable, store_initial_value, &init, err))
-        return 0;
-    return *address;
+static uint64_t address_of_variable(const struct initializer *init)
+{
+    return *(const uint64_t *)table_get_id(&init->module->addresses, (uintptr_t)init->variable);
+}
+
+static bool initialize(struct initializer *init, struct error *err)
+{
+    if (!init->variable->initializer.length)
+        return true;
+    init->bytes = engine_host_view(address_of_variable(init), init->variable->bytes);
+    return ptx_read_initializer(init->module->units[init->unit].ptx, init->variable, store_initial_value,
+                                init, err);
+}
+
+/* Every address is known before any value, since initializers may refer to each other and to the bank. */
+static bool create_variables(struct engine_module *module, struct error *err)
+{
+    struct buffer fresh = {0};
+    bool ok = true;
+    for (uint32_t unit = 0; ok && unit < module->unit_count; unit++) {
+        const struct ptx_module *ptx = module->units[unit].ptx;
+        for (uint32_t i = 0; ok && i < ptx->variable_count; i++) {
+            struct initializer init = {.module = module, .unit = unit};
+            init.variable = module_link_variable(module, &init.unit, ptx->variables[i]);
+            if (is_in_memory(init.variable) && !table_get_id(&module->addresses, (uintptr_t)init.variable))
+                ok = create_variable(module, init.variable, err) &&
+                     (buffer_append(&fresh, &init, sizeof init) || error_set(err, "out of memory"));
+        }
+    }
+    for (size_t i = 0; ok && i < BUFFER_COUNT(fresh, struct initializer); i++) {
+        struct initializer *init = &BUFFER_ITEMS(fresh, struct initializer)[i];
+        ok = initialize(init, err);
+    }
+    buffer_free(&fresh);
+    return ok;
 }
 
 uint64_t module_variable_address(struct engine_module *module, uint32_t unit,
@@ -139,7 +173,11 @@ uint64_t module_variable_address(struct engine_module *module, uint32_t unit,
         return error_set(err, "line %u: %.*s has no address outside a kernel", variable->line,
                          TEXT_ARGS(variable->name));
     const uint64_t *known = table_get_id(&module->addresses, (uintptr_t)variable);
-    return known && *known ? *known : create_variable(module, unit, variable, err);
+    if (known && *known)
+        return *known;
+    /* It is declared inside a function. */
+    struct initializer init = {module, unit, variable, NULL};
+    return create_variable(module, variable, err) && initialize(&init, err) ? address_of_variable(&init) : 0;
 }
 
 static bool check_target(const struct engine_device *device, const struct ptx_module *ptx, struct error *err)
@@ -157,9 +195,6 @@ static bool load_unit(struct engine_module *module, uint32_t unit, struct error 
     const struct ptx_module *ptx = module->units[unit].ptx;
     if (!check_target(&module->device, ptx, err))
         return false;
-    for (uint32_t i = 0; i < ptx->variable_count; i++)
-        if (is_in_memory(ptx->variables[i]) && !module_variable_address(module, unit, ptx->variables[i], err))
-            return false;
     for (uint32_t i = 0; i < ptx->function_count; i++) {
         struct ptx_function *function = ptx->functions[i];
         if (!function->is_kernel || !function->body_text.length ||
@@ -220,6 +255,7 @@ static struct engine_module *load(const struct engine_device *device, const stru
     bool loaded = share_managed_variables(module, sibling) || error_set(err, "out of memory");
     for (uint32_t unit = 0; loaded && unit < unit_count; unit++)
         loaded = load_unit(module, unit, err);
+    loaded = loaded && create_variables(module, err);
     pthread_mutex_unlock(&parsing);
     if (loaded && module->constant_bytes > device->constant_bytes)
         loaded = error_set(err, "the module has %u bytes of constants, and the limit is %u",

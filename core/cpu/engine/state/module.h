@@ -23,6 +23,7 @@ struct engine_module {
     uint32_t *siblings;     /* how many modules have these managed variables; the last frees them and this */
     struct arena arena;
     uint32_t constant_bytes;
+    uint32_t bank; /* the low word of its lowest constant's address, from which the constant space counts */
 };
 
 /* These two follow a declaration in `*unit` to its definition, and update `*unit`. NULL if there is none. */
