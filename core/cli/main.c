@@ -4,7 +4,10 @@
 #include "script/script.h"
 
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 EMBED_HEADER(cli_header, "cli/cli.h");
 
@@ -16,10 +19,21 @@ static void do_nothing(int signal_number)
     (void)signal_number;
 }
 
+/* At exit, since --help leaves through Lua's os.exit. A flush does not tell of an earlier write that failed.
+ */
+static void check_stdout(void)
+{
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return;
+    warn_user("cannot write to stdout");
+    _exit(OWN_FAILURE);
+}
+
 int main(int argc, char **argv)
 {
     if (argc == 2 && strcmp(argv[1], "--self-test") == 0)
         return self_test() ? 0 : OWN_FAILURE;
+    atexit(check_stdout);
     /* A write past `ulimit -f` then fails as one to a full disk does. */
     if (signal(SIGXFSZ, do_nothing) == SIG_IGN)
         signal(SIGXFSZ, SIG_IGN);

@@ -25,9 +25,6 @@ function cli.main(pointer)
     local options = arguments.parse(words)
     return require("neutrino.cli." .. options.action)(console, options)
   end)
-  if ok and not console.out.file:flush() then
-    ok, result = false, "cannot write to stdout"
-  end
   if not ok then console.err:line("neutrino: ", terminal.clean(result)) end
   host.status = ok and result or OWN_FAILURE
 end

@@ -227,6 +227,25 @@ describe("in a run from someone else", function()
   end)
 end)
 
+describe("a failed write to stdout is status 2", function()
+  for _, words in ipairs {
+    { "--version" },
+    { "run", "--help" },
+    { "help", "probes" },
+    { "completion", "bash" },
+    { "list" },
+    { "show", STORED },
+    { "diff", STORED, STORED, "--json", "--all" },
+    { "inspect", STORED },
+    { "inspect", STORED, "--probed" },
+  } do
+    it("for " .. table.concat(words, " "):gsub("/%S+", "RUN"), function()
+      local status, _, stderr = shell.run { "sh", "-c", '"$@" >/dev/full', "-", neutrino.path, unpack(words) }
+      assert.same({ 2, "neutrino: cannot write to stdout\n" }, { status, stderr })
+    end)
+  end
+end)
+
 describe("a metric", function()
   local function analyze(body)
     local script = neutrino.script(('nt.on("report", function(run) local k = run:kernels()[1]; %s end)'):format(body))
