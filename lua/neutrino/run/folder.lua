@@ -89,9 +89,24 @@ local function discard_stagings(path)
   end
 end
 
+---@param path string
+---@param patterns string[] For each level.
+local function remove_tree(path, patterns)
+  if is_own_folder(path) and patterns[1] then
+    for _, inner in ipairs(fs.list(path, patterns[1])) do
+      remove_tree(inner, { unpack(patterns, 2) })
+    end
+  end
+  os.remove(path)
+end
+
 --- Removes only what Neutrino wrote there.
 ---@param path string
-function folder.remove_raw(path)
+---@param keeps_ranks boolean? For ranks that are meeting there. Otherwise a later one would join the next run.
+function folder.remove_raw(path, keeps_ranks)
+  if not keeps_ranks and is_own_folder(path .. "/raw") and is_own_folder(path .. "/raw/ranks") then
+    remove_tree(path .. "/raw/ranks", { "[0-9]*", "*", "done" })
+  end
   if is_own_folder(path .. "/raw") then
     for _, pattern in ipairs(RAW) do
       for _, file in ipairs(fs.list(path .. "/raw", pattern)) do
@@ -113,14 +128,15 @@ function folder.remove_raw(path)
 end
 
 ---@param path string
-local function clear(path)
+---@param keeps_ranks boolean?
+local function clear(path, keeps_ranks)
   for _, plot in ipairs(listed_plots(path)) do
     remove(path .. "/" .. plot)
   end
   for _, name in ipairs(DERIVED) do
     remove(path .. "/" .. name)
   end
-  folder.remove_raw(path)
+  folder.remove_raw(path, keeps_ranks)
   discard_stagings(path)
   if is_own_folder(path .. "/plots") then os.remove(path .. "/plots") end
 end
@@ -208,7 +224,7 @@ function folder.prepare(wanted, force, setup, rank)
     error(path .. " holds an earlier run; add --force to replace it, or choose another folder", 0)
   end
   local function begin()
-    if holds_run then clear(path) end
+    if holds_run then clear(path, rank ~= nil) end
     fs.make_folder(path .. "/raw")
     remove(path .. "/raw/setup.json")
     fs.write(path .. "/raw/setup.json", setup)

@@ -3,7 +3,8 @@
 --- directory decides each race. None depends on another's coming, since a user may probe only some ranks.
 ---
 --- Each run in the folder has a directory raw/ranks/N, which holds `job` once the folder is ready, RANK.started,
---- RANK.ended with an exit status, and COUNT.report for a report over that many ranks.
+--- RANK.ended with an exit status and a time, and COUNT.report for a report over that many ranks.
+local ffi = require "ffi"
 local fs = require "neutrino.sys.fs"
 local libc = require "neutrino.sys.libc"
 
@@ -11,6 +12,8 @@ local libc = require "neutrino.sys.libc"
 ---@field number integer
 ---@field size integer
 ---@field job string What the launcher calls this launch, as far as it tells.
+---@field variable string The one that holds its number.
+---@field job_is_unique boolean No other launch has that name.
 ---@field place string The run's directory under raw/ranks.
 ---@field claim string? Of the report that this rank makes.
 local Rank = {}
@@ -19,14 +22,23 @@ Rank.__index = Rank
 --- A rank, the number of ranks, and what else is equal throughout a job: torchrun, Open MPI, MPICH and srun.
 local LAUNCHERS = {
   { "RANK", "WORLD_SIZE", "TORCHELASTIC_RUN_ID", "MASTER_PORT" },
-  { "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "PMIX_NAMESPACE" },
+  { "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "PMIX_NAMESPACE", unique = "PMIX_NAMESPACE" },
   { "PMI_RANK", "PMI_SIZE", "SLURM_JOB_ID" },
-  { "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_JOB_ID", "SLURM_STEP_ID" },
+  { "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_JOB_ID", "SLURM_STEP_ID", unique = "SLURM_STEP_ID" },
 }
 
 --- In seconds. A shared file system may take a minute to show another host's file.
 local WAIT = { preparation = 90, latecomers = 2, after_failure = 5, report = 300 }
 local POLLS_PER_SECOND = 50
+local CLOCK_REALTIME, CLOCK_BOOTTIME, TICKS_PER_SECOND = 0, 7, 100
+
+---@param clock integer
+---@return number
+local function seconds_by(clock)
+  local now = ffi.new "int64_t[2]"
+  libc.clock_gettime(clock, now)
+  return tonumber(now[0]) + tonumber(now[1]) * 1e-9
+end
 
 ---@param seconds number
 ---@param condition fun(): any
@@ -56,7 +68,9 @@ function Rank.of_this_process()
       job[index - 1] = names[index] .. "=" .. (os.getenv(names[index]) or "")
     end
     if number and size and size > 1 then
-      return setmetatable({ number = number, size = size, job = table.concat(job, "\n") }, Rank)
+      local rank = { number = number, size = size, job = table.concat(job, "\n"), variable = names[1] }
+      rank.job_is_unique = names.unique ~= nil and os.getenv(names.unique) ~= nil
+      return setmetatable(rank, Rank)
     end
   end
 end
@@ -64,6 +78,32 @@ end
 ---@param suffix string
 ---@return string[]
 function Rank:files(suffix) return fs.list(self.place, "*." .. suffix) end
+
+--- When the launcher started this rank: the start of the earliest ancestor that has its variable, such as a wrapper.
+---@return number? seconds Since 1970.
+function Rank:launched_at()
+  local pid, ticks, assignment = "self", nil, ("\0%s=%s\0"):format(self.variable, os.getenv(self.variable))
+  while true do
+    local has_status, status = pcall(fs.read, ("/proc/%s/stat"):format(pid))
+    local has_variables, variables = pcall(fs.read, ("/proc/%s/environ"):format(pid))
+    if not (has_status and has_variables and ("\0" .. variables):find(assignment, 1, true)) then break end
+    pid, ticks = status:match("^.*%) %S+ (%d+)" .. (" %S+"):rep(17) .. " (%d+)")
+  end
+  return ticks and seconds_by(CLOCK_REALTIME) - seconds_by(CLOCK_BOOTTIME) + ticks / TICKS_PER_SECOND
+end
+
+--- Two jobs may have the same variables. This tells a later one from a rank that is slow to come.
+---@return boolean
+function Rank:was_launched_after_the_end()
+  local ended, launched_at = self:files "ended", self:launched_at()
+  if self.job_is_unique or #ended == 0 or not self:all_ended() or not launched_at then return false end
+  for _, file in ipairs(ended) do
+    local ended_at = tonumber((fs.read_if_small(file, 64) or ""):match " (%S+)" or 0) or 0
+    -- The last rank waited for latecomers, so half of that is left for the error of clocks.
+    if launched_at < ended_at + WAIT.latecomers / 2 then return false end
+  end
+  return true
+end
 
 --- Joins the run in `self.place`, if that is this job's.
 ---@return boolean
@@ -84,7 +124,7 @@ function Rank:join(path, refuse, prepare)
     newest = newest + 1
   end
   self.place = root .. newest
-  if newest > 0 then
+  if newest > 0 and not self:was_launched_after_the_end() then
     local has_joined = self:enter()
     if has_joined then return end
   end
@@ -116,7 +156,7 @@ end
 ---@param status integer The program's.
 ---@return integer? status If this rank is to report, the first of all the ranks' that is not 0.
 function Rank:leave(status)
-  publish(("%s/%d.ended"):format(self.place, self.number), tostring(status))
+  publish(("%s/%d.ended"):format(self.place, self.number), ("%d %.3f"):format(status, seconds_by(CLOCK_REALTIME)))
   local others_run = false
   await(WAIT.latecomers, function()
     local all_came = #self:files "started" >= self.size
@@ -131,7 +171,7 @@ function Rank:leave(status)
   if is_first_to_claim then self.claim = claim end
   if self.claim or status ~= 0 then await(WAIT.report, function() return self:no_other_is_reporting() end) end
   for _, file in ipairs(ended) do
-    if status == 0 then status = tonumber(fs.read(file)) or 0 end
+    if status == 0 then status = tonumber(fs.read(file):match "^%d+") or 0 end
   end
   return self.claim and status
 end

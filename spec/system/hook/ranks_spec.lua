@@ -52,6 +52,31 @@ describe("ranks that are known by their variables", function()
     assert.same(ranks.four(), (ranks.outside(same, folder, { "--force" })))
   end)
 
+  local function only(rank) return { "env", "RANK=" .. rank, "WORLD_SIZE=4" } end
+
+  it("do not join a job that was over before they were launched", function()
+    local folder = shell.scratch "ranks"
+    ranks.outside(only(0), folder)
+    assert.matches("holds an earlier run", (select(3, ranks.outside(only(1), folder))))
+    assert.same({ ranks.four()[2] }, (ranks.outside(only(1), folder, { "--force" })))
+  end)
+
+  it("join their job however late they come, even under --force", function()
+    local folder = shell.scratch "ranks"
+    local late = [[RANK=$rank WORLD_SIZE=2 sh -c 'until [ $RANK = 0 -o -e "$0"/summary.json ]; do sleep 0.1; done; "$@"' ]]
+    local two = { "sh", "-c", "for rank in 1 0; do " .. late .. shell.quote { folder } .. ' "$@" & done; wait', "sh" }
+    local four = ranks.four()
+    assert.same({ four[1], four[1], four[2] }, (ranks.outside(two, folder, { "--force" })))
+  end)
+
+  it("do not join a run that has replaced their job's", function()
+    local folder = shell.scratch "ranks"
+    local function task(rank) return { "env", "SLURM_STEP_ID=0", "SLURM_STEP_NUM_TASKS=4", "SLURM_PROCID=" .. rank } end
+    ranks.outside(task(0), folder)
+    ranks.outside({ "env", "RANK=3" }, folder, { "--force" })
+    assert.same({ ranks.four()[2] }, (ranks.outside(task(1), folder, { "--force" })))
+  end)
+
   it(
     "need not all be probed",
     function()
