@@ -58,8 +58,9 @@ struct map_info {
 /* For "start", which loads the scripts. */
 struct script_settings {
     /* In */
-    const char *setup;   /* JSON, as in a run's raw/setup.json */
-    const char *journal; /* this process's files, less their extension; NULL when only splicing */
+    const char *setup;           /* JSON, as in a run's raw/setup.json */
+    const char *journal;         /* this process's files, less their extension; NULL when only splicing */
+    const char *secret_settings; /* JSON of each --set, for a setup in which some are masked; or NULL */
     void (*append)(uint32_t type, const void *head, size_t head_size, const void *tail, size_t tail_size);
 
     /* Out */

@@ -45,6 +45,12 @@ end
 function hook.start(pointer)
   local settings = core.cast("script_settings", pointer)
   setup = json.decode(ffi.string(settings.setup), "the run's setup")
+  if setup.masked_settings then
+    if settings.secret_settings == nil then
+      error("a secret of --set needs NEUTRINO_SETTINGS, which was not passed on", 0)
+    end
+    setup.settings = json.decode(ffi.string(settings.secret_settings), "NEUTRINO_SETTINGS")
+  end
   scripts.start(setup)
   maps.check_same(setup.maps)
   settings.probes, settings.probe_count, settings.map_count = scripts.probe_set, #scripts.probes, #scripts.maps

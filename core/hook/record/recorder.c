@@ -28,6 +28,7 @@ _Atomic bool recorder_records;
 _Atomic bool recorder_is_open;
 static atomic_bool has_given_up;
 static char run[PATH_MAX - 256];
+static char *secret_settings; /* kept until the process ends */
 static char base_path[PATH_MAX - 32];
 
 enum { MOST_TEXTS = 1 << 15, MOST_LOCK_TRIES = 500 };
@@ -42,6 +43,9 @@ __attribute__((constructor)) static void find_run(void)
     const char *folder = getenv("NEUTRINO_RUN");
     if (folder && strlen(folder) < sizeof run)
         memcpy(run, folder, strlen(folder) + 1);
+    const char *settings = getenv("NEUTRINO_SETTINGS");
+    if (settings && !secret_settings)
+        secret_settings = strdup(settings);
 }
 
 static int32_t find_rank(void)
@@ -136,6 +140,11 @@ const char *recorder_path(void)
 const char *recorder_run(void)
 {
     return run;
+}
+
+const char *recorder_secret_settings(void)
+{
+    return secret_settings;
 }
 
 /* A signal handler may have interrupted the lock's holder. */

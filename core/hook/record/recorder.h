@@ -37,6 +37,9 @@ const char *recorder_path(void);
 /* The run's folder. */
 const char *recorder_run(void);
 
+/* The values of --set, if the run's setup leaves some out; else NULL. */
+const char *recorder_secret_settings(void);
+
 /* Appends a frame to the file that holds its type. Returns how many frames of the type there are now. */
 uint64_t recorder_append(enum frame_type type, const void *head, size_t head_size, const void *tail,
                          size_t tail_size);

@@ -43,8 +43,10 @@ bool session_load_scripts(struct error *err)
     snprintf(path, sizeof path, "%s/raw/setup.json", recorder_run());
     struct buffer setup = {0};
     if (file_read(path, &setup, err)) {
-        session = (struct script_settings){
-            .setup = setup.data, .journal = recorder_path(), .append = append_for_lua};
+        session = (struct script_settings){.setup = setup.data,
+                                           .journal = recorder_path(),
+                                           .secret_settings = recorder_secret_settings(),
+                                           .append = append_for_lua};
         script = script_start(HOOK_DEPTH, &session, err);
         session.setup = NULL;
     }

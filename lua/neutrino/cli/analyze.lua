@@ -59,6 +59,38 @@ local function settings_of(saved, given)
   return settings
 end
 
+--- The run's settings. Its secrets were not saved, so those that are given again take their place.
+---@param setup nt.Setup
+---@param given string[]
+---@return string[] saved, nt.Setting[] lacking
+local function saved_settings(setup, given)
+  local saved, lacking, is_masked = {}, {}, {}
+  for _, index in ipairs(setup.masked_settings) do
+    is_masked[index] = true
+  end
+  for index, text in ipairs(setup.settings) do
+    local setting, restored = scripts.parse_setting(text), not is_masked[index] and text or nil
+    for _, new in ipairs(is_masked[index] and given or {}) do
+      if scripts.parse_setting(new).name == setting.name then restored = new end
+    end
+    table.insert(restored and saved or lacking, restored or setting)
+  end
+  return saved, lacking
+end
+
+--- A script would otherwise report with its default in the secret's place.
+---@param lacking nt.Setting[]
+local function refuse_lacking_secrets(lacking)
+  for _, parameter in ipairs(scripts.parameters) do
+    local script, name = parameter:match "^(.*)%.([^.]*)$"
+    for _, setting in ipairs(lacking) do
+      if setting.name == name and (setting.script or script) == script then
+        error(("secrets are not saved in a run; give --set %s= again"):format(name), 0)
+      end
+    end
+  end
+end
+
 --- A line for each script that would have code on the device under those settings.
 ---@param set nt.ScriptSet
 ---@param settings nt.Setting[]
@@ -139,8 +171,10 @@ return function(console, options)
   local path = table.remove(options.paths):gsub("([^/])/+$", "%1")
   local setup = setups.read(path)
   local set = #options.paths > 0 and setups.find_scripts(options.paths) or saved_scripts(setup)
-  refuse_changes_to_device_code(set, setup.settings, options.set)
-  scripts.load_all(set, settings_of(setup.settings, options.set))
+  local saved, lacking = saved_settings(setup, options.set)
+  refuse_changes_to_device_code(set, saved, options.set)
+  scripts.load_all(set, settings_of(saved, options.set))
+  refuse_lacking_secrets(lacking)
   local warnings = bind(setup)
 
   local output, replaces_another = output_folder(path, options)

@@ -7,6 +7,7 @@ local fs = require "neutrino.sys.fs"
 local json = require "neutrino.sys.json"
 local libc = require "neutrino.sys.libc"
 local reporting = require "neutrino.cli.reporting"
+local setups = require "neutrino.run.setup"
 
 local DEFAULT_MAX_MEMORY, DEFAULT_MAX_WAIT = 2 * 2 ^ 30, 10
 
@@ -103,8 +104,10 @@ function probing.run(console, setup, options)
   device.threads = options.cpu_threads
   complete_setup(setup, options, device)
   local rank = options.output and Rank.of_this_process()
-  local path = folder.prepare(options.output, options.force, json.encode(setup, true), rank)
-  if rank then check_same_scripts(path, setup) end
+  local saved = setups.without_secrets(setup)
+  local path = folder.prepare(options.output, options.force, json.encode(saved, true), rank)
+  if rank then check_same_scripts(path, saved) end
+  if saved.masked_settings then environment.set("NEUTRINO_SETTINGS", json.encode(setup.settings, true)) end
   environment.export(device, fs.absolute(path), options.range ~= nil)
   if device.why_no_gpu and not options.quiet and (not rank or rank.number == 0) then
     console.err:line(

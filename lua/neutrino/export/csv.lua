@@ -1,7 +1,7 @@
 --- A folder of CSV files: each table of run.sqlite, and each map's raw records.
 local checksum = require "neutrino.export.database_checksum"
 local database = require "neutrino.export.database"
-local json = require "neutrino.sys.json"
+local escape = require "neutrino.text.escape"
 local maps = require "neutrino.script.maps"
 local names = require "neutrino.export.names"
 local progress = require "neutrino.text.progress"
@@ -17,7 +17,7 @@ local csv = {}
 ---@param text string
 ---@return string
 local function text_field(text)
-  text = json.unicode(text)
+  text = escape.export(text)
   if text:find "^'* *[=+@\t\r\n-]" then text = "'" .. text end
   local needs_quotes = text == "" or text:find '[",;\t\r\n]' or text:find "^%s" or text:find "%s$"
   if not needs_quotes then return text end

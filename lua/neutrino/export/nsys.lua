@@ -1,5 +1,6 @@
 --- A run as Nsight Systems exports its own to SQLite, so that `nsys stats` and people's queries read it.
 local core = require "neutrino.sys.core"
+local escape = require "neutrino.text.escape"
 local ffi = require "ffi"
 local operations = require "neutrino.run.journal.operations"
 local progress = require "neutrino.text.progress"
@@ -199,6 +200,7 @@ end
 ---@param name string For messages.
 return function(run, path, name)
   sqlite.write(path, name, function(db)
+    db.clean = escape.export
     local writer =
       { add = schema.create(db), strings = {}, string_count = 0, hosts = {}, host_count = 0, correlations = 0 }
     setmetatable(writer, Writer)

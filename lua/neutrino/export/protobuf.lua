@@ -1,6 +1,6 @@
 --- Writes protocol buffers into a growing array of bytes.
+local escape = require "neutrino.text.escape"
 local ffi = require "ffi"
-local json = require "neutrino.sys.json"
 
 local floor = math.floor
 
@@ -80,7 +80,7 @@ end
 ---@param field integer
 ---@param text string
 function Protobuf:string(field, text)
-  text = json.unicode(text)
+  text = escape.export(text)
   self:reserve(#text + SLACK)
   self:tag(field, DELIMITED)
   self.size = put_varint(self.bytes, self.size, #text)

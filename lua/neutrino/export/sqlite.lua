@@ -39,6 +39,7 @@ local sqlite = { MOST_COLUMNS = 2000 }
 ---@field handle any
 ---@field name string For messages.
 ---@field action "read"|"write"
+---@field clean fun(text: string): string Is applied to each text that is inserted.
 ---@field statements table<any, true>
 local Database = {}
 Database.__index = Database
@@ -69,7 +70,8 @@ end
 ---@param statement any
 ---@param position integer
 ---@param value any
-local function bind(statement, position, value)
+---@param clean fun(text: string): string
+local function bind(statement, position, value, clean)
   local kind = type(value)
   if kind == "number" then
     if value == math.floor(value) and math.abs(value) < 2 ^ 63 then
@@ -78,7 +80,7 @@ local function bind(statement, position, value)
       C.sqlite3_bind_double(statement, position, value)
     end
   elseif kind == "string" then
-    local text = json.unicode(value)
+    local text = clean(value)
     C.sqlite3_bind_text(statement, position, text, #text, TRANSIENT)
   elseif value == nil then
     C.sqlite3_bind_null(statement, position)
@@ -104,7 +106,7 @@ function Database:inserter(name, width, verb)
       local value = row[position]
       if not rawequal(value, bound[position]) then
         bound[position] = value
-        bind(statement, position, value)
+        bind(statement, position, value, self.clean)
       end
     end
     if C.sqlite3_step(statement) ~= DONE then self:fail() end
@@ -167,6 +169,7 @@ local function with_database(path, name, action, work)
   local handle = ffi.new "sqlite3 *[1]"
   local status = C.sqlite3_open_v2(action == "read" and uri .. "?immutable=1" or uri, handle, flags, nil)
   local database = setmetatable({ handle = handle[0], name = name, action = action, statements = {} }, Database)
+  database.clean = json.unicode
   local ok, problem = pcall(status == 0 and work or database.fail, database)
   for statement in pairs(database.statements) do
     C.sqlite3_finalize(statement)

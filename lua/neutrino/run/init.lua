@@ -9,6 +9,7 @@ local list = require "neutrino.sys.list"
 local merge = require "neutrino.run.merge"
 local mistake = require "neutrino.sys.mistake"
 local operations = require "neutrino.run.journal.operations"
+local secrets = require "neutrino.text.secrets"
 local sections = require "neutrino.run.sections"
 
 ---@class nt.Run
@@ -53,17 +54,15 @@ Run.METHODS = "kernels probed_kernels launches copies graphs ranges waits alloca
 ---@param forgets_results boolean? Leaves out what `result` callbacks returned inside the program.
 ---@return nt.Run
 function Run.load(folder, setup, exit_status, forgets_results)
-  local run = setmetatable(
-    { folder = folder, setup = setup, command = setup.command, exit_status = exit_status, complete = true },
-    Run
-  )
+  local run = setmetatable({ folder = folder, setup = setup, exit_status = exit_status, complete = true }, Run)
+  run.command = secrets.mask(setup.command)
   run.sample_blocks = setup.sample_blocks or 1
   run.device = { kind = setup.device.kind, name = setup.device.name }
   run.registry = Metrics.new(setup.device.kind == "gpu" and "measured" or "modelled")
   for name in
     ("metrics rows rows_as_found processes device_list sections plot_names notices noticed warnings checks refused"):gmatch "%S+"
   do
-    run[name] = {}
+    run[name] = {} --[[@as any]]
   end
   run.index, run.objects = indexes.new(true), setmetatable({}, { __mode = "v" })
   merge(run, not forgets_results)

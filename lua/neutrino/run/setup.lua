@@ -5,6 +5,7 @@ local fs = require "neutrino.sys.fs"
 local json = require "neutrino.sys.json"
 local maps = require "neutrino.script.maps"
 local scripts = require "neutrino.script.scripts"
+local secrets = require "neutrino.text.secrets"
 local suggest = require "neutrino.text.suggest"
 
 ---@class nt.Setup: nt.ScriptSet
@@ -14,6 +15,7 @@ local suggest = require "neutrino.text.suggest"
 ---@field device_code_version string
 ---@field strict boolean?
 ---@field settings string[] Each --set.
+---@field masked_settings integer[]? In a saved one, those whose secrets are left out.
 ---@field kernels string[] Each -k.
 ---@field excluded string[]
 ---@field maps nt.MapOutline[]
@@ -79,6 +81,24 @@ function setup.load_scripts(names, options)
   return made
 end
 
+--- A copy with no secrets, as it is saved.
+---@param made nt.Setup
+---@return nt.Setup
+function setup.without_secrets(made)
+  local saved = {} ---@type any
+  for key, value in pairs(made) do
+    saved[key] = value
+  end
+  saved.command, saved.settings = secrets.mask(made.command), secrets.mask(made.settings)
+  for index, text in ipairs(saved.settings) do
+    if text ~= made.settings[index] then
+      saved.masked_settings = saved.masked_settings or {}
+      table.insert(saved.masked_settings, index)
+    end
+  end
+  return saved
+end
+
 local TEXTS = { each = "string" }
 local FILE = { path = "string", shown = "string", text = "string" }
 
@@ -92,6 +112,7 @@ local SHAPE = {
   stop_after = "number?",
   started_us = "number",
   settings = TEXTS,
+  masked_settings = { each = "number" },
   scripts = TEXTS,
   sources = { each = { path = "string", shown = "string", text = "string", index = "number", uses = TEXTS } },
   modules = { each = FILE },
@@ -137,6 +158,7 @@ function setup.read(folder)
   if type(saved) == "table" and type(saved.format) == "number" and saved.format > setup.FORMAT then
     error(("%s has format %.0f, which needs a newer Neutrino"):format(folder, saved.format), 0)
   end
+  if type(saved) == "table" then saved.masked_settings = saved.masked_settings or {} end
   local place = misfit(saved, SHAPE, "setup")
   if place then error(("%s is damaged: %s is missing or of the wrong type"):format(path, place), 0) end
   if saved.has_checksums and not checksums.exist(folder) then

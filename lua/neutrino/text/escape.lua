@@ -1,9 +1,18 @@
 --- Users' text, made safe for each kind of markup.
 local clean = require("neutrino.text").clean
+local json = require "neutrino.sys.json"
 
 local escape = {}
 
 local ENTITIES = { ["&"] = "&amp;", ["<"] = "&lt;", [">"] = "&gt;", ['"'] = "&quot;", ["'"] = "&#39;" }
+
+--- For a table or a trace, which tools print as it is. Tabs and line ends stay.
+---@param text string
+---@return string
+function escape.export(text)
+  if not text:find "[^ -~]" then return text end
+  return (json.unicode(text):gsub("[^\t\r\n]+", clean))
+end
 
 --- For the text and the attributes of HTML and XML.
 ---@param value any

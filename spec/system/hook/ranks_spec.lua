@@ -63,7 +63,8 @@ describe("ranks that are known by their variables", function()
 
   it("join their job however late they come, even under --force", function()
     local folder = shell.scratch "ranks"
-    local late = [[RANK=$rank WORLD_SIZE=2 sh -c 'until [ $RANK = 0 -o -e "$0"/summary.json ]; do sleep 0.1; done; "$@"' ]]
+    local late =
+      [[RANK=$rank WORLD_SIZE=2 sh -c 'until [ $RANK = 0 -o -e "$0"/summary.json ]; do sleep 0.1; done; "$@"' ]]
     local two = { "sh", "-c", "for rank in 1 0; do " .. late .. shell.quote { folder } .. ' "$@" & done; wait', "sh" }
     local four = ranks.four()
     assert.same({ four[1], four[1], four[2] }, (ranks.outside(two, folder, { "--force" })))
