@@ -77,7 +77,6 @@ struct script_settings {
     uint64_t log_bytes;  /* 0 to size logs by the launch */
     uint64_t max_memory;
     uint64_t max_wait_ns;
-    bool syncs;
     bool times;
     bool probes_trials;
     bool wants_launch;

@@ -36,6 +36,7 @@ enum frame_type {
     FRAME_HOST_OPERATOR =
         13, /* no struct: the name of an operator that ran on the host, and not on the device */
     FRAME_REFUSAL = 14,
+    FRAME_UNDER_WAY = 16,
 
     FRAME_RECORDS = FRAME_IN_RESULTS | 1,
     FRAME_RESULT = FRAME_IN_RESULTS | 2,
@@ -44,6 +45,7 @@ enum frame_type {
     FRAME_COPY = FRAME_IN_RESULTS | 5,
     FRAME_MEMSET = FRAME_IN_RESULTS | 6,
     FRAME_GRAPH = FRAME_IN_RESULTS | 7,
+    FRAME_SETTLED = FRAME_IN_RESULTS | 9, /* no struct: each result so far has all that goes with it */
 };
 
 /* `size` bytes follow, then zeros up to a multiple of 8. The first `head_size` are the frame's struct, and
@@ -304,6 +306,11 @@ struct frame_returned {
 
 struct frame_end {
     uint64_t launches_bytes; /* NAME.launches is at least this long */
+};
+
+/* So many more of the next three frames are to come, unless the process dies first. */
+struct frame_under_way {
+    uint64_t operations;
 };
 
 /* What the next three frames begin with. Each is written once its operation has ended, so they are not in

@@ -66,7 +66,7 @@ function hook.start(pointer)
   settings.last_launch = setup.last_launch or (2 ^ 63)
   settings.log_bytes = setup.log_bytes or 0
   settings.max_memory = setup.max_memory
-  settings.max_wait_ns, settings.syncs, settings.range = setup.max_wait * 1e9, setup.sync == true, setup.range
+  settings.max_wait_ns, settings.range = setup.max_wait * 1e9, setup.range
   settings.times, settings.probes_trials = setup.timing ~= false, setup.trials == true
   settings.stop_after = setup.stop_after or 0
   settings.wants_launch, settings.wants_result = scripts.listen_to "launch", scripts.listen_to "result"

@@ -8,7 +8,7 @@
 
 #include <pthread.h>
 
-enum { CONTEXT_STAGING_BYTES = 4 << 20 };
+enum { CONTEXT_STAGING_BYTES = 4 << 20, CONTEXT_AHEAD_BYTES = 1 << 20 };
 
 struct context {
     CUcontext handle;
@@ -21,9 +21,10 @@ struct context {
     CUstream setup_stream;
     CUstream drain_stream;
     CUevent unread;  /* for the nodes of graphs to record when no one wants their time */
-    void *staging;   /* pinned; the drain's */
+    void *staging;   /* pinned, and of both those sizes; the drain's */
     bool is_held_up; /* the last copy to it had not ended after --max-wait; the drain's */
-    bool abandoned;  /* its unfinished launches are to be given up; under the drain's lock */
+    _Atomic bool abandoned; /* its unfinished launches are to be given up */
+    size_t job_count; /* in flight; under the drain's lock */
 
     pthread_mutex_t lock;      /* covers the rest, and is never held across a call that can block */
     struct table streams;      /* see streams.h */

@@ -49,11 +49,8 @@ CUresult calls_end(CUresult result, int64_t began, struct constant_text *name, e
 
 CUresult calls_save_ended(CUresult result)
 {
-    if (session_is_running && session.syncs && result != CUDA_ERROR_NOT_READY && recorder_has_started() &&
-        !thread_hook_depth) {
-        thread_hook_depth++;
+    if (session_is_running && result != CUDA_ERROR_NOT_READY && recorder_has_started() && !thread_hook_depth &&
+        result != CUDA_ERROR_NOT_PERMITTED)
         drain_save_ended();
-        thread_hook_depth--;
-    }
     return result;
 }

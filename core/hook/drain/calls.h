@@ -19,8 +19,8 @@ CUresult calls_end(CUresult result, int64_t began, struct constant_text *name, e
         calls_end(result_, began_, CALL_NAME, purpose, subject); \
     })
 
-/* For a call by which the program may learn that kernels have ended. Under --sync, their results are saved
- * before it does. Returns `result`. */
+/* For a call by which the program may learn that kernels have ended. Their results are saved before it does,
+ * so nothing that ends the process or faults the device afterwards can lose them. Returns `result`. */
 CUresult calls_save_ended(CUresult result);
 
 #endif

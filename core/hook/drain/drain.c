@@ -1,163 +1,191 @@
 #include "hook/drain/drain.h"
 
+#include "base/numbers.h"
+#include "hook/drain/fetch.h"
+#include "hook/drain/queues.h"
+#include "hook/drain/sweeps.h"
 #include "hook/driver/thread.h"
-#include "hook/record/recorder.h"
 #include "hook/record/session.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <time.h>
 
-enum { MOST_JOBS = 4096, MOST_QUEUES = 64, MOST_OVERTAKERS = 256, ROUNDING_NS = 125 };
+/* The nodes of graphs may take the jobs past their limit. */
+enum { MOST_JOBS = 4096, MOST_IN_A_SWEEP = 2 * MOST_JOBS };
 
 /* Waking the drain would cost a launch a system call, so it naps, and sleeps only after a time with no work.
  */
 enum { SHORTEST_NAP_NS = 20000, LONGEST_NAP_NS = 1000000, WAKEFUL_NS = 50000000 };
 
+/* An event on an idle stream happens within this. */
+enum { DUE_NS = 100000 };
+
 struct constant_text drain_is_full = {
     "too many earlier operations were in flight and none was finishing, or memory ran out", 0};
+bool drain_launches_block;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t submitted = PTHREAD_COND_INITIALIZER;
 static pthread_cond_t progressed = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t has_room = PTHREAD_COND_INITIALIZER;
 static pthread_t thread;
 
-/* Others only append to this list; the drain alone unlinks, so it can walk it with the lock released. */
-static struct job *jobs;
-static struct job **last_link = &jobs;
+/* Those that the drain has not yet put in its queues. */
+static struct job *arrivals;
+static struct job **last_link = &arrivals;
+
 static _Atomic size_t job_count;
 static uint64_t submissions;
+static uint64_t saved_through; /* no job up to this serial is left */
 static uint64_t finished;
 static uint64_t stalled_at = UINT64_MAX;
-static int64_t moved_ns; /* when a job last ended, or the first came */
-static bool is_saving;
-static bool is_held_up; /* by a copy of maps, which is then no longer saving */
+static int64_t moved_ns;      /* when a job last ended, or the first came */
+static atomic_bool is_saving; /* and is not held up by a copy of maps */
 static bool is_asleep;
-static uint64_t sweeps_asked;
-static uint64_t sweeps_answered; /* a sweep that began after that many requests found nothing to save */
-static _Atomic bool stopping;
+static atomic_bool stopping;
 static bool stopped;
-static bool abandons_all;
+static atomic_bool abandons_all;
 
-static bool is_abandoned(const struct job *job)
+static bool is_abandoned(const struct context *context)
 {
-    return abandons_all || job->context->abandoned;
-}
-
-/* Both ends are read against the timebase, so that operations which touch on the device touch here too. Only
- * where it was re-anchored between them can rounding make them overlap. */
-void drain_time_job(struct job *job, CUresult outcome, struct device_span *span)
-{
-    static struct constant_text unfinished = {"the device failed, or the program ended first", 0};
-    static struct constant_text unreadable = {"the driver would not read its events", 0};
-    static struct {
-        uint64_t queue;
-        int64_t end_ns;
-    } latest[MOST_QUEUES];
-    struct timebase *timebase = &job->context->timebase;
-    *span = (struct device_span){0};
-    if (outcome != CUDA_SUCCESS) {
-        span->untimed = recorder_constant(&unfinished);
-        return;
-    }
-    if (!job->timed)
-        return;
-    if (!timebase_read(timebase, &job->start, &span->start_ns) ||
-        !timebase_read(timebase, &job->end, &span->end_ns)) {
-        *span = (struct device_span){.untimed = recorder_constant(&unreadable)};
-        return;
-    }
-    span->timed = true;
-    __typeof__(*latest) *last = &latest[job->queue % MOST_QUEUES];
-    if (last->queue == job->queue && span->start_ns < last->end_ns &&
-        last->end_ns - span->start_ns <= ROUNDING_NS)
-        span->start_ns = last->end_ns;
-    span->end_ns = span->end_ns > span->start_ns ? span->end_ns : span->start_ns;
-    last->queue = job->queue;
-    last->end_ns = span->end_ns;
-}
-
-/* Returns whether to wait on. */
-static bool note_hold_up(const struct context *context, bool held_up)
-{
-    pthread_mutex_lock(&lock);
-    is_held_up = held_up;
-    is_saving = !held_up;
-    bool is_wanted = !abandons_all && !context->abandoned;
-    pthread_cond_broadcast(&progressed);
-    pthread_mutex_unlock(&lock);
-    return is_wanted;
+    return abandons_all || context->abandoned;
 }
 
 bool drain_await_copy(struct context *context, struct error *err)
 {
+    sweeps_step(true);
     CUresult result = context_await(context->drain_stream, context->is_held_up ? 0 : session.max_wait_ns);
-    if (result == CUDA_ERROR_NOT_READY) {
-        while (result == CUDA_ERROR_NOT_READY && note_hold_up(context, true))
-            result = context_await(context->drain_stream, UINT64_C(10) * LONGEST_NAP_NS);
-        note_hold_up(context, false);
-    }
+    is_saving = result != CUDA_ERROR_NOT_READY;
+    while (result == CUDA_ERROR_NOT_READY && !is_abandoned(context))
+        result = context_await(context->drain_stream, UINT64_C(10) * LONGEST_NAP_NS);
+    is_saving = true;
+    sweeps_step(false);
     context->is_held_up = result == CUDA_ERROR_NOT_READY;
     return context->is_held_up ? error_set(err, "the copy of its maps stood behind work that did not end")
                                : driver_check(result, "copying its maps", err);
 }
 
-/* Called and returns with the lock held. */
-static bool try_to_finish(struct job *job)
+/* The drain stays in a context from one job to the next. */
+static struct context *visited;
+static struct context_scope visit_scope;
+
+static void end_visit(void)
 {
-    bool give_up = is_abandoned(job);
-    pthread_mutex_unlock(&lock);
-    struct context_scope scope;
-    bool entered = context_enter(job->context->handle, &scope);
-    CUresult outcome = entered ? job->recorded : CUDA_ERROR_CONTEXT_IS_DESTROYED;
-    if (outcome == CUDA_SUCCESS)
-        outcome = driver.cuEventQuery(job->end);
-    bool ended = outcome != CUDA_ERROR_NOT_READY || give_up;
-    if (ended) {
-        pthread_mutex_lock(&lock);
-        is_saving = true;
-        pthread_mutex_unlock(&lock);
-        job->finish(job, outcome);
-    }
-    if (entered)
-        context_leave(&scope);
-    pthread_mutex_lock(&lock);
-    is_saving = false;
-    return ended;
+    if (visited)
+        context_leave(&visit_scope);
+    visited = NULL;
 }
 
-/* Only the first job of each queue is worth asking about. */
-static bool sweep(void)
+static bool visit(struct job *job)
 {
-    uint64_t busy[MOST_QUEUES];
-    size_t busy_count = 0, overtakers = 0;
-    bool any = false;
-    for (struct job **link = &jobs; *link;) {
-        struct job *job = *link;
-        bool waits = false;
-        for (size_t i = 0; i < busy_count && !is_abandoned(job); i++)
-            waits |= busy[i] == job->queue;
-        if (!waits && try_to_finish(job)) {
-            *link = job->next;
-            if (!job->next)
-                last_link = link;
-            overtakers += job->probed ? MOST_OVERTAKERS : 1;
-            drain_discard(job);
-            job_count--;
-            finished++;
-            moved_ns = thread_clock_ns();
-            any = true;
-            pthread_cond_broadcast(&progressed);
-            /* Earlier jobs may have ended meanwhile, and should not wait behind a long run of later ones. */
-            if (busy_count && overtakers >= MOST_OVERTAKERS)
-                break;
-            continue;
-        }
-        if (!waits && busy_count < MOST_QUEUES)
-            busy[busy_count++] = job->queue;
-        link = &job->next;
+    if (visited == job->context)
+        return true;
+    end_visit();
+    if (context_enter(job->context->handle, &visit_scope))
+        visited = job->context;
+    else
+        job->outcome = CUDA_ERROR_CONTEXT_IS_DESTROYED;
+    return visited != NULL;
+}
+
+static CUresult ask_after(struct job *job)
+{
+    CUresult outcome = driver.cuEventQuery(job->end);
+    if (outcome == CUDA_ERROR_NOT_READY && job->is_due) {
+        int64_t deadline = thread_clock_ns() + DUE_NS;
+        while (outcome == CUDA_ERROR_NOT_READY && thread_clock_ns() < deadline)
+            outcome = driver.cuEventQuery(job->end);
     }
-    return any;
+    job->is_due = false;
+    return outcome;
+}
+
+static bool has_ended(struct job *job)
+{
+    bool gives_up = is_abandoned(job->context);
+    CUresult outcome = visit(job) && job->outcome == CUDA_SUCCESS ? ask_after(job) : job->outcome;
+    if (outcome == CUDA_ERROR_NOT_READY && !gives_up)
+        return false;
+    job->outcome = outcome;
+    if (job->may_copy)
+        sweeps_count_copies(-1);
+    return true;
+}
+
+/* Saves some jobs from the start of `jobs`, all of one context, and says how many. It stops soon, as launches
+ * may be waiting for the memory of their maps. */
+static size_t save_some(struct job *const *jobs, size_t count, size_t *ready)
+{
+    const int64_t deadline = thread_clock_ns() + LONGEST_NAP_NS;
+    static size_t turn;
+    if (*ready == 0) {
+        size_t alike = 1;
+        while (alike < count && jobs[alike]->context == jobs[0]->context)
+            alike++;
+        visit(jobs[0]);
+        *ready = fetch_ahead(jobs, visited ? alike : 1);
+        turn = 0;
+    }
+    size_t saved = 0;
+    do {
+        struct job *job = jobs[saved++];
+        visit(job);
+        fetch_turn_to(turn++);
+        job->finish(job, job->outcome);
+        job_discard(job);
+        sweeps_step(false);
+    } while (--*ready > 0 && thread_clock_ns() < deadline);
+    end_visit();
+    return saved;
+}
+
+/* After this the context may be freed. */
+static void count_saved(struct context *context, size_t count, uint64_t through)
+{
+    pthread_mutex_lock(&lock);
+    context->job_count -= count;
+    job_count -= count;
+    finished += count;
+    saved_through = through;
+    moved_ns = thread_clock_ns();
+    pthread_mutex_unlock(&lock);
+    pthread_cond_broadcast(&progressed);
+}
+
+static void note_settled(void)
+{
+    recorder_append(FRAME_SETTLED, NULL, 0, NULL, 0);
+}
+
+/* Saves the jobs that have ended, and says how many. `newest` is the last serial in the queues. */
+static size_t sweep(uint64_t newest)
+{
+    static struct job *ended[MOST_IN_A_SWEEP];
+    size_t count = queues_take_ended(has_ended, ended, MOST_IN_A_SWEEP), ready = 0;
+    uint64_t oldest_running = smaller(queues_oldest(), newest + 1);
+    end_visit();
+    is_saving = count > 0;
+    for (size_t at = 0; at < count;) {
+        struct context *context = ended[at]->context;
+        size_t saved = save_some(ended + at, count - at, &ready);
+        at += saved;
+        if (at == count && oldest_running > newest)
+            note_settled();
+        count_saved(context, saved, smaller(oldest_running, at < count ? ended[at]->serial : UINT64_MAX) - 1);
+    }
+    is_saving = false;
+    sweeps_step(false);
+    return count;
+}
+
+/* Waking every thread that waits for room would mostly send them back to sleep. One fills it as well, and if
+ * it does not, the next sweep wakes another. */
+static void offer_room(void)
+{
+    if (job_count == 0)
+        pthread_cond_broadcast(&has_room);
+    else if (job_count < MOST_JOBS)
+        pthread_cond_signal(&has_room);
 }
 
 static void *run(void *unused)
@@ -166,25 +194,32 @@ static void *run(void *unused)
      */
     const uint64_t first_nap = session.map_count ? SHORTEST_NAP_NS : LONGEST_NAP_NS;
     uint64_t nap = first_nap;
-    pthread_mutex_lock(&lock);
-    while (jobs || !stopping) {
-        uint64_t asked = sweeps_asked;
-        if (!jobs && thread_clock_ns() - moved_ns > WAKEFUL_NS) {
-            is_asleep = true;
-            pthread_cond_wait(&submitted, &lock);
-            is_asleep = false;
-            nap = first_nap;
-        } else if (sweep()) {
-            nap = first_nap;
-        } else if (asked > sweeps_answered) {
-            sweeps_answered = asked;
-            pthread_cond_broadcast(&progressed);
-        } else if (asked == sweeps_asked) {
-            struct timespec deadline = thread_deadline(nap);
-            pthread_cond_clockwait(&submitted, &lock, CLOCK_MONOTONIC, &deadline);
-            nap = 2 * nap < LONGEST_NAP_NS ? 2 * nap : LONGEST_NAP_NS;
-        }
+    for (bool goes_on = true; goes_on;) {
+        uint32_t asked = sweeps_asked();
+        pthread_mutex_lock(&lock);
+        struct job *arrived = arrivals;
+        uint64_t newest = submissions;
+        arrivals = NULL;
+        last_link = &arrivals;
+        is_asleep = false;
+        pthread_mutex_unlock(&lock);
+
+        queues_add(arrived);
+        size_t saved = sweep(newest);
+        if (saved < MOST_IN_A_SWEEP)
+            sweeps_answer(asked);
+        nap = saved || arrived ? first_nap : smaller(2 * nap, LONGEST_NAP_NS);
+
+        pthread_mutex_lock(&lock);
+        offer_room();
+        goes_on = job_count > 0 || !stopping;
+        bool sleeps = is_asleep = job_count == 0 && thread_clock_ns() - moved_ns > WAKEFUL_NS;
+        pthread_mutex_unlock(&lock);
+        if (goes_on)
+            sweeps_rest(asked, sleeps ? 0 : nap);
     }
+    sweeps_end();
+    pthread_mutex_lock(&lock);
     stopped = true;
     pthread_cond_broadcast(&progressed);
     pthread_mutex_unlock(&lock);
@@ -193,15 +228,18 @@ static void *run(void *unused)
 
 bool drain_start(struct error *err)
 {
+    const char *blocking = getenv("CUDA_LAUNCH_BLOCKING");
+    drain_launches_block = blocking && strtol(blocking, NULL, 10) != 0;
+    note_settled();
     return thread_start(&thread, "neutrino-drain", run, NULL, err);
 }
 
 /* With the lock held. Time that the drain spends saving is not a stall, unless a copy is held up. */
-static bool await_progress(uint64_t seen)
+static bool await_progress(pthread_cond_t *condition, uint64_t seen)
 {
     while (finished == seen && job_count > 0 && stalled_at != seen) {
         struct timespec deadline = thread_deadline(session.max_wait_ns);
-        bool timed_out = pthread_cond_clockwait(&progressed, &lock, CLOCK_MONOTONIC, &deadline) == ETIMEDOUT;
+        bool timed_out = pthread_cond_clockwait(condition, &lock, CLOCK_MONOTONIC, &deadline) == ETIMEDOUT;
         if (timed_out && finished == seen && !is_saving)
             stalled_at = seen;
     }
@@ -211,7 +249,7 @@ static bool await_progress(uint64_t seen)
 bool drain_await_progress(uint64_t seen)
 {
     pthread_mutex_lock(&lock);
-    bool progress = await_progress(seen);
+    bool progress = await_progress(&progressed, seen);
     pthread_mutex_unlock(&lock);
     return progress;
 }
@@ -220,9 +258,9 @@ bool drain_await_earlier(void)
 {
     pthread_mutex_lock(&lock);
     uint64_t newest = submissions;
-    while (jobs && jobs->serial <= newest && await_progress(finished))
+    while (saved_through < newest && await_progress(&progressed, finished))
         continue;
-    bool have_ended = !jobs || jobs->serial > newest;
+    bool have_ended = saved_through >= newest;
     pthread_mutex_unlock(&lock);
     return have_ended;
 }
@@ -251,52 +289,23 @@ bool drain_is_idle(void)
 
 void drain_save_ended(void)
 {
-    pthread_mutex_lock(&lock);
-    uint64_t request = ++sweeps_asked, newest = submissions;
-    pthread_cond_signal(&submitted);
-    while (jobs && jobs->serial <= newest && sweeps_answered < request && !stopped && !is_held_up)
-        pthread_cond_wait(&progressed, &lock);
-    pthread_mutex_unlock(&lock);
+    if (job_count > 0)
+        sweeps_await(sweeps_ask());
 }
 
 static bool await_room(void)
 {
     pthread_mutex_lock(&lock);
-    while (job_count >= MOST_JOBS && await_progress(finished))
+    while (job_count >= MOST_JOBS && await_progress(&has_room, finished))
         continue;
-    bool has_room = job_count < MOST_JOBS;
+    bool is_room = job_count < MOST_JOBS;
     pthread_mutex_unlock(&lock);
-    return has_room;
-}
-
-static struct job *make_job(struct context *context)
-{
-    struct context_scope scope;
-    struct job *job = calloc(1, sizeof *job);
-    if (job && context_enter(context->handle, &scope)) {
-        if (driver.cuEventCreate(&job->start, CU_EVENT_DEFAULT) == CUDA_SUCCESS &&
-            driver.cuEventCreate(&job->end, CU_EVENT_DEFAULT) == CUDA_SUCCESS)
-            job->context = context;
-        else if (job->start)
-            driver.cuEventDestroy_v2(job->start);
-        context_leave(&scope);
-    }
-    if (job && job->context)
-        return job;
-    free(job);
-    return NULL;
+    return is_room;
 }
 
 struct job *drain_new_job(struct context *context)
 {
-    if (stopping || (job_count >= MOST_JOBS && !await_room()))
-        return NULL;
-    pthread_mutex_lock(&context->lock);
-    struct job *job = context->idle_jobs;
-    if (job)
-        context->idle_jobs = job->next;
-    pthread_mutex_unlock(&context->lock);
-    return job ? job : make_job(context);
+    return stopping || (job_count >= MOST_JOBS && !await_room()) ? NULL : job_take(context);
 }
 
 void drain_submit(struct job *job, const struct device_place *place, job_finisher *finish)
@@ -304,6 +313,7 @@ void drain_submit(struct job *job, const struct device_place *place, job_finishe
     job->finish = finish;
     job->next = NULL;
     job->queue = (uint64_t)place->context << 32 | place->stream;
+    job->is_due |= drain_launches_block;
     pthread_mutex_lock(&lock);
     job->serial = ++submissions;
     *last_link = job;
@@ -311,50 +321,21 @@ void drain_submit(struct job *job, const struct device_place *place, job_finishe
     if (job_count == 0)
         moved_ns = thread_clock_ns();
     job_count++;
+    job->context->job_count++;
     if (is_asleep)
-        pthread_cond_signal(&submitted);
+        sweeps_ask();
     pthread_mutex_unlock(&lock);
-}
-
-void drain_discard(struct job *job)
-{
-    struct context *context = job->context;
-    if (job->room.failed)
-        buffer_free(&job->room);
-    buffer_truncate(&job->room, 0);
-    *job = (struct job){.context = context, .start = job->start, .end = job->end, .room = job->room};
-    pthread_mutex_lock(&context->lock);
-    job->next = context->idle_jobs;
-    context->idle_jobs = job;
-    pthread_mutex_unlock(&context->lock);
-}
-
-void drain_free_jobs(struct context *context)
-{
-    while (context->idle_jobs) {
-        struct job *job = context->idle_jobs;
-        context->idle_jobs = job->next;
-        buffer_free(&job->room);
-        free(job);
-    }
-}
-
-static bool has_jobs(const struct context *context)
-{
-    const struct job *job = jobs;
-    while (job && job->context != context)
-        job = job->next;
-    return job != NULL;
 }
 
 void drain_close_context(struct context *context)
 {
+    sweeps_ask();
     pthread_mutex_lock(&lock);
     stalled_at = UINT64_MAX;
-    while (has_jobs(context) && await_progress(finished))
+    while (context->job_count > 0 && await_progress(&progressed, finished))
         continue;
     context->abandoned = true;
-    while (has_jobs(context) && !stopped)
+    while (context->job_count > 0 && !stopped)
         pthread_cond_wait(&progressed, &lock);
     context->abandoned = false;
     pthread_mutex_unlock(&lock);
@@ -362,21 +343,19 @@ void drain_close_context(struct context *context)
 
 void drain_abandon_all(void)
 {
-    pthread_mutex_lock(&lock);
     abandons_all = true;
-    pthread_cond_signal(&submitted);
-    pthread_mutex_unlock(&lock);
+    sweeps_ask();
 }
 
 void drain_stop(void)
 {
-    pthread_mutex_lock(&lock);
     stopping = true;
+    sweeps_ask();
+    pthread_mutex_lock(&lock);
     stalled_at = UINT64_MAX;
-    while (await_progress(finished))
+    while (await_progress(&progressed, finished))
         continue;
-    abandons_all = true;
-    pthread_cond_signal(&submitted);
     pthread_mutex_unlock(&lock);
+    drain_abandon_all();
     pthread_join(thread, NULL);
 }

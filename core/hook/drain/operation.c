@@ -1,6 +1,7 @@
 #include "hook/drain/operation.h"
 
 #include "hook/device/dependents.h"
+#include "hook/drain/sweeps.h"
 #include "hook/record/ranges.h"
 
 void operation_prepare(struct operation *operation)
@@ -9,6 +10,10 @@ void operation_prepare(struct operation *operation)
     operation->job = span->untimed ? NULL : drain_new_job(operation->place.ours->context);
     if (!operation->job && !span->untimed)
         span->untimed = recorder_constant(&drain_is_full);
+    if (operation->job && operation->type == FRAME_COPY) {
+        operation->job->may_copy = true;
+        sweeps_count_copies(1);
+    }
 }
 
 bool operation_open(struct operation *operation, enum frame_type type, struct constant_text *name,
@@ -44,9 +49,9 @@ void operation_stop(struct operation *operation)
     CUstream stream = operation->place.stream;
     CUstreamCaptureStatus stream_capture = CU_STREAM_CAPTURE_STATUS_NONE;
     if (job && operation->may_block && stream == CU_STREAM_LEGACY)
-        job->recorded = driver.cuStreamIsCapturing(stream, &stream_capture);
-    if (job && job->recorded == CUDA_SUCCESS)
-        job->recorded = driver.cuEventRecord(job->end, stream);
+        job->outcome = driver.cuStreamIsCapturing(stream, &stream_capture);
+    if (job && job->outcome == CUDA_SUCCESS)
+        job->outcome = driver.cuEventRecord(job->end, stream);
     host_call_end(&operation->frame.call);
 }
 
@@ -55,7 +60,7 @@ static void save_frames(struct job *job, CUresult outcome)
     struct device_span span;
     if (job->room.length == 0)
         return;
-    drain_time_job(job, outcome, &span);
+    job_time(job, outcome, &span);
     for (size_t at = 0; at < job->room.length; at += job->frame_size) {
         ((struct frame_operation *)(void *)(job->room.data + at))->span = span;
         recorder_append(job->type, job->room.data + at, job->frame_size, NULL, 0);
@@ -66,6 +71,8 @@ void operation_close(struct operation *operation, void *frames, size_t size, siz
 {
     struct job *job = operation->job;
     thread_hook_depth++;
+    if (count > 0)
+        recorder_append(FRAME_UNDER_WAY, &(struct frame_under_way){count}, sizeof(struct frame_under_way), NULL, 0);
     for (size_t i = 0; i < count; i++) {
         char *frame = memcpy((char *)frames + i * size, &operation->frame, sizeof operation->frame);
         if (!job || !buffer_append(&job->room, frame, size))
@@ -74,6 +81,7 @@ void operation_close(struct operation *operation, void *frames, size_t size, siz
     if (job) {
         job->type = operation->type;
         job->frame_size = size;
+        job->is_due = operation->has_waited;
         drain_submit(job, &operation->frame.place, save_frames);
     }
     thread_hook_depth--;

@@ -11,6 +11,7 @@ struct operation {
     enum frame_type type;
     struct job *job; /* NULL if it is not timed */
     bool may_block;
+    bool has_waited; /* the call returned only once the stream had come to it */
 };
 
 /* False if the call is only to be forwarded. */

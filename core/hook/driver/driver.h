@@ -54,6 +54,7 @@
     X(cuGraphNodeSetEnabled) X(cuGraphDestroy) X(cuGraphDestroyNode) \
     X(cuCtxSynchronize) X(cuCtxSynchronize_v2) X(cuEventSynchronize) X(cuEventQuery) X(cuStreamSynchronize) \
     X(cuStreamSynchronize_ptsz) X(cuStreamQuery) X(cuStreamQuery_ptsz) X(cuGraphAddMemAllocNode) \
+    X(cuEventElapsedTime) X(cuEventElapsedTime_v2) \
     X(cuMemAlloc_v2) X(cuMemAllocPitch_v2) X(cuMemAllocManaged) X(cuMemFree_v2) \
     X(cuMemAllocAsync) X(cuMemAllocAsync_ptsz) X(cuMemAllocFromPoolAsync) X(cuMemAllocFromPoolAsync_ptsz) \
     X(cuMemFreeAsync) X(cuMemFreeAsync_ptsz) X(cuMemAllocHost_v2) X(cuMemHostAlloc) X(cuMemFreeHost) \
@@ -69,7 +70,7 @@
 #define NEEDED_FUNCTIONS(X) \
     X(cuCtxGetLimit) X(cuCtxSetLimit) \
     X(cuCtxGetCurrent) X(cuCtxGetDevice) X(cuCtxPopCurrent_v2) X(cuCtxPushCurrent_v2) X(cuDeviceGetAttribute) \
-    X(cuDeviceGetName) X(cuDevicePrimaryCtxGetState) X(cuEventCreate) X(cuEventDestroy_v2) X(cuEventElapsedTime) \
+    X(cuDeviceGetName) X(cuDevicePrimaryCtxGetState) X(cuEventCreate) X(cuEventDestroy_v2) \
     X(cuEventRecord) X(cuFuncGetAttribute) X(cuFuncGetModule) X(cuGetErrorName) X(cuMemHostGetDevicePointer_v2) \
     X(cuMemGetAddressRange_v2) X(cuStreamWaitEvent) \
     X(cuOccupancyMaxActiveBlocksPerMultiprocessor) X(cuStreamCreate) X(cuStreamGetCtx) X(cuStreamIsCapturing) \

@@ -35,6 +35,19 @@ void quick_lock_wake(struct quick_lock *lock)
     syscall(SYS_futex, &lock->state, FUTEX_WAKE_PRIVATE, 1);
 }
 
+void thread_sleep_while(_Atomic uint32_t *word, uint32_t value, uint64_t most_ns)
+{
+    int saved_errno = errno;
+    struct timespec most = {(time_t)(most_ns / NS_PER_SECOND), (long)(most_ns % NS_PER_SECOND)};
+    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, most_ns ? &most : NULL);
+    errno = saved_errno;
+}
+
+void thread_wake_all(_Atomic uint32_t *word)
+{
+    syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT32_MAX);
+}
+
 struct timespec thread_deadline(uint64_t ns_from_now)
 {
     int64_t ns = thread_clock_ns() + (int64_t)ns_from_now;

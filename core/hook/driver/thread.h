@@ -49,6 +49,11 @@ static inline void quick_unlock(struct quick_lock *lock)
         quick_lock_wake(lock);
 }
 
+/* Returns once the word no longer has that value and the thread is woken, after `most_ns` unless that is 0,
+ * or for no reason. */
+void thread_sleep_while(_Atomic uint32_t *word, uint32_t value, uint64_t most_ns);
+void thread_wake_all(_Atomic uint32_t *word);
+
 /* Since 1970. Processes on different hosts have no other clock in common. */
 static inline int64_t thread_real_time_ns(void)
 {

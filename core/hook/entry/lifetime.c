@@ -72,23 +72,41 @@ static bool is_not_being_stopped(void)
     return !is_being_stopped || has_finished || owner != getpid();
 }
 
-void lifetime_finish_hastily(void)
+/* As this is work of the hook's, our handler of a signal lets it go on, and does not wait for it. */
+static void finish_by(void (*steps)(void))
 {
-    await(is_not_being_stopped);
-    if (!begin_to_finish())
-        return;
+    thread_hook_depth++;
+    if (begin_to_finish())
+        steps();
+    thread_hook_depth--;
+}
+
+static void finish_hastily(void)
+{
+    drain_save_ended();
     await(drain_is_idle);
     if (drain_is_idle())
         end_journal();
+}
+
+void lifetime_finish_hastily(void)
+{
+    await(is_not_being_stopped);
+    finish_by(finish_hastily);
+}
+
+static void tell_scripts(void)
+{
+    session_lock();
+    session_call("finish", NULL);
+    session_unlock();
 }
 
 static void finish(void)
 {
     drain_stop();
     ranges_finish();
-    session_lock();
-    session_call("finish", NULL);
-    session_unlock();
+    tell_scripts();
     end_journal();
 }
 
@@ -97,9 +115,24 @@ void lifetime_finish(void)
     /* Only a signal handler, or a script, leaves from inside the hook, whose locks this thread may hold. */
     if (thread_hook_depth > 0)
         lifetime_finish_hastily();
-    if (begin_to_finish())
-        finish();
+    finish_by(finish);
     await(is_not_being_stopped);
+}
+
+void lifetime_before_exec(bool is_sure)
+{
+    if (owner != getpid() || !recorder_has_started() || is_finishing)
+        return;
+    if (thread_hook_depth > 0) {
+        await(drain_is_idle);
+        return;
+    }
+    drain_save_ended();
+    drain_await_earlier();
+    if (is_sure) {
+        ranges_write_open();
+        tell_scripts();
+    }
 }
 
 static bool is_not_finishing(void)
@@ -113,7 +146,6 @@ void lifetime_finish_now(void)
     session_has_exited = false;
     recorder_take_no_more();
     drain_abandon_all();
-    if (begin_to_finish())
-        finish();
+    finish_by(finish);
     await(is_not_finishing);
 }

@@ -3,6 +3,8 @@
 #ifndef NEUTRINO_HOOK_ENTRY_LIFETIME_H
 #define NEUTRINO_HOOK_ENTRY_LIFETIME_H
 
+#include <stdbool.h>
+
 /* Saves what is in flight, and runs the scripts' `finish` callbacks. After it, calls are only forwarded. */
 void lifetime_finish(void);
 
@@ -11,5 +13,9 @@ void lifetime_finish_now(void);
 
 /* Likewise for a caller that may be a signal handler: it runs no Lua, and its wait is short. */
 void lifetime_finish_hastily(void);
+
+/* Saves what is in flight, but stops nothing, since an exec may fail. If it is all but sure to succeed, this
+ * also runs the `finish` callbacks. */
+void lifetime_before_exec(bool is_sure);
 
 #endif

@@ -33,7 +33,7 @@ static void after_end(CUcontext handle, bool frees_memory)
         allocations_remove_context(handle);
     struct context *context = context_find(handle);
     if (context)
-        drain_free_jobs(context);
+        job_free_all(context);
     context_forget(handle);
 }
 

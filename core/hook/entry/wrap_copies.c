@@ -21,14 +21,30 @@ static bool begin(struct operation *operation, struct constant_text *name, CUstr
     return true;
 }
 
-static void end(struct operation *operation, CUresult result, const struct copy *copy, bool blocking)
+/* By NVIDIA's rules for synchronous behaviour, whether the call may have waited for its stream. */
+static bool is_a_wait(const struct frame_copy *copy)
+{
+    if (copy->kind == COPY_HOST_TO_HOST || copy->to_kind == MEMORY_KIND_PAGEABLE)
+        return true;
+    return copy->blocking && (copy->from_kind != MEMORY_KIND_DEVICE || copy->to_kind != MEMORY_KIND_DEVICE);
+}
+
+static CUresult close_copies(struct operation *operation, CUresult result, struct frame_copy *frames, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        operation->has_waited |= is_a_wait(&frames[i]);
+    operation_close(operation, frames, sizeof *frames, count);
+    return operation->has_waited || result != CUDA_SUCCESS ? calls_save_ended(result) : result;
+}
+
+static CUresult end(struct operation *operation, CUresult result, const struct copy *copy, bool blocking)
 {
     struct frame_copy frame = {0};
     operation_stop(operation);
     if (result == CUDA_SUCCESS)
         frame = transfer_copy(copy->to, copy->from, copy->bytes, operation->frame.place.device);
     frame.blocking = blocking;
-    operation_close(operation, &frame, sizeof frame, result == CUDA_SUCCESS);
+    return close_copies(operation, result, &frame, result == CUDA_SUCCESS);
 }
 
 #define LIST(...) __VA_ARGS__
@@ -44,11 +60,7 @@ static void end(struct operation *operation, CUresult result, const struct copy 
         const struct copy copy = {__VA_ARGS__};                                       \
         bool recorded = begin(&operation, CALL_NAME, stream, per_thread, copy.bytes); \
         CUresult result = FORWARD(name, LIST arguments);                              \
-        if (recorded)                                                                 \
-            end(&operation, result, &copy, blocking);                                 \
-        else                                                                          \
-            place_forwarded(result);                                                  \
-        return calls_save_ended(result);                                              \
+        return recorded ? end(&operation, result, &copy, blocking) : calls_save_ended(place_forwarded(result)); \
     }
 
 /* Each with its twin for the per-thread default stream. */
@@ -126,7 +138,7 @@ static bool are_alike(const struct frame_copy *a, const struct frame_copy *b)
            a->from_device == b->from_device && a->to_device == b->to_device;
 }
 
-static void end_batch(struct operation *operation, CUresult result, const struct batch *batch)
+static CUresult end_batch(struct operation *operation, CUresult result, const struct batch *batch)
 {
     struct frame_copy frames[MOST_KINDS + 1] = {[MOST_KINDS] = {.from_kind = MEMORY_KIND_UNKNOWN,
                                                                 .to_kind = MEMORY_KIND_UNKNOWN,
@@ -150,7 +162,7 @@ static void end_batch(struct operation *operation, CUresult result, const struct
             frames[at].count++;
         }
     }
-    operation_close(operation, frames, sizeof *frames, kinds + (frames[MOST_KINDS].count > 0));
+    return close_copies(operation, result, frames, kinds + (frames[MOST_KINDS].count > 0));
 }
 
 #define BATCH(name, per_thread, parameters, arguments, ...)                             \
@@ -160,11 +172,7 @@ static void end_batch(struct operation *operation, CUresult result, const struct
         const struct batch batch = {__VA_ARGS__};                                       \
         bool recorded = begin(&operation, CALL_NAME, hStream, per_thread, batch.count); \
         CUresult result = FORWARD(name, LIST arguments);                                \
-        if (recorded)                                                                   \
-            end_batch(&operation, result, &batch);                                      \
-        else                                                                            \
-            place_forwarded(result);                                                    \
-        return calls_save_ended(result);                                                \
+        return recorded ? end_batch(&operation, result, &batch) : calls_save_ended(place_forwarded(result)); \
     }
 #define ASYNC_BATCH(name, ...) BATCH(name, false, __VA_ARGS__) BATCH(name##_ptsz, true, __VA_ARGS__)
 

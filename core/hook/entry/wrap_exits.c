@@ -3,12 +3,18 @@
 #include "hook/driver/symbols.h"
 #include "hook/entry/lifetime.h"
 #include "hook/entry/signals.h"
+#include "hook/record/session.h"
 
 #include <alloca.h>
 #include <dlfcn.h>
+#include <elf.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define EXPORTED __attribute__((visibility("default")))
@@ -59,11 +65,51 @@ EXPORTED int raise(int sig)
     return NEXT(raise)(sig);
 }
 
-/* A caller that searches PATH by itself tries many files that are not there. */
+static bool is_program(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
+}
+
+/* A file that may only be executed is taken to be one. */
+static bool has_known_format(const char *path)
+{
+    char start[SELFMAG] = "";
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return true;
+    bool is_known = read(file, start, sizeof start) == sizeof start &&
+                    (memcmp(start, ELFMAG, SELFMAG) == 0 || memcmp(start, "#!", 2) == 0);
+    close(file);
+    return is_known;
+}
+
+/* It allocates nothing, as its caller may be a child of vfork. */
+static bool is_on_path(const char *name)
+{
+    const char *folder = getenv("PATH");
+    size_t name_bytes = strlen(name) + 1;
+    for (folder = folder ? folder : "/bin:/usr/bin";; folder++) {
+        char path[PATH_MAX];
+        size_t length = strcspn(folder, ":");
+        if (length + 1 + name_bytes <= sizeof path) {
+            memcpy(path, folder, length);
+            path[length] = '/';
+            memcpy(path + length + 1, name, name_bytes);
+            if (is_program(length ? path : name))
+                return true;
+        }
+        folder += length;
+        if (!*folder)
+            return false;
+    }
+}
+
+/* The calls that search give a file of no known format to the shell. */
 static void before_exec(const char *path, bool searches)
 {
-    if ((searches && !strchr(path, '/')) || access(path, X_OK) == 0)
-        lifetime_finish();
+    if (session_is_running && (searches && !strchr(path, '/') ? is_on_path(path) : is_program(path)))
+        lifetime_before_exec(searches || has_known_format(path));
 }
 
 EXPORTED int execv(const char *path, char *const argv[])
@@ -92,7 +138,9 @@ EXPORTED int execvpe(const char *file, char *const argv[], char *const envp[])
 
 EXPORTED int fexecve(int descriptor, char *const argv[], char *const envp[])
 {
-    lifetime_finish();
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
+    before_exec(path, false);
     return NEXT(fexecve)(descriptor, argv, envp);
 }
 

@@ -2,6 +2,8 @@
 #include "hook/entry/wrap_graphs.h"
 #include "base/table.h"
 #include "hook/device/context.h"
+#include "hook/drain/calls.h"
+#include "hook/drain/drain.h"
 #include "hook/graph/graph_twin.h"
 #include "hook/record/recorder.h"
 #include "hook/record/session.h"
@@ -506,7 +508,7 @@ static CUresult launch(__typeof__(cuGraphLaunch) *real, CUgraphExec handle, CUst
     if (executable)
         pthread_mutex_unlock(&executable->lock);
     context_leave(&scope);
-    return result;
+    return drain_launches_block ? calls_save_ended(result) : result;
 }
 
 CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream)

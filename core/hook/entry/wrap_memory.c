@@ -13,8 +13,9 @@
              }))
 #define PROVIDE(...) RECORDED(CALL_ALLOCATES, NULL, FORWARD(__VA_ARGS__))
 
-/* Freeing waits for the device. */
-#define FREE(...) calls_save_ended(RECORDED(CALL_FREES, NULL, FORWARD(__VA_ARGS__)))
+/* Freeing waits for the device, unless it is in a stream's order. */
+#define FREE_IN_ORDER(...) RECORDED(CALL_FREES, NULL, FORWARD(__VA_ARGS__))
+#define FREE(...) calls_save_ended(FREE_IN_ORDER(__VA_ARGS__))
 
 static CUresult allocated(CUresult result, const CUdeviceptr *base, size_t bytes)
 {
@@ -174,13 +175,13 @@ CUresult cuMemFree_v2(CUdeviceptr dptr)
 CUresult cuMemFreeAsync(CUdeviceptr dptr, CUstream hStream)
 {
     releasing_on(hStream, dptr);
-    return FREE(cuMemFreeAsync, dptr, hStream);
+    return FREE_IN_ORDER(cuMemFreeAsync, dptr, hStream);
 }
 
 CUresult cuMemFreeAsync_ptsz(CUdeviceptr dptr, CUstream hStream)
 {
     releasing_on(hStream ? hStream : CU_STREAM_PER_THREAD, dptr);
-    return FREE(cuMemFreeAsync_ptsz, dptr, hStream);
+    return FREE_IN_ORDER(cuMemFreeAsync_ptsz, dptr, hStream);
 }
 
 CUresult cuMemUnmap(CUdeviceptr ptr, size_t size)

@@ -1,5 +1,6 @@
 /* Every way to set memory. */
 #include "hook/device/transfers.h"
+#include "hook/drain/calls.h"
 #include "hook/drain/operation.h"
 
 static bool begin(struct operation *operation, struct constant_text *name, CUstream stream, bool per_thread,
@@ -14,11 +15,13 @@ static bool begin(struct operation *operation, struct constant_text *name, CUstr
     return true;
 }
 
-static void end(struct operation *operation, CUresult result, const CUDA_MEMSET_NODE_PARAMS *params)
+static CUresult end(struct operation *operation, CUresult result, const CUDA_MEMSET_NODE_PARAMS *params)
 {
     operation_stop(operation);
     struct frame_memset frame = transfer_memset(params);
+    operation->has_waited = operation->may_block && frame.memory_kind != MEMORY_KIND_DEVICE;
     operation_close(operation, &frame, sizeof frame, result == CUDA_SUCCESS);
+    return operation->has_waited ? calls_save_ended(result) : result;
 }
 
 #define LIST(...) __VA_ARGS__
@@ -29,9 +32,7 @@ static void end(struct operation *operation, CUresult result, const CUDA_MEMSET_
         const CUDA_MEMSET_NODE_PARAMS params = {__VA_ARGS__};                      \
         bool recorded = begin(&operation, CALL_NAME, stream, per_thread, &params); \
         CUresult result = FORWARD(name, LIST arguments);                           \
-        if (recorded)                                                              \
-            end(&operation, result, &params);                                      \
-        return recorded ? result : place_forwarded(result);                        \
+        return recorded ? end(&operation, result, &params) : calls_save_ended(place_forwarded(result)); \
     }
 
 /* Each with its twin for the per-thread default stream. */

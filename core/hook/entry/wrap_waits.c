@@ -22,6 +22,8 @@ WAITS(cuStreamSynchronize, (CUstream hStream), CALL_WAITS_FOR_STREAM, hStream ? 
 WAITS(cuStreamSynchronize_ptsz, (CUstream hStream), CALL_WAITS_FOR_STREAM, hStream ? hStream : CU_STREAM_PER_THREAD,
       hStream)
 ASKS(cuEventQuery, (CUevent hEvent), hEvent)
+ASKS(cuEventElapsedTime, (float *pMilliseconds, CUevent hStart, CUevent hEnd), pMilliseconds, hStart, hEnd)
+ASKS(cuEventElapsedTime_v2, (float *pMilliseconds, CUevent hStart, CUevent hEnd), pMilliseconds, hStart, hEnd)
 ASKS(cuStreamQuery, (CUstream hStream), hStream)
 ASKS(cuStreamQuery_ptsz, (CUstream hStream), hStream)
 /* clang-format on */

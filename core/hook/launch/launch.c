@@ -15,6 +15,7 @@
 
 #include "hook/capture/capture.h"
 #include "hook/device/allocations.h"
+#include "hook/drain/calls.h"
 #include "hook/launch/arguments.h"
 #include "hook/launch/choose.h"
 #include "hook/launch/identify.h"
@@ -58,7 +59,7 @@ CUresult launch_intercept(const struct launch_call *call)
     const struct known_function *known = quick_candidate(call, &place);
     CUresult result = known ? quick_launch(call, &place, known) : find_kernel_and_launch(call, place);
     thread_hook_depth--;
-    return result;
+    return drain_launches_block ? calls_save_ended(result) : result;
 }
 
 /* This and the next are kept out of line, and `place` is copied, so that quick_launch keeps its values in
@@ -163,7 +164,7 @@ void launch_prepare(struct launch *launch, enum obstacle obstacle)
     if (frame->chosen)
         try_to_probe(launch, obstacle);
     if (launch->job && !launch->probed && launch->may_overlap) {
-        drain_discard(launch->job);
+        job_discard(launch->job);
         launch->job = NULL;
     }
     if (frame->untimed || launch->job)
@@ -279,7 +280,7 @@ void launch_finish(struct launch *launch, bool launched)
     uint64_t number = 0;
     /* First, or a short kernel's time would include our write to the journal. */
     if (job && !(launched && launch->is_bracketed))
-        job->recorded = driver.cuEventRecord(job->end, launch->stream);
+        job->outcome = driver.cuEventRecord(job->end, launch->stream);
     if (!launch->frame.place.graph)
         host_call_end(&launch->frame.call);
     launch->frame.probed = launch->probed != NULL;
@@ -296,6 +297,10 @@ void launch_finish(struct launch *launch, bool launched)
         job->launch = number;
         job->kernel = launch->kernel;
         job->probed = launch->frame.probed;
+        if (job->probed) {
+            job->wanted = job->maps->device.address;
+            job->wanted_bytes = job->maps->small_bytes;
+        }
         drain_submit(job, &launch->frame.place, launch_save_result);
     } else if (launch->has_ticket) {
         stop_ticket_done();

@@ -107,7 +107,7 @@ static inline CUresult quick_launch(const struct launch_call *call, const struct
     struct job *job = start_timing(call, place, listing.kernel, &listing.untimed);
     CUresult result = launch_issue_original(call);
     if (job)
-        job->recorded = driver.cuEventRecord(job->end, place->stream);
+        job->outcome = driver.cuEventRecord(job->end, place->stream);
     host_call_end(&listing.call);
     uint64_t number = 0;
     uint32_t bytes = listing.kernel->param_bytes;

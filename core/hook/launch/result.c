@@ -8,7 +8,7 @@ static void save(struct job *job, CUresult outcome)
 {
     struct frame_result result = {.launch = job->launch};
     struct error why;
-    drain_time_job(job, outcome, &result.span);
+    job_time(job, outcome, &result.span);
     if (outcome == CUDA_ERROR_NOT_READY)
         error_set(&why, "it was still running when the program ended its context, exited or was stopped");
     else if (outcome != CUDA_SUCCESS)

@@ -1,6 +1,6 @@
 /* Copies the used parts of a launch's maps to the journal, a staging buffer at a time. */
 #include "base/numbers.h"
-#include "hook/drain/drain.h"
+#include "hook/drain/fetch.h"
 #include "hook/maps/maps.h"
 #include "hook/record/recorder.h"
 #include "hook/record/session.h"
@@ -25,13 +25,9 @@ static bool in_host_block(const struct launch_maps *maps, uint64_t address)
 /* Valid until the next call. `bytes` fits the staging buffer. */
 static const char *fetch(const struct saver *saver, uint64_t address, uint64_t bytes)
 {
-    struct context *context = saver->context;
     if (in_host_block(saver->maps, address))
         return saver->maps->host.host + (address - saver->maps->host.address);
-    bool ok = DRIVER_TRY(saver->err, cuMemcpyDtoHAsync_v2, context->staging, address, bytes,
-                         context->drain_stream) &&
-              drain_await_copy(context, saver->err);
-    return ok ? context->staging : NULL;
+    return fetch_bytes(saver->context, address, bytes, saver->err);
 }
 
 static bool fetch_small(struct saver *saver)

@@ -222,16 +222,29 @@ void ranges_begin(void)
     release();
 }
 
-void ranges_finish(void)
+static void write_open(void)
 {
-    acquire();
     int64_t now = thread_real_time_ns();
     for (struct range *range = open_ranges; range && phase == RECORDING; range = range->next_open) {
         range->frame.end_ns = now;
         range->frame.end_thread = range->frame.thread;
         range->frame.unfinished = true;
         write_range(range);
+        range->frame.unfinished = false;
     }
+}
+
+void ranges_write_open(void)
+{
+    acquire();
+    write_open();
+    release();
+}
+
+void ranges_finish(void)
+{
+    acquire();
+    write_open();
     phase = NOT_RECORDING;
     release();
 }

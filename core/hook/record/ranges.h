@@ -25,6 +25,9 @@ void ranges_mark(struct range *range);
 void ranges_begin(void);
 void ranges_finish(void);
 
+/* Writes those that are open as unfinished, and goes on recording. */
+void ranges_write_open(void);
+
 extern THREAD_LOCAL struct range *ranges_pushed;
 extern _Atomic(struct range *) ranges_started;
 uint32_t ranges_find_innermost(void);

@@ -11,6 +11,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 /* Results are large, so they have a file and a lock of their own, and a launch never waits behind them. */
@@ -104,6 +105,8 @@ static void open_files(void)
         warn_user("%s; this process runs unprobed", err.message);
         return;
     }
+    /* It lasts as long as the process, so a report can tell that more may come. Nothing waits for it. */
+    (void)flock(results.journal.descriptor, LOCK_EX | LOCK_NB);
     pthread_atfork(NULL, NULL, leave_to_parent);
     atomic_store(&recorder_is_open, true);
     atomic_store(&recorder_records, true);

@@ -47,7 +47,6 @@ local function complete_setup(setup, options, device)
   setup.max_memory = options.max_memory or DEFAULT_MAX_MEMORY
   setup.max_wait = options.max_wait or DEFAULT_MAX_WAIT
   setup.range = options.range
-  setup.sync = options.sync
   setup.timing, setup.strict = not options.no_timing, options.strict
   setup.trials, setup.stop_after = options.trials, options.stop_after
 end

@@ -3,6 +3,7 @@ local File = require "neutrino.run.journal.file"
 local Kernel = require "neutrino.run.kernel"
 local Launch = require "neutrino.run.journal.launch"
 local Process = require "neutrino.run.journal.process"
+local ffi = require "ffi"
 local frameworks = require "neutrino.run.frameworks"
 local fs = require "neutrino.sys.fs"
 local libc = require "neutrino.sys.libc"
@@ -53,7 +54,7 @@ end
 local function why_lost(process, result)
   if result then return process.texts[result.lost] or "no reason was saved" end
   if process.write_error then return "they could not be written: " .. process.write_error end
-  return "the process died before they were saved; --sync saves those that it has waited for"
+  return "the process ended while they were in flight"
 end
 
 ---@param kernel nt.Kernel
@@ -157,13 +158,26 @@ local function add_devices(run, process, by_identity)
   end
 end
 
+local LOCK_SH, LOCK_NB, EWOULDBLOCK = 1, 4, 11
+
+--- A process keeps a lock on its results for as long as it lives.
+---@param path string
+---@return boolean
+local function is_running(path)
+  local file = io.open(path .. ".results")
+  if not file then return false end
+  local is_locked = libc.flock(libc.fileno(file), LOCK_SH + LOCK_NB) ~= 0 and ffi.errno() == EWOULDBLOCK
+  file:close()
+  return is_locked
+end
+
 ---@param run nt.Run
 ---@param path string
 ---@param known_code table<string, nt.KernelCode>
 ---@param keeps_results boolean
 ---@return nt.Process
 local function read_process(run, path, known_code, keeps_results)
-  local process = Process.open(path, known_code, nil, run.index)
+  local process, was_running = Process.open(path, known_code, nil, run.index), is_running(path)
   table.insert(run.processes, process)
   process.number = #run.processes
   if not keeps_results then process.files.returned = File.new "/dev/null" end
@@ -188,7 +202,10 @@ local function read_process(run, path, known_code, keeps_results)
     run:notice(("a process could not write its journal (%s), so its later work is not listed"):format(why), true)
   end
   local did_nothing = process.launch_count == 0 and not next(process.operation_counts)
-  run.complete = run.complete and process.pid ~= 0 and not process.write_error and (process.ended or did_nothing)
+  run.complete = run.complete
+    and process.pid ~= 0
+    and not process.write_error
+    and (process.ended or did_nothing and process.operations_due == 0 or process:has_nothing_in_flight() and not was_running)
   return process
 end
 

@@ -26,7 +26,6 @@ local suggest = require "neutrino.text.suggest"
 ---@field started_us integer Since 1970.
 ---@field sample_blocks integer?
 ---@field range string?
----@field sync boolean?
 ---@field trials boolean?
 ---@field stop_after integer?
 ---@field timing boolean False under --no-timing.

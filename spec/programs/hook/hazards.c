@@ -242,15 +242,6 @@ CASE(queues_a_thousand_launches)
     printf("%zu\n", (before - after) >> 10);
 }
 
-CASE(crashes_after_a_free)
-{
-    start();
-    for (int amount = 1; amount <= 10; amount++)
-        add(amount, NULL);
-    OK(cuMemFree(data));
-    OK(raise(SIGKILL));
-}
-
 CASE(uses_a_mapping_after_its_context)
 {
     CUcontext passing = NULL;

@@ -60,14 +60,14 @@ function load.run(case, size, options)
   return { folder = folder, growth = growth_in(stdout), stderr = stderr }
 end
 
---- What the process keeps for each step of a case, beyond what it keeps without Neutrino. Under --sync nothing is in
---- flight when it is measured, however busy the machine.
+--- What the process keeps for each step of a case, beyond what it keeps without Neutrino. It is measured after a
+--- wait, so nothing is in flight, however busy the machine.
 ---@param case string
 ---@param size integer
 ---@return integer descriptors In all.
 ---@return number bytes
 function load.kept_for_each(case, size)
-  local probed = load.run(case, size, { words = { "--sync" }, wrapper = { "env", NO_SPARE_BLOCKS } }).growth
+  local probed = load.run(case, size, { wrapper = { "env", NO_SPARE_BLOCKS } }).growth
   local options = { env = cuda.cpu_env { SIZE = size }, timeout = 800 }
   local alone = growth_in(shell.check({ "env", NO_SPARE_BLOCKS, load.program, case }, options))
   return probed.descriptors - alone.descriptors, (probed.heap - alone.heap) / (size * 3 / 4)

@@ -30,7 +30,7 @@ end)
 
 describe("the program goes on", function()
   it("when the copy of a launch's maps stands behind a download that waits for the program", function()
-    local words = { "--max-wait", 0.3, "--sync", "-k", "add" }
+    local words = { "--max-wait", 3600, "-k", "add" }
     local outcome = run("waits_while_a_download_is_held_up", { words = words, env = ADVERSARIAL })
     assert.same({ "add 1 400", "spin - -", "add 2 400" }, cases.launches(outcome))
   end)
@@ -76,15 +76,6 @@ describe("launches in flight", function()
     assert.is_true(
       tonumber(run("queues_a_thousand_launches", { script = "gmem_bytes" }).stdout:match "%d+") <= 4 * 1000
     )
-  end)
-
-  it("are saved under --sync before a free returns, as that waits for them", function()
-    local slow = neutrino.script [[
-      nt.use "gmem_bytes"
-      nt.on("result", function() local stop = os.clock() + 0.01; while os.clock() < stop do end end)
-    ]]
-    local add = run("crashes_after_a_free", { status = 137, script = slow, words = { "--sync" } }).kernels.add
-    assert.same({ 0, 10 * cases.BYTES }, { add.lost, add.metrics["gmem.write_bytes"] })
   end)
 end)
 

@@ -109,18 +109,18 @@ describe("a process that ends", function()
     assert.is_true(spin.lost >= 1)
   end)
 
-  it("by a crash loses nothing that it had waited for, under --sync", function()
+  it("by a crash loses nothing that it had waited for", function()
     local slow = neutrino.script [[
       nt.use "gmem_bytes"
       nt.on("result", function() local stop = os.clock() + 0.005; while os.clock() < stop do end end)
     ]]
-    local kernels = run("crashes", { status = 137, script = slow, words = { "--sync" } }).kernels
+    local kernels = run("crashes", { status = 137, script = slow }).kernels
     assert.same({ 0, 1 }, { kernels.add.lost, kernels.spin.lost })
     assert.equal(20 * cases.BYTES, kernels.add.metrics["gmem.write_bytes"])
   end)
 
   it("by a SIGTERM to neutrino still gives a report", function()
-    local outcome = run("is_terminated", { status = 143, words = { "--sync" } })
+    local outcome = run("is_terminated", { status = 143 })
     assert.same(cases.counting(1), cases.launches(outcome))
   end)
 
@@ -174,7 +174,7 @@ describe("memory for maps", function()
         end
       end)
     ]]
-    local counts = run("launches_in_turn", { script = script, words = { "--log-size", 256, "--sync" } }).emitted
+    local counts = run("launches_in_turn", { script = script, words = { "--log-size", 256 } }).emitted
     assert.is_true(counts[1][2] > 0)
     assert.same({ 100, { 100, 0 }, { 100, 0 } }, { counts[1][1] + counts[1][2], counts[2], counts[3] })
   end)

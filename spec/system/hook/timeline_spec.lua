@@ -318,7 +318,7 @@ end)
 
 describe("in steady state a probed launch or graph", function()
   it("neither waits for its stream nor takes device memory", function()
-    local _, outcome = record("steady_state", { "gmem_bytes", "--strict", "--sync" })
+    local _, outcome = record("steady_state", { "gmem_bytes", "--strict" })
     assert.equal(81 * cases.BYTES, outcome.kernels.add.metrics["gmem.write_bytes"])
   end)
 end)

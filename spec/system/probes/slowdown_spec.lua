@@ -41,7 +41,7 @@ end
 local function measure(probe, seconds)
   local folder = shell.scratch "slowdown"
   local words = { "run", probe, neutrino.script(ALTERNATING), "--device", neutrino.device, "-o", folder, "--quiet" }
-  for _, word in ipairs { "--sync", "--log-size", ON_GPU and "1G" or "16M", "--" } do
+  for _, word in ipairs { "--log-size", ON_GPU and "1G" or "16M", "--" } do
     words[#words + 1] = word
   end
   table.move(

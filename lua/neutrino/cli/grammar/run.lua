@@ -24,7 +24,6 @@ return function(parser)
     :argname("N")
     :convert(shared.count_for "--sample-blocks")
   run:flag("--no-timing", "List launches, but time nothing and record no copies, waits or ranges.")
-  run:flag("--sync", "Save results at each synchronising call, for programs that crash.")
   run:flag("--strict", "Fail if a chosen launch went unprobed, none was chosen, or records were dropped or lost.")
   run
     :option("--log-size", "The room in each log of a launch. Default: 32M to 512M, by its threads.")

@@ -27,6 +27,8 @@ local TEXTS_IN_MEMORY = 20000
 ---@field pid integer
 ---@field rank integer?
 ---@field ended boolean
+---@field is_settled boolean? Its last result is whole.
+---@field operations_due integer Copies, memsets and graphs that it was to write once they ended.
 ---@field write_error string? Why it could not write the rest of its journal.
 ---@field texts string[]
 ---@field text_count integer
@@ -71,6 +73,7 @@ function Process.open(path, known_code, keeps, index)
   process.launch_count, process.launches_before, process.text_count = 0, index.launches.count, 0
   process.texts, process.allocations = new_texts(process), Allocations.new(index)
   process.threads, process.devices, process.code, process.notices, process.operation_counts = {}, {}, {}, {}, {}
+  process.operations_due = 0
   process.remarks, process.host_operators, process.refusals = {}, {}, {}
   return process
 end
@@ -155,6 +158,14 @@ on(C.FRAME_END, "frame_end", function(process, head)
   process.ended = true
 end)
 
+on(C.FRAME_SETTLED, nil, function(process) process.is_settled = true end)
+
+on(
+  C.FRAME_UNDER_WAY,
+  "frame_under_way",
+  function(process, head) process.operations_due = process.operations_due + tonumber(head.operations) end
+)
+
 on(C.FRAME_THREAD, "frame_thread", function(process, head)
   if process.index.is_whole then process.threads[head.id] = process.texts[head.name] end
 end)
@@ -233,6 +244,7 @@ end)
 on(C.FRAME_RESULT, "frame_result", function(process, head, _, offset)
   local entry = process:entry(tonumber(head.launch) --[[@as integer]], true)
   if entry then entry.result = offset end
+  process.is_settled = false
 end)
 
 on(C.FRAME_RETURNED, "frame_returned", function(process, head, frame, _, file)
@@ -289,6 +301,21 @@ function Process:result(number)
   if not entry or entry.result < 0 then return nil end
   self.files.results:head(entry.result, result_frame, RESULT_SIZE)
   return result_frame
+end
+
+--- Whether all the work that the process listed has its results.
+---@return boolean
+function Process:has_nothing_in_flight()
+  local operations = 0
+  for _, type in ipairs { C.FRAME_COPY, C.FRAME_MEMSET, C.FRAME_GRAPH } do
+    operations = operations + (self.operation_counts[type] or 0)
+  end
+  if not self.is_settled or operations ~= self.operations_due then return false end
+  for number = 1, self.launch_count do
+    local frame = self:launch(number)
+    if (frame.probed ~= 0 or frame.untimed == 0) and self:entry(number).result < 0 then return false end
+  end
+  return true
 end
 
 --- The first of a launch's parts, or 0.
