@@ -75,7 +75,7 @@ local function report(run, kernel)
     ["gmem.atomic_requests"] = "atomic_requests",
     ["gmem.atomic_sectors"] = "atomic_sectors",
     ["gmem.excess_sectors"] = "excess",
-  })
+  }, { sparse = true })
   if sectors == 0 then return end
   kernel:metric("gmem.efficiency", bytes / (SECTOR * sectors), { unit = "ratio" })
 

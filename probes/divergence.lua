@@ -93,7 +93,7 @@ local function report(run, kernel)
     end
   end
   local fields = { ["branch.executed"] = "executed", ["branch.divergent"] = "divergent", ["warp.idle_lanes"] = "idle" }
-  nt.sum_metrics(kernel, rows, fields)
+  nt.sum_metrics(kernel, rows, fields, { sparse = true })
   if warps == 0 then return end
   local executed, divergent = kernel.metrics["branch.executed"], kernel.metrics["branch.divergent"]
   local efficiency, enabled = lanes / (32 * warps), unguarded + guards:total(kernel).held

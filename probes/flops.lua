@@ -43,7 +43,7 @@ nt.on("report", function(run)
   for kernel in run:probed_kernels() do
     local rows, columns = count(kernel), { { key = "where", title = "Line" } }
     for _, precision in ipairs { "fp16", "fp32", "fp64", "tensor" } do
-      nt.sum_metrics(kernel, rows, { ["flops." .. precision] = precision })
+      nt.sum_metrics(kernel, rows, { ["flops." .. precision] = precision }, { sparse = true })
       if kernel.metrics["flops." .. precision] > 0 then table.insert(columns, precision) end
     end
     if #rows > 0 then

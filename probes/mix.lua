@@ -80,7 +80,7 @@ nt.on("report", function(run)
         rows[#rows + 1] = { site = instruction, warps = block.warps, lanes = block.lanes, [class] = block.warps }
       end
     end
-    nt.sum_metrics(kernel, rows, METRICS)
+    nt.sum_metrics(kernel, rows, METRICS, { sparse = true })
     for _, group in ipairs(tabulate(run, kernel, rows, "class", 8)) do
       table.insert(bars, group)
     end

@@ -148,7 +148,7 @@ struct frame_kernel {
     uint32_t shared_bytes;
     uint32_t param_count;
     uint32_t local_bytes; /* of a thread, spills included */
-    uint32_t unused;
+    uint32_t is_unread;   /* it has no instructions, but not for want of PTX */
 };
 
 /* Followed by a struct spliced. */
@@ -236,7 +236,9 @@ struct frame_launch {
 /* A launch of the program's that the driver would not take. */
 struct frame_refusal {
     uint32_t kernel;
-    uint32_t error; /* a text, such as "CUDA_ERROR_INVALID_VALUE" */
+    uint32_t error;          /* a text, such as "CUDA_ERROR_INVALID_VALUE" */
+    uint32_t is_passed_over; /* it was not chosen */
+    uint32_t unused;
 };
 
 /* Followed by a message for the user. */

@@ -196,8 +196,8 @@ function nt.by_line(kernel, rows, options) return sums.by_line(kernel, rows, opt
 --- Sets a kernel's metrics, and its source lines', to the sums of rows that have a `site`. With no rows they are 0.
 ---@param kernel nt.Kernel
 ---@param rows table[]|fun(): table?
----@param fields table<string, string> For each metric, the field of the rows that it sums. A row may lack it.
----@param options { unit: string?, basis: string? }?
+---@param fields table<string, string> For each metric, the field of the rows that it sums. Some row must have it.
+---@param options { unit: string?, basis: string?, sparse: boolean? }? With `sparse`, every row may lack a field.
 function nt.sum_metrics(kernel, rows, fields, options) sums.metrics(kernel, rows, fields, options) end
 
 --- Adds a table of the lines that hold those of this script's sites that `choose` accepts, if there are any.

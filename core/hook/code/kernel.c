@@ -118,6 +118,7 @@ static struct kernel *add_kernel(const struct function *function, const struct s
         .shared_bytes = (uint32_t)resources.shared_bytes,
         .param_count = param_count,
         .local_bytes = (uint32_t)resources.local_bytes,
+        .is_unread = !parsed && !(source && source->code->unit_count == 0),
     };
     kernel->number = (uint32_t)recorder_append(FRAME_KERNEL, &frame, sizeof frame, kernel->params,
                                                param_count * sizeof *kernel->params);

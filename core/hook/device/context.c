@@ -148,8 +148,8 @@ static bool equip(struct context *context, struct error *err)
 {
     return DRIVER_TRY(err, cuStreamCreate, &context->setup_stream, CU_STREAM_NON_BLOCKING) &&
            DRIVER_TRY(err, cuStreamCreate, &context->drain_stream, CU_STREAM_NON_BLOCKING) &&
-           (session.map_count == 0 ||
-            DRIVER_TRY(err, cuMemHostAlloc, &context->staging, CONTEXT_STAGING_BYTES + CONTEXT_AHEAD_BYTES, 0)) &&
+           (session.map_count == 0 || DRIVER_TRY(err, cuMemHostAlloc, &context->staging,
+                                                 CONTEXT_STAGING_BYTES + CONTEXT_AHEAD_BYTES, 0)) &&
            DRIVER_TRY(err, cuEventCreate, &context->unread, CU_EVENT_DEFAULT) &&
            timebase_start(&context->timebase, context->setup_stream, err);
 }

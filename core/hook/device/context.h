@@ -20,11 +20,11 @@ struct context {
     /* Both are non-blocking, so they neither wait for the program's streams nor disturb a capture. */
     CUstream setup_stream;
     CUstream drain_stream;
-    CUevent unread;  /* for the nodes of graphs to record when no one wants their time */
-    void *staging;   /* pinned, and of both those sizes; the drain's */
-    bool is_held_up; /* the last copy to it had not ended after --max-wait; the drain's */
+    CUevent unread;         /* for the nodes of graphs to record when no one wants their time */
+    void *staging;          /* pinned, and of both those sizes; the drain's */
+    bool is_held_up;        /* the last copy to it had not ended after --max-wait; the drain's */
     _Atomic bool abandoned; /* its unfinished launches are to be given up */
-    size_t job_count; /* in flight; under the drain's lock */
+    size_t job_count;       /* in flight; under the drain's lock */
 
     pthread_mutex_t lock;      /* covers the rest, and is never held across a call that can block */
     struct table streams;      /* see streams.h */

@@ -49,8 +49,8 @@ CUresult calls_end(CUresult result, int64_t began, struct constant_text *name, e
 
 CUresult calls_save_ended(CUresult result)
 {
-    if (session_is_running && result != CUDA_ERROR_NOT_READY && recorder_has_started() && !thread_hook_depth &&
-        result != CUDA_ERROR_NOT_PERMITTED)
+    if (session_is_running && result != CUDA_ERROR_NOT_READY && recorder_has_started() &&
+        !thread_hook_depth && result != CUDA_ERROR_NOT_PERMITTED)
         drain_save_ended();
     return result;
 }

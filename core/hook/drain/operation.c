@@ -72,7 +72,8 @@ void operation_close(struct operation *operation, void *frames, size_t size, siz
     struct job *job = operation->job;
     thread_hook_depth++;
     if (count > 0)
-        recorder_append(FRAME_UNDER_WAY, &(struct frame_under_way){count}, sizeof(struct frame_under_way), NULL, 0);
+        recorder_append(FRAME_UNDER_WAY, &(struct frame_under_way){count}, sizeof(struct frame_under_way),
+                        NULL, 0);
     for (size_t i = 0; i < count; i++) {
         char *frame = memcpy((char *)frames + i * size, &operation->frame, sizeof operation->frame);
         if (!job || !buffer_append(&job->room, frame, size))

@@ -1,5 +1,5 @@
-/* The jobs that the drain is waiting for, in a queue for each stream. Only the first of a queue is worth asking
- * about, so a look costs nothing for the jobs behind it. Only the drain's thread comes here. */
+/* The jobs that the drain is waiting for, in a queue for each stream. Only the first of a queue is worth
+ * asking about, so a look costs nothing for the jobs behind it. Only the drain's thread comes here. */
 #ifndef NEUTRINO_HOOK_DRAIN_QUEUES_H
 #define NEUTRINO_HOOK_DRAIN_QUEUES_H
 

@@ -29,7 +29,8 @@ static bool is_a_wait(const struct frame_copy *copy)
     return copy->blocking && (copy->from_kind != MEMORY_KIND_DEVICE || copy->to_kind != MEMORY_KIND_DEVICE);
 }
 
-static CUresult close_copies(struct operation *operation, CUresult result, struct frame_copy *frames, size_t count)
+static CUresult close_copies(struct operation *operation, CUresult result, struct frame_copy *frames,
+                             size_t count)
 {
     for (size_t i = 0; i < count; i++)
         operation->has_waited |= is_a_wait(&frames[i]);
@@ -60,7 +61,8 @@ static CUresult end(struct operation *operation, CUresult result, const struct c
         const struct copy copy = {__VA_ARGS__};                                       \
         bool recorded = begin(&operation, CALL_NAME, stream, per_thread, copy.bytes); \
         CUresult result = FORWARD(name, LIST arguments);                              \
-        return recorded ? end(&operation, result, &copy, blocking) : calls_save_ended(place_forwarded(result)); \
+        return recorded ? end(&operation, result, &copy, blocking)                    \
+                        : calls_save_ended(place_forwarded(result));                  \
     }
 
 /* Each with its twin for the per-thread default stream. */
@@ -165,13 +167,13 @@ static CUresult end_batch(struct operation *operation, CUresult result, const st
     return close_copies(operation, result, frames, kinds + (frames[MOST_KINDS].count > 0));
 }
 
-#define BATCH(name, per_thread, parameters, arguments, ...)                             \
-    CUresult name parameters                                                            \
-    {                                                                                   \
-        struct operation operation;                                                     \
-        const struct batch batch = {__VA_ARGS__};                                       \
-        bool recorded = begin(&operation, CALL_NAME, hStream, per_thread, batch.count); \
-        CUresult result = FORWARD(name, LIST arguments);                                \
+#define BATCH(name, per_thread, parameters, arguments, ...)                                                  \
+    CUresult name parameters                                                                                 \
+    {                                                                                                        \
+        struct operation operation;                                                                          \
+        const struct batch batch = {__VA_ARGS__};                                                            \
+        bool recorded = begin(&operation, CALL_NAME, hStream, per_thread, batch.count);                      \
+        CUresult result = FORWARD(name, LIST arguments);                                                     \
         return recorded ? end_batch(&operation, result, &batch) : calls_save_ended(place_forwarded(result)); \
     }
 #define ASYNC_BATCH(name, ...) BATCH(name, false, __VA_ARGS__) BATCH(name##_ptsz, true, __VA_ARGS__)

@@ -444,7 +444,7 @@ static CUresult launch_executable(struct executable *executable, struct graph_ca
     CUresult result = twin_launch(twin, failure ? NULL : &executable->graph, call);
     if (failure && result == CUDA_SUCCESS)
         launch_note_unlisted(failure);
-    return result;
+    return failure ? launch_forwarded(result) : result;
 }
 
 /* Makes the stream wait for the twin, before an upload or a launch that is only forwarded, as when the disk

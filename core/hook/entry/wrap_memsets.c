@@ -25,13 +25,13 @@ static CUresult end(struct operation *operation, CUresult result, const CUDA_MEM
 }
 
 #define LIST(...) __VA_ARGS__
-#define MEMSET(name, stream, per_thread, parameters, arguments, ...)               \
-    CUresult name parameters                                                       \
-    {                                                                              \
-        struct operation operation;                                                \
-        const CUDA_MEMSET_NODE_PARAMS params = {__VA_ARGS__};                      \
-        bool recorded = begin(&operation, CALL_NAME, stream, per_thread, &params); \
-        CUresult result = FORWARD(name, LIST arguments);                           \
+#define MEMSET(name, stream, per_thread, parameters, arguments, ...)                                    \
+    CUresult name parameters                                                                            \
+    {                                                                                                   \
+        struct operation operation;                                                                     \
+        const CUDA_MEMSET_NODE_PARAMS params = {__VA_ARGS__};                                           \
+        bool recorded = begin(&operation, CALL_NAME, stream, per_thread, &params);                      \
+        CUresult result = FORWARD(name, LIST arguments);                                                \
         return recorded ? end(&operation, result, &params) : calls_save_ended(place_forwarded(result)); \
     }
 

@@ -279,12 +279,17 @@ static CUresult launch_parts(const struct graph *graph, const struct graph_call 
     return result;
 }
 
-static void finish_part(const struct part_launch *part, const struct host_call *host, bool launched)
+static void finish_part(const struct part_launch *part, const struct host_call *host, CUresult result)
 {
+    const bool launched = result == CUDA_SUCCESS;
     for (size_t i = 0; i < part->count; i++) {
-        part->launches[i].frame.call = *host;
-        if (part->launches[i].kernel)
-            launch_finish(&part->launches[i], launched);
+        struct launch *launch = &part->launches[i];
+        launch->frame.call = *host;
+        /* If a twin is refused, the program's executable is tried next. */
+        if (launch->kernel && !launched && part->call->untimed)
+            launch_note_refused(launch->kernel, launch->frame.chosen, result);
+        if (launch->kernel)
+            launch_finish(launch, launched);
     }
     for (size_t i = 0; i < part->operation_count; i++) {
         struct graph_transfer *transfer = &BUFFER_ITEMS(part->part->transfers, struct graph_transfer)[i];
@@ -350,6 +355,6 @@ CUresult graph_launch(struct graph *graph, const struct graph_call *call)
     struct host_call host = call->host;
     host_call_end(&host);
     for (size_t i = 0; i < count; i++)
-        finish_part(&parts[i], &host, result == CUDA_SUCCESS);
+        finish_part(&parts[i], &host, result);
     return result;
 }

@@ -97,7 +97,7 @@ static CUresult identify_and_launch(struct launch *launch, const struct place *p
     if (home && (!place->is_current || home != place->context))
         return launch_across_contexts(launch, place, home);
     if (!place_enter(place->context, &scope))
-        return place_forwarded(launch_issue_original(launch->call));
+        return launch_forwarded(launch_issue_original(launch->call));
     CUresult result;
     if (launch_identify(launch, place->context, &err)) {
         launch_remember(launch, place, epoch);
@@ -106,6 +106,8 @@ static CUresult identify_and_launch(struct launch *launch, const struct place *p
         result = launch_issue_original(launch->call);
         if (result == CUDA_SUCCESS)
             launch_note_unlisted(&err);
+        else
+            launch_forwarded(result);
     }
     context_leave(&scope);
     return result;
@@ -119,7 +121,7 @@ static CUresult launch_across_contexts(struct launch *launch, const struct place
     struct context_scope scope;
     CUresult result = launch_issue_original(launch->call);
     if (result != CUDA_SUCCESS || !place_enter(home, &scope))
-        return place_forwarded(result);
+        return launch_forwarded(result);
     launch->frame.untimed = recorder_text(text_of(obstacle_message(OBSTACLE_OTHER_CONTEXT)));
     if (launch_identify(launch, home, &err))
         launch_identified(launch, place, OBSTACLE_OTHER_CONTEXT);
@@ -147,7 +149,7 @@ static CUresult launch_identified(struct launch *launch, const struct place *pla
     bool is_made_already = obstacle == OBSTACLE_OTHER_CONTEXT;
     CUresult result = is_made_already ? CUDA_SUCCESS : issue(launch);
     if (result != CUDA_SUCCESS)
-        launch_note_refused(launch->kernel, result);
+        launch_note_refused(launch->kernel, launch->frame.chosen, result);
     launch_finish(launch, result == CUDA_SUCCESS);
 
     if (room != on_stack)
@@ -314,9 +316,10 @@ void launch_note_unlisted(const struct error *why)
     recorder_notice(false, "a launch was neither probed nor listed: %s", why->message);
 }
 
-void launch_note_refused(const struct kernel *kernel, CUresult refusal)
+void launch_note_refused(const struct kernel *kernel, bool chosen, CUresult refusal)
 {
-    struct frame_refusal frame = {kernel->number, recorder_text(text_of(driver_error_name(refusal)))};
+    struct frame_refusal frame = {kernel->number, recorder_text(text_of(driver_error_name(refusal))),
+                                  .is_passed_over = !chosen};
     recorder_append(FRAME_REFUSAL, &frame, sizeof frame, NULL, 0);
 }
 
@@ -325,5 +328,7 @@ CUresult launch_forwarded(CUresult result)
     if (result == CUDA_SUCCESS && session_has_exited)
         recorder_notice(false, "kernels that were launched while the process was exiting are neither probed "
                                "nor listed");
+    if (result != CUDA_SUCCESS && session_is_running && recorder_records)
+        recorder_notice(false, "the driver refused a launch with %s", driver_error_name(result));
     return place_forwarded(result);
 }

@@ -28,7 +28,7 @@ void launch_finish(struct launch *launch, bool launched);
 CUresult launch_forwarded(CUresult result);
 
 /* Journals a launch of the program's that the driver would not take. */
-void launch_note_refused(const struct kernel *kernel, CUresult refusal);
+void launch_note_refused(const struct kernel *kernel, bool chosen, CUresult refusal);
 
 /* For a launch that was made though launch_identify failed. */
 void launch_note_unlisted(const struct error *why);

@@ -118,7 +118,7 @@ static inline CUresult quick_launch(const struct launch_call *call, const struct
     } else if (result == CUDA_SUCCESS) {
         number = append(call, listing);
     } else {
-        launch_note_refused(listing.kernel, result);
+        launch_note_refused(listing.kernel, false, result);
     }
     if (job) {
         job->launch = number;

@@ -2,6 +2,7 @@
 local Run = require "neutrino.run"
 local Sources = require "neutrino.run.sources"
 local checksums = require "neutrino.run.checksums"
+local coverage = require "neutrino.run.coverage"
 local database = require "neutrino.export.database"
 local folder = require "neutrino.run.folder"
 local fs = require "neutrino.sys.fs"
@@ -15,33 +16,6 @@ local text = require "neutrino.report.text"
 local warn_of_unmatched_probes = require "neutrino.report.unmatched"
 
 local reporting = { FAILED_CHECK = 1, OWN_FAILURE = 2 }
-
----@param run nt.Run
----@param strict boolean?
-local function check_coverage(run, strict)
-  local chosen, missing = 0, 0
-  for _, kernel in ipairs(run.rows) do
-    chosen, missing = chosen + kernel.chosen, missing + kernel.chosen - kernel.probed + kernel.dropped + kernel.lost
-  end
-  local could_not_run = false
-  for _, refusal in ipairs(run.refused) do
-    missing = missing + refusal.launches
-    could_not_run = could_not_run or refusal.error == "CUDA_ERROR_NO_BINARY_FOR_GPU"
-  end
-  -- A GPU would have run it, and a program may not check.
-  if could_not_run and run.device.kind == "cpu" then
-    run:check(false, "the CPU device could not run a kernel that has no PTX, so the program's results may be wrong")
-  end
-  if strict then
-    run:check(chosen > 0, "--strict: at least one launch must be chosen for probing")
-    run:check(
-      missing == 0 and run.complete and #run.notices == 0,
-      "--strict: every chosen launch must be probed, with nothing dropped or lost"
-    )
-  elseif chosen == 0 and #run.rows > 0 and run.setup.has_probes then
-    run:notice("no launch was chosen for probing; see -k, --exclude, --launch and --range", false)
-  end
-end
 
 --- Neutrino's own exit status, which does not depend on the program's.
 ---@param run nt.Run
@@ -80,7 +54,7 @@ function reporting.write(run, output, strict, on_failure)
     run.folder = staging
     scripts.notify("report", run, on_failure)
     warn_of_unmatched_probes(run)
-    check_coverage(run, strict)
+    coverage.check(run, strict)
     local written, problem = pcall(database.write, run, staging .. "/run.sqlite")
     if not written then
       os.remove(staging .. "/run.sqlite")

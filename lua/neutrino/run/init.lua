@@ -20,6 +20,7 @@ local sections = require "neutrino.run.sections"
 ---@field sample_blocks integer One block in this many was probed.
 ---@field stopped_after integer? The N of --stop-after, if that ended the program.
 ---@field refused { name: string, error: string, launches: integer }[] By process, kernel and error.
+---@field chosen_refusals integer How many of those were to be probed.
 ---@field host_operators string[] PyTorch's operators that ran on the host.
 ---@field damage string? The first that was found in its records.
 ---@field is_unchecked boolean? Some of its records had no checksum yet.
@@ -56,7 +57,7 @@ Run.METHODS = "kernels probed_kernels launches copies graphs ranges waits alloca
 function Run.load(folder, setup, exit_status, forgets_results)
   local run = setmetatable({ folder = folder, setup = setup, exit_status = exit_status, complete = true }, Run)
   run.command = secrets.mask(setup.command)
-  run.sample_blocks = setup.sample_blocks or 1
+  run.sample_blocks, run.chosen_refusals = setup.sample_blocks or 1, 0
   run.device = { kind = setup.device.kind, name = setup.device.name }
   run.registry = Metrics.new(setup.device.kind == "gpu" and "measured" or "modelled")
   for name in
@@ -214,7 +215,8 @@ function Run:metric(name, value, options)
   self.metrics[name] = self.registry:admit(name, value, mistake.options(options, "unit basis", "run:metric"))
 end
 
---- If `condition` is false, `neutrino` shows the message and exits with 1. Returns the condition.
+--- If `condition` is false, `neutrino` shows the message and exits with 1. Returns the condition. A run that has
+--- probes and a check also fails if a chosen launch could not be looked at, or if none was.
 ---@param condition any
 ---@param message string
 ---@return boolean

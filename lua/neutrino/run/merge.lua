@@ -205,7 +205,11 @@ local function read_process(run, path, known_code, keeps_results)
   run.complete = run.complete
     and process.pid ~= 0
     and not process.write_error
-    and (process.ended or did_nothing and process.operations_due == 0 or process:has_nothing_in_flight() and not was_running)
+    and (
+      process.ended
+      or did_nothing and process.operations_due == 0
+      or process:has_nothing_in_flight() and not was_running
+    )
   return process
 end
 
@@ -278,6 +282,7 @@ return function(run, keeps_results)
       host_operators[name] = true
     end
     table.move(process.refusals, 1, #process.refusals, #run.refused + 1, run.refused)
+    run.chosen_refusals = run.chosen_refusals + process.chosen_refusals
   end
   note_missing_journals(run)
   table.sort(run.rows, function(a, b)

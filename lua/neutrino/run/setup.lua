@@ -20,6 +20,7 @@ local suggest = require "neutrino.text.suggest"
 ---@field excluded string[]
 ---@field maps nt.MapOutline[]
 ---@field has_probes boolean
+---@field checks_fields boolean? Its scripts ran where nt.sum_metrics refuses a field that no row has.
 ---@field folder string Where the command was started.
 ---@field command string[]
 ---@field device { kind: "cpu"|"gpu", name: string }
@@ -69,6 +70,7 @@ function setup.load_scripts(names, options)
   scripts.start(made)
   scripts.compiler:check()
   made.sources, made.maps, made.has_probes = {}, {}, #scripts.probes > 0
+  made.checks_fields = true
   made.modules, made.device_code_version = json.object(scripts.modules), device_code.VERSION
   for index, script in ipairs(scripts.loaded) do
     made.sources[index] = script.source

@@ -1,6 +1,8 @@
 --- From figures for each site to figures for each source line and kernel.
 local list = require "neutrino.sys.list"
 local mistake = require "neutrino.sys.mistake"
+local scripts = require "neutrino.script.scripts"
+local site_facts = require("neutrino.script.site").FACTS
 
 local sums = {}
 
@@ -30,6 +32,16 @@ local function checked(kernel, rows, what)
   return rows
 end
 
+---@param rows table[]
+---@param pick fun(row: table): any
+---@return boolean
+local function any(rows, pick)
+  for _, row in ipairs(rows) do
+    if pick(row) ~= nil then return true end
+  end
+  return false
+end
+
 ---@param site nt.Site
 ---@return string key, string where
 local function place_of(site)
@@ -57,6 +69,9 @@ function sums.by_line(kernel, rows, options)
   local split, rank = options.split, options.rank
   mistake.need(split or "", "string", "the split of nt.by_line")
   mistake.need(rank or "", "string", "the rank of nt.by_line")
+  if split and not site_facts[split] and not any(rows, function(row) return row.site[split] end) then
+    mistake.raise("a site has no fact called '%s' to split by", split)
+  end
   local fields, seen = {}, { line = true }
   for _, row in ipairs(rows) do
     for field, held in pairs(row) do
@@ -95,23 +110,36 @@ function sums.by_line(kernel, rows, options)
   return lines
 end
 
+--- The scripts that an earlier release saved in a run had no `sparse` to give.
+---@param kernel nt.Kernel
+---@return boolean
+local function is_from_an_earlier_release(kernel)
+  return scripts.current ~= nil and scripts.current.source.from_run == true and not kernel.run.setup.checks_fields
+end
+
 ---@param kernel nt.Kernel
 ---@param rows any
 ---@param fields any
 ---@param options any
 function sums.metrics(kernel, rows, fields, options)
-  rows, options = checked(kernel, rows, "nt.sum_metrics"), mistake.options(options, "unit basis", "nt.sum_metrics")
+  rows = checked(kernel, rows, "nt.sum_metrics")
+  options = mistake.options(options, "unit basis sparse", "nt.sum_metrics")
+  kernel:need_run "nt.sum_metrics"
+  local may_lack = #rows == 0 or options.sparse or is_from_an_earlier_release(kernel)
   mistake.need(fields, "table", "the metrics of nt.sum_metrics")
   local names = {}
-  for name in pairs(fields) do
+  for name, field in pairs(fields) do
     mistake.need(name, "string", "a metric's name")
+    if not may_lack and not any(rows, function(row) return row[field] end) then
+      mistake.raise("no row has a field %s to sum; if that may be so, give { sparse = true }", mistake.show(field))
+    end
     names[#names + 1] = name
   end
   table.sort(names)
   -- A sum of 0 would pass for a count.
   if kernel.probed == 0 and #rows == 0 then return end
   for _, name in ipairs(names) do
-    kernel:metric(name, kernel.metrics and kernel.metrics[name] or 0, options)
+    kernel:metric(name, kernel.metrics and kernel.metrics[name] or 0, { unit = options.unit, basis = options.basis })
     for _, row in ipairs(rows) do
       local held = row[fields[name]]
       if held then kernel:metric(name, held, { site = row.site }) end

@@ -52,6 +52,15 @@ CASE(interrupted)
     puts("went on");
 }
 
+CASE(refused_in_no_stream)
+{
+    start();
+    add(1, NULL);
+    CUfunction function = kernel("add");
+    OK(cuCtxSetCurrent(NULL));
+    EXPECT(apply(function, data, COUNT, 2, NULL));
+}
+
 /* The second launch has more threads than a block may, and the program does not mind. */
 CASE(refused)
 {
@@ -59,4 +68,24 @@ CASE(refused)
     add(1, NULL);
     EXPECT(cuLaunchKernel(kernel("add"), 1, 1, 1, 2048, 1, 1, 0, NULL, ARGUMENTS(data, COUNT, 2), NULL));
     expect_all(1);
+}
+
+CASE(other_kernel_refused)
+{
+    start();
+    add(1, NULL);
+    EXPECT(cuLaunchKernel(kernel("scale"), 1, 1, 1, 2048, 1, 1, 0, NULL, ARGUMENTS(data, COUNT, 2), NULL));
+}
+
+/* It launches `scale` from the module OTHER, which has no PTX for the device, and then `add` if OWN is set.
+ */
+CASE(launches_machine_code)
+{
+    CUmodule other = NULL;
+    start();
+    OK(cuModuleLoad(&other, getenv("OTHER")));
+    OK(apply(function_of(other, "scale"), data, COUNT, 2, NULL));
+    if (getenv("OWN"))
+        add(1, NULL);
+    OK(cuCtxSynchronize());
 }

@@ -296,7 +296,7 @@ describe("the journal", function()
 
   it("has every launch of a program that is killed outright", function()
     local all, outcome = record("killed", { "--no-timing" }, { status = 128 + 9 })
-    assert.same({ 3000, false }, { #all.launches, outcome.summary.complete })
+    assert.same({ 3000, true }, { #all.launches, outcome.summary.complete })
     assert_counts_up(all.launches)
   end)
 

@@ -26,7 +26,8 @@ describe("SIGKILL loses nothing, and leaves a complete run, after", function()
     .. "blocking_launch wait_during_a_capture"
   for way in WAYS:gmatch "%S+" do
     it(way:gsub("_", " "), function()
-      local outcome = run(way, { status = KILLED, env = { CUDA_LAUNCH_BLOCKING = way == "blocking_launch" and 1 or 0 } })
+      local outcome =
+        run(way, { status = KILLED, env = { CUDA_LAUNCH_BLOCKING = way == "blocking_launch" and 1 or 0 } })
       assert_all_saved(outcome)
       assert.is_true(outcome.summary.complete)
     end)

@@ -94,7 +94,7 @@ describe("sums by line", function()
         for _, line in ipairs(nt.by_line(kernel, rows, { split = "access", rank = "bytes" })) do
           emit { line.where, line.line, line.access, line.bytes }
         end
-        nt.sum_metrics(kernel, rows, { moved = "bytes", absent = "other" })]],
+        nt.sum_metrics(kernel, rows, { moved = "bytes", absent = "other" }, { sparse = true })]],
       FILE
     )
     assert.same(
@@ -118,6 +118,8 @@ describe("sums by line", function()
           function() nt.by_line(kernel, { { bytes = 1 } }) end,
           function() nt.by_line(kernel, rows, { rank = "size" }) end,
           function() nt.sum_metrics(kernel, rows, { "bytes" }) end,
+          function() nt.sum_metrics(kernel, rows, { moved = "bites" }) end,
+          function() nt.by_line(kernel, rows, { split = "acess" }) end,
         } do emit(select(2, pcall(call)):match "script.lua:%d+: (.*)") end]],
       FILE
     )
@@ -126,6 +128,8 @@ describe("sums by line", function()
       "each row of nt.by_line needs a site",
       "no row has a number called 'size' to rank by",
       "a metric's name must be a string, got 1",
+      "no row has a field 'bites' to sum; if that may be so, give { sparse = true }",
+      "a site has no fact called 'acess' to split by",
     }, outcome.emitted)
   end)
 end)

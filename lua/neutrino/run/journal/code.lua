@@ -8,6 +8,7 @@ local site = require "neutrino.script.site"
 ---@field symbol string
 ---@field name string
 ---@field instructions integer
+---@field has_ptx boolean False only if it is known to have none.
 ---@field registers integer
 ---@field spill_bytes integer
 ---@field local_bytes integer
@@ -35,6 +36,7 @@ function Code.new(frame, packed_params, symbol)
     symbol = symbol,
     name = core.demangle(symbol),
     instructions = frame.instructions,
+    has_ptx = frame.instructions > 0 or frame.is_unread ~= 0,
     registers = frame.registers,
     spill_bytes = frame.spill_bytes,
     local_bytes = frame.local_bytes,

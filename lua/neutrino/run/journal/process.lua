@@ -40,6 +40,7 @@ local TEXTS_IN_MEMORY = 20000
 ---@field remarks table<string, true> Notices that tell of no gap.
 ---@field host_operators table<string, true>
 ---@field refusals { name: string, error: string, launches: integer }[] Launches that the driver would not take.
+---@field chosen_refusals integer
 ---@field launch_count integer
 ---@field launches_before integer Other processes', in the index.
 ---@field operation_counts table<integer, integer> Of the frames that are left in the files, by type.
@@ -73,7 +74,7 @@ function Process.open(path, known_code, keeps, index)
   process.launch_count, process.launches_before, process.text_count = 0, index.launches.count, 0
   process.texts, process.allocations = new_texts(process), Allocations.new(index)
   process.threads, process.devices, process.code, process.notices, process.operation_counts = {}, {}, {}, {}, {}
-  process.operations_due = 0
+  process.operations_due, process.chosen_refusals = 0, 0
   process.remarks, process.host_operators, process.refusals = {}, {}, {}
   return process
 end
@@ -224,6 +225,7 @@ on(C.FRAME_HOST_OPERATOR, nil, function(process, _, frame) process.host_operator
 on(C.FRAME_REFUSAL, "frame_refusal", function(process, head, _, _, file)
   local code, cause = process.code[head.kernel], process.texts[head.error]
   if not code or not cause then return file:damaged "a refused launch names no kernel" end
+  if head.is_passed_over == 0 then process.chosen_refusals = process.chosen_refusals + 1 end
   for _, refusal in ipairs(process.refusals) do
     if refusal.name == code.name and refusal.error == cause then
       refusal.launches = refusal.launches + 1
