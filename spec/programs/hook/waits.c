@@ -182,6 +182,12 @@ KILLED_AFTER(leaving_a_copy_in_flight)
     OK(cuMemcpyDtoHAsync(word, data, sizeof *word, NULL));
 }
 
+static const char *path_in(const char *variable)
+{
+    const char *path = getenv(variable);
+    return path ? path : "";
+}
+
 static void start_and_wait(void)
 {
     start();
@@ -217,7 +223,7 @@ CASE(leaves_a_worker_running)
     alarm(120);
     start_and_wait();
     EQUAL(1, write(ready[1], &byte, 1));
-    close(open(getenv("PIPE"), O_RDONLY));
+    close(open(path_in("PIPE"), O_RDONLY));
     raise(SIGKILL);
 }
 
@@ -231,8 +237,8 @@ CASE(fails_to_exec)
     add(2, NULL);
     EQUAL(-1, execl("/", "folder", NULL));
     add(3, NULL);
-    OK(chmod(getenv("FILE"), 0700));
-    EQUAL(-1, execl(getenv("FILE"), "text", NULL));
+    OK(chmod(path_in("FILE"), 0700));
+    EQUAL(-1, execl(path_in("FILE"), "text", NULL));
     add(4, NULL);
     if (getenv("TOO_LONG"))
         EQUAL(-1, execl("/proc/self/exe", "again", memset(huge, 'x', sizeof huge - 1), NULL));

@@ -36,7 +36,11 @@ describe("the corpus", function()
       it(("gives the same bits with %s on %s, on the %s schedule"):format(title, arch, schedule), function()
         local options =
           { arch = arch, env = { NEUTRINO_CPU_SCHEDULE = schedule == "adversarial" and schedule }, timeout = 600 }
-        local plain, probed = corpus({}, options), corpus(probes, options)
+        -- A check would not pass the kernels that cannot be probed.
+        local excluded = probes ~= neutrino.FOUR_PROBES and { "--exclude", "call_pointer", "--exclude", "call_virtual" }
+          or {}
+        local words = table.move(probes, 1, #probes, #excluded + 1, excluded)
+        local plain, probed = corpus({}, options), corpus(words, options)
         assert.is_true(select(2, plain.stdout:gsub(" ok ", "")) > 55)
         assert.equal(results(plain), results(probed))
         for _, kernel in ipairs(probed.summary.kernels) do

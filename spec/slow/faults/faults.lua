@@ -60,26 +60,38 @@ end
 ---@return string?
 function faults.judge_summary(summary, expected)
   local is_excused, listed = not summary.complete or #summary.notices > 0, {}
-  -- A program that is killed may have done nothing yet.
-  is_excused = is_excused or summary.exit_status == KILLED and #summary.kernels == 0
-  for _, check in ipairs(summary.checks) do
-    if not check.passed then return check.message end
+  local has_gap, probed, says_so = not summary.complete, 0, false
+  for _, kernel in ipairs(summary.kernels) do
+    has_gap, probed = has_gap or kernel.lost > 0 or kernel.probed < kernel.chosen, probed + kernel.probed
   end
+  for _, check in ipairs(summary.checks) do
+    local is_of_gap = check.message:find "^not every chosen launch" or check.message:find "^nothing was checked"
+    if not check.passed and not (is_of_gap and (has_gap or is_excused or probed == 0)) then return check.message end
+    says_so = says_so or not check.passed
+  end
+  if has_gap and probed > 0 and not says_so then return "the script's checks passed over a gap" end
+  -- A program that is killed may not have come to the rest of its work.
+  local was_cut_short = summary.exit_status == KILLED
   for _, kernel in ipairs(summary.kernels) do
     listed[kernel.name] = (listed[kernel.name] or 0) + kernel.launches
     if kernel.metrics.whole ~= kernel.probed - kernel.lost then return kernel.name .. " has results missing" end
     if kernel.metrics.unallocated ~= 0 and not is_excused then return kernel.name .. " found no allocation" end
     if kernel.probed < kernel.launches and not kernel.unprobed_reason then return "unprobed for no reason" end
+    if kernel.lost > 0 and was_cut_short and summary.complete then return "a kill lost results of a complete run" end
     if kernel.lost > 0 and not kernel.lost_reason then return "lost for no reason" end
     if kernel.untimed > 0 and not kernel.untimed_reason then return "untimed for no reason" end
   end
   for name, launches in pairs(expected.kernels) do
     if (listed[name] or 0) > launches then return name .. " has too many launches" end
-    if listed[name] ~= launches and not is_excused then return name .. " has launches missing, in silence" end
+    if listed[name] ~= launches and not (is_excused or was_cut_short) then
+      return name .. " has launches missing, in silence"
+    end
   end
   local copies = summary.metrics.copies
   if not copies then return "the report failed" end
-  if expected.copies and (copies > expected.copies or copies < expected.copies and not is_excused) then
+  if
+    expected.copies and (copies > expected.copies or copies < expected.copies and not (is_excused or was_cut_short))
+  then
     return ("%d copies are listed"):format(copies)
   end
 end
