@@ -156,6 +156,14 @@ end
 component("describe_image", "ConsoleApp", build .. "/spec", { "spec/system/image/describe.c" })
 links { "image", "base", "elf", "zstd", "lz4" }
 
+component(
+  "mark_touches",
+  "ConsoleApp",
+  build .. "/spec",
+  { "spec/system/capture/mark_touches.c", "core/replay/touches.c" }
+)
+links(probing_libraries)
+
 component("time_splice", "ConsoleApp", build .. "/spec", { "spec/bench/time_splice.c" })
 links(probing_libraries)
 

@@ -48,6 +48,7 @@ enum capture_table {
     TABLE_AFTER,       /* likewise, or UNCHANGED */
     TABLE_TENSORS,     /* struct capture_tensor; it may be missing */
     TABLE_DURATION,    /* a uint64_t: the nanoseconds for which the host waited for the kernel; likewise */
+    TABLE_BLANKS, /* uint32_t: regions that the kernel did not touch, and that hold zeros here; likewise */
     TABLE_COUNT
 };
 

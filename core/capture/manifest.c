@@ -31,6 +31,7 @@ static const size_t item_sizes[TABLE_COUNT] = {
     [TABLE_AFTER] = sizeof(uint32_t),
     [TABLE_TENSORS] = sizeof(struct capture_tensor),
     [TABLE_DURATION] = sizeof(uint64_t),
+    [TABLE_BLANKS] = sizeof(uint32_t),
 };
 
 uint32_t capture_add_string(struct capture *capture, const char *string)
@@ -174,6 +175,9 @@ static bool holds(const struct capture *capture, uint32_t region, uint64_t offse
 
 static bool links_are_sound(const struct capture *capture)
 {
+    CAPTURE_EACH (uint32_t, blank, capture, TABLE_BLANKS)
+        if (*blank >= capture_region_count(capture))
+            return false;
     CAPTURE_EACH (struct capture_link, link, capture, TABLE_LINKS)
         if (!holds(capture, link->from, link->offset, sizeof(uint64_t)) || link->to == IN_ARGUMENTS ||
             !holds(capture, link->to, link->target, 0))

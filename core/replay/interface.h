@@ -214,6 +214,11 @@ struct replayer {
     bool (*comparison_run)(struct comparison *comparison, struct error *err);
     void (*comparison_free)(struct comparison *comparison);
 
+    /* See prune.h. */
+    bool (*prune_keep_given)(struct capture *capture, bool *kept);
+    bool (*prune_may_follow)(struct capture *capture, const bool *kept);
+    bool (*prune_write)(struct capture *capture, const bool *kept, const char *folder, struct error *err);
+
     /* See replayer.h. */
     bool (*replay_start)(struct capture *capture, const struct replay_options *options, const char *scratch,
                          struct replay_view *view, struct error *err);
@@ -223,6 +228,8 @@ struct replayer {
     void (*replay_free_outcome)(struct outcome *outcome);
     bool (*replay_once)(struct capture *capture, const struct replay_options *options, const char *scratch,
                         struct trial *trial, struct error *err);
+    bool (*replay_find_touched)(struct capture *capture, const struct replay_options *options,
+                                const char *scratch, struct trial *trial, bool *touched, struct error *err);
 };
 
 #endif

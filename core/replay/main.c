@@ -1,6 +1,7 @@
 /* Hands the replayer's functions to lua/neutrino/capture/replayer_main.lua, which reads the arguments. */
 #include "replay/replayer.h"
 
+#include "replay/prune.h"
 #include "script/script.h"
 
 #include <stdio.h>
@@ -59,12 +60,16 @@ int main(int argc, char **argv)
         .comparison_open = comparison_open,
         .comparison_run = comparison_run,
         .comparison_free = comparison_free,
+        .prune_keep_given = prune_keep_given,
+        .prune_may_follow = prune_may_follow,
+        .prune_write = prune_write,
         .replay_start = replay_start,
         .replay_trial = replay_trial,
         .replay_count_stray_bytes = replay_count_stray_bytes,
         .replay_outcomes_equal = replay_outcomes_equal,
         .replay_free_outcome = replay_free_outcome,
         .replay_once = replay_once,
+        .replay_find_touched = replay_find_touched,
     };
     struct error err;
     /* Kernels may print, and stdout is for the report. */

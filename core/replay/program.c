@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "image/fatbin.h"
+#include "replay/touches.h"
 
 static void *option_value(size_t value)
 {
@@ -156,6 +157,31 @@ bool program_load(struct program *program, enum program_role role, const struct 
                       : load_captured(program, capture, device, options, is_probed, err);
     if (!loaded)
         return error_prefix(err, "%s", program->name);
+    set_attributes(program, capture);
+    program->trace = trace_kernel(program->ptx, program->symbol);
+    return true;
+}
+
+bool program_load_marked(struct program *program, const struct capture *capture, const char *name,
+                         struct error *err)
+{
+    enum { BLOCK_REGISTERS = 65536, MOST_REGISTERS = 255, REGISTER_STEP = 8, THREAD_STEP = 128 };
+    struct capture_launch launch = capture->launch;
+    struct buffer marked = {0};
+    *program = as_captured(capture, name);
+    program->ptx = buffer_text(&capture->tables[TABLE_PTX]);
+    program->symbol = strdup(capture_string(capture, launch.symbol));
+    if (!program->symbol)
+        return error_set(err, "out of memory");
+    /* The added registers must leave room for the block. */
+    uint64_t room = BLOCK_REGISTERS / align_up(larger(volume(launch.block), 1), THREAD_STEP);
+    if (!launch.max_registers)
+        launch.max_registers = (uint32_t)smaller(room / REGISTER_STEP * REGISTER_STEP, MOST_REGISTERS);
+    bool ok = touches_mark(program->ptx, program->symbol, capture_region_count(capture), &marked, err) &&
+              load(program, marked.data, &launch, err);
+    buffer_free(&marked);
+    if (!ok)
+        return false;
     set_attributes(program, capture);
     program->trace = trace_kernel(program->ptx, program->symbol);
     return true;

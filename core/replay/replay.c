@@ -2,12 +2,15 @@
 #include "replay/replayer.h"
 
 #include "base/clock.h"
+#include "ptx/ptx.h"
+#include "replay/touches.h"
 
 #include <dlfcn.h>
 #include <math.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <time.h>
+#include <unistd.h>
 
 #define LONGEST_HOLD_SECONDS 0.02
 
@@ -49,10 +52,30 @@ static bool open_device(struct device *device, struct error *err)
     return true;
 }
 
+/* A device that runs PTX has the host's memory, and would take more than there is. A small capture can ask
+ * for any amount, as equal chunks are stored once. */
+static bool fits_in_host(const struct capture *capture, struct error *err)
+{
+    const double gib = 1 << 30, room = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    struct text ptx = buffer_text(&capture->tables[TABLE_PTX]);
+    struct error ignored;
+    struct ptx_module *module = ptx.length ? ptx_parse(ptx, &ignored) : NULL;
+    double needed = 0;
+    for (uint32_t i = 0; module && i < module->variable_count; i++)
+        needed += (double)module->variables[i]->bytes;
+    ptx_free(module);
+    CAPTURE_EACH (struct capture_region, region, capture, TABLE_REGIONS)
+        needed += (double)region->size;
+    return needed <= room || error_set(err, "the capture needs %.1f GiB of memory, and this machine has %.1f",
+                                       needed / gib, room / gib);
+}
+
 /* The old addresses are taken first, before anything of ours can land on them. */
 static bool place_memory(enum placing placing, struct error *err)
 {
     struct device *device = &replay.device;
+    if (replay.options.runs_ptx && !fits_in_host(replay.capture, err))
+        return false;
     if (!open_device(device, err) ||
         !placement_make(&replay.state.placement, replay.capture, device->handle, placing, err) ||
         !CUDA_TRY(err, cuStreamCreate, &device->stream, CU_STREAM_NON_BLOCKING))
@@ -226,5 +249,42 @@ bool replay_once(struct capture *capture, const struct replay_options *options, 
         !program_launch(program, capture, replay.state.arguments, replay.device.stream, err))
         return false;
     await(trial);
+    return true;
+}
+
+static bool copy_table(uint64_t to, uint64_t from, size_t count, struct error *err)
+{
+    return CUDA_TRY(err, cuMemcpyAsync, to, from, count * sizeof(struct touch), replay.device.stream) &&
+           CUDA_TRY(err, cuStreamSynchronize, replay.device.stream);
+}
+
+bool replay_find_touched(struct capture *capture, const struct replay_options *options, const char *scratch,
+                         struct trial *trial, bool *touched, struct error *err)
+{
+    struct program *program = &replay.programs[ORIGINAL];
+    size_t count = capture_region_count(capture);
+    struct touch *touches = NULL;
+    CUdeviceptr table = 0;
+    replay = (struct replay){.capture = capture, .options = *options};
+    if (!place_memory(placing_wanted(), err) ||
+        !program_load_marked(program, capture, options->names[ORIGINAL], err) ||
+        !open_state(ORIGINAL, ORIGINAL, scratch, err) || !state_bind(&replay.state, program, err) ||
+        !state_restore(&replay.state, true, err) ||
+        !CUDA_TRY(err, cuModuleGetGlobal_v2, &table, NULL, program->module, TOUCHES_TABLE) ||
+        !CUDA_TRY(err, cuMemHostAlloc, (void **)&touches, count * sizeof *touches, 0) || !touches)
+        return false;
+    const struct extent *places = BUFFER_ITEMS(replay.state.placement.by_new, struct extent);
+    for (size_t i = 0; i < count; i++)
+        touches[i] = (struct touch){places[i].address, places[i].address + places[i].size, false};
+    if (!copy_table(table, (uintptr_t)touches, count, err) ||
+        !program_launch(program, capture, replay.state.arguments, replay.device.stream, err))
+        return false;
+    await(trial);
+    if (trial->timed_out || trial->fault)
+        return true;
+    if (!copy_table((uintptr_t)touches, table, count, err))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        touched[places[i].value] |= touches[i].was_touched != 0;
     return true;
 }

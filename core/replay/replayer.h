@@ -38,6 +38,10 @@ struct program {
 bool program_load(struct program *program, enum program_role role, const struct capture *capture,
                   const struct device *device, const struct replay_options *options, bool is_probed,
                   struct error *err);
+
+/* The original's PTX, with code that marks the regions that it touches; see touches.h. */
+bool program_load_marked(struct program *program, const struct capture *capture, const char *name,
+                         struct error *err);
 struct program_view program_describe(const struct program *program);
 bool program_launch(const struct program *program, const struct capture *capture, char *arguments,
                     CUstream stream, struct error *err);
@@ -127,5 +131,9 @@ void replay_free_outcome(struct outcome *outcome);
 /* In place of all those: one launch for scripts to probe. It is not timed, and has no outcome. */
 bool replay_once(struct capture *capture, const struct replay_options *options, const char *scratch,
                  struct trial *trial, struct error *err);
+
+/* Or else: one launch of the original, which sets the item of `touched` for each region that it touches. */
+bool replay_find_touched(struct capture *capture, const struct replay_options *options, const char *scratch,
+                         struct trial *trial, bool *touched, struct error *err);
 
 #endif

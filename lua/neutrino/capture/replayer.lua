@@ -28,7 +28,7 @@ function replayer.with_scratch(work)
   return result
 end
 
----@param action "describe"|"validate"|"replay"|"once"
+---@param action "describe"|"prune"|"validate"|"replay"|"once"
 ---@param scratch string
 ---@param settings table<string, string|number|boolean|string[]>
 ---@return string[]
@@ -81,6 +81,11 @@ end
 function replayer.describe(console, path, scratch)
   return replayer.run(console, replayer.command("describe", scratch, { capture = path }), scratch).capture
 end
+
+--- The setting `driver`: nil for NVIDIA's.
+---@param device nt.DeviceChoice
+---@return string?
+function replayer.driver(device) return device.kind == "cpu" and core.prefix .. "/lib/neutrino/cpu/libcuda.so.1" or nil end
 
 --- The settings for a command's tolerances and types. `--type '1 -> +16=f32'` becomes "f32=arg 1 → +16".
 ---@param options table

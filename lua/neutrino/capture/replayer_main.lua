@@ -1,5 +1,5 @@
 --- Where the replayer's process starts. capture/replayer.lua is its only caller, and has checked the values.
----   replayer describe|validate|replay|once SCRATCH NAME=VALUE...
+---   replayer describe|prune|validate|replay|once SCRATCH NAME=VALUE...
 --- Each action but `once` leaves a table in SCRATCH/results, in the format of LuaJIT's string.buffer. JSON would take
 --- longer than the comparison, for a capture with thousands of arrays.
 local Elements = require "neutrino.capture.elements"
@@ -7,10 +7,13 @@ local buffer = require "string.buffer"
 local core = require "neutrino.sys.core"
 local ffi = require "ffi"
 local fs = require "neutrino.sys.fs"
+local libc = require "neutrino.sys.libc"
 local results = require "neutrino.capture.results"
 local trials = require "neutrino.capture.trials"
 
 local C = core.C
+
+local STDOUT, O_WRONLY = 1, 1
 
 --- Each NAME=VALUE, as text. A flag that is off is left out.
 ---@class nt.ReplayerSettings
@@ -44,6 +47,24 @@ local actions = {}
 
 function actions.describe(host, settings)
   return { capture = results.capture(open_capture(host, C.REFERENCE, settings.capture)) }
+end
+
+--- Takes out of a new capture the allocations that its kernel is not given and does not touch. Where that cannot be
+--- told, they stay, and `doubt` says why.
+function actions.prune(host, settings)
+  local view = open_capture(host, C.REFERENCE, settings.capture)
+  local kept = ffi.new("bool[?]", view.tables[C.TABLE_REGIONS].length / ffi.sizeof "struct capture_region" + 1)
+  if not host.prune_keep_given(view.capture, kept) then return {} end
+  if host.prune_may_follow(view.capture, kept) then
+    -- The program has shown what the kernel prints.
+    libc.dup2(libc.open("/dev/null", O_WRONLY), STDOUT)
+    local is_known, doubt = pcall(trials.find_touched, host, view, settings, kept)
+    if not is_known then return { doubt = doubt } end
+  end
+  if host.prune_keep_given(view.capture, kept) then
+    core.must(host.prune_write, view.capture, kept, settings.capture)
+  end
+  return {}
 end
 
 function actions.validate(host, settings)

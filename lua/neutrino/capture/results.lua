@@ -49,10 +49,18 @@ local function describe_memory(view)
     memory[key] = 0
   end
   local regions, region_count = items_of(view, C.TABLE_REGIONS, "struct capture_region")
+  local blanks, blank_count = items_of(view, C.TABLE_BLANKS, "uint32_t")
+  local is_blank = {}
+  for index = 0, blank_count - 1 do
+    is_blank[blanks[index]] = true
+  end
+  memory.untouched_allocations = blank_count
   for index = 0, region_count - 1 do
     local key = MEMORY_KEYS[regions[index].kind]
-    memory[key] = memory[key] + 1
-    memory.bytes = memory.bytes + tonumber(regions[index].size)
+    if not is_blank[index] then
+      memory[key] = memory[key] + 1
+      memory.bytes = memory.bytes + tonumber(regions[index].size)
+    end
   end
   local chunks, chunk_count = items_of(view, C.TABLE_CHUNKS, "struct capture_chunk")
   for index = 0, chunk_count - 1 do

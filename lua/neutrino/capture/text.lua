@@ -10,7 +10,8 @@ local text = {}
 ---@param out neutrino.Terminal
 ---@param document table
 local function print_heading(out, document)
-  local count, moved = words.allocation_count(document.capture), document.relocated
+  local count = words.allocation_count(document.capture) + document.capture.memory.untouched_allocations
+  local moved = document.relocated
   out:line(words.launch(document.capture))
   out:paragraph(
     ("Replayed on %s, %s."):format(

@@ -299,4 +299,19 @@ function trials.run_once(host, capture, settings)
   if failure then error((settings.variant_name or ORIGINAL_NAME) .. " " .. failure, 0) end
 end
 
+--- Sets the item of `touched` for each region that the original touches. Raises if it cannot tell.
+---@param host any
+---@param capture any
+---@param settings nt.ReplayerSettings
+---@param touched any A `bool[]`.
+function trials.find_touched(host, capture, settings, touched)
+  if capture.launch.fault ~= 0 then error("it faulted", 0) end
+  if capture.tables[C.TABLE_PTX].length == 0 then error("it has no PTX", 0) end
+  local max_wait = math.max(original_wait(capture), WAIT_FACTOR * results.duration(capture))
+  local trial = ffi.new("struct trial", { max_wait = math.min(max_wait, ORIGINAL_WAIT.most) })
+  core.must(host.replay_find_touched, capture.capture, options_from(settings), settings.scratch, trial, touched)
+  local failure = failure_of(trial)
+  if failure then error("its replay " .. failure:match "^[^,]*", 0) end
+end
+
 return trials

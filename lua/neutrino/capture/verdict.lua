@@ -93,6 +93,10 @@ local function add_warnings(document)
   if original.comparison and original.comparison.verdict == "nothing compared" and not capture.fault then
     warn "an earlier launch may have left the same results in place; capture another --launch, such as the first"
   end
+  if not document.passed and capture.memory.untouched_allocations > 0 then
+    local untouched = words.counted(capture.memory.untouched_allocations, "allocation")
+    warn("the capture has zeros in place of %s that the original did not touch", untouched)
+  end
   local original_is_wrong = original.failure or original.comparison.verdict == "mismatch"
   if capture.fault or not original_is_wrong then return end
   if words.device(capture.device) ~= words.device(document.device) and not original.failure then

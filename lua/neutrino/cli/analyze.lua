@@ -8,6 +8,8 @@ local device_code = require "neutrino.script.device_code"
 local folder = require "neutrino.run.folder"
 local fs = require "neutrino.sys.fs"
 local in_child = require "neutrino.analysis.child"
+local libc = require "neutrino.sys.libc"
+local limits = require "neutrino.analysis.limits"
 local membrane = require "neutrino.analysis.membrane"
 local progress = require "neutrino.text.progress"
 local reporting = require "neutrino.cli.reporting"
@@ -164,11 +166,10 @@ local function refuse_to_lose_launches(run, path)
 end
 
 ---@param console nt.Console
+---@param path string The run's.
 ---@param options table
 ---@return integer
-return function(console, options)
-  if #options.paths == 0 then error("expected a run's folder, as in 'neutrino analyze engines RUN'", 0) end
-  local path = table.remove(options.paths):gsub("([^/])/+$", "%1")
+local function analyze(console, path, options)
   local setup = setups.read(path)
   local set = #options.paths > 0 and setups.find_scripts(options.paths) or saved_scripts(setup)
   local saved, lacking = saved_settings(setup, options.set)
@@ -200,4 +201,36 @@ return function(console, options)
   local only_findings = options.json or options.quiet
   reporting.print(only_findings and console.err or console.out, run, document, output, only_findings)
   return reporting.verdict(run)
+end
+
+--- The whole command is in the limited process, since a saved script can run during any part of it.
+---@param console nt.Console
+---@param path string The run's.
+---@param options table
+---@return integer
+local function analyze_within_limits(console, path, options)
+  local out = console.out.file
+  local ok, result = pcall(in_child, function()
+    local status = analyze(console, path, options)
+    if not out:flush() or libc.ferror(out) ~= 0 then error("cannot write to stdout", 0) end
+    return tostring(status)
+  end, limits.for_run(path))
+  if ok then
+    return tonumber(result) --[[@as integer]]
+  end
+  -- A process that was stopped has left its progress and its staging folders, which making another one sweeps.
+  if console.err.interactive then console.err.file:write "\r\27[K" end
+  if #fs.list(options.output or path, ".neutrino-new-*") > 0 then
+    pcall(folder.with_staging, options.output or path, function() end)
+  end
+  error(result, 0)
+end
+
+---@param console nt.Console
+---@param options table
+---@return integer
+return function(console, options)
+  if #options.paths == 0 then error("expected a run's folder, as in 'neutrino analyze engines RUN'", 0) end
+  local path = table.remove(options.paths):gsub("([^/])/+$", "%1")
+  return (#options.paths > 0 and analyze or analyze_within_limits)(console, path, options)
 end

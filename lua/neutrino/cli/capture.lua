@@ -142,6 +142,7 @@ return function(console, options)
 
   local function capture_into(run)
     local summary
+    local preloaded = os.getenv "LD_PRELOAD"
     environment.set("NEUTRINO_CAPTURE", options.kernel[1])
     environment.set("NEUTRINO_CAPTURE_REACH", ("%d"):format(options.reach or 0))
     status, summary = probing.run(console, setup, {
@@ -157,7 +158,14 @@ return function(console, options)
     if not summary then error("nothing was captured", 0) end
     local kernel, slot = find_kernel(console, setup, summary.kernels)
     check_saved(run .. slot, kernel, options)
+    environment.set("LD_PRELOAD", preloaded)
+    local settings = { capture = run .. slot, driver = replayer.driver(device) }
+    local doubt = replayer.run(console, replayer.command("prune", run, settings), run).doubt
     local capture = replayer.describe(console, run .. slot, run)
+    if doubt then
+      local message = "what the kernel touches is not known, as %s; so all that stored pointers lead to is saved"
+      table.insert(capture.warnings, message:format(doubt:match "^[^\n]*"))
+    end
     if capture.kernel.id ~= kernel.id then error("-k matched another kernel first; give the id " .. kernel.id, 0) end
     for _, name in ipairs(capture_folder.publish(run .. slot, path, capture)) do
       text.finding(console.err, "warning", "a file of the earlier capture had been edited, and is now " .. name)

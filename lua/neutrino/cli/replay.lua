@@ -103,7 +103,7 @@ local function run_unprobed(replay)
   local settings = add_common_settings(replay, replayer.comparing(options), replay.variant)
   settings.repeats, settings.max_wait = options.repeats or REPEATS[device.kind], options.max_wait
   settings.no_poison = options.no_poison
-  settings.driver = device.kind == "cpu" and core.prefix .. "/lib/neutrino/cpu/libcuda.so.1"
+  settings.driver = replayer.driver(device)
   if device.arch then environment.set("NEUTRINO_CPU_ARCH", device.arch) end
   if options.cpu_threads then environment.set("NEUTRINO_CPU_THREADS", tostring(options.cpu_threads)) end
   return replayer.run(replay.console, replayer.command("replay", replay.scratch, settings), replay.scratch)

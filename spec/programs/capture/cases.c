@@ -149,6 +149,22 @@ CASE(pointers_to_pointers)
     OK(cuCtxSynchronize());
 }
 
+/* Only the first and the third row are touched, and the second leads on to a fifth allocation. */
+CASE(untouched_rows)
+{
+    begin();
+    static const char texts[][BLOCK] = {"", "NOT TOUCHED", "ONLY READ", "NOT TOUCHED EITHER"};
+    CUdeviceptr rows[ROWS], far = copy_of(texts[3], BLOCK), chosen = zeros(2);
+    for (int i = 0; i < ROWS; i++)
+        rows[i] = copy_of(texts[i], BLOCK);
+    put(rows[1] + 32, &far, sizeof far);
+    CUdeviceptr table = copy_of(rows, sizeof rows), stale = zeros(ROOM);
+    put(stale + (ROOM - 2) * sizeof(float), &far, sizeof far);
+    run("copy_row", 1, BLOCK, (void *[]){&table, &chosen, &(int){2}});
+    scale_on(NULL, "scale", stale, 2);
+    OK(cuCtxSynchronize());
+}
+
 CASE(list)
 {
     begin();

@@ -169,3 +169,9 @@ extern "C" __global__ void ask_and_await(volatile int *flags)
     while (!flags[0])
         continue;
 }
+
+KERNEL copy_row(char *const *rows, const char **chosen, int row)
+{
+    rows[0][threadIdx.x] = rows[row][threadIdx.x];
+    *chosen = rows[1];
+}

@@ -1,6 +1,7 @@
 -- A launch is saved whole, its program goes on unharmed, and it replays to the same outputs.
 local captures = require "spec.programs.capture.captures"
 local cuda = require "spec.support.cuda"
+local ffi = require "ffi"
 local neutrino = require "spec.support.neutrino"
 local shell = require "spec.support.shell"
 
@@ -18,6 +19,16 @@ end
 --- The value of one element after the launch, which shows in a comparison with a variant that is wrong there.
 local function element_37(folder)
   return captures.with(folder, "scale_wrong_once", { "--repeats", 1 }, 1).variant.comparison.arrays[1].first_mismatch.reference
+end
+
+ffi.cdef "size_t ZSTD_decompress(void *into, size_t room, const void *frames, size_t size);"
+
+local function saved_memory(folder)
+  local frames, room = shell.read(folder .. "/capture.chunks"), 2 ^ 20
+  local bytes = ffi.new("char[?]", room)
+  local size = ffi.load("libzstd.so.1").ZSTD_decompress(bytes, room, frames, #frames)
+  assert(size < room)
+  return ffi.string(bytes, size)
 end
 
 describe("a capture", function()
@@ -59,6 +70,18 @@ describe("a capture", function()
     local folder, description = captures.make("walk", "list")
     assert.equal(51, description.memory.device_allocations)
     expect_replay(folder, { "arg 2 s64 1 0" })
+  end)
+
+  it("holds no allocation that the kernel is not given and does not touch", function()
+    local folder, description = captures.make("copy_row", "untouched_rows")
+    assert.same({ 2 + 2, 2 }, { description.memory.device_allocations, description.memory.untouched_allocations })
+    assert.same({}, description.warnings)
+    assert.matches("ONLY READ", saved_memory(folder))
+    assert.not_matches("NOT TOUCHED", saved_memory(folder))
+    assert.is_true(captures.replay({ folder, "--relocate" }).passed)
+    local other = captures.make("copy_row", "untouched_rows", { env = { SHIFT = 1 } })
+    assert.same({}, captures.validate({ folder, other }).comparison.differing_inputs)
+    assert.not_matches("NOT TOUCHED", saved_memory((captures.make("scale", "untouched_rows"))))
   end)
 
   it("restores __constant__ and __device__ variables, and pointers to and from them", function()

@@ -104,6 +104,20 @@ describe("a script saved in a run", function()
     assert.matches("^[^\27]*a\t1\nb2\n$", stderr)
   end)
 
+  for limit, body in pairs {
+    ["time limit of 10 s"] = 'while true do pcall(string.find, ("a"):rep(60), ("a*"):rep(30) .. "b") end',
+    ["memory limit of 1.00 GiB"] = 'local held = {} for i = 1, 40 do pcall(function() held[i] = ("x"):rep(2 ^ 26 + i) end) end',
+  } do
+    it("is stopped at a " .. limit .. ", and the earlier reports stay", function()
+      local before = shell.read(folder .. "/summary.json")
+      local status, stderr = as_if(body)
+      assert.equal(2, status)
+      assert.matches("stopped at their " .. limit, stderr, 1, true)
+      assert.equal(before, shell.read(folder .. "/summary.json"))
+      assert.equal("", (select(2, shell.run { "find", folder, "-name", ".neutrino-new-*" })))
+    end)
+  end
+
   it("has its probes left uncompiled", function()
     local body = ("nt.probe('any', function() io.open(%q, 'w') end)"):format(marker)
     assert.equal(0, (as_if(nil, START .. body)))
