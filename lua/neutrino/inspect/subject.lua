@@ -10,7 +10,7 @@ local summary = require "neutrino.run.summary"
 
 local subject = {}
 
-local LARGEST_INDEX = 2 ^ 26
+local LARGEST_INDEX, LARGEST_CODE = 2 ^ 26, 2 ^ 31
 
 ---@class nt.CodeFile
 ---@field path string
@@ -88,7 +88,7 @@ local function open_run(path)
     -- What is shown is read from code, and never the CPU device's estimate.
     if is_modelled then row.registers = nil end
     local file = names[row.id] and ("%s/raw/code/%s.code"):format(path, names[row.id])
-    if file and not by_name[file] and fs.is_file(file) then
+    if file and not by_name[file] and (fs.ordinary_size(file) or math.huge) <= LARGEST_CODE then
       by_name[file] = { path = file, rows = {} }
       files[#files + 1] = by_name[file]
     end

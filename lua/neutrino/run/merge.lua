@@ -164,7 +164,7 @@ local LOCK_SH, LOCK_NB, EWOULDBLOCK = 1, 4, 11
 ---@param path string
 ---@return boolean
 local function is_running(path)
-  local file = io.open(path .. ".results")
+  local file = fs.ordinary_size(path .. ".results") and io.open(path .. ".results")
   if not file then return false end
   local is_locked = libc.flock(libc.fileno(file), LOCK_SH + LOCK_NB) ~= 0 and ffi.errno() == EWOULDBLOCK
   file:close()

@@ -8,6 +8,7 @@ local textfile = require "neutrino.sys.textfile"
 
 local summary = { FORMAT = 1 }
 
+local LARGEST = 2 ^ 30
 local RUN_KEYS = "format command exit_status complete stopped_after device scripts sample_blocks kernels refused "
   .. "host_operators metrics plots metric_info findings checks notices"
 
@@ -127,8 +128,8 @@ function summary.read_unverified(path)
   local text, problem
   if fs.is_folder(path) then
     path = path .. "/summary.json"
-    text, problem = textfile.read_if_small(path, math.huge)
-    if not text then error(problem or path .. " is empty, unreadable or not an ordinary file", 0) end
+    text, problem = textfile.read_if_small(path, LARGEST)
+    if not text then error(problem or path .. " is empty, unreadable, over 1 GiB or not an ordinary file", 0) end
   else
     text = textfile.read(path)
   end

@@ -106,7 +106,7 @@ describe("a script saved in a run", function()
 
   for limit, body in pairs {
     ["time limit of 10 s"] = 'while true do pcall(string.find, ("a"):rep(60), ("a*"):rep(30) .. "b") end',
-    ["memory limit of 1.00 GiB"] = 'local held = {} for i = 1, 40 do pcall(function() held[i] = ("x"):rep(2 ^ 26 + i) end) end',
+    ["memory limit of 1 GiB"] = 'local held = {} for i = 1, 40 do pcall(function() held[i] = ("x"):rep(2 ^ 26 + i) end) end',
   } do
     it("is stopped at a " .. limit .. ", and the earlier reports stay", function()
       local before = shell.read(folder .. "/summary.json")

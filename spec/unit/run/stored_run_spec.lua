@@ -163,6 +163,26 @@ describe("in a run from someone else", function()
     assert.is_true(shell.exists(folder .. "/marker"))
   end)
 
+  it("a pipe or an immense file in another file's place holds up no command", function()
+    for file, commands in pairs {
+      ["raw/*.results"] = { { "analyze", "." }, { "export", ".", "--format", "csv", "-o", "exported" } },
+      ["raw/code/*.code"] = { { "inspect", ".", "--ptx" } },
+      ["summary.json"] = { { "show", "." } },
+    } do
+      for _, spoil in ipairs { 'rm "$0" && mkfifo "$0"', 'truncate -s 0 "$0" && truncate -s 100G "$0"' } do
+        local folder = copy()
+        local path = shell.glob(folder .. "/" .. file)[1]
+        shell.check { "sh", "-c", spoil, path }
+        for _, words in ipairs(commands) do
+          local status = neutrino.command(words, { cwd = folder, timeout = 60 })
+          -- Zeros read as a journal whose process was killed, which can be exported.
+          assert.is_true(status == 2 or status == 0 and words[1] == "export", file .. " " .. words[1])
+        end
+        os.remove(path)
+      end
+    end
+  end)
+
   it("a pipe in the summary's place stops nothing, though one may be named", function()
     local folder = copy()
     os.remove(folder .. "/summary.json")
