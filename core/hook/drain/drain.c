@@ -208,7 +208,7 @@ static void *run(void *unused)
         size_t saved = sweep(newest);
         if (saved < MOST_IN_A_SWEEP)
             sweeps_answer(asked);
-        nap = saved || arrived ? first_nap : smaller(2 * nap, LONGEST_NAP_NS);
+        nap = saved ? first_nap : smaller(2 * nap, LONGEST_NAP_NS);
 
         pthread_mutex_lock(&lock);
         offer_room();

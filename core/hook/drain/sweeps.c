@@ -24,7 +24,7 @@ static _Atomic uint64_t stuck_at = UINT64_MAX;
 uint32_t sweeps_ask(void)
 {
     uint32_t request = ++requests;
-    if (is_resting && atomic_exchange(&is_resting, false))
+    if (is_resting)
         thread_wake_all(&requests);
     return request;
 }

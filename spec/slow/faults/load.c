@@ -7,7 +7,7 @@
 #include <malloc.h>
 #include <sys/wait.h>
 
-enum { THREADS = 16, PROCESSES = 8 };
+enum { THREADS = 16, MOST_THREADS = 100, PROCESSES = 8 };
 
 struct holdings {
     long descriptors;
@@ -70,7 +70,7 @@ static void begin(void)
     OK(cuDevicePrimaryCtxRetain(&context, 0));
     OK(cuCtxSetCurrent(context));
     module = load_kernels(1, 1);
-    data = zeros(THREADS);
+    data = zeros(MOST_THREADS);
 }
 
 static void repeat(void (*step)(int n), int sum)
@@ -194,18 +194,33 @@ static void *launch_many(void *target)
 }
 
 /* SIZE launches of k1 from each thread. */
-CASE(threads)
+static void launch_from_threads(int count)
 {
-    pthread_t threads[THREADS];
-    CUdeviceptr targets[THREADS];
+    pthread_t threads[MOST_THREADS];
+    CUdeviceptr targets[MOST_THREADS];
     begin();
-    for (int i = 0; i < THREADS; i++) {
+    for (int i = 0; i < count; i++) {
         targets[i] = data + i * sizeof(int);
         OK(pthread_create(&threads[i], NULL, launch_many, &targets[i]));
     }
-    for (int i = 0; i < THREADS; i++)
+    for (int i = 0; i < count; i++)
         OK(pthread_join(threads[i], NULL));
-    expect_range(data, 0, THREADS, size);
+    expect_range(data, 0, count, size);
+}
+
+CASE(one_thread)
+{
+    launch_from_threads(1);
+}
+
+CASE(threads)
+{
+    launch_from_threads(THREADS);
+}
+
+CASE(hundred_threads)
+{
+    launch_from_threads(MOST_THREADS);
 }
 
 /* And from each thread of each process. */

@@ -9,7 +9,7 @@ local load = { program = cuda.compile "spec/slow/faults/load.c" }
 --- Those whose steps each wait for their launch, and give back all that they took.
 load.CYCLES = { "modules", "graphs", "allocations", "short_threads", "contexts" }
 
-local LAUNCHES_FOR_EACH = { threads = 16, processes = 8 * 16 }
+local LAUNCHES_FOR_EACH = { threads = 16, hundred_threads = 100, processes = 8 * 16 }
 
 --- The least that the C library's allocator hands out is twice this.
 local HALF_A_BLOCK = 16
