@@ -11,16 +11,17 @@
 ---
 --- The chart and the table show a kernel's longest launch, on each SM's own clock. Above 2,048 blocks the table is only
 --- in run.sqlite, which takes 65,536; `neutrino export` has them all. A block that traps is left out.
---- Under --sample-blocks only the blocks' own times mean anything.
+--- Under --sample-blocks only the blocks' own times mean anything. Of a launch with over 700,000 blocks, an even sample
+--- is drawn, and its only metric is its waves; --log-size raises that.
 local nt = require "neutrino"
 
 -- `first` and `last` are cycles. The GPU-wide timer is coarser, but puts blocks on an exported timeline.
 local blocks = nt.array(
   "blocks",
   { "first:s64", "last:s64", "start_ns:s64", "end_ns:s64", "sm:u32" },
-  { per = "block" }
+  { per = "block", sample = true }
 )
-local warps = nt.array("warps", { "last:u32" }, { per = "warp" })
+local warps = nt.array("warps", { "last:s64" }, { per = "warp", sample = true })
 
 -- One value at a time takes the fewest registers.
 nt.probe("kernel:entry", function()
@@ -81,19 +82,26 @@ local function measure(launch, sum)
     table.insert(sm.starts, tonumber(block.first - origins[block.sm]))
     table.insert(sm.ends, tonumber(block.last - origins[block.sm]))
     lives[block.block] = tonumber(block.last - block.first)
-    ends[block.block] = bit.tobit(block.last)
+    ends[block.block] = block.last
     running = running + lives[block.block]
     count = count + 1
     slowest = math.max(slowest, lives[block.block])
   end)
   sum.blocks = sum.blocks + count
+  local warp_cycles, their_blocks_cycles, previous = 0, 0, nil
   for records, length in warps:batches(launch) do
     for i = 0, length - 1 do
-      local block = records[i].block
-      local early = lives[block] and math.max(bit.tobit(ends[block] - records[i].last), 0)
-      sum.warp_cycles = sum.warp_cycles + (early and math.max(lives[block] - early, 0) or 0)
+      local block, life = records[i].block, lives[records[i].block]
+      if life then
+        local early = tonumber(ends[block] - records[i].last) --[[@as number]]
+        warp_cycles = warp_cycles + math.max(life - math.max(early, 0), 0)
+        if block ~= previous then their_blocks_cycles = their_blocks_cycles + life end
+        previous = block
+      end
     end
   end
+  -- The warps of a very large launch are a sample, of whole blocks.
+  sum.warp_cycles = sum.warp_cycles + warp_cycles * (running / math.max(their_blocks_cycles, 1))
   local earliest, latest = math.huge, 0
   for _, sm in ipairs(sms) do
     sum.scheduling = sum.scheduling + gaps(sm.starts, sm.ends) / #sms
@@ -203,9 +211,14 @@ local function report(run, kernel)
       end
     end
   end
-  kernel:metric("sched.blocks", sum.blocks)
-  kernel:metric("sched.running_cycles", sum.running, { unit = "cycles", basis = "measured" })
-  kernel:metric("sched.scheduling_cycles", sum.scheduling, { unit = "cycles", basis = "measured" })
+  local thinning = blocks:thinning(kernel)
+  if thinning == 1 then
+    kernel:metric("sched.blocks", sum.blocks)
+    kernel:metric("sched.running_cycles", sum.running, { unit = "cycles", basis = "measured" })
+    kernel:metric("sched.scheduling_cycles", sum.scheduling, { unit = "cycles", basis = "measured" })
+  else
+    run:warn(("%s: block_sched kept 1 block in %.3g; for its metrics, raise --log-size"):format(kernel.label, thinning))
+  end
   kernel:metric("sched.waves", waves / (kernel.probed - kernel.lost), { unit = "waves", additive = false })
   if not longest.launch then return end
   show_blocks(run, longest.launch, longest.origins)

@@ -7,6 +7,7 @@
 ---
 --- Lanes of a warp that touch the same page share one record, at the first one's address. A bulk copy is drawn where
 --- it starts. Thread time leaves out the cycles spent in the probe, but not the load that the probe puts on memory.
+--- Past a million records, a launch is drawn from an even sample of them; --log-size raises that. The count is exact.
 local nt = require "neutrino"
 
 local page = nt.param("page", 4096, "bytes in a row of the plot")
@@ -19,10 +20,9 @@ assert(plots >= 0 and plots % 1 == 0, "plots must be a whole number")
 assert(bins >= 2, "bins must be at least 2")
 local global = time == "global"
 
--- Thread time is kept in 32 bits, which saves registers and lasts for over a second.
-local WRAPS_AFTER_NS = 1.4e9
-local start = nt.reg "u32"
-local accesses = nt.log("accesses", { global and "time:s64" or "time:u32", "address:addr", "lanes:u32" })
+local start = nt.reg "s64"
+local accesses = nt.log("accesses", { "time:s64", "address:addr", "lanes:u32" }, { sample = true })
+local counts = nt.counter("counts", { "lanes:u64" })
 
 nt.probe("kernel:entry", function()
   if not global then start = nt.clock() end
@@ -32,6 +32,7 @@ nt.probe("global:load global:store global:atomic", function(op)
   local now = global and nt.time() or nt.clock() - start
   -- An asynchronous copy of no bytes touches nothing.
   local touches = op.bytes > 0
+  if touches then counts:add { lanes = 1 } end
   local group = nt.match(touches and nt.div(op.addr, page) or -1)
   if nt.leader(group) and touches then accesses:save { time = now, address = op.addr, lanes = nt.popcount(group) } end
   if not global then start = nt.clock() - now end
@@ -41,7 +42,6 @@ end)
 ---@param density neutrino.Density
 ---@param launch nt.Launch
 ---@param ids table<integer, { id: integer, base: integer }> Gets the first allocation under each band's base.
----@return integer accesses
 local function count_launch(density, launch, ids)
   density:bands(function(address)
     local base, bytes, label = launch:band(address)
@@ -50,11 +50,10 @@ local function count_launch(density, launch, ids)
     ids[base] = ids[base] or { id = allocation.id, base = allocation.base }
     return base, bytes, label
   end)
-  local total = 0
+  local fields = { x = "time", y = "address", weight = "lanes", scale = accesses:thinning(launch) }
   for records, count in accesses:batches(launch) do
-    total = total + density:add_batch(records, count, { x = "time", y = "address", weight = "lanes" })
+    density:add_batch(records, count, fields)
   end
-  return total
 end
 
 --- The matrix as data. Outside every allocation, an offset is an address.
@@ -78,7 +77,7 @@ local function save_bins(run, kernel, density, ids)
       limit - offset,
       bin.x_min,
       bin.x_max,
-      bin.count,
+      math.floor(bin.count + 0.5),
     }
   end
   local columns = {
@@ -120,12 +119,13 @@ end
 ---@param kernel nt.Kernel
 ---@param density neutrino.Density
 local function draw(run, kernel, density)
-  local basis = run:describe_times()
+  local basis, thinning = run:describe_times(), accesses:thinning(kernel)
   run:plot(kernel.label, density, {
     kernel = kernel,
-    subtitle = ("Global memory accesses in %d launch%s; time is %s"):format(
+    subtitle = ("Global memory accesses in %d launch%s%s; time is %s"):format(
       kernel.probed,
       kernel.probed == 1 and "" or "es",
+      thinning > 1 and (", from 1 record in %.3g"):format(thinning) or "",
       basis
     ),
     labels = {
@@ -135,7 +135,6 @@ local function draw(run, kernel, density)
     },
     units = { x = global and "ns" or "cycles", y = "bytes" },
     relative_x = global,
-    dropped = accesses:dropped(kernel),
   })
 end
 
@@ -144,15 +143,13 @@ nt.describe_metric("dmat.accesses", { headline = 7 })
 nt.on("report", function(run)
   local drawn = choose_plots(run)
   for kernel in run:probed_kernels() do
-    local density, ids, total, longest = nt.density { y_step = page }, {}, 0, 0
+    local density, ids = nt.density { y_step = page }, {}
     for launch in run:launches(kernel) do
-      total = total + count_launch(density, launch, ids)
-      longest = math.max(longest, launch.probed and launch.end_ns and launch.end_ns - launch.start_ns or 0)
+      count_launch(density, launch, ids)
     end
-    if not global and longest > WRAPS_AFTER_NS then
-      run:warn(kernel.label .. " ran long enough for its threads' times to wrap at 2^32 cycles; use --set time=global")
-    end
-    kernel:metric("dmat.accesses", total)
+    kernel:metric("dmat.accesses", counts:total(kernel).lanes)
+    local thinning = accesses:thinning(kernel)
+    if thinning > 1 then kernel:metric("dmat.thinning", thinning, { unit = "records per sample" }) end
     if drawn[kernel] then draw(run, kernel, density) end
     save_bins(run, kernel, density, ids)
   end

@@ -12,11 +12,11 @@
 --- alone.
 local nt = require "neutrino"
 
-local since, before = nt.reg "u32", nt.reg "u32"
+local since, before = nt.reg "s64", nt.reg "s64"
 local blocks = nt.counter("blocks", { "warps:u64", "lanes:u64", "cycles:u64" }, { per = "site" })
 local cuts = nt.counter("cuts", { "cycles:u64", "waiting:u64" }, { per = "site" })
 
-local function elapsed() return bit.band(nt.clock() - since, 0xffffffff) end
+local function elapsed() return nt.clock() - since end
 
 --- Whether a warp can wait at this barrier instruction, as it does not at an arrival.
 ---@param op nt.Op

@@ -6,11 +6,10 @@
 ---   $ neutrino run metrics --set preset=memory -- ./app     # with footprint, coalescing and banks
 ---   $ neutrino run metrics --set preset=compute -- ./app    # with divergence and mix
 ---
---- Probes slow a kernel, so it probes the first of each set of like launches and times the others, which no other
---- script in the run then sees. Launches are alike if they differ only in pointers and floats, so work that depends on
---- the data is taken to repeat. Where nothing repeats, times and rates include the probes and are marked. Bytes are
---- those requested: cache hit rates and DRAM traffic need hardware counters, and a kernel that the caches serve can
---- pass the peak bandwidth.
+--- Bytes and FLOPs are counted in every launch. The other probes slow a kernel much more, so they see only the first
+--- of each set of like launches, and the rest are timed; --set every_launch=true has them see all. Where nothing
+--- repeats, times and rates include them and are marked. Bytes are those requested: cache hit rates and DRAM traffic
+--- need hardware counters, and a kernel that the caches serve can pass the peak bandwidth.
 local nt = require "neutrino"
 
 local PRESETS = {
@@ -20,13 +19,13 @@ local PRESETS = {
   compute = "divergence mix",
 }
 local preset = nt.param("preset", "all", "all, quick, memory or compute")
-local most_probed = nt.param("most_probed", 16, "launches of a kernel to probe at most, in each process")
-local every_launch = nt.param("every_launch", false, "probe them all: counts are whole, but times include the probes")
+local most_probed = nt.param("most_probed", 16, "launches of a kernel that the costly probes see, in each process")
+local every_launch = nt.param("every_launch", false, "the costly probes see them all, and so slow them all")
 assert(PRESETS[preset], "preset must be all, quick, memory or compute")
 
 local bytes_of, flops_of = nt.use "gmem_bytes", nt.use "flops"
 for name in PRESETS[preset]:gmatch "%S+" do
-  nt.use(name)
+  nt.use(name, { costly = true, cure = "give --set every_launch=true" })
 end
 
 --- A launch's shape, and its shape with the arguments that may be sizes. Pointers lie above 2^32.
@@ -43,116 +42,109 @@ local function describe(launch)
   return shape, shape .. " " .. table.concat(sizes, " ")
 end
 
--- If an integer argument changes each time, no two launches count as the same. So that some are still timed, a shape
--- is never probed twice in a row.
+-- If an integer argument changes each time, no two launches count as the same. So that some are still timed, the
+-- costly probes never see a shape twice in a row.
 local histories = {}
 nt.on("launch", function(launch)
-  if every_launch then return end
+  if every_launch or not launch.probed then return end
   local id = launch.kernel.id .. (launch.label or "")
   local history = histories[id] or { probed = 0, seen = {}, just_probed = {} }
   histories[id] = history
-  if not launch.probed or history.probed >= most_probed then
-    launch.probed = false
-    return
-  end
   local shape, signature = describe(launch)
-  launch.probed = not history.seen[signature] and not history.just_probed[shape]
-  history.just_probed[shape] = launch.probed
-  if launch.probed then
+  launch.light = history.probed >= most_probed or history.seen[signature] or history.just_probed[shape] or false
+  history.just_probed[shape] = not launch.light
+  if not launch.light then
     history.probed, history.seen[signature] = history.probed + 1, true
   end
 end)
 
---- Returns a function that gives a launch's bytes and FLOPs. An unprobed launch takes those of a probed one with the
---- same shape and sizes. Failing that, it takes those of its shape, if several were probed and they all agree.
----@param run nt.Run
----@param kernel nt.Kernel
----@return fun(launch: nt.Launch): { bytes: number, flops: number }?
-local function learn_work(run, kernel)
-  local own, by_signature, by_shape = {}, {}, {}
-  for launch in run:launches(kernel) do
-    if launch.probed and not launch.lost then
-      local shape, signature = describe(launch)
-      local work = { bytes = bytes_of(launch), flops = flops_of(launch) }
-      local first = by_shape[shape] or work
-      first.repeats = first ~= work
-      first.varies = first.varies or first.bytes ~= work.bytes or first.flops ~= work.flops
-      own[launch] = work
-      by_signature[signature] = work
-      by_shape[shape] = first
-    end
-  end
-  return function(launch)
-    if launch.probed then return own[launch] end
-    local shape, signature = describe(launch)
-    local first = by_shape[shape]
-    if by_signature[signature] then return by_signature[signature] end
-    if first and first.repeats and not first.varies then return first end
+---@class metrics.Sum
+---@field count integer
+---@field ns number
+---@field min number
+---@field max number
+---@field bytes number
+---@field flops number
+
+---@return metrics.Sum
+local function new_sum() return { count = 0, ns = 0, min = math.huge, max = 0, bytes = 0, flops = 0 } end
+
+---@param sum metrics.Sum
+---@param more metrics.Sum
+local function add_to(sum, more)
+  sum.min, sum.max = math.min(sum.min, more.min), math.max(sum.max, more.max)
+  for _, key in ipairs { "count", "ns", "bytes", "flops" } do
+    sum[key] = sum[key] + more[key]
   end
 end
 
---- Sums up the timed launches that `accepts` chooses.
+--- Sums each timed launch's own time, bytes and FLOPs. One that the costly probes slowed is left out, unless it does
+--- work that no light launch does, and such work is a tenth of the whole.
 ---@param run nt.Run
 ---@param kernel nt.Kernel
----@param work_of fun(launch: nt.Launch): table?
----@param accepts fun(launch: nt.Launch): boolean
-local function sum_launches(run, kernel, work_of, accepts)
-  local sum = { probed = false, count = 0, ns = 0, min = math.huge, max = 0, bytes = 0, flops = 0, work_ns = 0 }
+---@return metrics.Sum, boolean has_slowed
+local function sum_launches(run, kernel)
+  local light, odd, slowed, is_repeated = new_sum(), new_sum(), {}, {}
   for launch in run:launches(kernel) do
-    if launch.end_ns and accepts(launch) then
-      sum.probed = sum.probed or launch.probed
-      local ns, work = launch.end_ns - launch.start_ns, work_of(launch)
-      sum.count = sum.count + 1
-      sum.ns = sum.ns + ns
-      sum.min = math.min(sum.min, ns)
-      sum.max = math.max(sum.max, ns)
-      if work then
-        sum.bytes = sum.bytes + work.bytes
-        sum.flops = sum.flops + work.flops
-        sum.work_ns = sum.work_ns + ns
+    if launch.end_ns and launch.probed and not launch.lost then
+      local ns = launch.end_ns - launch.start_ns
+      local own = { count = 1, ns = ns, min = ns, max = ns, bytes = bytes_of(launch), flops = flops_of(launch) }
+      local work = own.bytes .. " " .. own.flops
+      if launch.light or preset == "quick" then
+        add_to(light, own)
+        is_repeated[work] = true
+      else
+        slowed[work] = slowed[work] or new_sum()
+        add_to(slowed[work], own)
       end
     end
+  end
+  for work, sum in pairs(slowed) do
+    if not is_repeated[work] then add_to(odd, sum) end
+  end
+  local adds_much = light.count == 0 or odd.bytes > light.bytes / 9 or odd.flops > light.flops / 9
+  if adds_much then add_to(light, odd) end
+  return light, adds_much
+end
+
+--- The times of a kernel that could not be probed.
+---@param run nt.Run
+---@param kernel nt.Kernel
+---@return metrics.Sum
+local function sum_unprobed(run, kernel)
+  local sum = new_sum()
+  for launch in run:launches(kernel) do
+    local ns = launch.end_ns and not launch.probed and launch.end_ns - launch.start_ns
+    if ns then add_to(sum, { count = 1, ns = ns, min = ns, max = ns, bytes = 0, flops = 0 }) end
   end
   return sum
 end
 
 ---@param run nt.Run
 ---@param kernel nt.Kernel
----@param set fun(title: string, name: string, value: number, unit: string, basis: string?, with_probes: boolean?)
+---@param set fun(title: string, name: string, value: number, unit: string, basis: string?, note: string?)
 local function measure(run, kernel, set)
-  local work_of = learn_work(run, kernel)
-  local function sum(accepts) return sum_launches(run, kernel, work_of, accepts) end
-  local repeated = {}
-  local unprobed = sum(function(launch)
-    if not launch.probed then repeated[describe(launch)] = true end
-    return not launch.probed
-  end)
-  local probed = sum(function(launch) return launch.probed end)
-  -- A grid and block that ran only with probes is not left out if it does much of the work.
-  local with_odd_ones = sum(function(launch) return not launch.probed or not repeated[describe(launch)] end)
-  local adds_much = with_odd_ones.bytes > unprobed.bytes / 0.9 or with_odd_ones.flops > unprobed.flops / 0.9
-  if adds_much and unprobed.work_ns > 0 then unprobed = with_odd_ones end
-  local times = unprobed.count > 0 and unprobed or probed
-  if times.count > 0 then
-    set("Least duration", "duration.min_ns", times.min, "ns", "measured", times.probed)
-    set("Mean duration", "duration.mean_ns", times.ns / times.count, "ns", "measured", times.probed)
-    set("Greatest duration", "duration.max_ns", times.max, "ns", "measured", times.probed)
-    kernel:metric("duration.probed", times.probed and 1 or 0, { additive = false })
+  local is_counted, sum, has_slowed = kernel.probed > kernel.lost, sum_launches(run, kernel)
+  has_slowed = is_counted and (has_slowed or #nt.other_scripts() > 0)
+  if not is_counted then sum = sum_unprobed(run, kernel) end
+  local note = has_slowed and ", with probes" or is_counted and ", with counters" or ""
+  if sum.count < kernel.launches then note = ("%s, in %d of %d launches"):format(note, sum.count, kernel.launches) end
+  if sum.count > 0 then
+    set("Least duration", "duration.min_ns", sum.min, "ns", "measured", note)
+    set("Mean duration", "duration.mean_ns", sum.ns / sum.count, "ns", "measured", note)
+    set("Greatest duration", "duration.max_ns", sum.max, "ns", "measured", note)
+    kernel:metric("duration.probed", has_slowed and 1 or 0, { additive = false })
   end
-  if kernel.probed == kernel.lost then return end
-  local rates, peak = unprobed.work_ns > 0 and unprobed or probed, run.device.memory_bytes_per_second
+  if not is_counted then return end
+  local bytes, peak = bytes_of(kernel), run.device.memory_bytes_per_second
+  if bytes > 0 then set("Arithmetic intensity", "flops.per_byte", flops_of(kernel) / bytes, "flop/byte") end
   -- Counts from a sample of blocks are not those of the launch that was timed.
-  local has_rates = rates.work_ns > 0 and run.sample_blocks == 1
-  local work = has_rates and rates or { bytes = bytes_of(kernel), flops = flops_of(kernel) }
-  if work.bytes > 0 then set("Arithmetic intensity", "flops.per_byte", work.flops / work.bytes, "flop/byte") end
-  if not has_rates then return end
-  local bandwidth = rates.bytes / rates.work_ns * 1e9
-  set("Bandwidth requested", "rate.bytes", bandwidth, "bytes/s", "measured", rates.probed)
-  if peak then
-    set("Share of peak bandwidth", "rate.peak_share", bandwidth / peak, "ratio", "measured", rates.probed)
-  end
-  set("FLOP/s", "rate.flops", rates.flops / rates.work_ns * 1e9, "flop/s", "measured", rates.probed)
-  kernel:metric("rate.probed", rates.probed and 1 or 0, { additive = false })
+  if sum.ns == 0 or run.sample_blocks > 1 then return end
+  local bandwidth = sum.bytes / sum.ns * 1e9
+  set("Bandwidth requested", "rate.bytes", bandwidth, "bytes/s", "measured", note)
+  if peak then set("Share of peak bandwidth", "rate.peak_share", bandwidth / peak, "ratio", "measured", note) end
+  set("FLOP/s", "rate.flops", sum.flops / sum.ns * 1e9, "flop/s", "measured", note)
+  kernel:metric("rate.probed", has_slowed and 1 or 0, { additive = false })
 end
 
 --- What a kernel takes of an SM, at the launch with the most threads.
@@ -253,20 +245,6 @@ local function draw_roofline(run, points)
   })
 end
 
---- Says which launches the counts are of. Another script's user may not expect to lose any.
----@param run nt.Run
-local function explain_choice(run)
-  local launches, probed, others = 0, 0, table.concat(nt.other_scripts(), ", ")
-  for kernel in run:kernels() do
-    launches, probed = launches + (kernel.probed > 0 and kernel.launches or 0), probed + kernel.probed
-  end
-  if every_launch or probed == launches then return end
-  local counted = ("%d of %d launches"):format(probed, launches)
-  run:markdown(("Counts are sums over the %s that were probed. The rest were left alone, to be timed."):format(counted))
-  if others == "" then return end
-  run:warn(("%s saw only %s, as metrics times the rest; --set every_launch=true probes all"):format(others, counted))
-end
-
 local COLUMNS =
   { { key = "title", title = "Figure" }, { key = "value", title = "Value" }, { key = "basis", title = "Basis" } }
 
@@ -278,22 +256,21 @@ local COLUMNS =
 local function report(run, kernel, matters)
   local rows, metrics =
     { { title = "Launches", value = nt.format(kernel.launches), basis = "counted" } }, kernel.metrics
-  local function set(title, name, value, unit, basis, with_probes)
+  local function set(title, name, value, unit, basis, note)
     kernel:metric(name, value, { unit = unit, basis = basis, additive = false })
     if not basis then
       basis = "counted"
     elseif run.device.kind == "cpu" then
       basis = "modelled"
     end
-    if with_probes then basis = basis .. ", with probes" end
-    table.insert(rows, { title = title, value = nt.format(value, unit), basis = basis })
+    table.insert(rows, { title = title, value = nt.format(value, unit), basis = basis .. (note or "") })
   end
   measure(run, kernel, set)
-  local distinct = metrics["gmem.distinct_bytes"]
-  if distinct and run.sample_blocks == 1 then
-    set("Distinct bytes touched", "gmem.footprint", distinct / (kernel.probed - kernel.lost), "bytes/launch")
-  elseif metrics["gmem.distinct_bytes_at_least"] then
-    table.insert(rows, { title = "Distinct bytes touched", value = "unknown", basis = "raise --log-size" })
+  if metrics["gmem.footprint"] then
+    local covered = kernel.covers["gmem.footprint"]
+    local basis = covered and ("counted, in %d of %d launches"):format(covered, kernel.launches) or "counted"
+    local value = nt.format(metrics["gmem.footprint"], "bytes/launch")
+    table.insert(rows, { title = "Distinct bytes touched", value = value, basis = basis })
   end
   describe_resources(run, kernel, set, matters)
   run:table("Time, rates and resources", rows, { kernel = kernel, columns = COLUMNS })
@@ -316,6 +293,5 @@ nt.on("report", function(run)
     end
   end
   draw_roofline(run, points)
-  explain_choice(run)
   run:markdown "Bytes are those that kernels request. Cache hit rates and DRAM traffic need hardware counters, and are not given."
 end)

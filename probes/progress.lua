@@ -8,15 +8,17 @@
 --- show a kernel's most uneven launch: its slowest warps, and others at even steps down to the fastest.
 --- Time counts from each warp's own start, less what it spends writing a record at each branch. A warp whose lanes
 --- have parted passes a branch once for each group. Warps that wait at a barrier last as long as their straggler.
+--- Past a million branches or warps in a launch, the charts come from an even sample; --log-size raises that.
 local nt = require "neutrino"
 
 local slow = nt.param("slow", 2, "how many times the median warp's cycles make a straggler")
 assert(slow > 1, "slow must be above 1")
 local LEAST_DELAY, NAMED, DRAWN = 1000, 5, 24
 
-local start = nt.reg "s64"
-local passes = nt.log("passes", { "cycle:s64" })
-local warps = nt.array("warps", { "cycles:s64" }, { per = "warp" })
+local start, previous = nt.reg "s64", nt.reg "s64"
+local passes = nt.log("passes", { "cycle:s64", "took:s64" }, { sample = true })
+local warps = nt.array("warps", { "cycles:s64" }, { per = "warp", sample = true })
+local counts = nt.counter("counts", { "branches:u64" })
 
 nt.probe("kernel:entry", function() start = nt.clock() end)
 
@@ -26,8 +28,12 @@ local function elapsed() return nt.clock() - nt.reduce(start, "max") end
 
 nt.probe("branch", function()
   local now = elapsed()
-  if nt.leader() then passes:save { cycle = now } end
-  start = nt.clock() - now
+  local took = now - nt.reduce(previous, "max")
+  if nt.leader() then
+    passes:save { cycle = now, took = took }
+    counts:add { branches = 1 }
+  end
+  start, previous = nt.clock() - now, now
 end)
 
 nt.probe("kernel:exit", function()
@@ -63,7 +69,7 @@ end
 ---@param launch nt.Launch
 ---@param chosen table[]
 local function trace(launch, chosen)
-  local by_id, sites, lines = {}, {}, {}
+  local by_id, sites, lines, thinning = {}, {}, {}, passes:thinning(launch)
   for _, warp in ipairs(chosen) do
     by_id[warp.id] = warp
     warp.steps = {}
@@ -76,16 +82,20 @@ local function trace(launch, chosen)
   for records, count in passes:batches(launch) do
     for i = 0, count - 1 do
       local warp = by_id[warp_of(records[i])]
-      if warp then table.insert(warp.steps, { stop = tonumber(records[i].cycle), site = sites[records[i].site] }) end
+      if warp then
+        local record = records[i]
+        table.insert(
+          warp.steps,
+          { stop = tonumber(record.cycle), took = tonumber(record.took), site = sites[record.site] }
+        )
+      end
     end
   end
   for _, warp in ipairs(chosen) do
     table.sort(warp.steps, function(a, b) return a.stop < b.stop end)
-    warp.branches = #warp.steps
-    table.insert(
-      warp.steps,
-      { stop = math.max(warp.cycles, warp.branches > 0 and warp.steps[warp.branches].stop or 0) }
-    )
+    local last = warp.steps[#warp.steps]
+    warp.branches = math.floor(#warp.steps * thinning + 0.5)
+    table.insert(warp.steps, { stop = math.max(warp.cycles, last and last.stop or 0), took = 0 })
     for index, step in ipairs(warp.steps) do
       if step.site then
         lines[step.site] = lines[step.site] or nt.by_line(launch.kernel, { { site = step.site } })[1].where
@@ -93,7 +103,9 @@ local function trace(launch, chosen)
       step.start = index > 1 and warp.steps[index - 1].stop or 0
       step.to = lines[step.site] or "the end"
       step.warp = warp.name
-      warp.spent[step.to] = (warp.spent[step.to] or 0) + step.stop - step.start
+      -- In a sample, the step before is seldom the warp's previous one.
+      warp.spent[step.to] = (warp.spent[step.to] or 0)
+        + (thinning > 1 and step.took * thinning or step.stop - step.start)
     end
   end
 end
@@ -111,7 +123,7 @@ local COLUMNS = {
 local function name_stragglers(run, ranked)
   local kernel, median, named =
     ranked.launch.kernel, ranked.median, { unpack(ranked, 1, math.min(ranked.stragglers, NAMED)) }
-  local complete = passes:dropped(ranked.launch) == 0
+  local complete = passes:thinning(ranked.launch) == 1
   for _, warp in ipairs(named) do
     local most = -math.huge
     for _, step in ipairs(warp.steps) do
@@ -131,7 +143,7 @@ local function name_stragglers(run, ranked)
     #ranked,
     worst.name,
     worst.ratio,
-    complete and "" or "at least ",
+    complete and "" or "about ",
     worst.branches,
     median.branches
   )
@@ -143,6 +155,7 @@ end
 ---@param ranked table
 local function show(run, ranked)
   local launch, chosen, steps, curves = ranked.launch, {}, {}, {}
+  local thinning = passes:thinning(launch)
   local kernel, stride = launch.kernel, math.ceil(#ranked / (DRAWN - NAMED))
   for rank, warp in ipairs(ranked) do
     if rank <= NAMED or (#ranked - rank) % stride == 0 or warp == ranked.median then chosen[#chosen + 1] = warp end
@@ -164,17 +177,19 @@ local function show(run, ranked)
     if role then
       for index = 0, #warp.steps do
         local cycle = index > 0 and warp.steps[index].stop or 0
-        curves[#curves + 1] = { x = cycle, y = math.min(index, warp.branches), warp = role .. ": " .. warp.name }
+        curves[#curves + 1] =
+          { x = cycle, y = math.min(index * thinning, warp.branches), warp = role .. ": " .. warp.name }
       end
     end
   end
   local basis = run:describe_times()
   local function plot(title, rows, options)
-    options.kernel, options.units, options.dropped = kernel, { x = "cycles" }, passes:dropped(launch)
+    options.kernel, options.units = kernel, { x = "cycles" }
     options.labels.x, options.subtitle = "time since the warp began", options.subtitle .. "; time is " .. basis
     run:plot(title, rows, options)
   end
   local of_launch = ("%d warps in launch %d"):format(#ranked, launch.nth)
+  if thinning > 1 then of_launch = ("%s, from 1 branch in %.3g"):format(of_launch, thinning) end
   plot(
     kernel.label,
     curves,
@@ -191,10 +206,7 @@ end
 ---@param run nt.Run
 ---@param kernel nt.Kernel
 local function report(run, kernel)
-  local branches, stragglers, worst = passes:dropped(kernel), 0, nil
-  for _, count in passes:batches(kernel) do
-    branches = branches + count
-  end
+  local branches, stragglers, worst = counts:total(kernel).branches, 0, nil
   for launch in run:launches(kernel) do
     local ranked = rank_warps(launch)
     stragglers = stragglers + ranked.stragglers
@@ -205,7 +217,14 @@ local function report(run, kernel)
     end
   end
   kernel:metric("progress.branches", branches)
-  kernel:metric("progress.stragglers", stragglers, { basis = "measured" })
+  local thinning = warps:thinning(kernel)
+  if thinning == 1 then
+    kernel:metric("progress.stragglers", stragglers, { basis = "measured" })
+  else
+    run:warn(
+      ("%s: progress kept 1 warp in %.3g; to find all stragglers, raise --log-size"):format(kernel.label, thinning)
+    )
+  end
   if worst and (branches > 0 or worst.stragglers > 0) then show(run, worst) end
 end
 

@@ -36,7 +36,7 @@ struct core_functions {
     const char *(*next_name_in_folder)(void *listing);
 };
 
-enum map_kind { MAP_LOG, MAP_ARRAY, MAP_COUNTER };
+enum map_kind { MAP_LOG, MAP_ARRAY, MAP_COUNTER, MAP_HASH, MAP_SHADOW };
 enum map_slots { PER_KERNEL, PER_SITE, PER_THREAD, PER_WARP, PER_BLOCK };
 
 /* One for each shard of a log, padded so that shards do not share a cache line. */
@@ -46,12 +46,26 @@ struct log_cursor {
     char padding[120];
 };
 
+/* What the device has done with the table of a hash or a shadow. */
+struct table_census {
+    uint32_t keys;
+    uint32_t last_slot; /* that is in use */
+    uint64_t dropped;   /* updates that found no room */
+};
+
+struct shadow_page {
+    uint64_t number; /* from 1 */
+    uint64_t marks[SHADOW_PAGE_BYTES / 64];
+};
+
 struct map_info {
+    uint32_t script;
+    uint32_t sample; /* it keeps an even sample of what does not fit */
     uint32_t kind;
     uint32_t per;
     uint32_t stride;
     uint32_t durable;
-    uint64_t limit;        /* of a log: it keeps a launch's first records, in order, and drops none; or 0 */
+    uint64_t limit;        /* a hash's keys; or how many of a launch's first records a log keeps, or 0 */
     uint64_t float_fields; /* of a counter, whose fields are all 8 bytes: a bit for each double */
 };
 
@@ -67,6 +81,7 @@ struct script_settings {
     struct probe_set *probes;
     uint32_t probe_count;
     uint32_t map_count;
+    uint32_t costly_scripts; /* a bit for each whose probes a light launch goes without */
     struct map_info maps[SPLICE_MAX_MAPS];
     uint64_t fingerprint[2]; /* of all that decides the code that probes compile to */
     uint64_t started_ns;     /* by CLOCK_REALTIME */
@@ -77,6 +92,7 @@ struct script_settings {
     uint64_t log_bytes;  /* 0 to size logs by the launch */
     uint64_t max_memory;
     uint64_t max_wait_ns;
+    bool max_memory_is_firm; /* the user set it */
     bool times;
     bool probes_trials;
     bool wants_launch;
@@ -102,6 +118,7 @@ struct script_launch {
     const void *arguments;
     size_t arguments_size;
     bool chosen;       /* in and out */
+    bool is_light;     /* out */
     const char *label; /* out: NULL, or valid until the next call */
     size_t label_size;
 };

@@ -203,6 +203,8 @@ static bool fire_at(struct matcher *m, uint32_t probe_index, struct place place,
         plan_use_region(plan, REGION_TENSOR_MAPS);
         plan_use_region(plan, REGION_UNKNOWN_TENSORS);
     }
+    if (plan->options->idle_scripts >> probe->script & 1)
+        return true;
     return buffer_append(&plan->firings, &firing, sizeof firing) || error_set(m->err, "out of memory");
 }
 

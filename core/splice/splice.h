@@ -12,7 +12,9 @@
 #include "splice/spliced.h"
 
 struct splice_options {
-    uint32_t max_registers;     /* 0 for the kernel's own limit */
+    uint32_t max_registers; /* 0 for the kernel's own limit */
+    /* A bit for each script whose probes insert nothing. The sites and the regions stay as they would be. */
+    uint32_t idle_scripts;
     bool no_fused_multiply_add; /* the original was assembled with -fmad false */
     /* Source lines for PTX that has lost its .loc directives. May be NULL. */
     bool (*find_line)(void *context, uint32_t ptx_line, const char **file, uint32_t *line);

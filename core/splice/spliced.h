@@ -17,10 +17,12 @@ enum {
 /* A region is an array in device memory that probes may index. Map N owns regions 2N and 2N + 1. */
 enum {
     REGION_CLOCK = 2 * SPLICE_MAX_MAPS, /* `base` is %globaltimer when the run began */
-    REGION_ALLOCATIONS,                 /* struct region_allocation, sorted */
+    REGION_ALLOCATIONS,                 /* struct region_allocation: the recent ones, in order */
     REGION_TENSOR_MAPS,                 /* struct region_tensor_map */
     REGION_UNKNOWN_TENSORS,             /* one count of copies whose map was not in that list */
     REGION_POINTERS, /* struct region_allocation: what each word of the arguments may reach */
+    REGION_OLDER_ALLOCATIONS,
+    REGION_RELEASED, /* the older ones that no longer hold */
     REGION_COUNT,
 };
 
@@ -28,10 +30,11 @@ enum {
 struct region {
     uint64_t base;
     uint32_t limit; /* slots */
-    uint32_t span;  /* a log's records per shard, or a counter's shards */
+    uint32_t span;  /* a log's records per shard, a counter's shards, an array's slots per block, or a table's
+                       first window */
 };
 
-enum { REGION_MAX_ALLOCATIONS = 65536 };
+enum { SHADOW_PAGE_BYTES = 4096 };
 
 struct region_allocation {
     uint64_t start;

@@ -1,6 +1,6 @@
 /* A tensor-map copy names its tensor through 128 opaque bytes. The host lists the maps that it saw being
  * made, with what went into them; the issuing lane finds its map in that list and walks the rows of the box.
- * These loops are the only ones that are ever inserted, and the list and the box bound them. */
+ * The list and the box bound these loops. */
 #include "splice/operands.h"
 
 #include <stddef.h>

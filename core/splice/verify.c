@@ -1,8 +1,8 @@
 /* The verifier: nothing is inserted into a kernel unless it passes.
  *
  * A fragment is parsed alone, so the kernel's registers, variables and labels do not exist for it. The rest
- * is checked here: it writes only its own registers and probe state, branches only forward, waits for no lane
- * that is not already with it, and writes memory only as
+ * is checked here: it writes only its own registers and probe state, waits for no lane that is not already
+ * with it, and writes memory only as
  *
  *     setp.lt[.and].u32 %ok, %index, %nt_limitR[, %condition];
  *     mad.wide.u32 %address, %index, STRIDE, %nt_baseR;
@@ -10,7 +10,14 @@
  *
  * with the stride of region R, the access inside one slot, and each of those registers assigned once.
  * A lane may go on to pick a word of the slot: min.u32 %word, ..., LAST; mad.wide.u32 %at, %word, 8,
- * %address. */
+ * %address.
+ *
+ * It branches only forward, but for the compiler's counted loops. Such a loop is entered at its top, has no
+ * warp operation, and ends with
+ *
+ *     add.u32 %turn, %turn, 1;  setp.lt.and.u32 %again, %turn, MOST, %condition;  @%again bra TOP;
+ *
+ * where nothing else in the loop assigns %turn. */
 #include "splice/probes.h"
 
 #include <stdlib.h>
@@ -58,8 +65,8 @@ static const char *const special_registers[] = {
 };
 
 struct register_facts {
-    const struct ptx_statement *definition;
-    uint32_t assignments;
+    const struct ptx_statement *definition;    /* the first so far */
+    uint32_t assignments;                      /* in the whole fragment */
     const struct ptx_statement *certain_until; /* from here on, a lane may have jumped over its definition */
     bool imported;                             /* already listed */
 };
@@ -76,6 +83,8 @@ struct verifier {
     struct register_facts *registers;
     const struct ptx_statement *statement;
     struct buffer jumps; /* struct jump: those seen so far that have not landed */
+    struct buffer landed;
+    const struct ptx_statement *last_warp_operation;
     struct buffer imports;
     bool pure;
     bool splits;
@@ -117,6 +126,13 @@ static void check_name(void *context, const struct ptx_operand *operand)
         reject(v, "names a register that is neither its own nor one of its operands");
 }
 
+static void count_assignment(void *context, const struct ptx_operand *operand)
+{
+    struct verifier *v = context;
+    if (operand->kind == PTX_OPERAND_REGISTER)
+        v->registers[operand->index].assignments++;
+}
+
 static void note_assignment(void *context, const struct ptx_operand *operand)
 {
     struct verifier *v = context;
@@ -127,8 +143,9 @@ static void note_assignment(void *context, const struct ptx_operand *operand)
     if (operand->kind != PTX_OPERAND_REGISTER)
         return;
     struct register_facts *facts = &v->registers[operand->index];
+    if (facts->definition)
+        return;
     facts->definition = v->statement;
-    facts->assignments++;
     facts->certain_until =
         v->statement->guard ? v->statement : v->function->statements + v->function->statement_count;
     for (size_t i = 0; i < BUFFER_COUNT(v->jumps, struct jump); i++)
@@ -144,7 +161,7 @@ static const struct ptx_statement *definition_of(const struct verifier *v, const
         as_import(v, operand, &import))
         return NULL;
     const struct register_facts *facts = &v->registers[operand->index];
-    bool sole = facts->assignments == 1 && v->statement < facts->certain_until &&
+    bool sole = facts->assignments == 1 && facts->definition && v->statement < facts->certain_until &&
                 facts->definition->operands[0].kind == PTX_OPERAND_REGISTER;
     return sole ? facts->definition : NULL;
 }
@@ -208,6 +225,7 @@ static void check_warp_operation(struct verifier *v)
         statement->operand_count ? definition_of(v, &statement->operands[statement->operand_count - 1])
                                  : NULL;
     bool some_have_left = false;
+    v->last_warp_operation = statement;
     for (size_t i = 0; mask && i < BUFFER_COUNT(v->jumps, struct jump); i++)
         some_have_left |= BUFFER_ITEMS(v->jumps, struct jump)[i].from > mask;
     if (!v->set)
@@ -216,14 +234,45 @@ static void check_warp_operation(struct verifier *v)
         reject(v, "could wait for lanes that never come");
 }
 
+static bool are_same_register(const struct ptx_operand *a, const struct ptx_operand *b)
+{
+    return a->kind == PTX_OPERAND_REGISTER && b->kind == PTX_OPERAND_REGISTER && a->index == b->index &&
+           !a->value && !b->value;
+}
+
+static bool is_plain(const struct ptx_statement *statement, const char *opcode, uint32_t operand_count)
+{
+    return statement->kind == PTX_INSTRUCTION && !statement->guard && is(statement, opcode, operand_count);
+}
+
+/* Whether the branch that is being checked closes a counted loop that starts at `top`. */
+static bool closes_counted_loop(const struct verifier *v, const struct ptx_statement *top)
+{
+    if (!v->set || v->statement - top <= 2 || (v->last_warp_operation && v->last_warp_operation > top))
+        return false;
+    const struct ptx_statement *step = v->statement - 2, *test = v->statement - 1;
+    if (!is_plain(step, "add.u32", 3) || !is_plain(test, "setp.lt.and.u32", 4) ||
+        definition_of(v, v->statement->guard) != test)
+        return false;
+    const struct ptx_operand *turn = &step->operands[0], *stride = &step->operands[2];
+    if (!are_same_register(turn, &step->operands[1]) || !are_same_register(turn, &test->operands[1]) ||
+        stride->kind != PTX_OPERAND_INTEGER || stride->value != 1)
+        return false;
+    const struct jump *landed = BUFFER_ITEMS(v->landed, struct jump);
+    for (size_t i = 0; i < BUFFER_COUNT(v->landed, struct jump); i++)
+        if (landed[i].from < top && landed[i].to > top)
+            return false;
+    return v->registers[turn->index].assignments == 2 && v->registers[turn->index].definition < top;
+}
+
 static void check_branch(struct verifier *v)
 {
-    const struct ptx_operand *target = v->statement->operands;
-    if (v->statement->operand_count != 1 || v->function->statements + target->index <= v->statement)
+    const struct ptx_statement *target =
+        v->statement->operand_count == 1 ? v->function->statements + v->statement->operands->index : NULL;
+    if (target && target > v->statement)
+        buffer_append(&v->jumps, &(struct jump){v->statement, target}, sizeof(struct jump));
+    else if (!target || !closes_counted_loop(v, target))
         reject(v, "branches backward, so it could loop without bound");
-    else
-        buffer_append(&v->jumps, &(struct jump){v->statement, v->function->statements + target->index},
-                      sizeof(struct jump));
 }
 
 static void check_effect(struct verifier *v)
@@ -245,8 +294,10 @@ static void check_effect(struct verifier *v)
     case PTX_OP_REDUX:
         check_warp_operation(v);
         return;
-    case PTX_OP_LD:
     case PTX_OP_ACTIVEMASK:
+        v->last_warp_operation = v->statement;
+        return;
+    case PTX_OP_LD:
     case PTX_OP_MEMBAR:
     case PTX_OP_FENCE:
     case PTX_OP_NANOSLEEP:
@@ -288,9 +339,12 @@ static void land_jumps(struct verifier *v)
 {
     struct jump *jumps = BUFFER_ITEMS(v->jumps, struct jump);
     size_t kept = 0;
-    for (size_t i = 0; i < BUFFER_COUNT(v->jumps, struct jump); i++)
-        if (jumps[i].to != v->statement)
+    for (size_t i = 0; i < BUFFER_COUNT(v->jumps, struct jump); i++) {
+        if (jumps[i].to == v->statement)
+            buffer_append(&v->landed, &jumps[i], sizeof *jumps);
+        else
             jumps[kept++] = jumps[i];
+    }
     buffer_truncate(&v->jumps, kept * sizeof *jumps);
 }
 
@@ -305,13 +359,20 @@ static bool check_function(struct verifier *v)
     if (!v->registers)
         return error_set(v->err, "out of memory");
     for (uint32_t i = 0; i < function->statement_count; i++) {
+        const struct ptx_statement *statement = &function->statements[i];
+        if (statement->kind == PTX_INSTRUCTION && ptx_destination(statement))
+            ptx_walk_operand(ptx_destination(statement), count_assignment, v);
+    }
+    for (uint32_t i = 0; i < function->statement_count; i++) {
         v->statement = &function->statements[i];
         if (v->statement->kind == PTX_INSTRUCTION)
             check_instruction(v);
         else
             land_jumps(v);
     }
-    return !v->failed && (!(v->imports.failed || v->jumps.failed) || error_set(v->err, "out of memory"));
+    if (!v->failed && (v->imports.failed || v->jumps.failed || v->landed.failed))
+        return error_set(v->err, "out of memory");
+    return !v->failed;
 }
 
 /* `declarations` is on the first line with the text, so that line numbers are the text's own. */
@@ -342,6 +403,7 @@ static bool verify(struct verifier *v, const char *declarations, const char *tex
     ok = ok && check_function(v);
     free(v->registers);
     buffer_free(&v->jumps);
+    buffer_free(&v->landed);
     ptx_free(v->module);
     buffer_free(&source);
     return ok;

@@ -230,7 +230,9 @@ struct frame_launch {
      * part those, and ", " the numbers of a list. */
     uint32_t tensors;
     uint32_t tensor_places; /* a text that holds a struct frame_tensor for each, if a script may ask */
-    uint32_t is_trial;      /* an autotuner was timing it */
+    uint16_t is_trial;      /* an autotuner was timing it */
+
+    uint16_t is_light; /* if probed, it went without the probes of costly scripts */
 };
 
 /* A launch of the program's that the driver would not take. */
@@ -289,6 +291,7 @@ struct frame_records {
     uint32_t count;
     uint32_t checksum; /* see journal_checksum */
     uint32_t unused;
+    uint64_t thinned; /* records that a sample leaves out */
 };
 
 struct frame_result {

@@ -54,8 +54,12 @@ function hook.start(pointer)
   scripts.start(setup)
   maps.check_same(setup.maps)
   settings.probes, settings.probe_count, settings.map_count = scripts.probe_set, #scripts.probes, #scripts.maps
-  for index, map in ipairs(scripts.maps) do
-    maps.describe(map, settings.maps[index - 1])
+  for _, script in ipairs(scripts.loaded) do
+    if script.costly then settings.costly_scripts = settings.costly_scripts + 2 ^ script.index end
+    for _, map in ipairs(script.maps) do
+      settings.maps[map.index].script = script.index
+      maps.describe(map, settings.maps[map.index])
+    end
   end
   if settings.journal == nil then return end
   local text = description()
@@ -65,7 +69,7 @@ function hook.start(pointer)
   settings.first_launch = setup.first_launch
   settings.last_launch = setup.last_launch or (2 ^ 63)
   settings.log_bytes = setup.log_bytes or 0
-  settings.max_memory = setup.max_memory
+  settings.max_memory, settings.max_memory_is_firm = setup.max_memory, setup.max_memory_is_firm == true
   settings.max_wait_ns, settings.range = setup.max_wait * 1e9, setup.range
   settings.times, settings.probes_trials = setup.timing ~= false, setup.trials == true
   settings.stop_after = setup.stop_after or 0
@@ -140,6 +144,7 @@ function hook.launch(pointer)
   request.chosen = request.chosen
     and choices.probed == true
     and selection.chooses(setup, kernel, last_label or kernel.label)
+  request.is_light = choices.light == true
   request.label, request.label_size = last_label, #(last_label or "")
 end
 

@@ -126,16 +126,22 @@ end
 
 --- Loads another script, once in a run, and gives what it returns. Its callbacks run before this one's.
 ---@param name string A path from this script's folder, or a bundled probe.
+---@param options { costly: boolean?, cure: string? }? A light launch goes without a costly script's probes. `cure`
+---tells the user how to have it see every launch.
 ---@return any
-function nt.use(name)
+function nt.use(name, options)
   local script = scripts.declaring "nt.use"
   mistake.need(name, "string", "a script's name")
   local source = scripts.find(name, script.source.path:match "^(.*)/")
   if not source then return mistake.raise("no script is called '%s'", name) end
-  return scripts.load(source)
+  options = mistake.options(options, "costly cure", "nt.use")
+  mistake.need(options.costly or false, "boolean", "costly")
+  mistake.need(options.cure or "", "string", "a cure")
+  return scripts.use(source, options.costly and (options.cure or ("name %s on the command line"):format(name)) or nil)
 end
 
---- The names of the run's scripts that have probes, but for this one and those that it uses. For callbacks.
+--- The names of the run's scripts that have probes, but for this one and those that it uses. One that it uses as
+--- costly counts if it sees every launch all the same. For callbacks.
 ---@return string[]
 function nt.other_scripts()
   if scripts.loading or not scripts.current then mistake.raise "nt.other_scripts works only inside a callback" end
@@ -144,10 +150,13 @@ function nt.other_scripts()
     by_path[script.source.path] = script
   end
   local function skip(script)
-    if not script or skipped[script] then return end
+    if skipped[script] then return end
     skipped[script] = true
     for _, path in pairs(script.source.uses) do
-      skip(by_path[path])
+      if by_path[path] and by_path[path].costly then skip(by_path[path]) end
+    end
+    for _, needed in ipairs(script.needs) do
+      skip(needed)
     end
   end
   skip(scripts.current)
@@ -163,14 +172,15 @@ end
 --- Records that threads append.
 ---@param name string
 ---@param fields string[] Each is "NAME:TYPE".
----@param options { durable: boolean?, limit: integer? }? A durable log survives a kernel that faults.
+---@param options { durable: boolean?, limit: integer?, sample: boolean? }? A durable log survives a kernel that faults.
+---With `sample`, a full one keeps an even sample.
 ---@return nt.Log
 function nt.log(name, fields, options) return maps.log(name, fields, options) end
 
 --- A record for each thread, warp or block.
 ---@param name string
 ---@param fields string[] Each is "NAME:TYPE".
----@param options { per: "thread"|"warp"|"block" }?
+---@param options { per: "thread"|"warp"|"block"|nil, sample: boolean? }? With `sample`, a large one keeps some blocks.
 ---@return nt.Array
 function nt.array(name, fields, options) return maps.array(name, fields, options) end
 
@@ -180,6 +190,19 @@ function nt.array(name, fields, options) return maps.array(name, fields, options
 ---@param options { per: "kernel"|"site" }?
 ---@return nt.Counter
 function nt.counter(name, fields, options) return maps.counter(name, fields, options) end
+
+--- Sums, extremes or the last values for each key.
+---@param name string
+---@param keys string[] Each is "NAME:TYPE", as is each field.
+---@param fields string[]
+---@param options { per: "kernel"|"site"|nil, capacity: integer? }?
+---@return nt.Hash
+function nt.hash(name, keys, fields, options) return maps.hash(name, keys, fields, options) end
+
+--- A mark for each byte of global memory.
+---@param name string
+---@return nt.Shadow
+function nt.shadow(name) return maps.shadow(name) end
 
 --- Bins points as they come, for `run:plot`.
 ---@param options table?

@@ -78,8 +78,6 @@ return function()
   for _, probe in ipairs(add_json("list").probes) do
     add("probes", probe.name)
     add_all("parameters " .. probe.name, shell.read(probe.path), 'nt%.param%(%s*"([%w_]+)"')
-    -- These metrics appear only where a probe has dropped records.
-    add_all("metrics", shell.read(probe.path), '"([%w_.]+_at_least)"')
     table.insert(words, probe.name)
   end
   local program = cuda.compile("spec/fixtures/run/twice.cu", { "-lineinfo" })

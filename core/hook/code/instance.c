@@ -11,7 +11,7 @@
 /* ptxas raises a lower limit to this, with a warning. */
 enum { FEWEST_REGISTERS = 24 };
 
-enum { MOST_REGISTERS = 255 };
+enum { MOST_REGISTERS = 255, FORMS = 4 };
 
 static _Atomic uint64_t attribute_changes = 1;
 
@@ -74,12 +74,12 @@ struct kernel *instance_kernel(struct instance *instance, CUfunction handle, con
     return kernel;
 }
 
-static bool start_loading(struct instance *instance, struct replacement *replacement, uint32_t max_registers,
+static bool start_loading(struct instance *instance, struct replacement *replacement, struct probed_form form,
                           struct error *err)
 {
     struct assembler_options assembler;
-    replacement->spliced = kernel_splice(instance->kernel, instance->function, instance->context->sm,
-                                         max_registers, &assembler, err);
+    replacement->spliced =
+        kernel_splice(instance->kernel, instance->function, instance->context->sm, form, &assembler, err);
     if (!replacement->spliced)
         return false;
     if (replacement->spliced->ptx.count == 0) {
@@ -111,10 +111,10 @@ static void forget_loading(struct replacement *replacement)
 }
 
 /* A load that the driver holds up is left running, and a later launch looks at it again. */
-static void load(struct instance *instance, struct replacement *replacement, uint32_t max_registers)
+static void load(struct instance *instance, struct replacement *replacement, struct probed_form form)
 {
     struct error err;
-    bool ok = replacement->load || start_loading(instance, replacement, max_registers, &err);
+    bool ok = replacement->load || start_loading(instance, replacement, form, &err);
     if (ok && replacement->load && !load_wait(replacement->load, &err)) {
         replacement->reason = recorder_text(text_of(err.message));
         return;
@@ -139,10 +139,10 @@ static void copy_attributes(const struct instance *instance, struct replacement 
         driver.cuFuncSetCacheConfig(replacement->function, (CUfunc_cache)cache_config);
 }
 
-static bool prepare(struct instance *instance, struct replacement *replacement, uint32_t max_registers)
+static bool prepare(struct instance *instance, struct replacement *replacement, struct probed_form form)
 {
     if (replacement->load || (!replacement->function && !replacement->reason))
-        load(instance, replacement, max_registers);
+        load(instance, replacement, form);
     if (replacement->function && replacement->module && replacement->attributes_seen != attribute_changes)
         copy_attributes(instance, replacement);
     return replacement->function != NULL;
@@ -161,16 +161,17 @@ static bool fits(const struct instance *instance, const struct replacement *repl
                shape_blocks(shape);
 }
 
-CUfunction instance_probed(struct instance *instance, const struct launch_shape *shape, uint32_t *reason)
+CUfunction instance_probed(struct instance *instance, const struct launch_shape *shape, bool is_light,
+                           uint32_t *reason)
 {
     /* Registers are handed out in eights, so the original's count may as well be rounded up. */
     uint32_t rounded = ((uint32_t)instance->resources.registers + 7) / 8 * 8;
     uint32_t own_registers = (uint32_t)smaller(larger(rounded, FEWEST_REGISTERS), MOST_REGISTERS);
     pthread_mutex_lock(&instance->lock);
-    struct replacement *chosen = &instance->unlimited;
-    if (prepare(instance, chosen, 0) && !fits(instance, chosen, shape)) {
-        chosen = &instance->limited;
-        prepare(instance, chosen, own_registers);
+    struct replacement *chosen = &instance->replacements[is_light][false];
+    if (prepare(instance, chosen, (struct probed_form){0, is_light}) && !fits(instance, chosen, shape)) {
+        chosen = &instance->replacements[is_light][true];
+        prepare(instance, chosen, (struct probed_form){own_registers, is_light});
     }
     CUfunction function = chosen->function;
     *reason = chosen->reason;
@@ -189,12 +190,12 @@ void instance_note_attribute_change(void)
 
 void instance_give_up_modules(struct instance *instance, struct buffer *modules)
 {
-    struct replacement *replacements[] = {&instance->unlimited, &instance->limited};
     pthread_mutex_lock(&instance->lock);
-    for (size_t i = 0; i < COUNT_OF(replacements); i++) {
-        struct loaded_module loaded = {instance->context->handle, replacements[i]->module};
+    for (size_t i = 0; i < FORMS; i++) {
+        struct replacement *replacement = &instance->replacements[i / 2][i % 2];
+        struct loaded_module loaded = {instance->context->handle, replacement->module};
         if (loaded.module && buffer_append(modules, &loaded, sizeof loaded))
-            *replacements[i] = (struct replacement){0};
+            *replacement = (struct replacement){0};
     }
     pthread_mutex_unlock(&instance->lock);
 }
@@ -204,8 +205,8 @@ void instance_free(struct instance *instance)
     for (size_t i = 0; i < BUFFER_COUNT(instance->variables, CUdeviceptr); i++)
         allocations_remove(BUFFER_ITEMS(instance->variables, CUdeviceptr)[i], 1);
     buffer_free(&instance->variables);
-    forget_loading(&instance->unlimited);
-    forget_loading(&instance->limited);
+    for (size_t i = 0; i < FORMS; i++)
+        forget_loading(&instance->replacements[i / 2][i % 2]);
     pthread_mutex_destroy(&instance->lock);
     free(instance);
 }

@@ -55,9 +55,10 @@ struct instance {
     CUfunction original;
     struct resources resources;
     struct kernel *kernel;
-    struct replacement unlimited; /* with as many registers as it wants */
-    struct replacement limited;   /* with the original's, for a launch that needs it */
-    struct buffer variables;      /* the addresses of the original's, which are listed as allocations */
+    /* By whether it is light, and by whether it is limited to the original's registers for a launch that
+     * needs it. */
+    struct replacement replacements[2][2];
+    struct buffer variables; /* the addresses of the original's, which are listed as allocations */
     struct {
         uint32_t threads;
         uint32_t shared;
@@ -74,7 +75,8 @@ struct kernel *instance_kernel(struct instance *instance, CUfunction handle, con
                                uint32_t *blocks_per_sm);
 
 /* The function to launch in its place. NULL sets `*reason` to a text that says why there is none. */
-CUfunction instance_probed(struct instance *instance, const struct launch_shape *shape, uint32_t *reason);
+CUfunction instance_probed(struct instance *instance, const struct launch_shape *shape, bool is_light,
+                           uint32_t *reason);
 
 /* The program has set an attribute of some function. */
 void instance_note_attribute_change(void);

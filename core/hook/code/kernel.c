@@ -161,11 +161,14 @@ struct kernel *kernel_find(struct function *function, uint32_t sm, struct resour
     return kernel;
 }
 
-static struct spliced *splice_or_recall(struct source *source, const char *symbol, uint32_t max_registers,
+static struct spliced *splice_or_recall(struct source *source, const char *symbol, struct probed_form form,
                                         bool *from_cache, struct error *err)
 {
+    uint32_t idle_scripts = form.is_light ? session.costly_scripts : 0;
     struct hash128 parts[] = {
-        session_fingerprint(), source_hash(source), {hash_bytes(symbol, strlen(symbol)), max_registers}};
+        session_fingerprint(),
+        source_hash(source),
+        {hash_bytes(symbol, strlen(symbol)), (uint64_t)idle_scripts << 32 | form.max_registers}};
     struct hash128 key = hash_bytes128(parts, sizeof parts);
     struct buffer cached = {0};
     *from_cache =
@@ -178,7 +181,8 @@ static struct spliced *splice_or_recall(struct source *source, const char *symbo
     struct spliced *spliced = NULL;
     struct ptx_function *parsed = source_kernel(source, symbol, &module, err);
     struct splice_options options = source_splice_options(source);
-    options.max_registers = max_registers;
+    options.max_registers = form.max_registers;
+    options.idle_scripts = idle_scripts;
     if (parsed && splice_kernel(module, parsed, session.probes, &options, &spliced, err) == SPLICE_FAILED)
         recorder_notice(true, "%s", err->message);
     if (spliced)
@@ -199,6 +203,18 @@ static bool keep_description(struct kernel *kernel, const struct spliced *splice
     return true;
 }
 
+static struct spliced *splice_and_describe(struct kernel *kernel, struct source *source, const char *symbol,
+                                           struct probed_form form, struct error *err)
+{
+    bool from_cache = false;
+    struct spliced *spliced = splice_or_recall(source, symbol, form, &from_cache, err);
+    if (!spliced || kernel->spliced || keep_description(kernel, spliced, from_cache))
+        return spliced;
+    error_set(err, "out of memory");
+    free(spliced);
+    return NULL;
+}
+
 /* Options given to the driver apply only where it compiled the PTX; a cubin has those of ptxas. */
 static struct assembler_options merged_options(const struct source *source, const struct code *code)
 {
@@ -212,18 +228,16 @@ static struct assembler_options merged_options(const struct source *source, cons
 }
 
 struct spliced *kernel_splice(struct kernel *kernel, struct function *function, uint32_t sm,
-                              uint32_t max_registers, struct assembler_options *assembler, struct error *err)
+                              struct probed_form form, struct assembler_options *assembler, struct error *err)
 {
-    bool from_cache = false;
     session_lock();
     struct source *source = kernel_source(function, sm, err);
+    /* The journal describes a kernel once, so that must be with all its probes. */
+    if (source && form.is_light && !kernel->spliced)
+        free(splice_and_describe(kernel, source, function->symbol, (struct probed_form){0}, err));
+    bool may_splice = source && (!form.is_light || kernel->spliced);
     struct spliced *spliced =
-        source ? splice_or_recall(source, function->symbol, max_registers, &from_cache, err) : NULL;
-    if (spliced && !kernel->spliced && !keep_description(kernel, spliced, from_cache)) {
-        error_set(err, "out of memory");
-        free(spliced);
-        spliced = NULL;
-    }
+        may_splice ? splice_and_describe(kernel, source, function->symbol, form, err) : NULL;
     if (spliced)
         *assembler = merged_options(source, function->code);
     session_unlock();

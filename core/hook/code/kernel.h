@@ -25,8 +25,8 @@ struct kernel {
     /* Set once, under the session's lock, by the first kernel_splice. It is without its PTX. */
     struct spliced *spliced;
 
-    /* By map: the most that a launch has needed for a log. */
-    _Atomic uint64_t log_bytes[SPLICE_MAX_MAPS];
+    /* By map: the most that a launch has needed, in bytes of a log or keys of a table. */
+    _Atomic uint64_t map_needs[SPLICE_MAX_MAPS];
 };
 
 /* What the driver says of the function that the program loaded. */
@@ -43,9 +43,16 @@ struct source *kernel_source(struct function *function, uint32_t sm, struct erro
 /* Identifies a function as a device of capability `sm` would run it. NULL when out of memory. */
 struct kernel *kernel_find(struct function *function, uint32_t sm, struct resources resources);
 
+/* Which of a kernel's probed functions is meant. */
+struct probed_form {
+    uint32_t max_registers; /* or 0 */
+    bool is_light;          /* without the probes of costly scripts */
+};
+
 /* The probed kernel, from the cache or the splicer, and how to assemble it. The caller frees the result.
  * NULL sets `err` to why the kernel runs unprobed. */
 struct spliced *kernel_splice(struct kernel *kernel, struct function *function, uint32_t sm,
-                              uint32_t max_registers, struct assembler_options *assembler, struct error *err);
+                              struct probed_form form, struct assembler_options *assembler,
+                              struct error *err);
 
 #endif

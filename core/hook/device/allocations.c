@@ -75,6 +75,7 @@ static void list(struct allocation *allocation)
     if (allocation->is_listed)
         return;
     allocation->is_listed = true;
+    allocated_add(allocation->frame.base, end_of(allocation));
     allocation->frame.time_ns = session_now_ns();
     recorder_append(FRAME_ALLOCATION, &allocation->frame, sizeof allocation->frame, NULL, 0);
 }
@@ -88,6 +89,7 @@ static void unlist(struct allocation *allocation, bool is_replaced)
     frame.time_ns = session_now_ns();
     frame.is_replaced = is_replaced;
     allocation->is_listed = false;
+    allocated_remove(frame.base, end_of(allocation));
     recorder_append(FRAME_RELEASE, &frame, sizeof frame, NULL, 0);
 }
 
@@ -422,22 +424,11 @@ static struct buffer listed_in_order(void)
     return merged;
 }
 
-/* Neighbours are joined, since one access may span two mappings of a growing extent. */
-void allocations_list(struct buffer *table)
+void allocations_copy_lists(struct allocated *copy, uint64_t known_edition)
 {
     pthread_mutex_lock(&lock);
-    struct buffer listed = listed_in_order();
-    EACH_POINTER (const struct allocation *, allocation, listed) {
-        struct region_allocation extent = {allocation->frame.base, end_of(allocation)};
-        size_t count = BUFFER_COUNT(*table, struct region_allocation);
-        if (count && BUFFER_ITEMS(*table, struct region_allocation)[count - 1].end == extent.start)
-            BUFFER_ITEMS(*table, struct region_allocation)[count - 1].end = extent.end;
-        else
-            buffer_append(table, &extent, sizeof extent);
-    }
+    allocated_copy(copy, known_edition);
     pthread_mutex_unlock(&lock);
-    table->failed |= listed.failed;
-    buffer_free(&listed);
 }
 
 void allocations_list_apart(struct buffer *extents)

@@ -6,6 +6,7 @@
 #define NEUTRINO_HOOK_DEVICE_ALLOCATIONS_H
 
 #include "base/buffer.h"
+#include "hook/device/allocated.h"
 #include "hook/driver/driver.h"
 #include "splice/spliced.h"
 #include "store/frames.h"
@@ -47,10 +48,10 @@ struct frame_tensor allocations_find_tensor(uint64_t address);
  * allocation. */
 struct region_allocation allocations_reach_of(uint64_t argument);
 
-/* Appends them to `table` in order, as struct region_allocation. */
-void allocations_list(struct buffer *table);
+/* As allocated_copy. */
+void allocations_copy_lists(struct allocated *copy, uint64_t known_edition);
 
-/* Likewise as struct extent, but joining only mappings, and without variables. */
+/* Appends them in order as struct extent, with mappings that adjoin as one, and without variables. */
 void allocations_list_apart(struct buffer *extents);
 
 #endif

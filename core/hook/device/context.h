@@ -31,6 +31,7 @@ struct context {
     struct job *idle_jobs;     /* with their events */
     struct buffer idle_blocks; /* see pool.h */
     uint64_t pooled_bytes;
+    struct older_allocations *older_allocations; /* the latest, or NULL */
     uint64_t timer_at_zero; /* %globaltimer at 0 of the device's time; 0 until it is wanted */
 
     struct timebase timebase;

@@ -72,7 +72,7 @@
     X(cuCtxGetCurrent) X(cuCtxGetDevice) X(cuCtxPopCurrent_v2) X(cuCtxPushCurrent_v2) X(cuDeviceGetAttribute) \
     X(cuDeviceGetName) X(cuDevicePrimaryCtxGetState) X(cuEventCreate) X(cuEventDestroy_v2) \
     X(cuEventRecord) X(cuFuncGetAttribute) X(cuFuncGetModule) X(cuGetErrorName) X(cuMemHostGetDevicePointer_v2) \
-    X(cuMemGetAddressRange_v2) X(cuStreamWaitEvent) \
+    X(cuMemGetAddressRange_v2) X(cuMemGetInfo_v2) X(cuStreamWaitEvent) \
     X(cuOccupancyMaxActiveBlocksPerMultiprocessor) X(cuStreamCreate) X(cuStreamGetCtx) X(cuStreamIsCapturing) \
     X(cuThreadExchangeStreamCaptureMode) X(cuDeviceTotalMem_v2) X(cuDeviceGetPCIBusId) X(cuPointerGetAttributes)
 

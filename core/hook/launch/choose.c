@@ -79,6 +79,7 @@ static bool ask_lua(struct launch *launch, bool is_selected)
     if (question.label)
         launch->frame.label = recorder_text((struct text){question.label, question.label_size});
     session_unlock();
+    launch->frame.is_light = question.is_light && session.costly_scripts;
     return question.chosen;
 }
 

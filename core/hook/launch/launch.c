@@ -208,7 +208,8 @@ static void try_to_probe(struct launch *launch, enum obstacle obstacle)
     } else if (!context_enter(launch->instance->context->handle, &scope)) {
         leave_unprobed(launch, "its context cannot be made current");
     } else {
-        CUfunction probed = instance_probed(launch->instance, &launch->call->shape, &launch->frame.reason);
+        CUfunction probed = instance_probed(launch->instance, &launch->call->shape, launch->frame.is_light,
+                                            &launch->frame.reason);
         if (probed && take_ticket(launch) && prepare_maps(launch))
             launch->probed = probed;
         context_leave(&scope);
@@ -235,8 +236,7 @@ static bool prepare_maps(struct launch *launch)
         launch->frame.reason = recorder_constant(&drain_is_full);
         return false;
     }
-    job->maps = maps_prepare(job->context, launch->kernel, &launch->call->shape, launch->arguments,
-                             launch->attribution, launch->stream, &job->room, &err);
+    job->maps = maps_prepare(launch, &job->room, &err);
     if (!job->maps) {
         leave_unprobed(launch, err.message);
         return false;

@@ -30,7 +30,5 @@ void launch_save_result(struct job *job, CUresult outcome)
         save(job, outcome);
     if (job->has_ticket)
         stop_ticket_done();
-    /* A kernel that is not known to have ended may go on writing its maps, so they are not reused. */
-    if (outcome == CUDA_SUCCESS)
-        maps_release(job->context, job->maps);
+    maps_release(job->context, job->maps, outcome == CUDA_SUCCESS);
 }

@@ -2,6 +2,7 @@
 #include "base/numbers.h"
 #include "hook/drain/fetch.h"
 #include "hook/maps/maps.h"
+#include "hook/maps/sizes.h"
 #include "hook/record/recorder.h"
 #include "hook/record/session.h"
 #include "store/journal.h"
@@ -53,62 +54,160 @@ static char *small_at(const struct saver *saver, uint64_t address)
                                         : saver->small + (address - maps->device.address);
 }
 
-static void append(const struct saver *saver, uint32_t map, const void *records, uint64_t count,
-                   uint64_t dropped)
+static void append(const struct saver *saver, uint32_t map, const void *records, struct frame_records frame)
 {
-    size_t bytes = count * session.maps[map].stride;
-    struct frame_records frame = {.launch = saver->launch,
-                                  .dropped = dropped,
-                                  .map = map,
-                                  .count = (uint32_t)count,
-                                  .checksum = journal_checksum(saver->launch, map, records, bytes)};
+    size_t bytes = (size_t)frame.count * session.maps[map].stride;
+    frame.launch = saver->launch;
+    frame.map = map;
+    frame.checksum = journal_checksum(saver->launch, map, records, bytes);
     recorder_append(FRAME_RECORDS, &frame, sizeof frame, records, bytes);
 }
 
-static bool save_records(const struct saver *saver, uint32_t map, uint64_t address, uint64_t count)
+/* Which of a run of slots are saved. A zeroed one keeps all. */
+struct sieve {
+    uint64_t left_out;   /* the share of units to leave out, over 2^64 */
+    uint64_t unit_slots; /* that are kept or left out together */
+    bool needs_origin;
+    bool needs_check;
+    uint64_t kept; /* out: added to */
+};
+
+static bool is_whole(const char *record, uint64_t stride)
+{
+    uint32_t check = 0, word;
+    for (uint64_t at = 0; at < stride; at += sizeof word) {
+        memcpy(&word, record + at, sizeof word);
+        check ^= word;
+    }
+    return check == 0;
+}
+
+static bool passes(const struct sieve *sieve, const char *record, uint64_t stride, uint64_t slot)
+{
+    /* Multiples of the golden ratio spread evenly, and fall in step with no period of the units. */
+    if (sieve->left_out && ~(slot / sieve->unit_slots * UINT64_C(0x9E3779B97F4A7C15)) < sieve->left_out)
+        return false;
+    uint64_t origin;
+    memcpy(&origin, record, sizeof origin);
+    return (!sieve->needs_origin || origin != 0) && (!sieve->needs_check || is_whole(record, stride));
+}
+
+static bool save_records(const struct saver *saver, uint32_t map, uint64_t address, uint64_t count,
+                         struct sieve *sieve)
 {
     uint64_t stride = session.maps[map].stride;
-    while (count > 0) {
-        uint64_t batch = smaller(count, CONTEXT_STAGING_BYTES / stride);
-        const char *records = fetch(saver, address, batch * stride);
+    bool keeps_all = !sieve->left_out && !sieve->needs_origin && !sieve->needs_check;
+    struct buffer passed = {0};
+    uint64_t first = 0;
+    while (first < count && !passed.failed) {
+        uint64_t batch = smaller(count - first, CONTEXT_STAGING_BYTES / stride);
+        const char *records = fetch(saver, address + first * stride, batch * stride);
         if (!records)
-            return false;
-        append(saver, map, records, batch, 0);
-        address += batch * stride;
-        count -= batch;
+            break;
+        buffer_truncate(&passed, 0);
+        for (uint64_t i = 0; !keeps_all && i < batch; i++)
+            if (passes(sieve, records + i * stride, stride, first + i))
+                buffer_append(&passed, records + i * stride, stride);
+        uint64_t kept = keeps_all ? batch : passed.length / stride;
+        if (kept)
+            append(saver, map, keeps_all ? records : passed.data,
+                   (struct frame_records){.count = (uint32_t)kept});
+        sieve->kept += kept;
+        first += batch;
     }
-    return true;
+    bool ok = passed.failed ? error_set(saver->err, "out of memory") : first == count;
+    buffer_free(&passed);
+    return ok;
 }
 
+static uint64_t left_out_for(double share_kept)
+{
+    return share_kept < 1 ? (uint64_t)((1 - share_kept) * 0x1p63) * 2 : 0;
+}
+
+/* NULL if the kernel does not use it. */
 static const struct region *find_region(const struct launch_maps *maps, uint32_t id)
 {
-    uint32_t index = 0;
-    while (index + 1 < maps->count && maps->ids[index] != id)
-        index++;
-    return &maps->regions[index];
+    for (uint32_t index = 0; index < maps->count; index++)
+        if (maps->ids[index] == id)
+            return &maps->regions[index];
+    return NULL;
 }
 
+static void note_need(const struct saver *saver, uint32_t map, uint64_t needed)
+{
+    if (needed > saver->kernel->map_needs[map])
+        saver->kernel->map_needs[map] = needed;
+}
+
+static uint64_t records_made(const struct saver *saver, const struct region *cursors, uint64_t shard)
+{
+    struct log_cursor cursor;
+    memcpy(&cursor, small_at(saver, cursors->base + shard * sizeof cursor), sizeof cursor);
+    return (uint64_t)cursor.wraps << 32 | cursor.next;
+}
+
+/* A sample's shards are all thinned as much as the fullest has been, so that every record stands for as many.
+ */
 static bool save_log(const struct saver *saver, uint32_t map, const struct region *records)
 {
+    const struct map_info *info = &session.maps[map];
     const struct region *cursors = find_region(saver->maps, 2 * map);
-    uint64_t stride = session.maps[map].stride, dropped = 0, fullest = 0;
+    uint64_t made = 0, fullest = 0;
     for (uint64_t shard = 0; shard < cursors->limit; shard++) {
-        struct log_cursor cursor;
-        memcpy(&cursor, small_at(saver, cursors->base + shard * sizeof cursor), sizeof cursor);
-        uint64_t wanted = (uint64_t)cursor.wraps << 32 | cursor.next;
-        uint64_t saved = smaller(wanted, records->span);
-        if (!save_records(saver, map, records->base + shard * records->span * stride, saved))
-            return false;
-        dropped += wanted - saved;
-        fullest = larger(fullest, wanted);
+        made += records_made(saver, cursors, shard);
+        fullest = larger(fullest, records_made(saver, cursors, shard));
     }
-    if (dropped && !session.maps[map].limit) {
-        append(saver, map, NULL, 0, dropped);
-        uint64_t needed = (fullest + fullest / 4) * cursors->limit * stride;
-        if (needed > saver->kernel->log_bytes[map])
-            saver->kernel->log_bytes[map] = needed;
+    struct sieve sieve = {.unit_slots = 1};
+    for (uint64_t shard = 0; shard < cursors->limit; shard++) {
+        uint64_t wanted = records_made(saver, cursors, shard), held = smaller(wanted, records->span);
+        if (info->sample && fullest > records->span && held) {
+            sieve.left_out =
+                left_out_for((double)records->span / (double)fullest * (double)wanted / (double)held);
+            sieve.needs_check = wanted > held;
+        }
+        if (!save_records(saver, map, records->base + shard * records->span * info->stride, held, &sieve))
+            return false;
+    }
+    uint64_t missing = made - sieve.kept;
+    if (missing && !info->limit) {
+        append(saver, map, NULL,
+               info->sample ? (struct frame_records){.thinned = missing}
+                            : (struct frame_records){.dropped = missing});
+        note_need(saver, map, (fullest + fullest / 4) * cursors->limit * info->stride);
     }
     return true;
+}
+
+/* A sample has whole blocks, and the same ones as any larger sample. */
+static bool save_array(const struct saver *saver, uint32_t map, const struct region *region)
+{
+    const struct map_info *info = &session.maps[map];
+    struct sieve sieve = {.unit_slots = region->span};
+    if (info->sample)
+        sieve.left_out = left_out_for((double)sample_bytes() / info->stride / region->limit);
+    if (!save_records(saver, map, region->base, region->limit, &sieve))
+        return false;
+    if (sieve.kept < region->limit)
+        append(saver, map, NULL, (struct frame_records){.thinned = region->limit - sieve.kept});
+    return true;
+}
+
+/* A shadow stays on the device. */
+static bool save_table(const struct saver *saver, uint32_t map, struct block *table)
+{
+    const struct map_info *info = &session.maps[map];
+    const struct region *region = find_region(saver->maps, 2 * map);
+    struct table_census census = {0};
+    if (region)
+        memcpy(&census, small_at(saver, region->base), sizeof census);
+    uint64_t used = census.keys ? census.last_slot + UINT64_C(1) : 0;
+    table->dirty = used * info->stride;
+    note_need(saver, map, (census.dropped ? 4 : 1) * (census.keys + UINT64_C(1)));
+    if (census.dropped)
+        append(saver, map, NULL, (struct frame_records){.dropped = census.dropped});
+    return info->kind == MAP_SHADOW ||
+           save_records(saver, map, table->address, used, &(struct sieve){.needs_origin = true});
 }
 
 union total {
@@ -135,25 +234,28 @@ static void save_counter(const struct saver *saver, uint32_t map, const struct r
             slots[total * fields + field] = sum;
         }
     }
-    append(saver, map, slots, totals, 0);
+    append(saver, map, slots, (struct frame_records){.count = (uint32_t)totals});
 }
 
-static bool save_region(const struct saver *saver, uint32_t id, const struct region *region,
-                        struct frame_result *result)
+static bool save_region(const struct saver *saver, uint32_t index, struct frame_result *result)
 {
+    uint32_t id = saver->maps->ids[index];
+    const struct region *region = &saver->maps->regions[index];
     if (id == REGION_UNKNOWN_TENSORS)
         memcpy(&result->unknown_tensor_copies, small_at(saver, region->base), sizeof(uint64_t));
-    if (id >= REGION_CLOCK)
+    if (id >= REGION_CLOCK || region->base == 0)
         return true;
     switch (session.maps[id / 2].kind) {
     case MAP_COUNTER:
         save_counter(saver, id / 2, region);
         return true;
     case MAP_ARRAY:
-        return save_records(saver, id / 2, region->base, region->limit);
+        return save_array(saver, id / 2, region);
+    case MAP_LOG:
+        /* The records have the odd id of a map's two regions. */
+        return id % 2 == 0 || save_log(saver, id / 2, region);
     default:
-        /* A log has two regions: its cursors have the even id, and its records the odd one. */
-        return id % 2 == 1 ? save_log(saver, id / 2, region) : true;
+        return id % 2 == 0 || save_table(saver, id / 2, &saver->maps->tables[index]);
     }
 }
 
@@ -165,9 +267,9 @@ bool maps_save(struct context *context, struct kernel *kernel, const struct laun
     for (uint32_t i = 0; i < maps->count; i++) {
         uint32_t id = maps->ids[i];
         if (id < REGION_CLOCK && session.maps[id / 2].durable)
-            save_region(&saver, id, &maps->regions[i], result);
+            save_region(&saver, i, result);
         else if (device_ok)
-            device_ok = save_region(&saver, id, &maps->regions[i], result);
+            device_ok = save_region(&saver, i, result);
     }
     free(saver.small);
     return device_ok;

@@ -1,7 +1,10 @@
 --- Points the loaded scripts at what a saved run recorded, and says what differs where they ask for something else.
 local device_code = require "neutrino.script.device_code"
+local layout = require "neutrino.compiler.map_layout"
 local maps = require "neutrino.script.maps"
 local scripts = require "neutrino.script.scripts"
+
+local SAVED_SCRIPTS = ". Given the run with no script, analyze uses those that made it"
 
 ---@param map nt.Map
 ---@return string
@@ -11,13 +14,13 @@ local function owner(map) return scripts.name_of(maps.owners[map]) end
 ---@param recorded nt.Map
 ---@return string[]
 local function differences(map, recorded)
-  local function kind(of) return of.per and ("%s per %s"):format(of.kind, of.per) or of.kind end
+  local function kind(of) return of.kind .. maps.grouping(maps.outline(of)) end
   if kind(map) ~= kind(recorded) then return { ("it was declared as %s, not %s"):format(kind(recorded), kind(map)) } end
   local found = {}
   for _, field in ipairs(map.fields) do
     local held = recorded.fields_by_name[field.name]
     if not held then
-      found[#found + 1] = ("it has no field '%s', only %s"):format(field.name, recorded.field_names)
+      found[#found + 1] = ("it has no field '%s', only %s"):format(field.name, layout.names(recorded.fields))
     elseif held.type_name ~= field.type_name then
       found[#found + 1] = ("its field '%s' is %s, not %s"):format(field.name, held.type_name, field.type_name)
     end
@@ -50,7 +53,16 @@ local function counterpart(map, recorded)
     end
   end
   if #named == 0 then
-    error(("%s reads %s '%s', which the run lacks; %s"):format(shown, map.kind, map.name, inventory(recorded)), 0)
+    error(
+      ("%s reads %s '%s', which the run lacks; %s%s"):format(
+        shown,
+        map.kind,
+        map.name,
+        inventory(recorded),
+        SAVED_SCRIPTS
+      ),
+      0
+    )
   end
   local candidates, fitting = #own > 0 and own or named, {}
   for _, candidate in ipairs(candidates) do
@@ -106,8 +118,8 @@ return function(setup)
     local held = counterpart(map, recorded)
     local found = differences(map, held)
     if #found > 0 then
-      local message = "%s reads %s '%s', which the run holds differently: %s"
-      error(message:format(maps.owners[map].shown, map.kind, map.name, table.concat(found, "; ")), 0)
+      local message = "%s reads %s '%s', which the run holds differently: %s%s"
+      error(message:format(maps.owners[map].shown, map.kind, map.name, table.concat(found, "; "), SAVED_SCRIPTS), 0)
     end
     pairings[map] = held
     origins[maps.owners[map]] = origins[maps.owners[map]] or maps.owners[held]
@@ -115,7 +127,7 @@ return function(setup)
   for _, script in ipairs(scripts.loaded) do
     local saved = origins[script.source] or saved_namesake(script, setup)
     warnings[#warnings + 1] = warning_about(script, saved, setup)
-    script.sites_bit = saved and saved.index
+    script.sites_bit, script.costly = saved and saved.index, saved and saved.costly
     places[script.index] = script.sites_bit
   end
   for map, held in pairs(pairings) do

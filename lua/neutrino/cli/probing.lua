@@ -44,7 +44,7 @@ local function complete_setup(setup, options, device)
   setup.first_launch = options.launch and options.launch.first or 1
   setup.last_launch = options.launch and options.launch.last
   setup.log_bytes = options.log_size
-  setup.max_memory = options.max_memory or DEFAULT_MAX_MEMORY
+  setup.max_memory, setup.max_memory_is_firm = options.max_memory or DEFAULT_MAX_MEMORY, options.max_memory ~= nil
   setup.max_wait = options.max_wait or DEFAULT_MAX_WAIT
   setup.range = options.range
   setup.timing, setup.strict = not options.no_timing, options.strict

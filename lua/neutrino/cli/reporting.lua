@@ -7,6 +7,7 @@ local database = require "neutrino.export.database"
 local folder = require "neutrino.run.folder"
 local fs = require "neutrino.sys.fs"
 local html = require "neutrino.report.html"
+local mark_partial_results = require "neutrino.run.partial"
 local markdown = require "neutrino.report.markdown"
 local overview = require "neutrino.report.overview"
 local progress = require "neutrino.text.progress"
@@ -53,6 +54,7 @@ function reporting.write(run, output, strict, on_failure)
   return folder.replace_derived(output, function(staging)
     run.folder = staging
     scripts.notify("report", run, on_failure)
+    mark_partial_results(run)
     warn_of_unmatched_probes(run)
     coverage.check(run, strict)
     local written, problem = pcall(database.write, run, staging .. "/run.sqlite")

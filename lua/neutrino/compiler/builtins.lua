@@ -1,4 +1,5 @@
 --- The `nt` functions that run on the device. Each takes the context, then the call's arguments.
+local allocated = require "neutrino.compiler.allocated"
 local assembly = require "neutrino.compiler.assembly"
 local core = require "neutrino.sys.core"
 local float = require "neutrino.compiler.float"
@@ -7,7 +8,7 @@ local value = require "neutrino.compiler.value"
 local warp = require "neutrino.compiler.warp"
 
 ---@type table<string, fun(context: nt.Context, ...: any): any>
-local builtins = { asm = assembly.compile }
+local builtins = { allocated = allocated.compile, asm = assembly.compile }
 
 for _, name in ipairs { "sm", "block", "warp", "thread", "lane" } do
   builtins[name] = function(context) return warp[name](context.code) end
@@ -119,46 +120,6 @@ function builtins.finite(context, a)
   if integer.is(a) then return true end
   if not value.is_run_time(a) then return math.abs(a) < math.huge end
   return float.compare(context.code, "lt", float.exact(context.code, "abs", a), math.huge)
-end
-
---- Whether the bytes lie in the extent that the hook lists for one pointer among the kernel's arguments.
----@param code nt.Code
----@param start string
----@param size string|integer
----@param pointer any
----@return string predicate
-local function is_in_reach(code, start, size, pointer)
-  if type(pointer) ~= "number" or pointer < 1 or pointer >= 2 ^ 16 or pointer % 1 ~= 0 then
-    error("the third argument of nt.allocated must be op.pointer", 0)
-  end
-  local region, entry = core.C.REGION_POINTERS, (pointer - 1) * 16
-  local listed = code:compute("p", "setp.ge.u32", "%nt_limit" .. region, pointer)
-  local first = code:guarded("d", listed, "ld.global.nc.u64", ("[%%nt_base%d+%d]"):format(region, entry))
-  local last = code:guarded("d", listed, "ld.global.nc.u64", ("[%%nt_base%d+%d]"):format(region, entry + 8))
-  local inside = code:compute("p", "setp.le.and.u64", first, start, code:compute("p", "setp.lt.u64", start, last))
-  return code:compute("p", "setp.le.and.u64", size, code:compute("d", "sub.u64", last, start), inside)
-end
-
---- A binary search of the sorted allocations, unrolled, for the last one that starts at or below the address.
-function builtins.allocated(context, address, bytes, pointer)
-  local code, region = context.code, core.C.REGION_ALLOCATIONS
-  local start = integer.register(code, value.need_integer(address, "nt.allocated"), 64)
-  local size = integer.operand(code, value.need_integer(bytes or 1, "nt.allocated"), 64)
-  local function load(index, offset)
-    local listed = code:compute("p", "setp.lt.u32", index, "%nt_limit" .. region)
-    local entry = code:compute("d", "mad.wide.u32", index, 16, "%nt_base" .. region)
-    return code:guarded("d", listed, "ld.global.nc.u64", ("[%s+%d]"):format(entry, offset)), listed
-  end
-  local found = code:compute("r", "mov.b32", 0)
-  for power = math.log(core.C.REGION_MAX_ALLOCATIONS, 2) - 1, 0, -1 do
-    local candidate = code:compute("r", "add.u32", found, 2 ^ power)
-    local first, listed = load(candidate, 0)
-    found = code:compute("r", "selp.b32", candidate, found, code:compute("p", "setp.le.and.u64", first, start, listed))
-  end
-  local first, last = load(found, 0), load(found, 8)
-  local inside = code:compute("p", "setp.le.and.u64", first, start, code:compute("p", "setp.lt.u64", start, last))
-  if pointer ~= nil then inside = code:compute("p", "and.pred", inside, is_in_reach(code, start, size, pointer)) end
-  return code:test(false, "setp.le.and.u64", size, code:compute("d", "sub.u64", last, start), inside)
 end
 
 return builtins

@@ -1,6 +1,6 @@
 --- The PTX of one fragment as it is built.
---- Each register is assigned once, and the only branches are those that skip writes to maps. So a computation that is
---- asked for twice can reuse its register, and one that nothing needs is dropped at the end.
+--- Each register but a variable is assigned once, and the only branches are those of work on maps and tables. So a
+--- computation that is asked for twice can reuse its register, and one that nothing needs is dropped at the end.
 local logic = require "neutrino.compiler.logic"
 
 ---@alias nt.RegisterKind "r"|"d"|"p" 32 bits, 64 bits, or a predicate.
@@ -135,26 +135,75 @@ function Code:effect(condition, text)
   end
 end
 
---- Runs `body` behind a branch that only the lanes of `condition` pass, and then brings the warp together again.
---- ptxas moves no work out of such a block, so the registers that it needs are free elsewhere. Nothing computed
---- inside can be used after it.
----@param condition nt.Condition
----@param body fun()
-function Code:only_where(condition, body)
-  if condition == true then return body() end
-  if condition == false then return end
+--- A register that `assign` may change, which carries a value round a loop or out of a branch.
+---@param kind nt.RegisterKind
+---@param initial string|integer
+---@return string
+function Code:variable(kind, initial)
+  local variable = self:register(kind)
+  self:assign(variable, initial)
+  return variable
+end
+
+---@param variable string
+---@param new string|integer
+function Code:assign(variable, new)
+  self:line(("mov.%s %s, %s;"):format(DECLARATIONS[variable:match "_(%a)"], variable, new))
+end
+
+--- What a variable holds now, in a register of its own.
+---@param variable string
+---@return string
+function Code:snapshot(variable)
+  local kind = variable:match "_(%a)"
+  return self:sample(kind, "mov." .. DECLARATIONS[kind], variable)
+end
+
+--- Runs `body`, in which lanes may part, and then brings the warp together again. Nothing computed inside can be
+--- used after it.
+---@param body fun(label: string) Is given a label that is not yet in use.
+---@param keeps_known boolean? Whether it reuses what was computed before it.
+function Code:apart(body, keeps_known)
   -- Only the outermost branch brings the warp together.
   local is_nested = self.branched
   local everyone
   if not is_nested then everyone = self:compute("r", "activemask.b32") end
   local known, predicates = self.known, self.predicates
-  self.labels = self.labels + 1
-  local label = "$nt_past" .. self.labels
-  self:line(("@!%s bra %s;"):format(self:predicate(condition), label))
-  self.known, self.predicates, self.branched = {}, {}, true
-  body()
+  self.known = keeps_known and setmetatable({}, { __index = known }) or {}
+  self.predicates, self.branched, self.labels = {}, true, self.labels + 1
+  body("$nt_label" .. self.labels)
   self.known, self.predicates, self.branched = known, predicates, is_nested
-  self:line(label .. (everyone and (": bar.warp.sync %s;"):format(everyone) or ":"))
+  if everyone then self:line(("bar.warp.sync %s;"):format(everyone)) end
+end
+
+--- Runs `body` behind a branch that only the lanes of `condition` pass. ptxas moves no work out of such a block, so
+--- the registers that it needs are free elsewhere.
+---@param condition nt.Condition
+---@param body fun()
+function Code:only_where(condition, body)
+  if condition == true then return body() end
+  if condition == false then return end
+  local predicate = self:predicate(condition)
+  self:apart(function(label)
+    self:line(("@!%s bra %s;"):format(predicate, label))
+    body()
+    self:line(label .. ":")
+  end)
+end
+
+--- Runs `body` at least once and at most `most` times, in the one form of loop that the verifier accepts. It may
+--- hold no warp operation.
+---@param most string|integer
+---@param body fun(turn: string): nt.Condition Is given the turn, from 0, and says whether to go on.
+function Code:loop(most, body)
+  self:apart(function(label)
+    local turn = self:variable("r", 0)
+    self:line(label .. ': .pragma "nounroll";')
+    local goes_on, again = self:predicate(body(self:snapshot(turn))), self:register "p"
+    self:line(("add.u32 %s, %s, 1;"):format(turn, turn))
+    self:line(("setp.lt.and.u32 %s, %s, %s, %s;"):format(again, turn, most, goes_on))
+    self:line(("@%s bra %s;"):format(again, label))
+  end, true)
 end
 
 --- The fragment's text, or nil if it does nothing.

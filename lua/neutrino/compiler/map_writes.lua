@@ -1,33 +1,37 @@
 --- The device's side of logs and arrays. map_layout.lua describes the memory that they write.
+local ffi = require "ffi"
 local integer = require "neutrino.compiler.integer"
 local layout = require "neutrino.compiler.map_layout"
 local value = require "neutrino.compiler.value"
 local warp = require "neutrino.compiler.warp"
 
-local writes = {}
+local writes = {
+  --- 2^64 over the golden ratio. Multiplying by it mixes a word's bits into the top ones.
+  GOLDEN = "0x9E3779B97F4A7C15",
+}
 
 --- The fields of `record` that are given, checked against the map's.
 ---@param context nt.Context
 ---@param map nt.Map
 ---@param record any
+---@param are_keys boolean? Whether they are a hash's keys.
 ---@return table<nt.Field, any>
-local function given_fields(context, map, record)
+local function given_fields(context, map, record, are_keys)
+  local fields, what = are_keys and map.keys or map.fields, are_keys and "key" or "field"
   if type(record) ~= "table" or value.is_run_time(record) then
-    error(
-      ("map '%s' needs a table of fields, as in %s:%s { %s = 1 }"):format(
-        map.name,
-        map.name,
-        map.kind == "counter" and "add" or "save",
-        map.fields[1].name
-      ),
-      0
-    )
+    local example = ("{ %s = 1 }"):format(map.fields[1].name)
+    if map.kind == "hash" then
+      example = ("add({ %s }, %s)"):format(map.keys[1] and map.keys[1].name .. " = 1" or "", example)
+    else
+      example = (map.kind == "counter" and "add " or "save ") .. example
+    end
+    error(("map '%s' needs a table of %ss, as in %s:%s"):format(map.name, what, map.name, example), 0)
   end
   local given = {}
   for name, held in pairs(record) do
     local field = map.fields_by_name[name]
-    if not field then
-      error(("map '%s' has no field '%s'; it has %s"):format(map.name, tostring(name), map.field_names), 0)
+    if not field or (field.is_key or false) ~= (are_keys or false) then
+      error(("map '%s' has no %s '%s'; it has %s"):format(map.name, what, tostring(name), layout.names(fields)), 0)
     end
     given[field] = value.on_path(context.code, context:read(held), context.path)
   end
@@ -60,20 +64,63 @@ local function origin(code, thread)
 end
 
 ---@param code nt.Code
+---@param check string|integer
+---@param register string
+---@param bits 32|64
+---@return string
+local function fold_into(code, check, register, bits)
+  if bits == 64 then
+    check = code:compute("r", "xor.b32", check, code:compute("r", "cvt.u32.u64", register))
+    register = code:compute("r", "cvt.u32.u64", code:compute("d", "shr.u64", register, 32))
+  end
+  return code:compute("r", "xor.b32", check, register)
+end
+
+---@param code nt.Code
 ---@param map nt.Map
 ---@param given table<nt.Field, any>
 ---@param index string
 local function write_record(code, map, given, index)
   local saves, address = slot(code, select(2, layout.regions(map)), map.stride, index, true)
+  local check = 0 ---@type string|integer
   for _, field in ipairs(map.fields) do
     if given[field] == nil then error(("%s of log '%s' needs a number, got nil"):format(named(field), map.name), 0) end
     local register = value.register(code, given[field], field.type, named(field))
     code:line(("@%s st.global.b%d [%s+%d], %s;"):format(saves, field.type.bits, address, field.offset, register))
+    check = fold_into(code, check, register, field.type.bits)
+  end
+  -- Two lanes may replace one record at once. This tells a mixture of theirs from a whole one.
+  if map.sample then
+    local offset = ffi.offsetof(map.record, "neutrino_check")
+    check = fold_into(code, check, origin(code, warp.thread(code)), 64)
+    local bits = 8 * (map.stride - offset)
+    check = integer.operand(code, integer.word(check), bits)
+    code:line(("@%s st.global.b%d [%s+%d], %s;"):format(saves, bits, address, offset, check))
   end
   -- The origin says that a durable record is whole, so it goes last.
   if map.durable then code:line(("@%s membar.sys;"):format(saves)) end
   code:line(("@%s st.global.b64 [%s], %s;"):format(saves, address, origin(code, warp.thread(code))))
   if map.durable then code:line(("@%s membar.sys;"):format(saves)) end
+end
+
+--- Reservoir sampling: once a shard is full, its Nth record replaces the one at a random place below N, if there is
+--- one. So every record so far is as likely to be kept.
+---@param code nt.Code
+---@param guard string
+---@param cursor string
+---@param capacity string
+---@return string position In 32 bits, and not below `capacity` if the record is passed over.
+local function sampled_position(code, guard, cursor, capacity)
+  local number = code:guarded("d", guard, "atom.global.add.u64", "[" .. cursor .. "]", 1)
+  local position = code:variable("r", code:compute("r", "cvt.u32.u64", number))
+  local room = code:compute("d", "cvt.u64.u32", capacity)
+  code:only_where(code:test(false, "setp.ge.u64", number, room), function()
+    local mixed = code:compute("d", "mul.lo.u64", number, writes.GOLDEN)
+    mixed = code:compute("d", "xor.b64", mixed, code:compute("d", "shr.u64", mixed, 32))
+    local place = code:compute("d", "mul.hi.u64", code:compute("d", "mul.lo.u64", mixed, writes.GOLDEN), number)
+    code:assign(position, code:compute("r", "cvt.u32.u64", code:compute("d", "min.u64", place, room)))
+  end)
+  return code:snapshot(position)
 end
 
 --- Each lane asks its SM's shard for a slot. The address is the same across the warp, so ptxas makes that one atomic,
@@ -90,9 +137,14 @@ function writes.append(context, map, record)
     local shard =
       code:compute("r", "and.b32", warp.sm(code).register, code:compute("r", "sub.u32", "%nt_limit" .. cursors, 1))
     local guard, cursor = slot(code, cursors, layout.CURSOR_STRIDE, shard, true)
-    local position = code:guarded("r", guard, "atom.global.add.u32", "[" .. cursor .. "]", 1)
-    local wraps = slot(code, cursors, layout.CURSOR_STRIDE, shard, code:test(false, "setp.eq.u32", position, -1))
-    code:line(("@%s red.global.inc.u32 [%s+%d], -1;"):format(wraps, cursor, layout.WRAPS_OFFSET))
+    local position
+    if map.sample then
+      position = sampled_position(code, guard, cursor, capacity)
+    else
+      position = code:guarded("r", guard, "atom.global.add.u32", "[" .. cursor .. "]", 1)
+      local wraps = slot(code, cursors, layout.CURSOR_STRIDE, shard, code:test(false, "setp.eq.u32", position, -1))
+      code:line(("@%s red.global.inc.u32 [%s+%d], -1;"):format(wraps, cursor, layout.WRAPS_OFFSET))
+    end
     code:only_where(
       code:test(false, "setp.lt.u32", position, capacity),
       function() write_record(code, map, given, code:compute("r", "mad.lo.u32", shard, capacity, position)) end
@@ -114,6 +166,18 @@ local function ordered_bits(code, register, type, reversed)
   end
   if type.kind == "f" or type.kind == "s" then register = code:compute(kind, "xor.b" .. bits, register, sign) end
   return reversed and code:compute(kind, "not.b" .. bits, register) or register
+end
+
+--- Two ways of writing one field would spoil each other.
+---@param map nt.Map
+---@param field nt.Field
+---@param method string
+local function settle_method(map, field, method)
+  if (field.method or method) ~= method then
+    local message = "%s of %s '%s' is written with both %s and %s; use one field for each"
+    error(message:format(named(field), map.kind, map.name, field.method, method), 0)
+  end
+  field.method = method
 end
 
 --- The index of this thread's slot, and the first thread that shares it.
@@ -146,18 +210,7 @@ function writes.update(context, map, method, record)
   local modes = 0
   for position, field in ipairs(map.fields) do
     if given[field] ~= nil then
-      if (field.method or method) ~= method then
-        error(
-          ("%s of array '%s' is written with both %s and %s; use one field for each"):format(
-            named(field),
-            map.name,
-            field.method,
-            method
-          ),
-          0
-        )
-      end
-      field.method = method
+      settle_method(map, field, method)
       local register, bits = value.register(code, given[field], field.type, named(field)), field.type.bits
       if method == "save" then
         code:line(("@%s st.global.b%d [%s+%d], %s;"):format(saves, bits, address, field.offset, register))
@@ -182,5 +235,6 @@ function writes.update(context, map, method, record)
 end
 
 writes.given_fields, writes.named, writes.slot = given_fields, named, slot
+writes.ordered_bits, writes.settle_method = ordered_bits, settle_method
 
 return writes

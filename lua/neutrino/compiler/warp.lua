@@ -154,14 +154,15 @@ local REDUCTIONS = {
 }
 warp.REDUCTIONS = REDUCTIONS
 
---- For any set of active lanes, on any target. Each lane points at the active lane below it and doubles the reach of
---- that pointer five times, so that the last lane ends up with everything.
+--- For any groups of active lanes, on any target. Each lane points at the one below it in its group, and doubles the
+--- reach of that pointer five times, so that the last lane ends up with everything.
 ---@param code nt.Code
 ---@param held nt.Number
 ---@param combine fun(a: nt.Number, b: nt.Number): nt.Number
+---@param group nt.Int? The lanes that this one is combined with, by default all the active ones.
 ---@return nt.Number
-local function reduce_by_shuffles(code, held, combine)
-  local lane, everyone = warp.lane(code), warp.ballot(code, true)
+local function reduce_by_shuffles(code, held, combine, group)
+  local lane, everyone = warp.lane(code), group or warp.ballot(code, true)
   local below = integer.band(code, everyone, warp.lanes(code, "lt"))
   local nearest = integer.new(code:compute("r", "bfind.u32", below.register), 32, 0, 31)
   local source = integer.select(code, integer.compare(code, "eq", below, 0), lane, nearest)
@@ -175,7 +176,8 @@ local function reduce_by_shuffles(code, held, combine)
     local further = warp.shuffle(code, source, source)
     source = integer.select(code, integer.compare(code, "eq", further, source), lane, further)
   end
-  return warp.shuffle(code, held, integer.new(code:compute("r", "bfind.u32", everyone.register), 32, 0, 31, true))
+  local last = code:compute("r", "bfind.u32", everyone.register)
+  return warp.shuffle(code, held, integer.new(last, 32, 0, 31, everyone.uniform))
 end
 
 --- redux works on 32 bits, so a sum is taken in pieces that 32 lanes cannot overflow.
@@ -261,6 +263,22 @@ function warp.reduce(code, name, held, condition)
     value.select(code, condition, held, REDUCTIONS[name].float_neutral),
     function(a, b) return combine(code, name, a, b) end
   )
+end
+
+--- Combines `held` within each group, for that group's lanes. The sum of floats is taken in doubles.
+---@param code nt.Code
+---@param name "add"|"min"|"max"
+---@param held nt.Number
+---@param group nt.Int As from `warp.match`.
+---@return nt.Number
+function warp.reduce_groups(code, name, held, group)
+  if integer.uniform(held) and name ~= "add" then return held end
+  if integer.uniform(held) then return value.arithmetic(code, "mul", held, integer.popcount(code, group)) end
+  local combine = integer.is(held) and integer[name]
+  return reduce_by_shuffles(code, held, function(a, b)
+    if combine then return combine(code, a, b) end
+    return (name == "add" and float.arithmetic or float.exact)(code, name, a, b)
+  end, group)
 end
 
 return warp

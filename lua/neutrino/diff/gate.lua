@@ -27,7 +27,7 @@ local function check_run(run, who, add)
     dropped, lost = dropped + kernel.dropped, lost + kernel.lost
   end
   local function note(name, message, ...) add(who .. ": " .. name, who .. " " .. message:format(...)) end
-  if dropped > 0 then note("dropped", "dropped %s; raise --log-size", overview.counted(dropped, "record")) end
+  if dropped > 0 then note("dropped", "dropped %s from a full map", overview.counted(dropped, "record")) end
   if lost > 0 then note("lost", "lost the results of %s", overview.counted(lost, "launch", "launches")) end
   if not run.complete then note("complete", "is incomplete: a process did not save all its results") end
   if run.exit_status > 0 then note("exit status", "is of a program that exited with %d", run.exit_status) end
@@ -148,6 +148,31 @@ local function way_to_lines(metric, kernel)
   return ""
 end
 
+--- Why a script's metric of a kernel does not tell of all its launches, or nil if it does.
+---@param metric nt.MetricChange
+---@param kernel nt.KernelChange Paired.
+---@return string?
+local function gap_in(metric, kernel)
+  local base, new = assert(kernel.base), assert(kernel.new)
+  -- A script that reads the empty maps of an unprobed kernel gets 0, which is no count.
+  if (base.probed == 0) ~= (new.probed == 0) then
+    local who = new.probed == 0 and "the new run" or "the baseline"
+    return ("%s was not counted in %s, which did not probe the kernel"):format(metric.name, who)
+  end
+  if new.probed == 0 and (new.chosen or 0) > 0 and metric.basis == "counted" then
+    return ("%s was not counted in either run%s"):format(metric.name, why_unprobed(new))
+  end
+  local side = new.covers[metric.name] and new or base
+  if not side.covers[metric.name] then return nil end
+  return ("%s covers only %d of %s in %s, and no launch stands for another; %s in both runs"):format(
+    metric.name,
+    side.covers[metric.name],
+    overview.counted(side.probed, "launch", "launches"),
+    side == new and "the new run" or "the baseline",
+    metric.cure or "probe them all"
+  )
+end
+
 ---@param limit nt.Limit
 ---@param metric nt.MetricChange
 ---@param kernel nt.KernelChange?
@@ -161,10 +186,9 @@ local function check(limit, metric, kernel)
     verdict.message = ("%s is missing from %s%s"):format(metric.name, who, why_unprobed(kernel and kernel[side]))
     return verdict
   end
-  -- A script that reads the empty maps of an unprobed kernel gets 0, which is no count.
-  if kernel and not metric.own and (kernel.base.probed == 0) ~= (kernel.new.probed == 0) then
-    local who = kernel.new.probed == 0 and "the new run" or "the baseline"
-    verdict.message = ("%s was not counted in %s, which did not probe the kernel"):format(metric.name, who)
+  local gap = kernel and not metric.own and gap_in(metric, kernel)
+  if gap then
+    verdict.message = gap
     return verdict
   end
   if metric.refusal then

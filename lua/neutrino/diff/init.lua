@@ -22,6 +22,7 @@ local diff = {}
 ---@field per_launch boolean Whether the values are sums divided by launches.
 ---@field by_site boolean? Whether it is a sum over sites.
 ---@field lines_from string? A script that would show its lines, and that is not in both runs.
+---@field cure string? How to have it cover every launch, if it may not.
 ---@field base number?
 ---@field new number?
 ---@field change number? Nil if either is missing, or they cannot be compared.
@@ -71,8 +72,9 @@ local function own_figure(kernel, name)
 end
 
 ---@param kernel table
+---@param name string A metric's.
 ---@return integer
-local function counted_launches(kernel) return math.max(kernel.probed - kernel.lost, 1) end
+local function counted_launches(kernel, name) return math.max(kernel.covers[name] or kernel.probed - kernel.lost, 1) end
 
 --- A trimmed baseline may not give a time's basis. Then the kinds of device tell whether two times can be compared.
 --- Returns the reason if they cannot.
@@ -105,7 +107,7 @@ local function describe(comparison, name, of_kernel)
   metric.unit = after.unit or before.unit or "count"
   metric.basis = after.basis or before.basis
   if not (before.basis and after.basis) then metric.refusal = clash_of_devices(comparison, metric.basis) end
-  metric.by_site = after.by_site or before.by_site
+  metric.by_site, metric.cure = after.by_site or before.by_site, after.cure or before.cure
   local script = after.lines_from or before.lines_from
   if script and not (has_script(comparison.base, script) and has_script(comparison.new, script)) then
     metric.lines_from = script
@@ -144,8 +146,8 @@ local function compare_kernel(comparison, base, new)
   local metrics, paired_lines = {}, nil
   for index, name in ipairs(overview.names_in { base.metrics, new.metrics }) do
     local metric = describe(comparison, name, true)
-    local old_count = metric.per_launch and counted_launches(base) or 1
-    local new_count = metric.per_launch and counted_launches(new) or 1
+    local old_count = metric.per_launch and counted_launches(base, name) or 1
+    local new_count = metric.per_launch and counted_launches(new, name) or 1
     local before, after = base.metrics[name], new.metrics[name]
     metrics[index] = with_values(metric, before and before / old_count, after and after / new_count)
     if (metric.change or 0) ~= 0 then

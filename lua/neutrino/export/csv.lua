@@ -132,12 +132,14 @@ end
 ---@param path string
 local function write_records(run, map, path)
   local is_counter, columns, column_name = map.kind == "counter", {}, names.unique()
-  local origin = not is_counter and "launch site block thread" or map.per == "site" and "launch site" or "launch"
+  local is_reduced, fields =
+    is_counter or map.kind == "hash", table.move(map.fields, 1, #map.fields, #map.keys + 1, { unpack(map.keys) })
+  local origin = not is_reduced and "launch site block thread" or map.per == "site" and "launch site" or "launch"
   for name in origin:gmatch "%S+" do
     table.insert(columns, column_name(name))
   end
   local first_field = #columns + 1
-  for _, field in ipairs(map.fields) do
+  for _, field in ipairs(fields) do
     for _, suffix in ipairs(field.is_address and { "", "_allocation", "_offset" } or { "" }) do
       table.insert(columns, column_name(field.name .. suffix))
     end
@@ -148,12 +150,12 @@ local function write_records(run, map, path)
       row[1] = launch.process.launches_before + launch.number
       for index = 0, count - 1 do
         local record = records[index]
-        if is_counter then
+        if is_reduced then
           row[2] = record.site
         else
           row[2], row[3], row[4] = record.site, record.block, record.thread
         end
-        put_fields(row, first_field, map.fields, record, launch)
+        put_fields(row, first_field, fields, record, launch)
         add(row)
       end
     end
@@ -169,7 +171,9 @@ function csv.write(database_path, run, folder)
   if run then
     for _, map in ipairs(maps.recorded(run.setup)) do
       local name = names.plain(("records_%s_%s"):format(scripts.name_of(maps.owners[map]), map.name))
-      write_records(run --[[@as nt.Run]], map, ("%s/%s.csv"):format(folder, file_name(name)))
+      if map.kind ~= "shadow" then
+        write_records(run --[[@as nt.Run]], map, ("%s/%s.csv"):format(folder, file_name(name)))
+      end
     end
   end
 end

@@ -83,7 +83,7 @@ local function add_kernels(db, run)
     "kernels",
     "kernel!:TEXT id!:TEXT name!:TEXT symbol!:TEXT launches chosen probed unprobed_reason:TEXT dropped lost "
       .. "lost_reason:TEXT time_ns probed_time_ns untimed untimed_reason:TEXT in_graphs instructions registers "
-      .. "spill_bytes shared_bytes blocks_per_sm may_round_differently trials trial_time_ns"
+      .. "spill_bytes shared_bytes blocks_per_sm may_round_differently trials trial_time_ns light"
   )
   local add_site = by_name(
     db,

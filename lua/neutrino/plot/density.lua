@@ -306,12 +306,14 @@ end
 --- Counts a batch of a map's records, as `add` would, but faster.
 ---@param records ffi.cdata* an array from 0
 ---@param count integer
----@param fields { x: string, y: string, weight: string? }
+---@param fields { x: string, y: string, weight: string?, scale: number? } `scale` multiplies each weight.
 ---@return number total of the weights
 function Density:add_batch(records, count, fields)
   local points, x, y, weight, total = self.points, fields.x, fields.y, fields.weight, 0
   if not (x and y) then error("density: add_batch needs the names of the fields x and y", 2) end
   if type(count) ~= "number" or count % 1 ~= 0 then error("density: add_batch needs a whole number of records", 2) end
+  local scale = fields.scale or 1
+  if type(scale) ~= "number" then error("density: the scale of add_batch must be a number", 2) end
   self:flush()
   for first = 0, count - 1, BLOCK do
     local size, sum = min(BLOCK, count - first), 0
@@ -319,6 +321,7 @@ function Density:add_batch(records, count, fields)
       local record, point = records[first + i], points[i]
       ---@type any, any, any
       local across, up, amount = tonumber(record[x]), tonumber(record[y]), weight and tonumber(record[weight]) or 1
+      amount = amount * scale
       point.x, point.y, point.weight = across, up, amount
       sum = sum + amount
     end

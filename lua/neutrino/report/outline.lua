@@ -3,6 +3,7 @@
 local escape = require "neutrino.text.escape"
 local json = require "neutrino.sys.json"
 local listings = require "neutrino.report.listings"
+local heading_of = require("neutrino.run.sections").heading
 local overview = require "neutrino.report.overview"
 local python = require "neutrino.report.python"
 local units = require "neutrino.text.units"
@@ -104,11 +105,11 @@ end
 ---@return nt.Block?
 local function block_of(section)
   if section.kind == "markdown" then return { kind = "script", text = section.text } end
-  if section.kind == "plot" then return { kind = "plot", title = section.title, files = section.files } end
+  if section.kind == "plot" then return { kind = "plot", title = heading_of(section), files = section.files } end
   if section.kind ~= "table" or not section.shown then return nil end
   local rows = assert(section.rows)
   local function each() return rows:each() end
-  return { kind = "table", title = section.title, columns = section.columns, rows = each, count = rows.count }
+  return { kind = "table", title = heading_of(section), columns = section.columns, rows = each, count = rows.count }
 end
 
 --- The sections about the whole run, and a chapter for each kernel, those that took longest first.
@@ -161,6 +162,12 @@ local function coverage(summary, kernel)
   local warnings = overview.kernel_warnings(kernel)
   if kernel.chosen == 0 and kernel.unprobed_reason then table.insert(warnings, 1, kernel.unprobed_reason) end
   if kernel.untimed > 0 then table.insert(warnings, overview.untimed({ kernel })[1]) end
+  if kernel.light > 0 then
+    table.insert(
+      warnings,
+      ("%s went without the costly probes"):format(overview.counted(kernel.light, "launch", "launches"))
+    )
+  end
   if kernel.probed > 0 and summary.sample_blocks > 1 then
     table.insert(warnings, ("one block in %d was probed, and counts are not scaled"):format(summary.sample_blocks))
   end
@@ -219,7 +226,7 @@ end
 ---@param summary table
 ---@return string Markdown.
 function outline.lead(summary)
-  local scripts, stopped = {}, overview.stopped(summary)
+  local scripts, stopped, starred = {}, overview.stopped(summary), overview.about_light_launches(summary)
   for index, name in ipairs(summary.scripts) do
     scripts[index] = escape.code(name)
   end
@@ -229,6 +236,7 @@ function outline.lead(summary)
     summary.exit_status >= 0 and not stopped and (", and exited with %d"):format(summary.exit_status) or "",
     (stopped and stopped .. " " or "")
       .. (#summary.kernels > 0 and overview.about_times(summary) or "It launched no kernel.")
+      .. (starred and " " .. escape.paragraph(starred) or "")
   )
 end
 

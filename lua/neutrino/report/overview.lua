@@ -40,7 +40,7 @@ end
 ---@return string title, string? unit
 function overview.heading(summary, name, title)
   local info = summary.metric_info[name] or {}
-  return (title or name) .. (info.basis == "modelled" and " (modelled)" or ""), info.unit
+  return (title or name) .. (info.basis == "modelled" and " (modelled)" or "") .. (info.cure and " *" or ""), info.unit
 end
 
 ---@param kernel table
@@ -122,6 +122,7 @@ function overview.kernels(summary, kernels, metrics)
   add(function(kernel) return kernel.launches end, "Launches")
   add(function(kernel) return (kernel.trials or 0) > 0 and kernel.trials or nil end, "Trials")
   add(function(kernel) return #summary.scripts > 0 and kernel.probed or nil end, "Probed")
+  add(function(kernel) return kernel.light > 0 and kernel.probed - kernel.light or nil end, "Costly *")
   add(function(kernel) return kernel.untimed > 0 and kernel.untimed or nil end, "Untimed")
   add(
     function(kernel) return time_of(kernel, kernel.launches - kernel.probed, kernel.time_ns) end,
@@ -158,6 +159,21 @@ end
 function overview.about_times(summary)
   return summary.device.kind == "cpu" and "Times are modelled by the CPU device, and are not a GPU's."
     or "Events bracket each launch, so times are upper bounds."
+end
+
+--- What the star of some headings means, or nil if there is none.
+---@param summary table
+---@return string?
+function overview.about_light_launches(summary)
+  local probed, light, cure = 0, 0, nil
+  for _, kernel in ipairs(summary.kernels) do
+    probed, light = probed + kernel.probed, light + kernel.light
+  end
+  for _, name in ipairs(overview.names_in { summary.metric_info }) do
+    cure = cure or summary.metric_info[name].cure
+  end
+  local message = "* marks the figures of costly probes. They cover %s of %s, and are not scaled. To cover all, %s."
+  return cure and message:format(units.format(probed - light), counted(probed, "launch", "launches"), cure)
 end
 
 --- A sentence which says that --stop-after ended the program, or nil.
@@ -240,7 +256,9 @@ function overview.kernel_warnings(kernel)
     )
   end
   if kernel.dropped > 0 then
-    lines[#lines + 1] = ("a full log dropped %s; raise --log-size"):format(counted(kernel.dropped, "record"))
+    local partial = overview.names_in { kernel.partial_metrics }
+    local left_out = #partial > 0 and ", so these metrics are left out: " .. table.concat(partial, ", ") or ""
+    lines[#lines + 1] = ("a full map dropped %s%s"):format(counted(kernel.dropped, "record"), left_out)
   end
   if kernel.lost > 0 then
     lines[#lines + 1] = ("the results of %s were lost: %s"):format(

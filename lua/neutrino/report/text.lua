@@ -3,6 +3,7 @@
 local layout = require "neutrino.text.table"
 local listings = require "neutrino.report.listings"
 local outline = require "neutrino.report.outline"
+local heading_of = require("neutrino.run.sections").heading
 local overview = require "neutrino.report.overview"
 local python = require "neutrino.report.python"
 local terminal_text = require "neutrino.text"
@@ -66,7 +67,7 @@ end
 local SECTIONS = {
   table = function(out, section)
     if not section.shown or section.limit <= 0 then return end
-    heading(out, section.title, section.kernel)
+    heading(out, heading_of(section), section.kernel)
     local shown, columns = section.rows:first(section.limit), {}
     for index, column in ipairs(section.columns) do
       columns[index] = { title = column.title, unit = column.unit }
@@ -229,6 +230,8 @@ local function print_kernels(out, summary, limits)
     aside(out, "%s.", note)
   end
   if only_timed then aside(out, "%s", overview.about_times(summary)) end
+  local starred = overview.about_light_launches(summary)
+  if starred then aside(out, "%s", starred) end
   if #names <= MOST_METRIC_COLUMNS then return end
   local measured = {}
   for _, kernel in ipairs(#kernels > limits.sideways and overview.ranked(summary) or kernels) do

@@ -112,6 +112,7 @@ local kernel_fields = object {
   launches = count,
   chosen = some_count,
   probed = count,
+  light = zero,
   unprobed_reason = some_text,
   dropped = zero,
   lost = zero,
@@ -137,6 +138,8 @@ local kernel_fields = object {
     object { opcode = text, reason = text, file = some_text, line = some_count, ptx_line = some_count }
   ),
   metrics = map(number),
+  covers = map(count),
+  partial_metrics = map(number),
   lines = array(object { file = text, line = count, text = some_text, metrics = map(number) }),
 }
 
@@ -166,6 +169,7 @@ local run = object {
     by_site = optional(boolean),
     headline = optional(number),
     lines_from = some_text,
+    cure = some_text,
   }),
   plots = array(text),
   findings = array(

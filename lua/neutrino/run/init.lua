@@ -9,6 +9,7 @@ local list = require "neutrino.sys.list"
 local merge = require "neutrino.run.merge"
 local mistake = require "neutrino.sys.mistake"
 local operations = require "neutrino.run.journal.operations"
+local scripts = require "neutrino.script.scripts"
 local secrets = require "neutrino.text.secrets"
 local sections = require "neutrino.run.sections"
 
@@ -25,6 +26,7 @@ local sections = require "neutrino.run.sections"
 ---@field damage string? The first that was found in its records.
 ---@field is_unchecked boolean? Some of its records had no checksum yet.
 ---@field metrics table<string, number>
+---@field partial_metrics table<string, number> Those taken out of `metrics`, because a map was full.
 ---@field folder string
 ---@field setup nt.Setup
 ---@field rows nt.Kernel[]
@@ -44,6 +46,9 @@ local sections = require "neutrino.run.sections"
 local Run = {}
 Run.__index = Run
 
+local COLLECTIONS = "metrics partial_metrics rows rows_as_found processes device_list sections plot_names notices "
+  .. "noticed warnings checks refused"
+
 --- What a script may use.
 Run.FIELDS = "command exit_status complete device sample_blocks stopped_after host_operators metrics"
 Run.METHODS = "kernels probed_kernels launches copies graphs ranges waits allocations devices describe_times "
@@ -60,9 +65,7 @@ function Run.load(folder, setup, exit_status, forgets_results)
   run.sample_blocks, run.chosen_refusals = setup.sample_blocks or 1, 0
   run.device = { kind = setup.device.kind, name = setup.device.name }
   run.registry = Metrics.new(setup.device.kind == "gpu" and "measured" or "modelled")
-  for name in
-    ("metrics rows rows_as_found processes device_list sections plot_names notices noticed warnings checks refused"):gmatch "%S+"
-  do
+  for name in COLLECTIONS:gmatch "%S+" do
     run[name] = {} --[[@as any]]
   end
   run.index, run.objects = indexes.new(true), setmetatable({}, { __mode = "v" })
@@ -161,7 +164,8 @@ function Run:kernels() return list.of(self.rows) end
 function Run:probed_kernels()
   local kernels = {}
   for _, kernel in ipairs(self.rows) do
-    if kernel.probed > kernel.lost then table.insert(kernels, kernel) end
+    local counted = scripts.current and scripts.current.costly and kernel.fully_counted or kernel.probed - kernel.lost
+    if counted > 0 then table.insert(kernels, kernel) end
   end
   return list.of(kernels)
 end

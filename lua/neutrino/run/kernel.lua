@@ -28,6 +28,8 @@ local scripts = require "neutrino.script.scripts"
 ---@field launches integer
 ---@field chosen integer
 ---@field probed integer
+---@field light integer Probed launches that went without the probes of costly scripts.
+---@field fully_counted integer The other probed ones, unless they were lost.
 ---@field unprobed_reason string?
 ---@field dropped integer
 ---@field lost integer
@@ -45,6 +47,8 @@ local scripts = require "neutrino.script.scripts"
 ---@field tensors string[] The labels of those of its first launch.
 ---@field generated_source string? The file in the run that holds it, if a compiler wrote it.
 ---@field metrics table<string, number>
+---@field covers table<string, integer> How many launches each metric of a costly script covers, if any were light.
+---@field partial_metrics table<string, number> Those taken out of `metrics`, because a map was full.
 ---@field lines { file: string, line: integer, metrics: table<string, number> }[]
 ---@field code nt.KernelCode
 ---@field run nt.Run?
@@ -57,10 +61,10 @@ local Kernel = {}
 Kernel.__index = Kernel
 
 --- What a script may read.
-Kernel.FIELDS = "id name symbol label launches chosen probed unprobed_reason dropped lost lost_reason time_ns "
+Kernel.FIELDS = "id name symbol label launches chosen probed light unprobed_reason dropped lost lost_reason time_ns "
   .. "probed_time_ns untimed untimed_reason in_graphs block range instructions registers spill_bytes shared_bytes "
   .. "blocks_per_sm may_round_differently unreached trials trial_time_ns callers tensors generated_source "
-  .. "metrics lines"
+  .. "metrics covers partial_metrics lines"
 
 ---@param code nt.KernelCode
 ---@param label string
@@ -78,6 +82,7 @@ function Kernel.new(code, label, run)
       kernel[name] = 0
     end
     kernel.trials, kernel.trial_time_ns, kernel.callers, kernel.callers_by_key, kernel.tensors = 0, 0, {}, {}, {}
+    kernel.light, kernel.fully_counted, kernel.covers, kernel.partial_metrics = 0, 0, {}, {}
     kernel.metrics, kernel.lines, kernel.lines_by_place = {}, {}, {}
   end
   return kernel
@@ -111,6 +116,9 @@ function Kernel:metric(name, value, options)
   options = mistake.options(options, "unit basis additive site", "kernel:metric")
   value = run.registry:admit(name, value, options)
   run.registry:settle_additive(name, options.additive)
+  if self.light > 0 and scripts.current.costly then
+    self.covers[name], run.registry.info[name].cure = self.fully_counted, scripts.current.costly
+  end
   if options.site == nil then
     self.metrics[name] = value
     return

@@ -78,7 +78,9 @@ local function count_launch(kernel, process, number, frame)
   end
   if frame.probed == 0 then return end
   kernel.probed, kernel.dropped = kernel.probed + 1, kernel.dropped + process:dropped(number)
+  if frame.is_light ~= 0 then kernel.light = kernel.light + 1 end
   if result and result.lost == 0 then
+    if frame.is_light == 0 then kernel.fully_counted = kernel.fully_counted + 1 end
     kernel.unknown_tensor_copies = kernel.unknown_tensor_copies + tonumber(result.unknown_tensor_copies)
   else
     kernel.lost = kernel.lost + 1

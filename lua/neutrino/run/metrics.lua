@@ -13,6 +13,7 @@ local scripts = require "neutrino.script.scripts"
 ---@field unit string
 ---@field basis string
 ---@field additive boolean?
+---@field cure string? If it misses light launches, how to have it cover them.
 ---@field by_site boolean? Whether it is a sum over sites, and so has source lines where the code has them.
 
 ---@class nt.Metrics

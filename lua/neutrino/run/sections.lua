@@ -4,6 +4,7 @@ local fs = require "neutrino.sys.fs"
 local list = require "neutrino.sys.list"
 local mistake = require "neutrino.sys.mistake"
 local progress = require "neutrino.text.progress"
+local read = require "neutrino.script.map_reader"
 local scripts = require "neutrino.script.scripts"
 
 local sections = {}
@@ -20,6 +21,7 @@ local sections = {}
 ---@field indirect boolean Whether `nt.use` loaded that.
 ---@field kernel string? The label of the kernel that it is about.
 ---@field title string?
+---@field coverage string? Words for what it lacks, if it was made of only some of the data.
 ---@field columns nt.Column[]?
 ---@field rows nt.Rows?
 ---@field shown boolean? False for a table that is only data.
@@ -32,6 +34,11 @@ local sections = {}
 ---@field metrics string[]? Those that annotate the source; by default all that have lines.
 
 local SHOWN_ROWS, LONGEST_FILE_NAME, PREVIEWED_PLOTS = 20, 120, 4
+
+--- The title for a reader.
+---@param section nt.Section
+---@return string
+function sections.heading(section) return section.title .. (section.coverage and ", " .. section.coverage or "") end
 
 --- Kernels, sites and launches show as their names, and 64-bit values that a number would round, in hexadecimal.
 ---@param held any
@@ -162,6 +169,18 @@ local function file_name(run, title)
   return name
 end
 
+---@param scope nt.Kernel|nt.Run
+---@return integer
+local function dropped_by_script(scope)
+  local dropped = 0
+  for _, kernel in ipairs(scope.rows or { scope }) do
+    for _, map in ipairs(kernel.dropped > 0 and scripts.current.maps or {}) do
+      dropped = dropped + read.dropped(map, kernel)
+    end
+  end
+  return dropped
+end
+
 ---@param run nt.Run
 ---@param title any
 ---@param data any
@@ -169,12 +188,12 @@ end
 ---@return nt.Section
 function sections.plot(run, title, data, options)
   local section, drawing = new_section("plot", type(options) == "table" and options.kernel or nil, "a plot"), options
-  if section.kernel then
+  if type(options) == "table" then
     drawing = {}
     for name, value in pairs(options) do
       drawing[name] = value
     end
-    drawing.kernel = nil
+    drawing.kernel, drawing.dropped = nil, options.dropped or dropped_by_script(options.kernel or run)
   end
   local built, figure = pcall(require("neutrino.plot").build, title, data, drawing)
   if not built then mistake.raise("%s", (tostring(figure):gsub("^.-%.lua:%d+: ", ""))) end

@@ -34,6 +34,7 @@ local suggest = require "neutrino.text.suggest"
 ---@field last_launch integer?
 ---@field log_bytes integer?
 ---@field max_memory integer
+---@field max_memory_is_firm boolean? The user set it.
 ---@field max_wait number In seconds.
 
 local setup = { FORMAT = 1 }
@@ -75,6 +76,7 @@ function setup.load_scripts(names, options)
   for index, script in ipairs(scripts.loaded) do
     made.sources[index] = script.source
     script.source.index, script.source.device_code = script.index, device_code.of(script)
+    script.source.costly = script.costly
   end
   for index, map in ipairs(scripts.maps) do
     made.maps[index] = maps.outline(map)
@@ -115,7 +117,9 @@ local SHAPE = {
   settings = TEXTS,
   masked_settings = { each = "number" },
   scripts = TEXTS,
-  sources = { each = { path = "string", shown = "string", text = "string", index = "number", uses = TEXTS } },
+  sources = {
+    each = { path = "string", shown = "string", text = "string", index = "number", uses = TEXTS, costly = "string?" },
+  },
   modules = { each = FILE },
   maps = { each = { script = "number", kind = "string", name = "string", per = "string?", fields = TEXTS } },
 }

@@ -10,7 +10,7 @@ local summary = { FORMAT = 1 }
 
 local LARGEST = 2 ^ 30
 local RUN_KEYS = "format command exit_status complete stopped_after device scripts sample_blocks kernels refused "
-  .. "host_operators metrics plots metric_info findings checks notices"
+  .. "host_operators metrics partial_metrics plots metric_info findings checks notices"
 
 ---@param values table<string, any>
 ---@param run nt.Run
@@ -45,6 +45,7 @@ local function describe_kernel(kernel, run)
   end
   row.may_round_differently = kernel.may_round_differently
   row.metrics, row.lines = in_metric_order(kernel.metrics, run), {}
+  row.covers, row.partial_metrics = in_metric_order(kernel.covers, run), in_metric_order(kernel.partial_metrics, run)
   for index, line in ipairs(kernel.lines) do
     local text = run.sources:brief(line.file, line.line) or json.null
     row.lines[index] = json.object(
@@ -72,6 +73,7 @@ function summary.encode(run)
     host_operators = run.host_operators,
     kernels = {},
     metrics = in_metric_order(run.metrics, run),
+    partial_metrics = in_metric_order(run.partial_metrics, run),
     plots = {},
     metric_info = in_metric_order(run.registry.info, run),
     findings = {},

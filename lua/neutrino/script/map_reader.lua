@@ -34,8 +34,8 @@ end
 ---@param array any
 ---@param count integer
 local function clear_nan_payloads(map, array, count)
-  for _, field in ipairs(map.fields) do
-    local single = field.type.bits == 32 and map.kind ~= "counter"
+  for _, field in pairs(map.fields_by_name) do
+    local single = field.stored_bits == 32
     local words = ffi.cast("uint32_t *", ffi.cast("char *", array) + field.offset + (single and 0 or 4))
     local infinity, step = single and 0x7f800000 or 0x7ff00000, map.stride / 4
     if field.type.kind == "f" then
@@ -45,6 +45,11 @@ local function clear_nan_payloads(map, array, count)
     end
   end
 end
+
+--- Whether its records say how each field was written. Until that is decoded, a float's bits are not its own.
+---@param map nt.Map
+---@return boolean
+local function has_modes(map) return map.kind == "array" or map.kind == "hash" end
 
 --- Iterates the stored pieces of a map as (array, count, launch).
 ---@param map nt.Map
@@ -67,9 +72,17 @@ local function pieces(map, scope)
       array, capacity = array_type(part.count), part.count
     end
     launch.process:read_records(launch, map, part, array)
-    if map.kind ~= "array" then clear_nan_payloads(map, array, part.count) end
+    if not has_modes(map) then clear_nan_payloads(map, array, part.count) end
     return array, part.count, launch
   end
+end
+
+--- How a field of an array's or a hash's record was written, as one of `layout.MODES`.
+---@param record any
+---@param position integer
+---@return integer
+function read.mode(record, position)
+  return tonumber(bit.band(bit.rshift(record.neutrino_modes, 2 * (position - 1)), 3)) --[[@as integer]]
 end
 
 --- Undoes the encoding with which min and max share one atomic instruction.
@@ -77,9 +90,9 @@ end
 ---@param fields nt.Field[]
 local function decode_extremes(record, fields)
   for position, field in ipairs(fields) do
-    local mode = tonumber(bit.band(bit.rshift(record.neutrino_modes, 2 * (position - 1)), 3))
-    if mode ~= 0 then
-      local bits = field.type.bits
+    local mode = read.mode(record, position)
+    if mode == layout.MODES.min or mode == layout.MODES.max then
+      local bits = field.stored_bits
       local cell = ffi.cast(bits == 32 and "int32_t *" or "int64_t *", ffi.cast("char *", record) + field.offset)
       local key = mode == layout.MODES.min and bit.bnot(cell[0]) or cell[0]
       local sign = bits == 32 and -2 ^ 31 or int64.box(-2 ^ 63)
@@ -103,11 +116,11 @@ local function compact(map, array, count)
   for index = 0, count - 1 do
     if array[index].site ~= 0 then
       array[kept] = array[index]
-      if map.kind == "array" and array[kept].neutrino_modes ~= 0 then decode_extremes(array + kept, map.fields) end
+      if has_modes(map) and array[kept].neutrino_modes ~= 0 then decode_extremes(array + kept, map.fields) end
       kept = kept + 1
     end
   end
-  if map.kind == "array" then clear_nan_payloads(map, array, kept) end
+  if has_modes(map) then clear_nan_payloads(map, array, kept) end
   return kept
 end
 
@@ -141,6 +154,7 @@ local function to_lua(map, field, held)
   end
   return tonumber(held)
 end
+read.to_lua = to_lua
 
 ---@param map nt.Map
 ---@param scope nt.Scope
@@ -177,6 +191,21 @@ function read.dropped(map, scope)
     dropped = dropped + launch.process:dropped(launch.number, map)
   end
   return dropped
+end
+
+--- How many records each kept one stands for. It is 1 unless a sample had to be taken.
+---@param map nt.Map
+---@param scope nt.Scope
+---@return number
+function read.thinning(map, scope)
+  local kept, thinned = 0, 0
+  for launch in launches_of(scope) do
+    for _, part in ipairs(launch.process:parts(launch.number, map)) do
+      kept = kept + part.count
+    end
+    thinned = thinned + select(2, launch.process:dropped(launch.number, map))
+  end
+  return 1 + thinned / math.max(kept, 1)
 end
 
 --- Sums stay in 64 bits until the end.

@@ -1,13 +1,16 @@
---- Declares logs, arrays and counters. The compiler implements their writing methods, and map_reader.lua the rest.
+--- Declares maps. The compiler implements their writing methods, and map_reader.lua and hash_reader.lua the rest.
 local core = require "neutrino.sys.core"
 local counters = require "neutrino.compiler.counters"
 local ffi = require "ffi"
 local freeze = require "neutrino.compiler.freeze"
+local hash_reader = require "neutrino.script.hash_reader"
+local hashes = require "neutrino.compiler.hashes"
 local interpreter = require "neutrino.compiler.interpreter"
 local layout = require "neutrino.compiler.map_layout"
 local mistake = require "neutrino.sys.mistake"
 local read = require "neutrino.script.map_reader"
 local scripts = require "neutrino.script.scripts"
+local shadows = require "neutrino.compiler.shadows"
 local value = require "neutrino.compiler.value"
 local writes = require "neutrino.compiler.map_writes"
 
@@ -22,20 +25,25 @@ local maps = {
 ---@field type_name nt.TypeName
 ---@field type nt.Type
 ---@field offset integer
+---@field stored_bits 32|64
+---@field is_key boolean?
 ---@field is_address boolean Declared as addr: a b64 that exports also give as an allocation and an offset.
 ---@field state string? The register that holds a counter's field until the thread ends.
----@field method string? How an array's field is written.
+---@field method string? How the field of an array or a hash is written.
+
+---@alias nt.MapKind "log"|"array"|"counter"|"hash"|"shadow"
 
 ---@class nt.Map
----@field kind "log"|"array"|"counter"
+---@field kind nt.MapKind
 ---@field name string
 ---@field index integer From 0.
 ---@field per string?
 ---@field durable boolean
----@field limit integer Of a log: how many records of a launch it keeps, or 0 for all.
+---@field sample boolean
+---@field limit integer How many keys a hash holds; or how many records of a launch a log keeps, with 0 for all.
+---@field keys nt.Field[]
 ---@field fields nt.Field[]
----@field fields_by_name table<string, nt.Field>
----@field field_names string
+---@field fields_by_name table<string, nt.Field> With the keys.
 ---@field stride integer
 ---@field record ffi.ctype*
 
@@ -46,6 +54,7 @@ local maps = {
 ---@field records fun(self: nt.Records, scope: nt.Scope): fun(): table With launch, site, block and thread.
 ---@field batches fun(self: nt.Records, scope: nt.Scope): fun(): any, integer, nt.Launch FFI arrays, from 0.
 ---@field dropped fun(self: nt.Records, scope: nt.Scope): integer
+---@field thinning fun(self: nt.Records, scope: nt.Scope): number How many records each one of a sample stands for.
 
 ---@class nt.Log: nt.Records
 
@@ -58,15 +67,31 @@ local maps = {
 ---@field total fun(self: nt.Counter, scope: nt.Scope): table<string, number>
 ---@field totals fun(self: nt.Counter, scope: nt.Scope, by: "kernel"|"line"|"site"|"process"): table[]|fun(): table
 
+---@alias nt.HashUpdate fun(self: nt.Hash, key: table<string, number|boolean>, fields: table<string, number>)
+
+---@class nt.Hash: nt.Map
+---@field add nt.HashUpdate On the device, as are the next four.
+---@field min nt.HashUpdate
+---@field max nt.HashUpdate
+---@field save nt.HashUpdate
+---@field get fun(self: nt.Hash, key: table<string, number|boolean>): table<string, number>, boolean
+---@field entries fun(self: nt.Hash, scope: nt.Scope): table[]|fun(): table
+
+---@class nt.Shadow: nt.Map
+---@field mark fun(self: nt.Shadow, address: integer, bytes: integer): integer Gives the bytes newly marked.
+
+local DEFAULT_KEYS, MOST_KEYS = 2 ^ 20, 2 ^ 27
+
 --- Names that rows use for themselves.
 local RESERVED = {
   log = "launch site block thread",
   array = "launch site block thread",
   counter = "kernel site file line host pid rank",
+  hash = "launch block thread kernel site",
 }
 
 ---@param kind string
----@param on_device table<string, fun(context: nt.Context, map: nt.Map, record: any)>
+---@param on_device table<string, fun(context: nt.Context, map: nt.Map, ...: any): ...>
 ---@param on_host table<string, function>
 ---@return table metatable
 local function class(kind, on_device, on_host)
@@ -75,9 +100,9 @@ local function class(kind, on_device, on_host)
   local function misuse(name) return ("expected %s:%s, with a colon"):format(kind, name) end
   for name, compile in pairs(on_device) do
     methods[name] = function() mistake.raise("%s:%s works only inside a probe's body", kind, name) end
-    interpreter.intrinsics[methods[name]] = function(context, map, record)
+    interpreter.intrinsics[methods[name]] = function(context, map, ...)
       if getmetatable(map) ~= metatable then error(misuse(name), 0) end
-      compile(context, map, record)
+      return compile(context, map, ...)
     end
   end
   for name, method in pairs(on_host) do
@@ -108,12 +133,19 @@ local function updating(method)
   return function(context, map, record) writes.update(context, map, method, record) end
 end
 
-local READERS = { records = read.records, batches = read.batches, dropped = read.dropped }
+local READERS = { records = read.records, batches = read.batches, dropped = read.dropped, thinning = read.thinning }
+
+local ON_HASHES = { get = hashes.get }
+for _, method in ipairs { "add", "min", "max", "save" } do
+  ON_HASHES[method] = function(context, map, key, record) hashes.update(context, map, method, key, record) end
+end
 
 local CLASSES = {
   log = class("log", { save = writes.append }, READERS),
   array = class("array", { save = updating "save", min = updating "min", max = updating "max" }, READERS),
   counter = class("counter", { add = counters.add }, { total = read.total, totals = read.totals }),
+  hash = class("hash", ON_HASHES, { entries = hash_reader.entries }),
+  shadow = class("shadow", { mark = shadows.mark }, {}),
 }
 
 ---@param kind string
@@ -136,59 +168,80 @@ local function parse_field(kind, spelling)
   return { name = name, type_name = type_name, type = value.TYPES[type_name], offset = 0, is_address = is_address }
 end
 
+--- A map as a run saves it, which is enough to read its records with no script.
+---@class nt.MapOutline
+---@field script integer?
+---@field kind nt.MapKind
+---@field name string
+---@field per string?
+---@field durable boolean?
+---@field sample boolean?
+---@field keys string[]?
+---@field fields string[]
+
 --- A map's description, and the layout of its records.
----@param kind "log"|"array"|"counter"
----@param name string
----@param spellings any[]
----@param per string?
----@param durable boolean?
+---@param outline nt.MapOutline
 ---@return nt.Map
-local function lay_out(kind, name, spellings, per, durable)
-  if #spellings == 0 or #spellings > layout.MOST_FIELDS then
+local function lay_out(outline)
+  local kind, key_count = outline.kind, #(outline.keys or {})
+  if kind ~= "shadow" and #outline.fields == 0 or #outline.fields > layout.MOST_FIELDS then
     mistake.raise('a map needs a list of 1 to %d fields, such as { "bytes:u64" }', layout.MOST_FIELDS)
   end
-  local map = { kind = kind, name = name, per = per, durable = durable or false, limit = 0 }
-  local names = {}
-  map.fields, map.fields_by_name = {}, {}
-  for index, spelling in ipairs(spellings) do
-    local field = parse_field(kind, spelling)
-    if map.fields_by_name[field.name] then mistake.raise("field '%s' is declared twice", field.name) end
-    map.fields[index] = field
-    map.fields_by_name[field.name] = field
-    names[index] = field.name
+  if key_count > layout.MOST_KEYS then mistake.raise("a hash may have at most %d keys", layout.MOST_KEYS) end
+  local map = { kind = kind, name = outline.name, per = outline.per, limit = 0, fields_by_name = {} }
+  map.durable, map.sample = outline.durable == true, outline.sample == true
+  for _, list in ipairs { "keys", "fields" } do
+    map[list] = {}
+    for index, spelling in ipairs(outline[list] or {}) do
+      local field = parse_field(kind, spelling)
+      if map.fields_by_name[field.name] then mistake.raise("field '%s' is declared twice", field.name) end
+      if map.per == "site" and (field.name == "file" or field.name == "line") then
+        mistake.raise("a field cannot be called '%s': the rows of a %s per site have that already", field.name, kind)
+      end
+      field.is_key = list == "keys" or nil
+      map[list][index], map.fields_by_name[field.name] = field, field
+    end
   end
-  map.field_names, map.record = table.concat(names, ", "), layout.record_type(kind, map.fields)
+  map.record = layout.record_type(map)
   map.stride = ffi.sizeof(map.record)
   freeze.opaque[map.record] = "record"
   return setmetatable(map, CLASSES[kind])
 end
 
----@param kind "log"|"array"|"counter"
----@param name any
----@param spellings any
----@param per string?
----@param durable boolean?
+---@param outline nt.MapOutline As the script gave it, unchecked.
 ---@return any
-local function declare(kind, name, spellings, per, durable)
-  local script = scripts.declaring("nt." .. kind)
+local function declare(outline)
+  local script, name = scripts.declaring("nt." .. outline.kind), outline.name
   mistake.need(name, "string", "a map's name")
-  mistake.need(spellings, "table", "a map's list of fields")
+  mistake.need(outline.fields, "table", "a map's list of fields")
+  mistake.need(outline.sample or false, "boolean", "sample")
   if script.names[name] then mistake.raise("this script already has a map called '%s'", name) end
   if #scripts.maps == core.C.SPLICE_MAX_MAPS then mistake.raise("a run may have at most %d maps", #scripts.maps) end
-  local map = lay_out(kind, name, spellings, per, durable)
+  local map = lay_out(outline)
   map.index = #scripts.maps
-  if per == "kernel" then
+  if map.kind == "counter" and map.per == "kernel" then
     for _, field in ipairs(map.fields) do
       field.state = scripts.new_state(layout.state_bits(field))
     end
   end
-  local first, second = layout.regions(map)
-  core.call.probes_set_stride(scripts.probe_set, first, kind == "log" and layout.CURSOR_STRIDE or map.stride)
-  core.call.probes_set_stride(scripts.probe_set, second, kind == "log" and map.stride or 0)
+  local regions, strides = { layout.regions(map) }, { layout.strides(map) }
+  for index, region in ipairs(regions) do
+    core.call.probes_set_stride(scripts.probe_set, region, strides[index])
+  end
   script.names[name] = true
   scripts.maps[map.index + 1] = map
   maps.owners[map] = script.source
+  script.maps[#script.maps + 1] = map
   return map
+end
+
+---@param count any
+---@param most integer
+---@param what string
+local function need_count(count, most, what)
+  if count ~= nil and not (type(count) == "number" and count >= 1 and count <= most and count % 1 == 0) then
+    mistake.raise("%s from 1 to %d, got %s", what, most, mistake.show(count))
+  end
 end
 
 ---@param name any
@@ -196,14 +249,14 @@ end
 ---@param options any
 ---@return nt.Log
 function maps.log(name, fields, options)
-  options = mistake.options(options, "durable limit", "nt.log")
-  local durable, limit = options.durable or false, options.limit
-  mistake.need(durable, "boolean", "durable")
-  if limit ~= nil and not (type(limit) == "number" and limit >= 1 and limit < 2 ^ 31 and limit % 1 == 0) then
-    mistake.raise("a log's limit must be a whole number of records from 1 to 2147483647, got %s", mistake.show(limit))
+  options = mistake.options(options, "durable limit sample", "nt.log")
+  mistake.need(options.durable or false, "boolean", "durable")
+  need_count(options.limit, 2 ^ 31 - 1, "a log's limit must be a whole number of records")
+  if options.sample and (options.durable or options.limit) then
+    mistake.raise "a log that keeps a sample cannot be durable, or have a limit"
   end
-  local log = declare("log", name, fields, nil, durable)
-  log.limit = limit or 0
+  local log = declare { kind = "log", name = name, fields = fields, durable = options.durable, sample = options.sample }
+  log.limit = options.limit or 0
   return log
 end
 
@@ -212,9 +265,10 @@ end
 ---@param options any
 ---@return nt.Array
 function maps.array(name, fields, options)
-  local per = mistake.options(options, "per", "nt.array").per or "thread"
+  options = mistake.options(options, "per sample", "nt.array")
+  local per = options.per or "thread"
   mistake.need_one_of(per, "thread warp block", "an array's per")
-  return declare("array", name, fields, per)
+  return declare { kind = "array", name = name, fields = fields, per = per, sample = options.sample }
 end
 
 ---@param name any
@@ -224,66 +278,82 @@ end
 function maps.counter(name, fields, options)
   local per = mistake.options(options, "per", "nt.counter").per or "kernel"
   mistake.need_one_of(per, "kernel site", "a counter's per")
-  return declare("counter", name, fields, per)
+  return declare { kind = "counter", name = name, fields = fields, per = per }
 end
+
+---@param name any
+---@param keys any
+---@param fields any
+---@param options any
+---@return nt.Hash
+function maps.hash(name, keys, fields, options)
+  mistake.need(keys, "table", "a hash's list of keys")
+  options = mistake.options(options, "per capacity", "nt.hash")
+  local per = options.per or "kernel"
+  mistake.need_one_of(per, "kernel site", "a hash's per")
+  need_count(options.capacity, MOST_KEYS, "a hash's capacity must be a whole number of keys")
+  local hash = declare { kind = "hash", name = name, keys = keys, fields = fields, per = per }
+  hash.limit = options.capacity or DEFAULT_KEYS
+  return hash
+end
+
+---@param name any
+---@return nt.Shadow
+function maps.shadow(name) return declare { kind = "shadow", name = name, fields = {} } end
 
 --- Fills in a `struct map_info`.
 ---@param map nt.Map
 ---@param info any
 function maps.describe(map, info)
   info.kind, info.per = core.C["MAP_" .. map.kind:upper()], core.C["PER_" .. (map.per or "kernel"):upper()]
-  info.stride, info.durable, info.limit = map.stride, map.durable, map.limit
-  for _, field in ipairs(map.fields) do
+  info.stride, info.durable, info.sample, info.limit = map.stride, map.durable, map.sample, map.limit
+  for _, field in ipairs(map.kind == "counter" and map.fields or {}) do
     if field.type.kind == "f" then info.float_fields = info.float_fields + 2 ^ (field.offset / 8) end
   end
 end
 
----@param map nt.Map
+---@param fields nt.Field[]
 ---@return string[]
-local function spellings_of(map)
-  local fields = {}
-  for index, field in ipairs(map.fields) do
-    fields[index] = field.name .. ":" .. (field.is_address and "addr" or field.type_name)
+local function spellings_of(fields)
+  local spellings = {}
+  for index, field in ipairs(fields) do
+    spellings[index] = field.name .. ":" .. (field.is_address and "addr" or field.type_name)
   end
-  return fields
+  return spellings
 end
 
----@param map nt.Map|nt.MapOutline
----@param spellings string[]
+---@param map nt.Map
+---@return nt.MapOutline
+function maps.outline(map)
+  local outline = { kind = map.kind, name = map.name, per = map.per, durable = map.durable, sample = map.sample or nil }
+  outline.script, outline.fields = maps.owners[map].index, spellings_of(map.fields)
+  if map.kind == "hash" then outline.keys = spellings_of(map.keys) end
+  return outline
+end
+
+--- What its records are kept for, in words that can follow its kind or its name.
+---@param outline nt.MapOutline
 ---@return string
-local function signature(map, spellings)
-  return ("%s %s%s (%s)"):format(
-    map.kind,
-    map.name,
-    map.per and " per " .. map.per or "",
-    table.concat(spellings, ", ")
-  )
+function maps.grouping(outline)
+  local keys = outline.keys and #outline.keys > 0 and " by " .. table.concat(outline.keys, ", ") or ""
+  return (outline.per and " per " .. outline.per or "") .. keys
+end
+
+---@param outline nt.MapOutline
+---@return string
+local function signature(outline)
+  local sample, fields = outline.sample and "sampled " or "", table.concat(outline.fields, ", ")
+  return ("%s%s %s%s (%s)"):format(sample, outline.kind, outline.name, maps.grouping(outline), fields)
 end
 
 --- What a reader of the map's records must agree with their writer on.
 ---@param map nt.Map
 ---@return string
-function maps.signature(map) return signature(map, spellings_of(map)) end
+function maps.signature(map) return signature(maps.outline(map)) end
 
 ---@param object table
 ---@return boolean
 function maps.is(object) return CLASSES[freeze.opaque[debug.getmetatable(object) or false]] ~= nil end
-
---- A map as a run saves it, which is enough to read its records with no script.
----@class nt.MapOutline
----@field script integer
----@field kind "log"|"array"|"counter"
----@field name string
----@field per string?
----@field durable boolean
----@field fields string[]
-
----@param map nt.Map
----@return nt.MapOutline
-function maps.outline(map)
-  local fields, script = spellings_of(map), maps.owners[map].index --[[@as integer]]
-  return { script = script, kind = map.kind, name = map.name, per = map.per, durable = map.durable, fields = fields }
-end
 
 --- The maps that a saved run holds.
 ---@param setup nt.Setup
@@ -297,7 +367,7 @@ function maps.recorded(setup)
     if not CLASSES[saved.kind] or not sources[saved.script] or index > core.C.SPLICE_MAX_MAPS then
       error(("the run's setup is damaged: map %d cannot be read"):format(index), 0)
     end
-    local map = lay_out(saved.kind, saved.name, saved.fields, saved.per, saved.durable == true)
+    local map = lay_out(saved)
     map.index = index - 1
     maps.owners[map] = sources[saved.script]
     recorded[index] = map
@@ -309,7 +379,7 @@ end
 ---@param map nt.Map
 ---@param recorded nt.Map
 function maps.read_as(map, recorded)
-  for key in ("index durable fields fields_by_name record stride"):gmatch "%S+" do
+  for key in ("index durable sample keys fields fields_by_name record stride"):gmatch "%S+" do
     map[key] = recorded[key]
   end
 end
@@ -320,7 +390,7 @@ function maps.check_same(earlier)
   if not earlier then return end
   for index = 1, math.max(#earlier, #scripts.maps) do
     local here = scripts.maps[index] and maps.signature(scripts.maps[index])
-    local before = earlier[index] and signature(earlier[index], earlier[index].fields)
+    local before = earlier[index] and signature(earlier[index])
     if here ~= before then
       error(
         ("the scripts declare %s inside the program, but %s before it; they must declare the same maps each time"):format(

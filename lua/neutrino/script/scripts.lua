@@ -15,6 +15,7 @@ local textfile = require "neutrino.sys.textfile"
 ---@field uses table<string, string> The path that each of its `nt.use` found.
 ---@field index integer? Its script's, when the run was made.
 ---@field device_code string? A hash of its probes.
+---@field costly string? Its script's, likewise.
 ---@field from_run boolean? It was read from a saved run, and not named by the user.
 ---@field compile (fun(source: nt.Source): function?, string?)? In place of `load`, if it is confined.
 
@@ -28,7 +29,10 @@ local textfile = require "neutrino.sys.textfile"
 ---@field name string
 ---@field source nt.Source
 ---@field callbacks table<string, function[]>
----@field names table<string, true> Of its maps.
+---@field maps nt.Map[]
+---@field names table<string, true> Of those.
+---@field needs nt.Script[] Those that it uses, but not as costly ones.
+---@field costly string? Set if light launches go without its probes, to how the user can have it see them all.
 ---@field metric_descriptions table<string, nt.MetricDescription> By the metric's name.
 ---@field returned any What its top level returned, for nt.use.
 
@@ -224,7 +228,9 @@ function scripts.load(source)
     name = scripts.name_of(source),
     source = source,
     callbacks = {},
+    maps = {},
     names = {},
+    needs = {},
     metric_descriptions = {},
   }
   script_count = script_count + 1
@@ -238,6 +244,36 @@ function scripts.load(source)
   scripts.loaded[#scripts.loaded + 1] = script
   script.returned = result
   return result
+end
+
+--- Loads a script for the one that is loading.
+---@param source nt.Source
+---@param costly string? As `nt.Script` has it.
+---@return any
+function scripts.use(source, costly)
+  local returned, used = scripts.load(source), by_path[source.path]
+  used.costly = used.costly or costly
+  if not costly then table.insert(scripts.current.needs, used) end
+  return returned
+end
+
+--- A script is costly only if nothing but costly scripts need it.
+---@param named string[] The paths of the scripts on the command line.
+local function settle_costly(named)
+  local settled = {}
+  local function spread(script, costly)
+    if settled[script] then return end
+    settled[script], script.costly = true, costly
+    for _, needed in ipairs(script.needs) do
+      spread(needed, costly)
+    end
+  end
+  for _, path in ipairs(named) do
+    spread(by_path[path], nil)
+  end
+  for _, script in ipairs(scripts.loaded) do
+    if script.costly then spread(script, script.costly) end
+  end
 end
 
 ---@param text string
@@ -284,6 +320,7 @@ function scripts.load_all(set, settings)
     scripts.load(known_sources[path] or error("the run lacks the text of " .. path, 0))
   end
   scripts.loading = false
+  settle_costly(set.scripts)
   check_settings()
 end
 
@@ -361,6 +398,7 @@ end
 function scripts.notify(event, argument, on_failure, on_return)
   for _, script in ipairs(scripts.loaded) do
     local callbacks = script.callbacks[event] or {}
+    if event == "result" and script.costly and argument.light then callbacks = {} end
     scripts.current = script
     for index, callback in ipairs(callbacks) do
       local ok, result = xpcall(callback, traceback, argument)

@@ -174,7 +174,7 @@ describe("memory for maps", function()
         end
       end)
     ]]
-    local counts = run("launches_in_turn", { script = script, words = { "--log-size", 256 } }).emitted
+    local counts = run("launches_in_turn", { script = script, words = { "--log-size", 256 }, status = 1 }).emitted
     assert.is_true(counts[1][2] > 0)
     assert.same({ 100, { 100, 0 }, { 100, 0 } }, { counts[1][1] + counts[1][2], counts[2], counts[3] })
   end)

@@ -300,10 +300,37 @@ describe("footprint", function()
     assert.equal(2 * (4 * 300 + 64 + 1), outcome.kernel.metrics["gmem.distinct_bytes"])
   end)
 
-  it("gives only a lower bound once its log is full", function()
-    local launch = { grid = 3, block = 100, options = { "--log-size", 48 } }
-    local metrics = kernels.probe("footprint", kernels.write(REREAD), launch).kernel.metrics
-    assert.is_nil(metrics["gmem.distinct_bytes"])
-    assert.is_true(metrics["gmem.distinct_bytes_at_least"] <= 2 * 128)
+  it("is exact for scattered bytes of any width, under both schedules", function()
+    -- Thread i reads 1, 2, 4, 8 and 16 bytes, each at a place that a multiplication scatters over 1 MiB.
+    local body, marked, expected = "", {}, 0
+    local LOADS = { [1] = "u8 %r3", [2] = "u16 %r3", [4] = "u32 %r3", [8] = "u64 %d1", [16] = "v2.u64 {%d1, %d2}" }
+    for width, load in pairs(LOADS) do
+      local factor = 7919 * (2 * width + 1)
+      body = body
+        .. ("mul.lo.u32 %%r2, %%i, %d; and.b32 %%r2, %%r2, %d; "):format(factor, 2 ^ 20 - width)
+        .. ("cvt.u64.u32 %%d0, %%r2; add.u64 %%d0, %%d0, %%a; ld.volatile.global.%s, [%%d0]; "):format(load)
+      for i = 0, 40 * 200 - 1 do
+        local from = bit.band(i * factor, 2 ^ 20 - width)
+        for byte = from, from + width - 1 do
+          expected, marked[byte] = expected + (marked[byte] and 0 or 1), true
+        end
+      end
+    end
+    for _, schedule in ipairs { "default", "adversarial" } do
+      local launch = { grid = 40, block = 200, a = "iota:" .. 2 ^ 18, more = { "times=3" } }
+      launch.env = { NEUTRINO_CPU_SCHEDULE = schedule }
+      local outcome = kernels.probe("footprint", kernels.write(body .. "ret;"), launch)
+      assert.same({ ["gmem.distinct_bytes"] = 3 * expected, ["gmem.footprint"] = expected }, outcome.kernel.metrics)
+      assert.is_true(#shell.read(shell.glob(outcome.folder .. "/raw/*.results")[1]) < 4096)
+    end
+  end)
+
+  it("follows a pointer that was loaded from memory into an allocation that it could not foresee", function()
+    local WORDS = 2 ^ 23
+    local file = kernels.write [[
+      st.volatile.global.u64 [%a], %b; ld.volatile.global.u64 %d0, [%a];
+      mad.wide.u32 %d0, %i, 4096, %d0; ld.volatile.global.u32 %r2, [%d0]; ret;]]
+    local outcome = kernels.probe("footprint", file, { grid = WORDS / 1024 / 256, block = 256, b = "iota:" .. WORDS })
+    assert.equal(8 + 4 * WORDS / 1024, outcome.kernel.metrics["gmem.distinct_bytes"])
   end)
 end)

@@ -13,11 +13,14 @@ local function close(expected, actual) assert.near(expected, actual, 1e-9 * expe
 describe("metrics", function()
   local TIMES = neutrino.script [[
     nt.on("report", function(run)
-      for launch in run:launches() do emit { probed = launch.probed, ns = launch.end_ns - launch.start_ns } end
+      for launch in run:launches() do
+        emit { costly = launch.probed and not launch.light, ns = launch.end_ns - launch.start_ns }
+      end
       emit(run.device)
     end)]]
 
   --- Each launch is "COUNT,STEP" of spec/programs/repeats.c, and moves 12 bytes for 2 FLOPs an element.
+  --- `probed` lists those that the costly probes saw.
   local function run(words, ...)
     local module = cuda.compile("spec/programs/repeats.cu", { "-ptx", "-arch=sm_75", "-lineinfo" }, "repeats.ptx")
     local outcome = neutrino.check(
@@ -26,51 +29,63 @@ describe("metrics", function()
     )
     local device, probed = table.remove(outcome.emitted), {}
     for index, launch in ipairs(outcome.emitted) do
-      probed[#probed + 1] = launch.probed and index or nil
+      probed[#probed + 1] = launch.costly and index or nil
     end
     return outcome.summary.kernels[1].metrics, outcome.emitted, probed, device, outcome
   end
 
-  it("counts the first of like launches, times the others, and finds nothing in a good kernel", function()
-    local N = 65536
-    local metrics, launches, probed, device, outcome = run({}, N .. ",0", N .. ",0", N .. ",0")
-    local second, third = launches[2].ns, launches[3].ns
-    assert.same({ 1 }, probed)
-    assert.same({ math.min(second, third), (second + third) / 2, math.max(second, third), 0, 0 }, {
-      metrics["duration.min_ns"],
-      metrics["duration.mean_ns"],
-      metrics["duration.max_ns"],
-      metrics["duration.probed"],
-      metrics["rate.probed"],
-    })
-    close(2 * 12 * N / (second + third) * 1e9, metrics["rate.bytes"])
-    close(metrics["rate.bytes"] / 6, metrics["rate.flops"])
-    close(
-      metrics["rate.bytes"] / (2e3 * device.memory_clock_khz * device.memory_bus_bits / 8),
-      metrics["rate.peak_share"]
-    )
-    close(1 / 6, metrics["flops.per_byte"])
-    assert.same({ 8 * N, 1, 0, 0 }, {
-      metrics["gmem.footprint"],
-      metrics["occupancy.theoretical"],
-      metrics["resources.spill_bytes"],
-      metrics["resources.shared_bytes"],
-    })
-    assert.equal(outcome.summary.kernels[1].registers, metrics["resources.registers"])
-    local info = outcome.summary.metric_info
-    assert.same(
-      { TIME_BASIS, TIME_BASIS, "counted" },
-      { info["duration.mean_ns"].basis, info["rate.bytes"].basis, info["flops.per_byte"].basis }
-    )
-    assert.equal("", by_line.findings(outcome))
-    assert.matches("Cache hit rates and DRAM traffic need hardware counters", outcome.stderr)
-    assert.truthy(shell.read(outcome.folder .. "/plots/metrics-Roofline.svg"):find ">axpy<")
-  end)
+  it(
+    "gives the costly probes the first of like launches, times the others, and finds nothing in a good kernel",
+    function()
+      local N = 65536
+      local metrics, launches, probed, device, outcome = run({}, N .. ",0", N .. ",0", N .. ",0")
+      local second, third = launches[2].ns, launches[3].ns
+      assert.same({ 1 }, probed)
+      assert.same({ math.min(second, third), (second + third) / 2, math.max(second, third), 0, 0 }, {
+        metrics["duration.min_ns"],
+        metrics["duration.mean_ns"],
+        metrics["duration.max_ns"],
+        metrics["duration.probed"],
+        metrics["rate.probed"],
+      })
+      close(2 * 12 * N / (second + third) * 1e9, metrics["rate.bytes"])
+      close(metrics["rate.bytes"] / 6, metrics["rate.flops"])
+      close(
+        metrics["rate.bytes"] / (2e3 * device.memory_clock_khz * device.memory_bus_bits / 8),
+        metrics["rate.peak_share"]
+      )
+      close(1 / 6, metrics["flops.per_byte"])
+      assert.same({ 8 * N, 1, 0, 0 }, {
+        metrics["gmem.footprint"],
+        metrics["occupancy.theoretical"],
+        metrics["resources.spill_bytes"],
+        metrics["resources.shared_bytes"],
+      })
+      assert.equal(outcome.summary.kernels[1].registers, metrics["resources.registers"])
+      local info = outcome.summary.metric_info
+      assert.same(
+        { TIME_BASIS, TIME_BASIS, "counted" },
+        { info["duration.mean_ns"].basis, info["rate.bytes"].basis, info["flops.per_byte"].basis }
+      )
+      local kernel = outcome.summary.kernels[1]
+      assert.same(
+        { 3, 2, 3 * 8 * N, 3 * 2 * N },
+        { kernel.probed, kernel.light, metrics["gmem.read_bytes"], metrics["flops.fp32"] }
+      )
+      assert.same({ 2 * N / 32, 1 }, { metrics["gmem.load_requests"], kernel.covers["gmem.load_requests"] })
+      assert.is_nil(kernel.covers["gmem.read_bytes"])
+      assert.matches("cover 1 of 3 launches, and are not scaled", outcome.stderr)
+      assert.matches("Global memory sectors, in 1 of 3 launches", outcome.stderr)
+      assert.equal("", by_line.findings(outcome))
+      assert.matches("Cache hit rates and DRAM traffic need hardware counters", outcome.stderr)
+      assert.truthy(shell.read(outcome.folder .. "/plots/metrics-Roofline.svg"):find ">axpy<")
+    end
+  )
 
-  local QUICK = { "--set", "preset=quick" }
+  local QUICK, MEMORY = { "--set", "preset=quick" }, { "--set", "preset=memory" }
 
   it("marks the time of a kernel that does not repeat", function()
-    local metrics, launches, _, _, outcome = run(QUICK, "4096,0")
+    local metrics, launches, _, _, outcome = run(MEMORY, "4096,0")
     assert.same(
       { launches[1].ns, 1, 1 },
       { metrics["duration.mean_ns"], metrics["duration.probed"], metrics["rate.probed"] }
@@ -79,14 +94,49 @@ describe("metrics", function()
     assert.matches(TIME_BASIS .. ", with probes", outcome.stderr)
   end)
 
-  it("says that other scripts lose launches to it, and probes them all on request", function()
-    local _, _, _, _, outcome = run({ "bounds", "lines", unpack(QUICK) }, "900,0", "900,0", "900,0")
-    assert.matches("bounds, lines saw only 1 of 3 launches", outcome.stderr)
-    assert.matches("lines: its cycles include the probes of gmem_bytes, flops, bounds;", outcome.stderr)
-    local metrics, _, probed, _, whole =
-      run({ "bounds", "--set", "every_launch=true", unpack(QUICK) }, "900,0", "900,0")
-    assert.same({ { 1, 2 }, 3600, 1 }, { probed, metrics["flops.fp32"], metrics["duration.probed"] })
-    assert.not_matches("warning", whole.stderr)
+  it("leaves every launch to other scripts, and to its costly probes on request", function()
+    local metrics, _, _, _, outcome = run({ "bounds", "lines", "coalescing" }, "896,0", "896,0", "896,0")
+    assert.same({ 3 * 2 * 896 / 32, 1 }, { metrics["gmem.load_requests"], metrics["duration.probed"] })
+    assert.same({ 8 * 896, 1 }, { metrics["gmem.distinct_bytes"], outcome.kernels.axpy.covers["gmem.distinct_bytes"] })
+    assert.is_nil(outcome.kernels.axpy.covers["gmem.load_requests"])
+    assert.matches("lines: its cycles include the probes of gmem_bytes, flops, ", outcome.stderr)
+    local whole, _, probed, _, again = run({ "--set", "every_launch=true" }, "900,0", "900,0")
+    assert.same({ { 1, 2 }, 2 * 8 * 900, 1 }, { probed, whole["gmem.distinct_bytes"], whole["duration.probed"] })
+    assert.same({}, again.kernels.axpy.covers)
+    assert.not_matches("warning", again.stderr)
+  end)
+
+  describe("on launches that look alike but do different work", function()
+    local N, LAUNCHES = 4096, 6
+    local function frontier(words, first, later)
+      local program = cuda.compile "spec/programs/frontier.cu"
+      return neutrino.run({ "metrics", TIMES, unpack(words) }, { program, N, LAUNCHES, first, later })
+    end
+
+    it("counts each launch's own bytes, and divides them by its own time", function()
+      local outcome = frontier({}, 32, N)
+      local metrics, ns = outcome.kernels.expand.metrics, 0
+      assert.equal(4 * (LAUNCHES * N + 32 + (LAUNCHES - 1) * N), metrics["gmem.read_bytes"])
+      for index = 2, LAUNCHES do
+        ns = ns + outcome.emitted[index].ns
+      end
+      close((LAUNCHES - 1) * 12 * N / ns * 1e9, metrics["rate.bytes"])
+    end)
+
+    it("fails a gate on what grew, and on what does not cover every launch", function()
+      local flat, grown = frontier({}, 32, 32).folder, frontier({}, 32, N).folder
+      local function gate(new, limit) return neutrino.command { "diff", flat, new, "--max", limit } end
+      assert.same({ 0, 1 }, { (gate(flat, "gmem.read_bytes=5%")), (gate(grown, "gmem.read_bytes=5%")) })
+      local status, stdout = gate(flat, "gmem.load_sectors=5%")
+      assert.equal(1, status)
+      assert.matches("covers only 1 of 6 launches.*%-%-set%s+every_launch=true", stdout)
+    end)
+
+    it("lets nan see a late launch", function()
+      local outcome = frontier({ "nan" }, 0, 40)
+      -- The first active element is 0, and is divided by itself.
+      assert.same({ 1, LAUNCHES - 1 }, { outcome.status, outcome.kernels.expand.metrics["nan.nans"] })
+    end)
   end)
 
   it("draws a roof for each kind of arithmetic that ran", function()
@@ -106,28 +156,27 @@ describe("metrics", function()
   end)
 
   it("pairs each time with the counts of a launch of its own size", function()
-    local metrics, launches, probed = run(QUICK, "1000,0", "30000,0", "30000,0", "30000,0", "1000,0")
+    local metrics, launches, probed = run(MEMORY, "1000,0", "30000,0", "30000,0", "30000,0", "1000,0")
     assert.same({ 1, 3 }, probed)
     close(12 * 61000 / (launches[2].ns + launches[4].ns + launches[5].ns) * 1e9, metrics["rate.bytes"])
   end)
 
   it("times a kernel whose step number changes, as its counts do not", function()
-    local metrics, launches, probed = run(QUICK, "5000,1", "5000,2", "5000,3", "5000,4")
+    local metrics, launches, probed = run(MEMORY, "5000,1", "5000,2", "5000,3", "5000,4")
     assert.same({ { 1, 3 }, 0 }, { probed, metrics["rate.probed"] })
     close(12 * 10000 / (launches[2].ns + launches[4].ns) * 1e9, metrics["rate.bytes"])
   end)
 
-  it("does not guess the work of a size that it never counted", function()
-    local metrics, launches = run(QUICK, "1000,0", "2000,0", "3000,0")
-    assert.same(
-      { launches[2].ns, 0, 1 },
-      { metrics["duration.mean_ns"], metrics["duration.probed"], metrics["rate.probed"] }
-    )
-    close(12 * 4000 / (launches[1].ns + launches[3].ns) * 1e9, metrics["rate.bytes"])
+  it("includes a size that only the costly probes saw, and says so", function()
+    local metrics, launches, probed = run(MEMORY, "1000,0", "2000,0", "3000,0")
+    local ns = launches[1].ns + launches[2].ns + launches[3].ns
+    assert.same({ { 1, 3 }, ns / 3, 1 }, { probed, metrics["duration.mean_ns"], metrics["rate.probed"] })
+    close(12 * 6000 / ns * 1e9, metrics["rate.bytes"])
   end)
 
   it("probes the first launch that --launch chooses, and gives no rate from a sample of blocks", function()
-    local metrics, _, probed = run({ "--launch", "2-", "--sample-blocks", 2, unpack(QUICK) }, "900,0", "900,0", "900,0")
+    local metrics, _, probed =
+      run({ "--launch", "2-", "--sample-blocks", 2, unpack(MEMORY) }, "900,0", "900,0", "900,0")
     assert.same({ 2 }, probed)
     assert.is_nil(metrics["rate.bytes"])
     assert.is_nil(run({ "--sample-blocks", 2, "--set", "preset=memory" }, "900,0")["gmem.footprint"])
@@ -136,12 +185,6 @@ describe("metrics", function()
   it("says nothing of a kernel that was not chosen", function()
     local metrics, _, _, _, outcome = run({ "--exclude", "axpy", unpack(QUICK) }, "100,0")
     assert.same({ {}, "" }, { metrics, by_line.findings(outcome) })
-  end)
-
-  it("says so when it could not count distinct bytes", function()
-    local metrics, _, _, _, outcome = run({ "--log-size", 48 }, "900,0")
-    assert.is_nil(metrics["gmem.footprint"])
-    assert.matches("Distinct bytes touched +unknown +raise %-%-log%-size", outcome.stderr)
   end)
 
   it("has presets, and names them when given another", function()
@@ -175,11 +218,11 @@ describe("metrics", function()
 
   it("keeps a launch that does most of the work and never repeats, and judges grids by their time", function()
     local outcome = neutrino.check(
-      { "metrics", TIMES, unpack(QUICK) },
+      { "metrics", TIMES, unpack(MEMORY) },
       { cuda.compile "spec/programs/uneven_grids.cu" }
     )
     local metrics, ns = outcome.kernels.once_large.metrics, outcome.emitted[1].ns
-    -- The second launch is the one of the small ones that is probed.
+    -- The second launch is the one of the small ones that the costly probes see.
     for index = 3, 21 do
       ns = ns + outcome.emitted[index].ns
     end
@@ -236,7 +279,7 @@ describe("the probes of metrics", function()
   it("spend one atomic instruction at each site of a full warp", function()
     local _, ptx = kernels.assemble({ "coalescing" }, kernels.write "ld.global.f32 %f0, [%pa]; ret;")
     -- What follows the second branch is for warps with fewer lanes than the counter has fields.
-    assert.equal(1, select(2, ptx:match "bra %$nt_past1;(.-)bra %$nt_past2;":gsub("red%.global", "")))
+    assert.equal(1, select(2, ptx:match "bra %$nt_label1;(.-)bra %$nt_label2;":gsub("red%.global", "")))
   end)
 
   it("run together on kernels of the corpus, which compute what they did", function()

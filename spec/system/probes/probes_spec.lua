@@ -21,8 +21,8 @@ describe("dmat", function()
       { THREADS, THREADS },
       { coalesced.kernel.metrics["dmat.accesses"], scattered.kernel.metrics["dmat.accesses"] }
     )
-    assert.near(24 * THREADS / 32, bytes_saved(coalesced), 1024)
-    assert.near(24 * THREADS, bytes_saved(scattered), 1024)
+    assert.near(32 * THREADS / 32, bytes_saved(coalesced), 1024)
+    assert.near(32 * THREADS, bytes_saved(scattered), 1024)
   end)
 
   it("takes a page size and the GPU-wide timer", function()
@@ -36,14 +36,70 @@ describe("dmat", function()
     assert.truthy(shell.read(outcome.folder .. "/plots/dmat-kernel.svg"):find ">time [^<]*%([^)]*s%)<")
   end)
 
-  it("marks a plot whose log overflowed", function()
-    local outcome = kernels.probe(
-      "dmat",
-      kernels.write "ld.global.u32 %r2, [%pa]; ret;",
-      { grid = 4, block = 256, options = { "--log-size", 240 } }
-    )
-    assert.same({ 22, 320 }, { outcome.kernel.dropped, outcome.kernel.metrics["dmat.accesses"] })
-    assert.matches("22 records", shell.read(outcome.folder .. "/plots/dmat-kernel.svg"))
+  it("draws no more kernels than `plots`, and still counts them", function()
+    local outcome =
+      kernels.probe("dmat", kernels.write "ld.global.u32 %r2, [%pa]; ret;", { options = { "--set", "plots=0" } })
+    assert.same({ {}, 32 }, { outcome.summary.plots, outcome.kernel.metrics["dmat.accesses"] })
+  end)
+
+  local function bins_of(outcome)
+    local folder, rows = shell.scratch "csv", {}
+    assert.equal(0, (neutrino.command { "export", outcome.folder, "--format", "csv", "-o", folder .. "/csv" }))
+    for line in shell.read(folder .. "/csv/dmat_bins.csv"):gmatch "[^\r\n]+" do
+      local offset, first, last, accesses = line:match "(%d+),%d+,(%d+),(%d+),(%d+)$"
+      if offset then
+        rows[#rows + 1] =
+          { offset = tonumber(offset), first = tonumber(first), last = tonumber(last), accesses = tonumber(accesses) }
+      end
+    end
+    return rows
+  end
+
+  it("counts every access, and draws all of a launch that outgrows its log", function()
+    -- Each of 32 lanes walks a page of its own, 16 times over.
+    local STEPS = 16 * 1024
+    local file = kernels.write [[
+      mov.u32 %r2, 0; mad.wide.u32 %d0, %t, 4096, %a;
+      AGAIN: and.b32 %r3, %r2, 1023; mad.wide.u32 %d1, %r3, 4, %d0; ld.volatile.global.u32 %r4, [%d1];
+      add.u32 %r2, %r2, 1; setp.lt.u32 %p0, %r2, %n; @%p0 bra AGAIN; ret;]]
+    local outcome =
+      kernels.probe("dmat", file, { n = STEPS, a = "iota:" .. 32 * 1024, options = { "--log-size", "1M" } })
+    local metrics, rows = outcome.kernel.metrics, bins_of(outcome)
+    assert.same({ 0, 32 * STEPS }, { outcome.kernel.dropped, metrics["dmat.accesses"] })
+    assert.near(32 * STEPS / (2 ^ 20 / 32), metrics["dmat.thinning"], 0.1)
+    assert.matches("from 1 record in 16", shell.read(outcome.folder .. "/plots/dmat-kernel.svg"))
+    assert.is_true(bytes_saved(outcome) < 2 ^ 20 + 4096)
+    local by_page, latest, early = {}, 0, 0
+    for _, row in ipairs(rows) do
+      by_page[row.offset / 4096 + 1], latest =
+        (by_page[row.offset / 4096 + 1] or 0) + row.accesses, math.max(latest, row.last)
+    end
+    -- A page gets about 1,024 of the samples, so its count has a standard deviation of 3%.
+    for page = 1, 32 do
+      assert.near(STEPS, by_page[page], STEPS * 0.2)
+    end
+    for _, row in ipairs(rows) do
+      early = early + (row.last <= latest / 2 and row.accesses or 0)
+    end
+    assert.near(0.5, early / (32 * STEPS), 0.15)
+  end)
+
+  it("keeps times past 2^32 cycles, as does block_sched", function()
+    local file = kernels.write [[
+      st.global.u32 [%a], %t; mov.u64 %d0, %clock64;
+      WAIT: nanosleep.u32 1000000; mov.u64 %d1, %clock64; sub.s64 %d1, %d1, %d0; setp.lt.s64 %p0, %d1, 4400000000;
+      @%p0 bra WAIT; st.global.u32 [%a+4], %t; ret;]]
+    local latest = 0
+    for _, row in ipairs(bins_of(kernels.probe("dmat", file, { block = 1 }))) do
+      latest = math.max(latest, row.last)
+    end
+    assert.is_true(latest >= 4.39e9)
+    -- The first warp leaves at once, and the second stays for the whole launch.
+    local uneven = shell.read(file):gsub("mov.u64 %%d0, %%clock64;", "%0 setp.lt.u32 %%p1, %%t, 32; @%%p1 ret;")
+    shell.write(file, uneven)
+    local outcome = kernels.probe("block_sched", file, { block = 33 })
+    local places = outcome.summary.device.threads_per_sm / 32
+    assert.near(1, outcome.kernel.metrics["sched.achieved_occupancy"] * places, 0.01)
   end)
 end)
 

@@ -140,14 +140,18 @@ describe("progress", function()
     assert.near(1, cycles(5) / cycles(0), 0.25)
   end)
 
-  it("names the branch by its instruction where there are no lines, and counts what a full log dropped", function()
-    local file = kernels.write [[
+  it(
+    "names the branch by its instruction where there are no lines, and counts the branches that a sample leaves out",
+    function()
+      local file = kernels.write [[
       mov.u32 %r2, 0; setp.lt.u32 %p1, %i, 32; selp.u32 %r3, 2000, 10, %p1;
       AGAIN: add.u32 %r2, %r2, 1; setp.lt.u32 %p0, %r2, %r3; @%p0 bra AGAIN; st.global.u32 [%pb], %r2; ret;]]
-    local outcome = kernels.probe("progress", file, { block = 128, options = { "--log-size", "16K" } })
-    assert.same({ ["progress.branches"] = 2000 + 3 * 10, ["progress.stragglers"] = 1 }, outcome.kernel.metrics)
-    assert.is_true(outcome.kernel.dropped > 0)
-    assert.matches("bra at PTX line %d+", outcome.stderr)
-    assert.matches("compile with %-lineinfo", outcome.stderr)
-  end)
+      local outcome = kernels.probe("progress", file, { block = 128, options = { "--log-size", "16K" } })
+      assert.same({ ["progress.branches"] = 2000 + 3 * 10, ["progress.stragglers"] = 1 }, outcome.kernel.metrics)
+      assert.equal(0, outcome.kernel.dropped)
+      assert.near(2000, tonumber(outcome.stderr:match "passes%s+about%s+(%d+)"), 100)
+      assert.matches("bra at PTX line %d+", outcome.stderr)
+      assert.matches("compile with %-lineinfo", outcome.stderr)
+    end
+  )
 end)

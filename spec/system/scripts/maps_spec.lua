@@ -114,12 +114,65 @@ describe("a log", function()
     assert.same({ { 2048 * 256, 0 } }, probe(EVERY_THREAD, { grid = 2048, block = 256, a = words, b = words }).emitted)
   end)
 
-  it("counts what it drops, says so, and fails --strict", function()
-    local outcome =
-      probe(EVERY_THREAD, { grid = 4, block = 256, options = { "--log-size", 1600, "--strict" }, may_fail = true })
+  it("fails the run when it is full, and its figures are not given as whole", function()
+    local METRICS = [[
+      nt.on("report", function(run)
+        local kernel = run:kernels()[1]
+        kernel:metric("kept", 100)
+        run:metric("all_kept", 100)
+        run:table("Kept", { { records = 100 } }, { kernel = kernel })
+        run:plot("Kept", log:records(kernel), { kind = "histogram", x = "i", kernel = kernel })
+      end)]]
+    local options = { "--log-size", 1600, "gmem_bytes" }
+    local outcome = probe(EVERY_THREAD .. METRICS, { grid = 4, block = 256, options = options, may_fail = true })
     assert.same({ { 100, 924 } }, outcome.emitted)
     assert.same({ 1, 924 }, { outcome.status, outcome.kernel.dropped })
-    assert.matches("kernel: a full log dropped 924 records; raise --log-size", outcome.stderr, 1, true)
+    assert.same(
+      { { kept = 100 }, { all_kept = 100 } },
+      { outcome.kernel.partial_metrics, outcome.summary.partial_metrics }
+    )
+    assert.same(
+      { nil, 4096, {} },
+      { outcome.kernel.metrics.kept, outcome.kernel.metrics["gmem.read_bytes"], outcome.summary.metrics }
+    )
+    assert.matches("log 'log' of script was full, and dropped 924 records; raise --log-size", outcome.stderr, 1, true)
+    assert.matches("Kept, incomplete", outcome.stderr)
+    assert.matches("924 records", shell.read(outcome.folder .. "/plots/script-Kept.svg"))
+  end)
+
+  it("keeps an even sample of whole records from all its shards, and an array one of whole blocks", function()
+    local BLOCKS, words = 2048, "iota:" .. 2048 * 256
+    local outcome = probe(
+      [[
+      local log = nt.log("log", { "i:u64", "twice:u32" }, { sample = true })
+      local array = nt.array("array", { "one:u32" }, { per = "warp", sample = true })
+      nt.probe("global:load", function()
+        local i = nt.block() * 256 + nt.thread()
+        log:save { i = i, twice = 2 * i }
+        array:save { one = 1 }
+      end)
+      nt.on("report", function(run)
+        local quarters, lanes, seen, warps, blocks = { 0, 0, 0, 0 }, {}, {}, 0, 0
+        for row in log:records(run) do
+          assert(row.twice == 2 * row.i and row.i == row.block * 256 + row.thread and not seen[row.i])
+          local quarter = math.floor(row.block / 512) + 1
+          seen[row.i], quarters[quarter], lanes[row.i % 32 + 1] = true, quarters[quarter] + 1, true
+        end
+        for row in array:records(run) do
+          warps, blocks = warps + 1, blocks + (row.thread == 0 and 1 or 0)
+        end
+        emit { quarters, #lanes, log:thinning(run), warps, blocks, array:thinning(run) }
+      end)]],
+      { grid = BLOCKS, block = 256, a = words, b = words, options = { "--log-size", 24 * 8192 } }
+    )
+    local quarters, lanes, thinning, warps, blocks, array_thinning = unpack(outcome.emitted[1])
+    assert.same({ 32, 0, 8 * blocks }, { lanes, outcome.kernel.dropped, warps })
+    for _, kept in ipairs(quarters) do
+      assert.near(BLOCKS * 256 / 4, kept * thinning, BLOCKS * 256 / 4 * 0.2)
+    end
+    assert.near(BLOCKS * 256, (quarters[1] + quarters[2] + quarters[3] + quarters[4]) * thinning, 1e-3)
+    assert.near(BLOCKS / 2, blocks, 2)
+    assert.near(BLOCKS, blocks * array_thinning, 1e-6)
   end)
 
   it("survives a fault only if it is durable", function()

@@ -6,6 +6,9 @@ local TEST, ADDRESS, WRITE =
   "setp.lt.u32 ok, i, %nt_limit0; ", "mad.wide.u32 at, i, 24, %nt_base0; ", "@ok st.global.b64 [at+16], 0; "
 local PICK = ".reg .b32 word; .reg .b64 own; min.u32 word, j, 1; mad.wide.u32 own, word, 8, at; "
 
+local TOP = ".reg .b32 turn; .reg .pred again; mov.b32 turn, 0; TOP: "
+local AGAIN = "add.u32 turn, turn, 1; setp.lt.and.u32 again, turn, j, other; @again bra TOP; "
+
 --- The verifier's complaint about each fragment, or "". Region 0 has slots of 24 bytes.
 local function verdicts(fragments)
   local quoted = {}
@@ -42,6 +45,7 @@ describe("the verifier", function()
         "@%nt_fire bra PAST; " .. TEST .. ADDRESS .. WRITE .. "PAST:",
         "add.u64 %nt_state64_3, %nt_state64_3, %nt_addr;",
         "activemask.b32 all; @%nt_fire bra PAST; PAST: bar.warp.sync all;",
+        TOP .. TEST .. ADDRESS .. WRITE .. AGAIN,
       })
     end
   )
@@ -65,6 +69,7 @@ describe("the verifier", function()
         "setp.le.u32 ok, i, %nt_limit0; " .. ADDRESS .. WRITE,
         "setp.lt.u32 other|ok, i, %nt_limit0; " .. ADDRESS .. WRITE,
         "@%nt_fire bra PAST; " .. TEST .. "PAST: " .. ADDRESS .. WRITE,
+        TEST .. ADDRESS .. TOP .. WRITE .. "add.u64 at, at, 24; " .. AGAIN,
         TEST .. "@%nt_fire " .. ADDRESS .. WRITE,
         TEST .. ADDRESS .. PICK .. "@ok red.global.add.u64 [own+16], 1;",
         TEST .. PICK .. ADDRESS .. "@ok red.global.add.u64 [own], 1;",
@@ -72,6 +77,26 @@ describe("the verifier", function()
         TEST .. ADDRESS .. PICK:gsub("j, 1", "j, i") .. "@ok red.global.add.u64 [own], 1;",
         TEST .. ADDRESS .. PICK:gsub("min.u32", "min.s32") .. "@ok red.global.add.u64 [own], 1;",
         TEST .. ADDRESS .. PICK:gsub("word, 8", "word, 24") .. "@ok red.global.add.u64 [own], 1;",
+      })
+    end
+  )
+
+  it(
+    "rejects a loop that is not counted, or that is entered in the middle, or that spans the warp",
+    function()
+      all_get("branches backward, so it could loop without bound", {
+        TOP .. "@ok bra TOP;",
+        TOP .. "mov.b32 turn, 0; " .. AGAIN,
+        TOP:gsub("mov.b32 turn, 0; TOP:", "TOP: mov.b32 turn, 0;") .. AGAIN,
+        TOP .. AGAIN:gsub("turn, 1", "turn, 0"),
+        TOP .. AGAIN:gsub("turn, turn, 1", "turn, i, 1"),
+        TOP .. AGAIN:gsub("again, turn", "again, i"),
+        TOP .. AGAIN:gsub("@again", "@!again"),
+        TOP .. AGAIN:gsub("setp.lt.and", "setp.lt.or"),
+        TOP .. "@ok " .. AGAIN,
+        "@ok bra INSIDE; " .. TOP .. "INSIDE: " .. AGAIN,
+        "activemask.b32 all; " .. TOP .. "vote.sync.ballot.b32 i, ok, all; " .. AGAIN,
+        TOP .. "activemask.b32 all; " .. AGAIN,
       })
     end
   )

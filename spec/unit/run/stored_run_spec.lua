@@ -68,11 +68,11 @@ describe("a stored run of format 1", function()
     shell.check { "diff", "-r", "-x", "setup.json", STORED .. "/raw", folder .. "/raw" }
   end)
 
-  it("is analysed by today's probes", function()
-    local summary = dkjson.decode(succeed { "analyze", "dmat", "gmem_bytes", "engines", copy(), "--json" })
-    assert.equal(METRICS["dmat.accesses"], summary.kernels[1].metrics["dmat.accesses"])
-    assert.equal(METRICS["gmem.read_bytes"], summary.kernels[1].metrics["gmem.read_bytes"])
-    assert.equal(1, summary.metrics["engine.d2h.count"])
+  it("is analysed by those of today's probes that record what they did", function()
+    assert.equal(1, dkjson.decode(succeed { "analyze", "engines", copy(), "--json" }).metrics["engine.d2h.count"])
+    local status, _, stderr = neutrino.command { "analyze", "dmat", copy() }
+    assert.equal(2, status)
+    assert.matches("its field 'time' is u32, not s64.*with no script", stderr)
   end)
 
   for _, journal in ipairs { "launches", "results" } do
@@ -151,15 +151,15 @@ end)
 describe("in a run from someone else", function()
   it("no Lua is loaded from the current folder", function()
     local folder = copy()
-    for _, name in ipairs { "dmat", "dkjson", "lpeg", "helper" } do
+    for _, name in ipairs { "engines", "dkjson", "lpeg", "helper" } do
       shell.write(("%s/%s.lua"):format(folder, name), 'io.open("marker", "w")')
     end
     local script = neutrino.script 'assert(not pcall(require, "helper") and not package.cpath:find "%./")'
     for _, path in ipairs { false, "?.lua;./?.lua;;" } do
-      succeed({ "analyze", "dmat", script, "." }, { cwd = folder, env = { LUA_PATH = path, LUA_CPATH = false } })
+      succeed({ "analyze", "engines", script, "." }, { cwd = folder, env = { LUA_PATH = path, LUA_CPATH = false } })
     end
     assert.is_false(shell.exists(folder .. "/marker"))
-    succeed({ "analyze", "dmat.lua", "." }, { cwd = folder })
+    succeed({ "analyze", "engines.lua", "." }, { cwd = folder })
     assert.is_true(shell.exists(folder .. "/marker"))
   end)
 
@@ -294,12 +294,5 @@ describe("a metric", function()
   it("cannot be both", function()
     local _, stderr = analyze 'k:metric("m", 1); k:metric("m", 1, { additive = false })'
     assert.matches("metric 'm' was first given additive = true", stderr, 1, true)
-  end)
-end)
-
-describe("dmat", function()
-  it("draws no more kernels than `plots`, and still counts them", function()
-    local summary = dkjson.decode(succeed { "analyze", "dmat", copy(), "--set", "plots=0", "--json" })
-    assert.same({ {}, METRICS["dmat.accesses"] }, { summary.plots, summary.kernels[1].metrics["dmat.accesses"] })
   end)
 end)

@@ -26,11 +26,11 @@ return function(parser)
   run:flag("--no-timing", "List launches, but time nothing and record no copies, waits or ranges.")
   run:flag("--strict", "Fail if a chosen launch went unprobed, none was chosen, or records were dropped or lost.")
   run
-    :option("--log-size", "The room in each log of a launch. Default: 32M to 512M, by its threads.")
+    :option("--log-size", "The room in each log or sample of a launch. Default: by its threads.")
     :argname("SIZE")
     :convert(shared.size)
   run
-    :option("--max-memory", "The most device memory for maps in flight. Default: 2G.")
+    :option("--max-memory", "The most device memory for maps in flight. Default: 2G, or more if need be.")
     :argname("SIZE")
     :convert(shared.size)
   run

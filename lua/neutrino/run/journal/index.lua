@@ -14,7 +14,7 @@ local ITEMS = {
     int32_t next;           /* of the same row */
   }]],
   parts = ffi.typeof [[struct {
-    double offset, bytes, count, dropped;
+    double offset, bytes, count, dropped, thinned;
     int32_t owner; /* a map's index; or for what a callback returned, -1 less its script's */
     int32_t next;  /* of the same launch */
     uint32_t checksum;

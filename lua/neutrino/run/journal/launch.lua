@@ -33,7 +33,8 @@ local tensors = require "neutrino.run.journal.tensors"
 ---@field start_ns integer? Since the run began.
 ---@field end_ns integer?
 ---@field untimed string? Why it has no times.
----@field probed boolean A `launch` callback may clear it.
+---@field probed boolean A `launch` callback may clear it. To a costly script, a light launch was not probed.
+---@field light boolean It goes without the probes of costly scripts. A `launch` callback may set it.
 ---@field lost boolean It was probed, but its maps could not be read.
 ---@field label string? A `launch` callback may set it.
 ---@field result any What this script's `result` callback returned.
@@ -240,7 +241,11 @@ local READ = {
   gpu = function(launch) return operations.gpu(launch.process, frame_of(launch).place.device) end,
   probed = function(launch)
     if launch.choices then return launch.choices.probed end
-    return frame_of(launch).probed ~= 0
+    return frame_of(launch).probed ~= 0 and not (launch.light and scripts.current and scripts.current.costly)
+  end,
+  light = function(launch)
+    if launch.choices then return launch.choices.light == true end
+    return frame_of(launch).probed ~= 0 and frame_of(launch).is_light ~= 0
   end,
   label = function(launch) return launch.choices and launch.choices.label or text_of(launch, frame_of(launch).label) end,
   result = function(launch)
@@ -268,7 +273,7 @@ for _, name in ipairs { "host", "pid", "rank" } do
 end
 
 Launch.FIELDS = "kernel nth grid block cluster shared args blocks_per_sm cooperative programmatic device gpu context "
-  .. "stream graph node call range host pid rank start_ns end_ns untimed probed lost label result "
+  .. "stream graph node call range host pid rank start_ns end_ns untimed probed light lost label result "
   .. "file line operator trial tensors"
 Launch.METHODS = "allocation nearest_allocation origin element band thread_name"
 
@@ -303,14 +308,14 @@ function Launch.why_untimed(process, frame, result)
 end
 
 function Launch.__newindex(launch, key, value)
-  if not launch.choices or (key ~= "probed" and key ~= "label") then
+  if not launch.choices or (key ~= "probed" and key ~= "light" and key ~= "label") then
     mistake.raise(
-      "cannot set %s of a launch; only probed and label can be set, in a launch callback",
+      "cannot set %s of a launch; only probed, light and label can be set, in a launch callback",
       mistake.show(key)
     )
   end
   if key == "label" and type(value) == "number" then value = tostring(value) end
-  if key == "probed" then mistake.need(value or false, "boolean", "launch.probed") end
+  if key ~= "label" then mistake.need(value or false, "boolean", "launch." .. key) end
   if key == "label" and value ~= nil then mistake.need(value, "string", "launch.label") end
   launch.choices[key] = value
 end

@@ -239,7 +239,7 @@ on(C.FRAME_RECORDS, "frame_records", function(process, head, frame)
   if head.map >= C.SPLICE_MAX_MAPS then return end
   local part = add_part(process, head, head.map, frame)
   if part then
-    part.count, part.dropped = head.count, tonumber(head.dropped)
+    part.count, part.dropped, part.thinned = head.count, tonumber(head.dropped), tonumber(head.thinned)
   end
 end)
 
@@ -355,7 +355,7 @@ end
 ---@param records any
 ---@param count integer
 local function check_sites(file, code, map, records, count)
-  local lowest, highest = 1, map.per == "site" and count or 0
+  local lowest, highest = 1, map.kind == "counter" and map.per == "site" and count or 0
   if map.kind ~= "counter" then
     for index = 0, count - 1 do
       local site = records[index].site
@@ -381,18 +381,20 @@ function Process:read_records(launch, map, part, records)
   check_sites(file, launch.kernel.code, map, records, part.count)
 end
 
---- How many records a launch dropped, from one map or from all.
+--- How many records a launch dropped, from one map or from all, and how many its samples leave out.
 ---@param number integer
 ---@param map nt.Map?
----@return integer
+---@return integer dropped, integer thinned
 function Process:dropped(number, map)
-  local dropped, at = 0, self:first_part(number)
+  local dropped, thinned, at = 0, 0, self:first_part(number)
   while at ~= 0 do
     local part = self.index.parts:get(at)
-    if not map or part.owner == map.index then dropped = dropped + part.dropped end
+    if not map or part.owner == map.index then
+      dropped, thinned = dropped + part.dropped, thinned + part.thinned
+    end
     at = part.next
   end
-  return dropped
+  return dropped, thinned
 end
 
 --- What a script's last `result` callback returned for a launch.

@@ -1,0 +1,161 @@
+#include "hook/maps/sizes.h"
+
+#include "base/numbers.h"
+#include "hook/device/allocated.h"
+#include "hook/device/allocations.h"
+#include "hook/maps/pool.h"
+#include "hook/record/session.h"
+#include "splice/splice.h"
+
+enum {
+    MOST_SHARDS = 32,
+    BLOCKS_PER_LOG_SHARD = 64, /* with fewer blocks or SMs to each, shards would fill unequally */
+    SMS_PER_LOG_SHARD = 4,
+    COUNTER_BYTES = 256 << 10, /* above this, a per-site counter has fewer shards */
+    GUESSED_RECORDS_PER_THREAD = 256,
+    SMALLEST_GUESS = 32 << 20,
+    LARGEST_GUESS = 512 << 20,
+    DURABLE_GUESS = 1 << 20,
+    SMALLEST_SAMPLE = 4 << 20,
+    LARGEST_SAMPLE = 40 << 20,
+    FEWEST_SLOTS = 64,
+    MOST_SLOTS = 1 << 28,
+    SLOTS_PER_EXPECTED_KEY = 4,
+    UNLISTED_PAGES = 4096, /* for what only the driver knows, such as the 8 MiB heap of the device's malloc */
+};
+
+static uint32_t shards_for(uint64_t wanted)
+{
+    uint32_t shards = 1;
+    while (shards < MOST_SHARDS && UINT64_C(2) * shards <= wanted)
+        shards *= 2;
+    return shards;
+}
+
+static uint64_t threads_of(const struct launch *launch)
+{
+    return shape_blocks(&launch->call->shape) * shape_threads(&launch->call->shape);
+}
+
+uint64_t sample_bytes(void)
+{
+    return session.log_bytes ? session.log_bytes : LARGEST_SAMPLE;
+}
+
+static uint64_t log_bytes(const struct launch *launch, uint32_t map, uint64_t share)
+{
+    const struct map_info *info = &session.maps[map];
+    if (info->limit)
+        return info->limit * info->stride;
+    uint64_t needed = smaller(launch->kernel->map_needs[map], share);
+    if (session.log_bytes)
+        return info->sample ? session.log_bytes : larger(session.log_bytes, needed);
+    uint64_t guess = smaller(threads_of(launch), LARGEST_GUESS) * GUESSED_RECORDS_PER_THREAD * info->stride;
+    if (info->sample)
+        guess = smaller(larger(larger(guess, needed), SMALLEST_SAMPLE), LARGEST_SAMPLE);
+    else
+        guess = larger(info->durable ? DURABLE_GUESS : smaller(larger(guess, SMALLEST_GUESS), LARGEST_GUESS),
+                       needed);
+    return smaller(guess, share);
+}
+
+static uint64_t array_slots(const struct launch_shape *shape, enum map_slots per)
+{
+    uint32_t threads = shape_threads(shape);
+    if (per == PER_BLOCK)
+        return shape_blocks(shape);
+    return shape_blocks(shape) * (per == PER_WARP ? (threads + 31) / 32 : threads);
+}
+
+struct region_allocation argument_reach(const struct launch *launch, size_t word)
+{
+    uint64_t address;
+    memcpy(&address, launch->arguments + word * sizeof address, sizeof address);
+    for (uint32_t i = 0; launch->attribution && i < launch->attribution->tensor_count; i++) {
+        const struct frame_tensor *tensor = &launch->attribution->places[i];
+        if (tensor->address == address && tensor->bytes)
+            return (struct region_allocation){tensor->base, tensor->base + tensor->bytes};
+    }
+    return allocations_reach_of(address);
+}
+
+/* The pages that a script's global accesses can touch. Those are its arguments' allocations if each address
+ * is computed from one, and otherwise all. */
+static uint64_t reachable_pages(const struct launch *launch, uint32_t script)
+{
+    const struct spliced *spliced = launch->kernel->spliced;
+    uint64_t everything = allocated_pages() + UNLISTED_PAGES, pages = 0;
+    uint8_t is_counted[(UINT16_MAX + 1) / 8];
+    size_t words = launch->kernel->param_bytes / sizeof(uint64_t);
+    memset(is_counted, 0, smaller(words / 8 + 1, sizeof is_counted));
+    for (uint32_t i = 0; i < spliced->sites.count; i++) {
+        const struct site *site = &SPLICED_ITEMS(spliced, sites, struct site)[i];
+        if (!(site->scripts >> script & 1) || strcmp(spliced_string(spliced, site->space), "global") != 0)
+            continue;
+        if (site->pointer == 0 || site->pointer > words)
+            return everything;
+        if (is_counted[site->pointer / 8] >> site->pointer % 8 & 1)
+            continue;
+        is_counted[site->pointer / 8] |= (uint8_t)(1 << site->pointer % 8);
+        struct region_allocation reach = argument_reach(launch, site->pointer - 1u);
+        pages += smaller(pages_touched(reach.start, reach.end), everything);
+    }
+    return pages ? smaller(pages, everything) : everything;
+}
+
+/* `needs` is one more than the most keys that a launch has had. */
+static struct region table_region(const struct launch *launch, uint32_t map, uint64_t share)
+{
+    const struct map_info *info = &session.maps[map];
+    uint64_t needs = launch->kernel->map_needs[map], slots = 2 * info->limit,
+             first_window = threads_of(launch);
+    if (info->kind == MAP_SHADOW) {
+        uint64_t pages = larger(reachable_pages(launch, info->script), needs);
+        slots = pages + pages / 4 + FEWEST_SLOTS;
+        if (slots * info->stride > share)
+            slots = smaller(slots, larger(share, pool_spare_bytes(launch->instance->context)) / info->stride);
+        first_window = slots;
+    }
+    if (needs)
+        first_window = SLOTS_PER_EXPECTED_KEY * needs;
+    slots = smaller(larger(slots, FEWEST_SLOTS), MOST_SLOTS);
+    return (struct region){.limit = (uint32_t)slots,
+                           .span = (uint32_t)smaller(larger(first_window, FEWEST_SLOTS), slots)};
+}
+
+bool size_map_region(const struct launch *launch, uint32_t id, uint64_t share, struct region *region,
+                     uint64_t *bytes, struct error *err)
+{
+    const struct map_info *info = &session.maps[id / 2];
+    const struct launch_shape *shape = &launch->call->shape;
+    uint64_t slots, span = 0, stride = info->stride;
+    if (info->kind == MAP_ARRAY) {
+        slots = array_slots(shape, info->per);
+        span = slots / shape_blocks(shape);
+    } else if (info->kind == MAP_COUNTER) {
+        uint64_t totals = info->per == PER_SITE ? launch->kernel->spliced->sites.count : 1;
+        span = shards_for(smaller(shape_blocks(shape), COUNTER_BYTES / (totals * stride)));
+        slots = totals * span;
+    } else if (info->kind == MAP_LOG) {
+        slots = shards_for(smaller(shape_blocks(shape) / BLOCKS_PER_LOG_SHARD,
+                                   launch->instance->context->multiprocessors / SMS_PER_LOG_SHARD));
+        slots = info->limit ? 1 : slots;
+        if (id % 2 == 0) {
+            stride = sizeof(struct log_cursor);
+        } else {
+            span = smaller(log_bytes(launch, id / 2, share) / stride, INT32_MAX) / slots;
+            slots *= span;
+        }
+    } else if (id % 2 == 0) {
+        slots = 1;
+        stride = sizeof(struct table_census);
+    } else {
+        struct region table = table_region(launch, id / 2, share);
+        slots = table.limit;
+        span = table.span;
+    }
+    *region = (struct region){.limit = (uint32_t)slots, .span = (uint32_t)span};
+    *bytes = slots * stride;
+    return slots <= UINT32_MAX ||
+           error_set(err, "it has too many threads for an array; keep a slot per warp or block");
+}
