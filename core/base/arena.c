@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-enum { FIRST_CHUNK = 1 << 10, LARGEST_CHUNK = 1 << 20 };
+enum { FIRST_CHUNK = 128, LARGEST_CHUNK = 1 << 20 };
 
 struct arena_chunk {
     struct arena_chunk *older;

@@ -12,7 +12,7 @@ static bool reserve(struct buffer *buffer, size_t size)
     if (size < buffer->capacity - buffer->length)
         return true;
     char *data = NULL;
-    size_t capacity = buffer->capacity ? 2 * buffer->capacity : 256;
+    size_t capacity = buffer->capacity ? 2 * buffer->capacity : 64;
     if (size < SIZE_MAX / 4) {
         if (capacity <= buffer->length + size)
             capacity = buffer->length + size + 1;

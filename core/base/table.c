@@ -24,7 +24,7 @@ static struct table_slot *find(const struct table *table, uint64_t hash, struct 
 
 static bool grow(struct table *table)
 {
-    struct table larger = {.capacity = table->capacity ? 2 * table->capacity : 16, .count = table->count};
+    struct table larger = {.capacity = table->capacity ? 2 * table->capacity : 4, .count = table->count};
     larger.slots = calloc(larger.capacity, sizeof *larger.slots);
     if (!larger.slots)
         return false;

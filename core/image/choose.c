@@ -108,6 +108,8 @@ static void *unpack(struct choice *choice, const struct entry *entry)
         return NULL;
     }
     choice->unpacked_bytes += entry->unpacked_size;
+    if (entry->is_own_text)
+        return (void *)entry->payload.at;
     return image_adopt(choice->image, fatbin_unpack(entry, choice->err), choice->err);
 }
 

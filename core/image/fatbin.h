@@ -23,8 +23,9 @@ struct entry {
     struct bytes payload;
     uint64_t unpacked_size;
     struct text options;
-    size_t position; /* of the payload, for messages */
-    uint32_t object; /* 0 in the image itself, or from 1 the object that -rdc linked it from */
+    size_t position;  /* of the payload, for messages */
+    uint32_t object;  /* 0 in the image itself, or from 1 the object that -rdc linked it from */
+    bool is_own_text; /* the image owns the payload, and a NUL follows it */
 };
 
 /* The size that a fatbin's 16-byte header claims. */

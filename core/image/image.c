@@ -28,9 +28,10 @@ static bool keep(struct image *image, struct bytes *bytes, bool preserved, struc
 {
     if (preserved)
         return true;
-    void *copy = image_adopt(image, malloc(bytes->size + 1), err);
+    uint8_t *copy = image_adopt(image, malloc(bytes->size + 1), err);
     if (!copy)
         return error_set(err, "out of memory for an image of %zu bytes", bytes->size);
+    copy[bytes->size] = 0;
     bytes->at = memcpy(copy, bytes->at, bytes->size);
     return true;
 }
@@ -90,8 +91,11 @@ static bool add_ptx(struct image *image, struct bytes bytes, bool preserved, str
     struct image_target target = {0};
     image->kind = IMAGE_PTX;
     bytes.size = strnlen((const char *)bytes.at, bytes.size);
-    return read_ptx_target((struct text){(const char *)bytes.at, bytes.size}, &target, err) &&
-           keep(image, &bytes, preserved, err) && add_whole(image, ENTRY_PTX, target, bytes, err);
+    if (!read_ptx_target((struct text){(const char *)bytes.at, bytes.size}, &target, err) ||
+        !keep(image, &bytes, preserved, err) || !add_whole(image, ENTRY_PTX, target, bytes, err))
+        return false;
+    BUFFER_ITEMS(image->entries, struct entry)->is_own_text = !preserved;
+    return true;
 }
 
 static bool add_cubin(struct image *image, struct bytes bytes, bool preserved, struct error *err)

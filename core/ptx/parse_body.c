@@ -41,7 +41,7 @@ static const struct ptx_opcode *intern_opcode(struct parser *p, struct text text
         modifiers[opcode->modifier_count++] = text_between(at, dot);
         decode_modifier(opcode, text_between(at, dot));
     }
-    opcode->modifiers = arena_copy(&p->module->arena, modifiers, opcode->modifier_count * sizeof *modifiers);
+    opcode->modifiers = arena_copy(p->arena, modifiers, opcode->modifier_count * sizeof *modifiers);
     parser_need_memory(p, opcode->modifiers && table_put(&p->module->opcodes, opcode->text, opcode));
     return opcode;
 }
@@ -236,6 +236,7 @@ static void resolve_labels(struct parser *p, const struct unresolved *user, stru
 static void parse_body(struct parser *p, void *argument)
 {
     struct ptx_function *function = p->function = argument;
+    p->arena = &p->module->bodies;
     function->register_count = 0;
     scopes_open(p);
     for (uint32_t i = 0; i < function->result_count; i++)
@@ -273,6 +274,22 @@ bool ptx_parse_body(struct ptx_module *module, struct ptx_function *function, st
 {
     return function->parsed || !function->body_text.length ||
            parser_run(module, function->body_text, function->body_line, err, parse_body, function);
+}
+
+bool ptx_forget_bodies(struct ptx_module *module)
+{
+    if (module->keeps_bodies || !module->bodies.chunks)
+        return false;
+    for (uint32_t i = 0; i < module->function_count; i++) {
+        struct ptx_function *function = module->functions[i];
+        function->parsed = false;
+        function->statements = NULL;
+        function->variables = NULL;
+        function->statement_count = function->variable_count = 0;
+    }
+    table_free(&module->opcodes);
+    arena_free(&module->bodies);
+    return true;
 }
 
 bool ptx_has_modifier(const struct ptx_opcode *opcode, const char *modifier)

@@ -332,6 +332,7 @@ void ptx_free(struct ptx_module *module)
     if (!module)
         return;
     arena_free(&module->arena);
+    arena_free(&module->bodies);
     table_free(&module->functions_by_name);
     table_free(&module->variables_by_name);
     table_free(&module->files);

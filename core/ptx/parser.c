@@ -14,7 +14,12 @@ static bool attempt(struct parser *p, void (*rule)(struct parser *, void *), voi
 bool parser_run(struct ptx_module *module, struct text text, uint32_t line, struct error *err,
                 void (*rule)(struct parser *, void *), void *argument)
 {
-    struct parser p = {.module = module, .next = text.at, .end = text_end(text), .line = line, .err = err};
+    struct parser p = {.module = module,
+                       .arena = &module->arena,
+                       .next = text.at,
+                       .end = text_end(text),
+                       .line = line,
+                       .err = err};
     bool ok = attempt(&p, rule, argument);
     scopes_free(&p.scopes);
     struct buffer *scratch[] = {&p.operands,  &p.statements, &p.unresolved, &p.variables,
@@ -46,7 +51,7 @@ void parser_expected(struct parser *p, const char *what)
 
 void *parser_alloc(struct parser *p, size_t size)
 {
-    void *memory = arena_alloc(&p->module->arena, size);
+    void *memory = arena_alloc(p->arena, size);
     parser_need_memory(p, memory != NULL);
     return memory;
 }
@@ -60,7 +65,7 @@ void *parser_keep(struct parser *p, struct buffer *stack, size_t mark)
 {
     if (stack->length == mark)
         return NULL;
-    void *kept = arena_copy(&p->module->arena, stack->data + mark, stack->length - mark);
+    void *kept = arena_copy(p->arena, stack->data + mark, stack->length - mark);
     parser_need_memory(p, kept != NULL);
     buffer_truncate(stack, mark);
     return kept;

@@ -49,6 +49,7 @@ struct scopes {
 
 struct parser {
     struct ptx_module *module;
+    struct arena *arena;           /* one of the module's */
     struct ptx_function *function; /* whose body or parameters are being read */
     const char *next;              /* the first character after `token` */
     const char *end;

@@ -192,7 +192,10 @@ struct ptx_module {
     uint32_t directive_count;
     uint32_t section_count;
 
+    bool keeps_bodies; /* see ptx_forget_bodies */
+
     struct arena arena;
+    struct arena bodies; /* all that ptx_parse_body makes */
     struct table functions_by_name;
     struct table variables_by_name;
     struct table files;
@@ -205,6 +208,9 @@ struct ptx_module *ptx_parse(struct text text, struct error *err);
 
 /* Does nothing if the body is already parsed or there is none. Not thread-safe within a module. */
 bool ptx_parse_body(struct ptx_module *module, struct ptx_function *function, struct error *err);
+
+/* Frees the parsed bodies, which can be parsed again. False if there are none, or `keeps_bodies` is set. */
+bool ptx_forget_bodies(struct ptx_module *module);
 
 void ptx_free(struct ptx_module *module);
 

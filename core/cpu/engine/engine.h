@@ -150,6 +150,11 @@ struct engine_unit {
     /* Optional: the source position of a line of PTX that has no .loc. Called only to describe a fault. */
     bool (*locate)(void *context, uint32_t ptx_line, const char **file, uint32_t *line);
     void *context;
+
+    /* Optional, and called under the engine's lock: it reads no body's text from `rest` until `wake`, which
+     * is false when out of memory. */
+    void (*rest)(void *context);
+    bool (*wake)(void *context);
 };
 
 /* Gives the module its own variables, initialised, and its own function addresses. Parses no body.
@@ -179,7 +184,7 @@ struct engine_resources {
     uint32_t registers; /* estimated from the values live at once; respects .maxnreg, .maxntid, .reqntid */
 };
 
-/* Parses and decodes the kernel and all that it can call, the first time. False sets `err` to
+/* Parses and decodes the kernel and all that it can call, unless that is done. False sets `err` to
  * "line N: ...", which names the instruction that is malformed, missing from the engine, or not allowed by
  * the module's .target or .version. `resources` may be NULL. */
 bool engine_kernel_prepare(struct engine_kernel *kernel, struct engine_resources *resources,

@@ -7,7 +7,7 @@
 #include <malloc.h>
 #include <sys/wait.h>
 
-enum { THREADS = 16, MOST_THREADS = 100, PROCESSES = 8 };
+enum { THREADS = 16, MOST_THREADS = 100, PROCESSES = 8, LONG_STEPS = 1000 };
 
 struct holdings {
     long descriptors;
@@ -182,6 +182,43 @@ CASE(kernels_together)
     begin();
     module = load_kernels(1, size);
     repeat(launch_nth, (int)((long)size * (size + 1) / 2));
+}
+
+/* A kernel of several pages that adds LONG_STEPS, and then 1 for each of its earlier launches if `counts`. */
+static CUmodule load_long_kernel(int counts)
+{
+    char *ptx = NULL;
+    size_t length = 0;
+    CUmodule loaded = NULL;
+    FILE *text = open_memstream(&ptx, &length);
+    fputs(".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry k1(.param .u64 p)\n{\n"
+          ".reg .u64 %at;\n.reg .u32 %v, %w;\nld.param.u64 %at, [p];\nld.global.u32 %v, [%at];\n",
+          text);
+    if (counts)
+        fputs(".global .u32 calls;\natom.global.add.u32 %w, [calls], 1;\nadd.u32 %v, %v, %w;\n", text);
+    for (int i = 0; i < LONG_STEPS; i++)
+        fputs("add.u32 %v, %v, 1;\n", text);
+    fputs("st.global.u32 [%at], %v;\nret;\n}\n", text);
+    fclose(text);
+    OK(cuModuleLoadData(&loaded, ptx));
+    free(ptx);
+    return loaded;
+}
+
+/* More code than the CPU device keeps decoded, in two rounds. */
+CASE(long_kernels_twice)
+{
+    enum { MODULES = 100 };
+    CUmodule loaded[MODULES];
+    begin();
+    for (int i = 0; i < MODULES; i++) {
+        loaded[i] = load_long_kernel(i % 2);
+        launch(loaded[i], 1, data, NULL);
+        OK(cuCtxSynchronize());
+    }
+    for (int i = 0; i < MODULES; i++)
+        launch(loaded[i], 1, data, NULL);
+    expect_range(data, 0, 1, 2 * MODULES * LONG_STEPS + MODULES / 2);
 }
 
 static void *launch_many(void *target)

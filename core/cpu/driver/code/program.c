@@ -59,6 +59,20 @@ static bool locate_line(void *context, uint32_t ptx_line, const char **file, uin
     return program->lines && image_lines_find(program->lines, ptx_line, file, line);
 }
 
+/* Compilers that run in the program make many modules of one kernel each. */
+static void rest_body(void *context)
+{
+    struct program *program = context;
+    if (program->unit_count == 1 && list_count(&program->kernels) == 1)
+        resting_text_rest(&program->body,
+                          BUFFER_ITEMS(program->kernels, struct kernel_code *)[0]->declaration->body_text);
+}
+
+static bool wake_body(void *program)
+{
+    return resting_text_wake(&((struct program *)program)->body);
+}
+
 static bool add_kernel(struct program *program, struct text name, const struct ptx_module *unit,
                        const struct ptx_function *declaration)
 {
@@ -111,7 +125,8 @@ static CUresult parse_unit(struct program *program, const struct image_unit *tex
     struct ptx_module *unit = ptx_parse((struct text){text->ptx, text->size}, err);
     if (!unit)
         return CUDA_ERROR_INVALID_PTX;
-    program->units[program->unit_count++] = (struct engine_unit){unit, locate_line, program};
+    program->units[program->unit_count++] =
+        (struct engine_unit){unit, locate_line, program, rest_body, wake_body};
     TRY(check_version(program, unit, err));
     for (uint32_t i = 0; i < unit->function_count; i++) {
         const struct ptx_function *function = unit->functions[i];
@@ -186,6 +201,7 @@ void program_release(struct program *program)
     if (--program->references > 0)
         return;
     forget_parse(program);
+    resting_text_free(&program->body);
     image_lines_free(program->lines);
     free(program->recalled);
     image_free(program->image);

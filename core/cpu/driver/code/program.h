@@ -2,6 +2,7 @@
 #ifndef NEUTRINO_CPU_DRIVER_CODE_PROGRAM_H
 #define NEUTRINO_CPU_DRIVER_CODE_PROGRAM_H
 
+#include "cpu/driver/code/resting_text.h"
 #include "cpu/driver/driver.h"
 #include "image/image.h"
 
@@ -41,6 +42,7 @@ struct program {
     struct buffer kernels; /* struct kernel_code *, in order */
     struct table kernels_by_name;
     struct arena arena;
+    struct resting_text body; /* under the engine's lock */
 
     pthread_mutex_t lines_lock;
     struct image_lines *lines;

@@ -251,20 +251,15 @@ static void run(struct launch *launch)
     messages_deliver(launch);
 }
 
-void engine_run(const struct engine_launch *request, struct engine_outcome *outcome)
+static void run_program(const struct program *program, const struct engine_launch *request,
+                        struct engine_outcome *outcome)
 {
-    *outcome = (struct engine_outcome){.duration_ns = LAUNCH_NANOSECONDS};
-    if (!engine_kernel_prepare(request->kernel, NULL, &outcome->error)) {
-        outcome->fault = ENGINE_INVALID_CODE;
-        error_prefix(&outcome->error, "kernel %s", request->kernel->name);
-        return;
-    }
     struct processor processors[MAX_SMS];
     struct launch launch = {
         .processors = processors,
         .request = request,
         .device = &request->kernel->module->device,
-        .program = request->kernel->program,
+        .program = program,
         .code = lane_code(),
         .workers = 1,
         .possible_grid_syncs = UINT32_MAX,
@@ -284,4 +279,17 @@ void engine_run(const struct engine_launch *request, struct engine_outcome *outc
     if (launch.grid_workspace)
         engine_free(launch.grid_workspace);
     free(launch.inputs);
+}
+
+void engine_run(const struct engine_launch *request, struct engine_outcome *outcome)
+{
+    *outcome = (struct engine_outcome){.duration_ns = LAUNCH_NANOSECONDS};
+    const struct program *program = decoded_hold(request->kernel, &outcome->error);
+    if (!program) {
+        outcome->fault = ENGINE_INVALID_CODE;
+        error_prefix(&outcome->error, "kernel %s", request->kernel->name);
+        return;
+    }
+    run_program(program, request, outcome);
+    decoded_release(request->kernel);
 }

@@ -4,11 +4,9 @@
 #include "cpu/engine/memory/space.h"
 #include "cpu/engine/state/formats.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
-/* One lock serves all modules, since they may share their parsed PTX. */
-static pthread_mutex_t parsing = PTHREAD_MUTEX_INITIALIZER;
+pthread_mutex_t module_parsing = PTHREAD_MUTEX_INITIALIZER;
 
 struct ptx_function *module_link_function(const struct engine_module *module, uint32_t *unit,
                                           struct ptx_function *function)
@@ -175,7 +173,8 @@ uint64_t module_variable_address(struct engine_module *module, uint32_t unit,
     const uint64_t *known = table_get_id(&module->addresses, (uintptr_t)variable);
     if (known && *known)
         return *known;
-    /* It is declared inside a function. */
+    /* It is declared inside a function, and is known by that declaration from now on. */
+    module->units[unit].ptx->keeps_bodies = true;
     struct initializer init = {module, unit, variable, NULL};
     return create_variable(module, variable, err) && initialize(&init, err) ? address_of_variable(&init) : 0;
 }
@@ -250,13 +249,13 @@ static struct engine_module *load(const struct engine_device *device, const stru
     module->owner = owner;
     module->unit_count = (uint32_t)unit_count;
 
-    pthread_mutex_lock(&parsing);
+    pthread_mutex_lock(&module_parsing);
     module->serial = ++last_serial;
     bool loaded = share_managed_variables(module, sibling) || error_set(err, "out of memory");
     for (uint32_t unit = 0; loaded && unit < unit_count; unit++)
         loaded = load_unit(module, unit, err);
     loaded = loaded && create_variables(module, err);
-    pthread_mutex_unlock(&parsing);
+    pthread_mutex_unlock(&module_parsing);
     if (loaded && module->constant_bytes > device->constant_bytes)
         loaded = error_set(err, "the module has %u bytes of constants, and the limit is %u",
                            module->constant_bytes, device->constant_bytes);
@@ -282,11 +281,10 @@ void engine_module_unload(struct engine_module *module)
 {
     if (!module)
         return;
-    TABLE_EACH (slot, &module->kernels_by_name)
-        program_free(((struct engine_kernel *)slot->value)->program);
-    pthread_mutex_lock(&parsing);
+    pthread_mutex_lock(&module_parsing);
+    decoded_forget(module);
     bool last = module->siblings && --*module->siblings == 0;
-    pthread_mutex_unlock(&parsing);
+    pthread_mutex_unlock(&module_parsing);
     TABLE_EACH (slot, &module->addresses) {
         uint64_t address = *(const uint64_t *)slot->value;
         if (last || !is_managed(address))
@@ -304,31 +302,16 @@ bool engine_module_variable(const struct engine_module *module, const char *name
                             struct engine_allocation *variable)
 {
     const uint64_t *address = NULL;
-    pthread_mutex_lock(&parsing);
+    pthread_mutex_lock(&module_parsing);
     for (uint32_t unit = 0; !address && unit < module->unit_count; unit++) {
         const struct ptx_variable *found = ptx_find_variable(module->units[unit].ptx, text_of(name));
         address = found ? table_get_id(&module->addresses, (uintptr_t)found) : NULL;
     }
-    pthread_mutex_unlock(&parsing);
+    pthread_mutex_unlock(&module_parsing);
     return address && engine_find(*address, variable);
 }
 
 struct engine_kernel *engine_module_kernel(const struct engine_module *module, const char *name)
 {
     return table_get(&module->kernels_by_name, text_of(name));
-}
-
-bool engine_kernel_prepare(struct engine_kernel *kernel, struct engine_resources *resources,
-                           struct error *err)
-{
-    if (!kernel->program) {
-        pthread_mutex_lock(&parsing);
-        if (!kernel->program)
-            kernel->program = program_build(kernel, err);
-        pthread_mutex_unlock(&parsing);
-    }
-    const struct program *program = kernel->program;
-    if (program && resources)
-        *resources = program->resources;
-    return program != NULL;
 }

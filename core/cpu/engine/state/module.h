@@ -4,12 +4,16 @@
 
 #include "cpu/engine/program.h"
 
+#include <pthread.h>
+
 struct engine_kernel {
     struct engine_module *module;
     struct ptx_function *function;
     const char *name;
     uint32_t unit;
-    _Atomic(struct program *) program; /* once prepared */
+    struct program *program;   /* under the lock on parsing; or NULL */
+    bool has_run;              /* likewise */
+    _Atomic uint32_t launches; /* that are running it */
 };
 
 struct engine_module {
@@ -25,6 +29,9 @@ struct engine_module {
     uint32_t constant_bytes;
     uint32_t bank; /* the low word of its lowest constant's address, from which the constant space counts */
 };
+
+/* The lock on parsing. One serves all modules, since they may share their parsed PTX. */
+extern pthread_mutex_t module_parsing;
 
 /* These two follow a declaration in `*unit` to its definition, and update `*unit`. NULL if there is none. */
 struct ptx_function *module_link_function(const struct engine_module *module, uint32_t *unit,
@@ -44,5 +51,12 @@ uint64_t module_variable_address(struct engine_module *module, uint32_t unit,
 /* The caller holds the lock on parsing, and frees the result. NULL sets `err`. */
 struct program *program_build(struct engine_kernel *kernel, struct error *err);
 void program_free(struct program *program);
+
+/* decoded.c: the kernel's program, which lasts until it is released. NULL sets `err`. */
+const struct program *decoded_hold(struct engine_kernel *kernel, struct error *err);
+void decoded_release(struct engine_kernel *kernel);
+
+/* Frees the programs of a module's kernels. The caller holds the lock on parsing. */
+void decoded_forget(const struct engine_module *module);
 
 #endif
