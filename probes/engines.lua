@@ -24,6 +24,8 @@ local LONG_GAP_SHARE, LONG_GAP_NS, MOST_GAPS = 0.05, 1e4, 3
 local SERIAL_SHARE = 0.9
 --- A GPU's times are rounded, so operations that take turns may seem to overlap this much.
 local ROUNDING = 1.01
+--- A lane with more operations than this is drawn from that many equal cells of the window, each finer than a pixel.
+local CELLS = 4096
 
 local NO_KERNEL = kernel_text == "" and "no kernel" or ("no kernel that matches '%s'"):format(kernel_text)
 
@@ -86,10 +88,14 @@ local function find_windows(run)
     device.from = first.kernel or math.min(first.h2d or math.huge, first.d2h or math.huge)
     device.to = math.max(last.kernel or last.h2d or -math.huge, last.d2h or -math.huge)
     device.window_ns, device.lanes, device.early_ns = device.to - device.from, {}, 0
-    for engine in pairs(chosen) do
-      device.lanes[engine] =
-        { starts = {}, ends = {}, streams = {}, count = 0, sum_ns = 0, bytes = 0, pageable = 0, pageable_bytes = 0 }
+    for number, engine in ipairs(LANE_ORDER) do
+      local lane = { number = number, count = 0, sum_ns = 0, bytes = 0, pageable = 0, pageable_bytes = 0 }
+      lane.spans, lane.cells = {}, { opened = {}, partial = {}, streams = {} }
+      device.lanes[engine] = chosen[engine] and lane or nil
     end
+    local least_gap = math.max(LONG_GAP_NS, LONG_GAP_SHARE * device.window_ns)
+    device.add_interval, device.busy_times =
+      nt.busy_meter(#LANE_ORDER, { from = device.from, to = device.to, least_gap = least_gap })
   end
   table.sort(devices, function(a, b) return a.gpu < b.gpu end)
   if untimed > 0 then run:warn(("engines: %d of the operations had no times, and are left out"):format(untimed)) end
@@ -108,6 +114,36 @@ local function clipped(operation, device)
   if from < to or from == to and start_ns == end_ns then return from, to end
 end
 
+--- Notes that an operation starts (+1) or ends (-1) at a time, and gives that time's cell.
+---@param cells table
+---@param device table
+---@param time number
+---@param sign 1|-1
+---@return integer
+local function mark(cells, device, time, sign)
+  local place = (time - device.from) / math.max(device.window_ns, 1) * CELLS
+  local cell = math.min(math.floor(place), CELLS - 1)
+  cells.opened[cell] = (cells.opened[cell] or 0) + sign
+  cells.partial[cell] = (cells.partial[cell] or 0) - sign * (place - cell)
+  return cell
+end
+
+--- A span for each cell, as long as the operations in it together.
+---@param cells table
+---@param device table
+---@return { from: number, to: number, stream: integer }[]
+local function spans_of_cells(cells, device)
+  local spans, open, stream, width = {}, 0, 0, device.window_ns / CELLS
+  for cell = 0, CELLS - 1 do
+    open, stream = open + (cells.opened[cell] or 0), cells.streams[cell] or stream
+    local cover, from = math.min(1, open + (cells.partial[cell] or 0)), device.from + cell * width
+    if cover > 0 or cells.streams[cell] then
+      table.insert(spans, { from = from, to = from + math.max(0, cover) * width, stream = stream })
+    end
+  end
+  return spans
+end
+
 --- Puts the part of each operation that lies in a window on its lane.
 ---@param run nt.Run
 ---@param by_gpu table<integer, table>
@@ -118,10 +154,13 @@ local function fill_lanes(run, by_gpu)
     if device and engine == "h2d" and operation.start_ns < device.from then
       device.early_ns = device.early_ns + math.min(operation.end_ns, device.from) - operation.start_ns
     end
-    if from then
+    if from and to then
       local lane = device.lanes[engine]
       lane.count, lane.sum_ns = lane.count + 1, lane.sum_ns + to - from
-      lane.starts[lane.count], lane.ends[lane.count], lane.streams[lane.count] = from, to, operation.stream
+      device.add_interval(lane.number, from, to)
+      if lane.count <= CELLS then lane.spans[lane.count] = { from = from, to = to, stream = operation.stream } end
+      lane.cells.streams[mark(lane.cells, device, from, 1)] = operation.stream
+      mark(lane.cells, device, to, -1)
       if engine ~= "kernel" then lane.bytes = lane.bytes + operation.bytes end
       if (engine == "h2d" or engine == "d2h") and operation.pageable then
         lane.pageable, lane.pageable_bytes = lane.pageable + 1, lane.pageable_bytes + operation.bytes
@@ -139,24 +178,28 @@ local function draw(run, devices, basis)
     origin = math.min(origin, device.from)
     for _, engine in ipairs(LANE_ORDER) do
       local title = (#devices > 1 and ("device %d "):format(device.gpu) or "") .. TITLES[engine]
-      if chosen[engine] then
-        device.lanes[engine].title = title
-        table.insert(lanes, device.lanes[engine])
+      local lane = device.lanes[engine]
+      if lane then
+        table.insert(
+          lanes,
+          { title = title, spans = lane.count <= CELLS and lane.spans or spans_of_cells(lane.cells, device) }
+        )
       end
     end
   end
   local position, index, row = 1, 0, {}
   local function next_span()
-    while lanes[position] and index == lanes[position].count do
+    while lanes[position] and index == #lanes[position].spans do
       position, index = position + 1, 0
     end
     local lane = lanes[position]
     if not lane then return nil end
     index = index + 1
-    local stream = lane.streams[index]
+    local span = lane.spans[index]
+    local stream = span.stream
     streams[stream] = streams[stream] or ("stream " .. stream)
-    row.x = lane.starts[index] - origin
-    row.x_end = lane.ends[index] - origin
+    row.x = span.from - origin
+    row.x_end = span.to - origin
     row.y = lane.title
     row.stream = streams[stream]
     return row
@@ -173,15 +216,10 @@ end
 --- Sets each lane's busy time, how long none was busy, and the long stretches of that, longest first.
 ---@param device table
 local function find_busy_and_idle(device)
-  local lanes = {}
-  for _, lane in pairs(device.lanes) do
-    table.insert(lanes, lane)
-  end
-  local least_gap = math.max(LONG_GAP_NS, LONG_GAP_SHARE * device.window_ns)
-  local times = nt.busy_times(lanes, { from = device.from, to = device.to, least_gap = least_gap })
+  local times = device.busy_times()
   device.gaps, device.idle_ns, device.busy_ns = times.gaps, times.idle, 0
-  for index, lane in ipairs(lanes) do
-    lane.busy_ns = times.busy[index]
+  for _, lane in pairs(device.lanes) do
+    lane.busy_ns = times.busy[lane.number]
     device.busy_ns = device.busy_ns + lane.busy_ns
   end
 end

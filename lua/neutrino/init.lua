@@ -235,6 +235,13 @@ function nt.list_sites(kernel, title, choose) sums.list_sites(kernel, title, cho
 ---@return nt.BusyTimes
 function nt.busy_times(lanes, window) return intervals.busy_times(lanes, window) end
 
+--- The same for intervals that are too many to keep. They are added one at a time, in any order.
+---@param lane_count integer
+---@param window nt.Window
+---@return fun(lane: integer, start: number, stop: number) add
+---@return fun(): nt.BusyTimes finish
+function nt.busy_meter(lane_count, window) return intervals.busy_meter(lane_count, window) end
+
 --- A number as reports show it, such as "1.5 MiB".
 ---@param number number
 ---@param unit string? As a metric's.

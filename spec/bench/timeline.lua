@@ -4,7 +4,7 @@ local neutrino = require "spec.support.neutrino"
 local shell = require "spec.support.shell"
 local terminal = require "neutrino.text.terminal"
 
-local MOST_BYTES, MOST_SLOWDOWN = 256e6, 1.5
+local MOST_BYTES, MOST_SLOWDOWN = 256e6, 1.2
 
 local CASES = {
   { operations = 1e5, kernels = 10, copies = true },

@@ -173,6 +173,17 @@ describe("engines", function()
     assert.matches("no engine runs for 90% of the window, so it is the host", said, 1, true)
   end)
 
+  it("is exact for more operations than it draws one by one", function()
+    local metrics, _, summary = analyse(function(process)
+      for start = 4999 * 100, 0, -100 do
+        process:kernel("k", start, start + 60, { stream = start % 300 / 100 + 1 })
+        process:kernel("k", start + 50, start + 70)
+      end
+    end)
+    assert.same({ 5000 * 80, 5000 * 70 }, { metrics["kernel.sum_ns"], metrics["kernel.busy_ns"] })
+    assert.same({ 4999 * 30, 2 }, { metrics.idle_ns, #summary.plots })
+  end)
+
   it("keeps devices apart, and joins the processes that share one", function()
     local metrics = analyse(journal.run(function(process)
       process:kernel("k", 0, 100)

@@ -11,6 +11,19 @@ describe("nt.busy_times", function()
     assert.same({ 50, 10, 15 }, lanes[1].starts)
   end)
 
+  it("is exact for more intervals than it keeps in memory, in any order", function()
+    local COUNT, STRIDE = 100000, 7919
+    local add, finish = require("neutrino.script.intervals").busy_meter(2, { from = 0, to = 10 * COUNT, least_gap = 4 })
+    for index = 1, COUNT do
+      local start = 10 * (index * STRIDE % COUNT)
+      add(1, start, start + 4)
+      add(1, 10 * (COUNT - index) + 2, 10 * (COUNT - index) + 5)
+      if start ~= 70 then add(2, start + 4, start + 7) end
+    end
+    local gaps = { { from = 75, length = 5 } }
+    assert.same({ busy = { 5 * COUNT, 3 * (COUNT - 1) }, idle = 3 * COUNT + 2, gaps = gaps }, finish())
+  end)
+
   it("refuses an interval that lacks an end, runs backwards or leaves the window", function()
     assert.error_matches(function() busy_times({ { starts = { 1 }, ends = {} } }, window) end, "each end of a lane")
     assert.error_matches(function() busy_times({ { starts = { 2 }, ends = { 1 } } }, window) end, "got 2 to 1")
