@@ -5,7 +5,6 @@ local checksums = require "neutrino.run.checksums"
 local coverage = require "neutrino.run.coverage"
 local database = require "neutrino.export.database"
 local folder = require "neutrino.run.folder"
-local fs = require "neutrino.sys.fs"
 local html = require "neutrino.report.html"
 local mark_partial_results = require "neutrino.run.partial"
 local markdown = require "neutrino.report.markdown"
@@ -15,6 +14,7 @@ local scripts = require "neutrino.script.scripts"
 local summary = require "neutrino.run.summary"
 local text = require "neutrino.report.text"
 local warn_of_unmatched_probes = require "neutrino.report.unmatched"
+local write_file = require "neutrino.export.output"
 
 local reporting = { FAILED_CHECK = 1, OWN_FAILURE = 2 }
 
@@ -35,9 +35,16 @@ end
 ---@param run nt.Run
 ---@return table summary
 local function write_files(run)
-  local document = summary.write(run)
-  fs.write(run.folder .. "/report.md", markdown.render(document, run.sections, run.sources))
-  fs.write(run.folder .. "/report.html", html.render(document, run.sections, run.sources, run.folder))
+  local document
+  write_file(run.folder .. "/summary.json", "summary.json", function(output)
+    document = summary.render(run, function(piece) output:put(piece) end)
+  end)
+  write_file(run.folder .. "/report.md", "report.md", function(output)
+    markdown.render(document, run.sections, run.sources, function(piece) output:put(piece) end)
+  end)
+  write_file(run.folder .. "/report.html", "report.html", function(output)
+    html.render(document, run.sections, run.sources, run.folder, function(piece) output:put(piece) end)
+  end)
   return document
 end
 
@@ -62,6 +69,10 @@ function reporting.write(run, output, strict, on_failure)
       os.remove(staging .. "/run.sqlite")
       on_failure(tostring(problem))
     end
+    for _, kernel in ipairs(run.rows) do
+      kernel.code:forget_sites()
+    end
+    collectgarbage()
     return write_files(run)
   end)
 end

@@ -22,6 +22,12 @@ function Output:relieve()
   if #self.pending >= FLUSH_BYTES then self:must(self.file:write(self.pending:get())) end
 end
 
+---@param text string
+function Output:put(text)
+  self.pending:put(text)
+  self:relieve()
+end
+
 ---@param path string
 ---@param name string
 ---@param fill fun(output: nt.Output)

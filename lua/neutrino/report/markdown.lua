@@ -76,16 +76,17 @@ end
 ---@param summary table
 ---@param sections nt.Section[]
 ---@param sources nt.Sources?
----@return string
-function markdown.render(summary, sections, sources)
+---@param write fun(text: string) Is given a chapter at a time.
+function markdown.render(summary, sections, sources, write)
   local general, chapters = outline.divide(summary, sections)
   local lines = { "# " .. escape.markdown(table.concat(summary.command, " ")), "", outline.lead(summary), "" }
   add_blocks(lines, outline.opening(summary, general, sources), "##")
+  write(table.concat(lines, "\n"))
   for _, chapter in ipairs(chapters) do
-    lines[#lines + 1] = ("## Kernel %s\n"):format(escape.markdown(chapter.kernel.label))
+    lines = { ("\n## Kernel %s\n"):format(escape.markdown(chapter.kernel.label)) }
     add_blocks(lines, outline.kernel(summary, chapter, sources), "###")
+    write(table.concat(lines, "\n"))
   end
-  return table.concat(lines, "\n")
 end
 
 return markdown

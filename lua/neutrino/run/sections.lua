@@ -99,6 +99,22 @@ local function new_section(kind, kernel, what)
   return { kind = kind, script = script.name, indirect = is_used_by_another(script), kernel = kernel and kernel.label }
 end
 
+--- Scripts make the same table for each of thousands of kernels.
+---@type table<string, nt.Column[]>
+local known_columns = {}
+
+---@param columns nt.Column[]
+---@return nt.Column[]
+local function shared(columns)
+  local parts = {}
+  for index, column in ipairs(columns) do
+    parts[index] = ("%q%q%s"):format(column.name, column.title, column.unit and ("%q"):format(column.unit) or "-")
+  end
+  local key = table.concat(parts)
+  known_columns[key] = known_columns[key] or columns
+  return known_columns[key]
+end
+
 ---@param title any
 ---@param rows any
 ---@param options any
@@ -130,7 +146,7 @@ function sections.table(title, rows, options)
     local name = type(column.key) == "string" and column.key or heading
     columns[index] = { key = index, name = name, title = heading, unit = column.unit }
   end
-  section.columns, section.rows = columns, Rows.new()
+  section.columns, section.rows = shared(columns), Rows.new()
   local function add(row)
     mistake.need(row, "table", "each row of a table")
     for index = 1, #keys do

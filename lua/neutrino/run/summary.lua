@@ -58,8 +58,9 @@ local function describe_kernel(kernel, run)
 end
 
 ---@param run nt.Run
----@return string
-function summary.encode(run)
+---@param write fun(text: string) Is given a kernel at a time.
+---@return table summary As a reader would find it.
+function summary.render(run, write)
   local document = {
     format = summary.FORMAT,
     command = run.command,
@@ -111,13 +112,19 @@ function summary.encode(run)
       table.insert(document.findings, json.object(finding, "message script kernel file line"))
     end
   end
+  local encoded = json.encode(json.object(document, RUN_KEYS))
+  local decoded = json.decode(encoded, "the summary")
+  local before, after = encoded:match '^(.-\n  "kernels": ?%[)(%].*)\n}\n$'
+  write(before)
   -- One at a time, since the encoder takes ten times the memory of its text.
-  local kernels = {}
   for index, kernel in ipairs(run.rows) do
-    kernels[index] = "\n    " .. json.encode(describe_kernel(kernel, run)):sub(1, -2):gsub("\n", "\n    ")
+    local text = json.encode(describe_kernel(kernel, run))
+    decoded.kernels[index] = json.decode(text, "the summary")
+    write((index > 1 and "," or "") .. "\n    " .. text:sub(1, -2):gsub("\n", "\n    "))
   end
-  local before, after = json.encode(json.object(document, RUN_KEYS)):match '^(.-\n  "kernels": ?%[)(%].*)$'
-  return before .. table.concat(kernels, ",") .. (#kernels > 0 and "\n  " or "") .. after
+  decoded.checksum = checksum.of(decoded)
+  write(('%s%s,\n  "checksum":"%s"\n}\n'):format(#run.rows > 0 and "\n  " or "", after, decoded.checksum))
+  return decoded
 end
 
 --- Reads a run's folder, or a summary.json. Only one that is named itself may be a pipe.
@@ -152,17 +159,6 @@ function summary.read(path)
   local beside = ("./" .. file):find "/summary%.json$" and file:sub(1, -#"summary.json" - 1)
   checksum.verify(document, file, beside and (fs.exists(beside .. "run.sqlite") or fs.exists(beside .. "raw")) or false)
   return document, text
-end
-
---- Writes the run's summary.json, and gives it as a reader would find it.
----@param run nt.Run
----@return table
-function summary.write(run)
-  local encoded = summary.encode(run)
-  local document = json.decode(encoded, "the summary")
-  document.checksum = checksum.of(document)
-  fs.write(run.folder .. "/summary.json", ('%s,\n  "checksum":"%s"\n}\n'):format(encoded:sub(1, -4), document.checksum))
-  return document
 end
 
 return summary

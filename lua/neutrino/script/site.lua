@@ -148,10 +148,12 @@ function site.all(spliced)
     sites[index] = {}
     scripts[index] = records[index - 1].scripts
     for name, fact in pairs(PUBLIC) do
-      sites[index][name] = fact(records[index - 1], strings)
+      -- Storing a nil would take room too.
+      local value = fact(records[index - 1], strings)
+      if value ~= nil then sites[index][name] = value end
     end
     local listing = text "body"(records[index - 1], strings)
-    sites[index].body = listing and read_body(listing, strings, spliced.strings.count)
+    if listing then sites[index].body = read_body(listing, strings, spliced.strings.count) end
   end
   return sites, scripts
 end

@@ -6,7 +6,6 @@ local database = require "neutrino.export.database"
 local ffi = require "ffi"
 local fs = require "neutrino.sys.fs"
 local html = require "neutrino.report.html"
-local json = require "neutrino.sys.json"
 local markdown = require "neutrino.report.markdown"
 local scripts = require "neutrino.script.scripts"
 local setups = require "neutrino.run.setup"
@@ -60,7 +59,7 @@ local function fresh(name)
   return "run/" .. name
 end
 
-local function summarise(run) return json.decode(summary.encode(run), "the summary") end
+local function summarise(run) return summary.render(run, tostring) end
 
 --- An input gets one of these, so that it takes milliseconds.
 local reports = {
@@ -69,8 +68,8 @@ local reports = {
   function(run) require "neutrino.export.perfetto"(run, fresh "export", "export", summarise(run)) end,
   function(run)
     local document = summarise(run)
-    markdown.render(document, run.sections, run.sources)
-    html.render(document, run.sections, run.sources, run.folder)
+    markdown.render(document, run.sections, run.sources, tostring)
+    html.render(document, run.sections, run.sources, run.folder, tostring)
   end,
 }
 local LAST_OF_ANY_SITES = #reports + 1 -- the first script is reads_everything.lua

@@ -100,8 +100,8 @@ end
 ---@param sections nt.Section[]
 ---@param sources nt.Sources?
 ---@param folder string The one that holds plots/.
----@return string
-function html.render(summary, sections, sources, folder)
+---@param write fun(text: string) Is given a chapter at a time.
+function html.render(summary, sections, sources, folder, write)
   local general, chapters = outline.divide(summary, sections)
   local page = { html = buffer.new(), folder = folder, anchors = {}, picture_room = PICTURE_BYTES }
   for index, kernel in ipairs(summary.kernels) do
@@ -113,9 +113,12 @@ function html.render(summary, sections, sources, folder)
   add_totals(page, summary)
   add_blocks(page, outline.opening(summary, general, sources), "h2")
   if #chapters > 0 then page.html:put "<h2>Each kernel</h2>\n" end
+  local written = 0
   for index, chapter in ipairs(chapters) do
+    written = written + #page.html
+    write(page.html:get())
     progress.step("writing report.html, kernel %d of %d", index, #chapters)
-    if #page.html > PAGE_BYTES then
+    if written > PAGE_BYTES then
       local left = overview.counted(#chapters - index + 1, "kernel")
       page.html:put(
         '<p class="note">To keep this page small, the details of the last ',
@@ -134,7 +137,7 @@ function html.render(summary, sections, sources, folder)
     core.VERSION
   )
   page.html:put("</main>\n<script>\n", asset "report.js", "</script>\n</body>\n</html>\n")
-  return page.html:tostring()
+  write(page.html:get())
 end
 
 return html

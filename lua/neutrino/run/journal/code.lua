@@ -58,6 +58,11 @@ function Code:sites()
   return self.site_list, self.site_scripts
 end
 
+--- They take more memory than the rest of a kernel. Asking again gives new tables.
+function Code:forget_sites()
+  self.site_list, self.site_scripts = nil, nil
+end
+
 ---@return nt.Gap[]
 function Code:gaps() return self.spliced and site.gaps(self:header()) or {} end
 
