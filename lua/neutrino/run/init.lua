@@ -80,7 +80,8 @@ end
 ---@return nt.Run
 function Run.load_saved(folder, setup, exit_status)
   local damage = checksums.damage(folder, checksums.RECORDS)
-  local run = Run.load(folder, setup, exit_status, true)
+  local was_loaded, run = pcall(Run.load, folder, setup, exit_status, true)
+  if not was_loaded then error(damage[1] or run, 0) end
   for _, message in ipairs(damage) do
     run:note_damage(message)
   end

@@ -147,7 +147,9 @@ function summary.read_unverified(path)
   if format and format > summary.FORMAT then
     error(("%s has format %.0f, which needs a newer Neutrino"):format(path, format), 0)
   end
-  if not format or type(document.kernels) ~= "table" then error(path .. " is not a run's summary", 0) end
+  if not format or type(document.kernels) ~= "table" or document[1] ~= nil then
+    error(path .. " is not a run's summary", 0)
+  end
   return document, text, path
 end
 

@@ -13,9 +13,9 @@ local function digest(value)
   for key, held in pairs(value) do
     local text, values = digest(held)
     text = key .. "\0" .. text
-    if values > 0 then
-      sum, count = sum + core.call.hash_bytes(text, #text), count + values
-    end
+    if values > 0 then sum = sum + core.call.hash_bytes(text, #text) end
+    -- A plain list counts once, so that one whose comma has become a point does not pass for trimmed.
+    if type(key) == "string" or key == 1 or type(held) == "table" then count = count + values end
   end
   return bit.tohex(sum, 16), count
 end

@@ -92,6 +92,8 @@ describe("in a stored run", function()
       end)
       shell.write(path, (report:gsub('"gmem.write_bytes":128', '"gmem.write_bytes":928', 1)))
       assert.matches("does not match its checksum", refusal { "diff", named, made.folder }, 1, true)
+      shell.write(path, (report:gsub('"max_block":%[1024,', '"max_block":[1024.', 1)))
+      assert.matches("does not match its checksum", refusal { "show", named }, 1, true)
     end
   end)
 
@@ -150,6 +152,12 @@ describe("in a stored run", function()
     assert.equal(report, shell.read(made.folder .. "/summary.json"))
     refusal { "analyze", folder, "-o", new }
     assert.is_false(dkjson.decode(shell.read(new .. "/summary.json")).complete)
+  end)
+
+  it("damage is named even where it looks like a newer format", function()
+    local path = file "raw/*.launches"
+    shell.write(path, flipped(shell.read(path), 8, 6))
+    assert.matches(path .. " is damaged", refusal { "analyze", folder }, 1, true)
   end)
 
   it("a bit that is set in the spare room of a journal changes no figure", function()
