@@ -1,14 +1,14 @@
---- Global accesses outside every live allocation, with line and thread, even when the access then kills the kernel.
+--- Accesses outside their allocation or shared variable, with line and thread, even when that kills the kernel.
 ---
 ---   $ neutrino run bounds -- ./saxpy
 ---   Line        Access  Times  The first                                        In
 ---   saxpy.cu:5  store      24  is just past the end of argument 4 (4000 bytes)  thread 232 of block 3, launch 1
 ---
 --- The run exits with 1, unless --set fail=none. Allocations are as they were at the launch, and each tensor of PyTorch
---- or CuPy is one. An address that is computed from an argument must stay in that argument's allocation, so an overrun
+--- or CuPy is one. An address that is computed from an argument or a shared variable must stay in it, so an overrun
 --- into a neighbour is caught. One that was loaded from memory need only be in some allocation. An access that is far
 --- from every allocation and does not fault is in memory that only the driver knows, such as the heap of the device's
---- malloc, and is counted apart as unknown. Shared and local memory are not checked.
+--- malloc, and is counted apart as unknown. Local memory is not checked.
 local nt = require "neutrino"
 
 local fail = nt.param("fail", "any", "what makes the run exit with 1: any access out of bounds, or none")
@@ -22,68 +22,66 @@ local uses_heap = false
 
 local counts = nt.counter("counts", { "lanes:u32" }, { per = "site" })
 -- Only a durable log outlives a fault. It is slow, so a warp writes one record for all its lanes, and few of them.
-local examples = nt.log("examples", { "address:addr", "bytes:u32", "lanes:u32" }, { durable = true, limit = 1024 })
+local FIELDS = { "address:addr", "offset:s32", "bytes:u32", "lanes:u32" }
+local examples = nt.log("examples", FIELDS, { durable = true, limit = 1024 })
 local described = nt.reg "u32"
 
 -- This inserts nothing. It lets the report see whether the device's malloc is in use.
 nt.probe("call", function() end)
 
 --- The driver gives a cooperative launch some memory for its grid's barrier.
----@param address integer
 local function is_grid_barrier(address)
   local text = "{ .reg .b32 high, low; mov.u32 high, %%envreg1; mov.u32 low, %%envreg2; mov.b64 %0, {low, high}; }"
   local workspace = nt.asm(text, { outputs = { "u64" } })
   return workspace ~= 0 and address >= workspace and address < workspace + 64
 end
 
-nt.probe("global:load global:store global:atomic", function(op)
-  local strays = op.bytes > 0 and not nt.allocated(op.addr, op.bytes, op.pointer) and not is_grid_barrier(op.addr)
+local function note(op, strays)
   local lanes = nt.ballot(strays)
   local first = nt.leader(lanes)
   if not strays then return end
   counts:add { lanes = 1 }
-  if described < EXAMPLES_PER_THREAD then
-    if first then examples:save { address = op.addr, bytes = op.bytes, lanes = nt.popcount(lanes) } end
-    described = described + 1
-  end
+  if described >= EXAMPLES_PER_THREAD then return end
+  described = described + 1
+  if not first then return end
+  examples:save { address = op.addr, offset = op.offset or 0, bytes = op.bytes, lanes = nt.popcount(lanes) }
+end
+
+nt.probe("global:load global:store global:atomic", function(op)
+  local is_allocated = nt.allocated(op.addr, op.bytes, op.pointer)
+  note(op, op.bytes > 0 and not is_allocated and not is_grid_barrier(op.addr))
 end)
 
----@param allocation nt.Allocation
----@return string
-local function name_of(allocation)
-  local name = allocation.name or allocation.arg and "argument " .. allocation.arg or "an allocation"
-  return ("%s (%d bytes)"):format(name, allocation.bytes)
-end
+nt.probe("shared:load shared:store shared:atomic", function(op)
+  if op.offset == nil then return end
+  note(op, op.bytes > 0 and (op.offset < 0 or op.offset + (op.needed or op.bytes) > op.extent))
+end)
 
---- Where an access is from an allocation that it is not wholly in, and how far outside.
----@param address number
----@param bytes integer
----@param allocation nt.Allocation
----@return string, number
-local function relation(address, bytes, allocation)
-  local offset, size, name = address - allocation.base, allocation.bytes, name_of(allocation)
-  if allocation.freed then return ("is %d bytes into %s, which has been freed"):format(offset, name), 0 end
-  if offset < 0 then return ("is %d bytes before %s"):format(-offset, name), -offset end
-  if offset < size then return ("runs %d bytes over the end of %s"):format(offset + bytes - size, name), 0 end
-  if offset == size then return "is just past the end of " .. name, 0 end
-  return ("is %d bytes past the end of %s"):format(offset - size, name), offset - size
-end
-
---- Where an access is, in words, and whether it is certainly a mistake.
----@param example table
----@return string, boolean
-local function locate(example)
-  local launch, address = example.launch, tonumber(example.address) --[[@as number]]
-  local absolute = "is at 0x" .. bit.tohex(example.address):gsub("^0+(.)", "%1")
-  if address < PAGE then return absolute .. ", as through a null pointer", true end
-  local origin = launch:origin(example.site)
-  local allocation = origin or launch:nearest_allocation(address)
-  if not allocation then return absolute .. ", with nothing allocated", launch.lost end
-  local place, gap = relation(address, example.bytes, allocation)
-  local element = launch:element(address, example.site)
-  if origin and element then place = place .. ", at " .. element end
-  if not origin and gap >= 2 ^ 32 then return absolute .. ", far from every allocation", launch.lost end
-  return place, origin ~= nil or launch.lost or gap < (uses_heap and NEAR or PAGE)
+--- A row for each site that strayed, in the order seen. Its `first` example is a certain one if it has any.
+local function stray_sites(kernel)
+  local rows, by_site = {}, {}
+  local function row_of(site)
+    by_site[site] = by_site[site] or { site = site, lanes = 0 }
+    if by_site[site].lanes == 0 and not by_site[site].first then table.insert(rows, by_site[site]) end
+    return by_site[site]
+  end
+  for example in examples:records(kernel) do
+    local row, launch = row_of(example.site), example.launch
+    -- A fault takes the counters with it.
+    row.lanes = row.lanes + (launch.lost and example.lanes or 0)
+    local reached, origin = launch:allocation(example.address), launch:origin(example.site)
+    if reached and origin and reached.id ~= origin.id then row.neighbour = row.neighbour or reached end
+    if not row.certain then
+      local _, gap = nt.place_of(example)
+      row.certain = origin ~= nil or example.site.variable ~= nil or launch.lost or gap < (uses_heap and NEAR or PAGE)
+      if row.certain or not row.first then row.first = example end
+    end
+  end
+  for total in counts:totals(kernel, "site") do
+    local row = row_of(total.site)
+    row.lanes = row.lanes + total.lanes
+  end
+  return rows
 end
 
 local COLUMNS = {
@@ -94,46 +92,13 @@ local COLUMNS = {
   { key = "thread", title = "In" },
 }
 
---- A row for each site that strayed, in the order seen. Its `first` example is a certain one if it has any.
----@param kernel nt.Kernel
----@return table[]
-local function stray_sites(kernel)
-  local rows, by_site = {}, {}
-  local function row_of(site)
-    if not by_site[site] then
-      by_site[site] = { site = site, lanes = 0 }
-      table.insert(rows, by_site[site])
-    end
-    return by_site[site]
-  end
-  for example in examples:records(kernel) do
-    local row = row_of(example.site)
-    -- A fault takes the counters with it.
-    row.lanes = row.lanes + (example.launch.lost and example.lanes or 0)
-    local reached, origin = example.launch:allocation(example.address), example.launch:origin(example.site)
-    if reached and origin and reached.id ~= origin.id then row.neighbour = row.neighbour or reached end
-    if not (row.first and row.first.certain) then
-      example.place, example.certain = locate(example)
-      if example.certain or not row.first then row.first = example end
-    end
-  end
-  for total in counts:totals(kernel, "site") do
-    row_of(total.site).lanes = row_of(total.site).lanes + total.lanes
-  end
-  return rows
-end
-
----@param run nt.Run
----@param kernel nt.Kernel
 ---@return integer violations
 local function report(run, kernel)
-  local rows, firsts, neighbours, certain, doubtful = stray_sites(kernel), {}, {}, {}, {}
-  for _, row in ipairs(rows) do
+  local neighbours, certain, doubtful = {}, {}, {}
+  for _, row in ipairs(stray_sites(kernel)) do
     -- A site with no example came after the log was full, and goes with those that filled it.
-    local is_certain = #certain > 0
-    if row.first then is_certain = row.first.certain end
+    local is_certain = row.certain or row.site.variable or not row.first and #certain > 0
     table.insert(is_certain and certain or doubtful, row)
-    firsts[row.site] = row.first
     local line = row.site.line or row.site
     neighbours[line] = neighbours[line] or row.neighbour
   end
@@ -141,21 +106,12 @@ local function report(run, kernel)
   nt.sum_metrics(kernel, doubtful, { ["bounds.unknown"] = "lanes" })
   local lines = nt.by_line(kernel, certain, { split = "access" })
   for rank, line in ipairs(lines) do
-    local first = firsts[line.site]
-    if first then
-      local launch = first.launch
-      local process = launch.rank and " of rank " .. launch.rank or ""
-      line.place = first.place
-      line.thread = ("%s, launch %d%s"):format(launch:thread_name(first.block, first.thread), launch.nth, process)
-    end
-    if first and rank <= 3 then
-      local message = "out of bounds: the %s of %d bytes %s, in %s%s"
+    if line.first and rank <= 3 then
       local neighbour = neighbours[line.site.line or line.site]
-      local spills = neighbour and "; this line reaches into a neighbour, " .. name_of(neighbour) or ""
-      run:finding(
-        message:format(line.access, first.bytes, line.place, line.thread, spills),
-        { kernel = kernel, site = line.site }
-      )
+      local spills = neighbour and "; this line reaches into a neighbour, " .. nt.name_of(neighbour) or ""
+      local message = "out of bounds: the %s of %d bytes %s, in %s%s"
+      message = message:format(line.access, line.first.bytes, line.place, line.thread, spills)
+      run:finding(message, { kernel = kernel, site = line.site })
     end
   end
   if #lines > 0 then run:table("Accesses out of bounds", lines, { kernel = kernel, columns = COLUMNS, limit = 10 }) end
@@ -177,5 +133,5 @@ nt.on("report", function(run)
     -- A kernel that faulted has lost its counters, but its durable log is still there.
     if kernel.probed > 0 then violations = violations + report(run, kernel) end
   end
-  if fail ~= "none" then run:check(violations == 0, ("global accesses out of bounds: %d"):format(violations)) end
+  if fail ~= "none" then run:check(violations == 0, ("accesses out of bounds: %d"):format(violations)) end
 end)

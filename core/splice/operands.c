@@ -4,6 +4,8 @@
 #include <stddef.h>
 #include <stdio.h>
 
+enum { CLUSTER_SM = 90 };
+
 void emit(struct emitter *e, const char *format, ...)
 {
     va_list arguments;
@@ -274,7 +276,6 @@ static void leave_out_constants(struct emitter *e)
 
 static void read_space(struct emitter *e, enum ptx_space space)
 {
-    enum { CLUSTER_SM = 90 };
     if (space == PTX_SPACE_SHARED && e->plan->target.sm >= CLUSTER_SM)
         space = PTX_SPACE_SHARED_CLUSTER;
     const char *name = ptx_space_name(space);
@@ -315,6 +316,15 @@ static void read_access(struct emitter *e, const struct firing *firing, const st
         read_space(e, firing->space);
 }
 
+/* In the same window as %nt_addr. */
+static void read_variable(struct emitter *e, const struct firing *firing, const struct ptx_access *access)
+{
+    emit(e, ".reg .b64 %%nt_variable; mov.u64 %%nt_variable, %.*s;", TEXT_ARGS(firing->variable->name));
+    if (access->space == PTX_SPACE_GENERIC && e->plan->target.sm >= CLUSTER_SM)
+        emit(e, "cvta.shared.u64 %%nt_variable, %%nt_variable; "
+                "cvta.to.shared::cluster.u64 %%nt_variable, %%nt_variable;");
+}
+
 void operands_open(struct emitter *e, const struct firing *firing)
 {
     bool at_instruction = firing->kind == AT_INSTRUCTION || firing->kind == AT_EXIT;
@@ -333,6 +343,8 @@ void operands_open(struct emitter *e, const struct firing *firing)
         emit(e, ".reg .b32 %%nt_site; mov.b32 %%nt_site, %u;", firing->site);
     if (has_access && access.shape != PTX_ACCESS_TENSOR)
         read_access(e, firing, &access);
+    if (firing->variable && imports(firing, IMPORT_VARIABLE))
+        read_variable(e, firing, &access);
     if (at_instruction)
         read_values(e, firing, false);
 }

@@ -46,6 +46,7 @@ enum import_family {
     IMPORT_SITE,
     IMPORT_BYTES,
     IMPORT_ADDRESS,
+    IMPORT_VARIABLE, /* the address of the shared variable that the access belongs to */
     IMPORT_INPUT32,
     IMPORT_INPUT64,
     IMPORT_OUTPUT32,

@@ -1,7 +1,9 @@
 /* Finds where each probe fires in one function, and has it compiled for each of those sites. */
 #include "splice/operands.h"
 #include "splice/plan.h"
+#include "splice/shared_variables.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 /* An instruction is one site for each of its accesses in each space, one at most for each other kind. */
@@ -18,6 +20,7 @@ struct matcher {
     struct routine *routine;
     int8_t *merges;
     uint16_t *pointers;
+    struct shared_variables variables;
     struct error *err;
 
     const struct ptx_statement *statement;
@@ -98,6 +101,29 @@ static void describe_pointer(struct matcher *m, const struct ptx_access *access,
     site->pointer = m->pointers ? m->pointers[address->elements[0].index] : 0;
 }
 
+static const struct ptx_variable *variable_at(struct matcher *m, struct place place)
+{
+    if (place.access < 0 || place.space != PTX_SPACE_SHARED)
+        return NULL;
+    if (!m->variables.registers && !shared_variables_trace(&m->variables, m->plan, m->routine->function)) {
+        m->plan->out_of_memory = true;
+        return NULL;
+    }
+    return shared_variables_find(&m->variables, m->statement, &m->accesses[place.access]);
+}
+
+/* As text, which lua/neutrino/script/site.lua reads. Dynamic shared memory has 0 bytes. */
+static void describe_variable(struct matcher *m, const struct ptx_variable *variable, struct site *site)
+{
+    struct buffer text = {0};
+    buffer_printf(&text, "%.*s %" PRIu64 " %u", TEXT_ARGS(variable->name),
+                  variable->unsized ? 0 : variable->bytes,
+                  shared_variables_needed(&m->variables, m->statement));
+    m->plan->out_of_memory |= text.failed;
+    site->body = plan_intern(m->plan, buffer_text(&text));
+    buffer_free(&text);
+}
+
 static void describe_access(struct matcher *m, struct place place, struct site *site)
 {
     static const char *const kinds[] = {[PTX_LOAD] = "load", [PTX_STORE] = "store", [PTX_ATOMIC] = "atomic"};
@@ -115,6 +141,9 @@ static void describe_access(struct matcher *m, struct place place, struct site *
         describe_merge(m, site);
     if (place.space == PTX_SPACE_GLOBAL)
         describe_pointer(m, access, site);
+    const struct ptx_variable *variable = variable_at(m, place);
+    if (variable)
+        describe_variable(m, variable, site);
 }
 
 static void describe_instruction(struct matcher *m, struct place place, struct site *site)
@@ -192,6 +221,7 @@ static bool fire_at(struct matcher *m, uint32_t probe_index, struct place place,
         .after = after,
         .access = place.access,
         .space = place.space,
+        .variable = variable_at(m, place),
     };
     if (!compiler->compile(compiler->context, probe_index, site, plan->strings.data, plan->target,
                            &firing.fragment, m->err))
@@ -478,6 +508,7 @@ bool sites_match(struct plan *plan, struct routine *routine, struct error *err)
     routine->end_firing = BUFFER_COUNT(plan->firings, struct firing);
     free(m.merges);
     free(m.pointers);
+    free(m.variables.registers);
     buffer_free(&m.body);
     return ok;
 }

@@ -2,6 +2,7 @@
 local Context = require "neutrino.compiler.context"
 local builtins = require "neutrino.compiler.builtins"
 local core = require "neutrino.sys.core"
+local examples = require "neutrino.script.examples"
 local freeze = require "neutrino.compiler.freeze"
 local int64 = require "neutrino.compiler.int64"
 local interpreter = require "neutrino.compiler.interpreter"
@@ -21,6 +22,7 @@ local nt = {}
 ---@class nt.Op: nt.Site
 ---@field addr integer This lane's address, in the matched space.
 ---@field bytes integer
+---@field offset integer? From the start of the shared `variable`.
 ---@field taken boolean At a branch.
 ---@field inputs any[] As they were before the instruction.
 ---@field outputs any[] Only in a probe that fires after it.
@@ -229,6 +231,21 @@ function nt.sum_metrics(kernel, rows, fields, options) sums.metrics(kernel, rows
 ---@param choose fun(site: nt.Site): any
 function nt.list_sites(kernel, title, choose) sums.list_sites(kernel, title, choose) end
 
+--- Who saved a record, such as "thread 232 of block 3, launch 1".
+---@param record table
+---@return string
+function nt.thread_of(record) return examples.thread_of(record) end
+
+--- Where a record's `address` or shared `offset` is, such as "is 8 bytes before x (64 bytes)", and how far outside.
+---@param record table
+---@return string, number
+function nt.place_of(record) return examples.place_of(record) end
+
+--- An allocation in words, such as "argument 1 (1024 bytes)".
+---@param allocation nt.Allocation
+---@return string
+function nt.name_of(allocation) return examples.name_of(allocation) end
+
 --- How long each lane was busy, and how long all were idle. Intervals that overlap count once.
 ---@param lanes nt.Lane[]
 ---@param window nt.Window Every interval lies inside it.
@@ -344,6 +361,10 @@ nt.reduce = on_device "reduce"
 --- lie in the allocation that this argument points into.
 ---@type fun(address: integer, bytes: integer?, pointer: integer?): boolean
 nt.allocated = on_device "allocated"
+
+--- The start and the size of the allocation that held the address at the launch, or zeros.
+---@type fun(address: integer): integer, integer
+nt.allocation = on_device "allocation"
 
 --- Hand-written PTX. %0, %1... are its outputs and then its inputs. Returns the outputs.
 ---@type fun(ptx: string, types: { outputs: string[]?, inputs: string[]? }?, ...: any): ...

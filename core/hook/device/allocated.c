@@ -88,10 +88,11 @@ static void fold_changes(void)
     all.edition++;
 }
 
-void allocated_add(uint64_t start, uint64_t end)
+void allocated_add(uint64_t start, uint64_t end, bool joins_before, bool joins_after)
 {
     pages += pages_touched(start, end);
-    extent before = take(start - 1), after = take(end);
+    extent before = joins_before ? take(start - 1) : (extent){0},
+           after = joins_after ? take(end) : (extent){0};
     insert(&all.recent, (extent){before.end ? before.start : start, after.end ? after.end : end});
     fold_changes();
 }

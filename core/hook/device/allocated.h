@@ -1,5 +1,5 @@
-/* The addresses that are allocated, as nt.allocated searches them. Neighbours are joined, since one access
- * may span two mappings of a growing extent.
+/* The addresses that are allocated, as nt.allocated searches them. Mappings that adjoin are joined, since
+ * one array may span them.
  *
  * They are kept as a long list that seldom changes, and two short ones of the changes since. So a launch need
  * send only the short ones to the device. */
@@ -19,7 +19,7 @@ struct allocated {
 
 /* The next three are for allocations.c, under its lock. The extents that are added never overlap, and one
  * that is removed was added. */
-void allocated_add(uint64_t start, uint64_t end);
+void allocated_add(uint64_t start, uint64_t end, bool joins_before, bool joins_after);
 void allocated_remove(uint64_t start, uint64_t end);
 
 /* Fills in a zeroed `copy`, which the caller frees. It leaves out `older` if that is still `known_edition`.

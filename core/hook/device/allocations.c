@@ -70,12 +70,20 @@ static struct allocation *holding(void *const *tree, uint64_t address)
 #define EACH_IN(name, tree, start, end) \
     for (struct allocation *name = first_in(tree, start, end); name; name = first_in(tree, end_of(name), end))
 
+static bool is_listed_mapping(uint64_t address)
+{
+    const struct allocation *whole = holding(&wholes, address);
+    return whole && whole->is_mapping && whole->is_listed;
+}
+
 static void list(struct allocation *allocation)
 {
     if (allocation->is_listed)
         return;
     allocation->is_listed = true;
-    allocated_add(allocation->frame.base, end_of(allocation));
+    allocated_add(allocation->frame.base, end_of(allocation),
+                  allocation->is_mapping && is_listed_mapping(allocation->frame.base - 1),
+                  allocation->is_mapping && is_listed_mapping(end_of(allocation)));
     allocation->frame.time_ns = session_now_ns();
     recorder_append(FRAME_ALLOCATION, &allocation->frame, sizeof allocation->frame, NULL, 0);
 }

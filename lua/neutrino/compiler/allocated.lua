@@ -1,4 +1,4 @@
---- nt.allocated, which searches the tables of extents that the hook gives each launch.
+--- nt.allocated and nt.allocation, which search the tables of extents that the hook gives each launch.
 local core = require "neutrino.sys.core"
 local ffi = require "ffi"
 local integer = require "neutrino.compiler.integer"
@@ -75,6 +75,35 @@ function allocated.compile(context, address, bytes, pointer)
     error("the third argument of nt.allocated must be op.pointer", 0)
   end
   return logic:both(answer, lies_in(C.REGION_POINTERS, code:compute("r", "mov.b32", pointer - 1)))
+end
+
+---@param context nt.Context
+---@param address any
+---@return nt.Integer base, nt.Integer bytes
+function allocated.extent(context, address)
+  local code, logic = context.code, context.code.logic
+  local at = integer.register(code, value.need_integer(address, "nt.allocation"), 64)
+  local base, bytes = code:variable("d", 0), code:variable("d", 0)
+  local function holder(region)
+    local first, last = entry(code, region, search(code, region, at))
+    return code:test(false, "setp.le.and.u64", first, at, code:compute("p", "setp.lt.u64", at, last)), first, last
+  end
+  local function keep(holds, first, last)
+    code:assign(base, code:compute("d", "selp.b64", first, 0, code:predicate(holds)))
+    code:assign(
+      bytes,
+      code:compute("d", "selp.b64", code:compute("d", "sub.u64", last, first), 0, code:predicate(holds))
+    )
+  end
+  code:apart(function()
+    local is_new, first, last = holder(C.REGION_ALLOCATIONS)
+    keep(is_new, first, last)
+    code:only_where(logic:opposite(is_new), function()
+      local is_older, older_first, older_last = holder(C.REGION_OLDER_ALLOCATIONS)
+      keep(logic:both(is_older, logic:opposite((holder(C.REGION_RELEASED)))), older_first, older_last)
+    end)
+  end)
+  return integer.new(code:snapshot(base), 64), integer.new(code:snapshot(bytes), 64)
 end
 
 return allocated

@@ -8,7 +8,7 @@ local value = require "neutrino.compiler.value"
 local warp = require "neutrino.compiler.warp"
 
 ---@type table<string, fun(context: nt.Context, ...: any): any>
-local builtins = { allocated = allocated.compile, asm = assembly.compile }
+local builtins = { allocated = allocated.compile, allocation = allocated.extent, asm = assembly.compile }
 
 for _, name in ipairs { "sm", "block", "warp", "thread", "lane" } do
   builtins[name] = function(context) return warp[name](context.code) end

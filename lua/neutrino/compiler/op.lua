@@ -5,8 +5,8 @@ local value = require "neutrino.compiler.value"
 local op = {}
 
 local CONSTANTS = "id kind opcode class space access type flops file line ptx_line instructions position merged tiled predicated"
-  .. " callee has_tensor pointer"
-local FIELDS = "addr, bytes, taken, inputs, outputs, " .. CONSTANTS:gsub(" ", ", ")
+  .. " callee has_tensor pointer variable needed"
+local FIELDS = "addr, bytes, offset, extent, taken, inputs, outputs, " .. CONSTANTS:gsub(" ", ", ")
 
 local LETTER_TYPES = { i = "s32", u = "u32", f = "f32", I = "s64", U = "u64", d = "f64" }
 
@@ -34,6 +34,15 @@ local RUN_TIME = {
     return space and integer.new("%nt_addr", 64)
   end,
   bytes = function(_, read) return read "sized_at_run_time" and integer.word "%nt_bytes" or read "bytes" end,
+  offset = function(context, read)
+    if not read "has_variable" then return nil end
+    local distance = context.code:compute("d", "sub.u64", "%nt_addr", "%nt_variable")
+    return value.of_register(context.code:compute("r", "cvt.u32.u64", distance), value.TYPES.s32)
+  end,
+  extent = function(context, read)
+    if not read "has_variable" then return nil end
+    return read "extent" or integer.word(context.code:compute("r", "mov.u32", "%dynamic_smem_size"))
+  end,
   taken = function(context, read)
     if read "class" ~= "branch" then return nil end
     if not read "conditional" then return true end

@@ -38,7 +38,11 @@ end
 ---@return table<string, any>
 local function memory(space, access, opcode)
   opcode = opcode or ("%s.%s.f32"):format(({ load = "ld", store = "st", atomic = "atom.add" })[access], space)
-  return { opcode = opcode, class = "memory", type = "f32", space = space, access = access, bytes = 4 }
+  local facts = { opcode = opcode, class = "memory", type = "f32", space = space, access = access, bytes = 4 }
+  if space == "shared" then
+    facts.has_variable, facts.variable = true, "tile"
+  end
+  return facts
 end
 
 local ARITHMETIC = { opcode = "fma.rn.f32", class = "float", type = "f32", flops = 2 }

@@ -26,6 +26,9 @@ local site = {}
 ---@field has_tensor true? Of a basic block that holds a matrix instruction.
 ---@field position integer In its basic block, from 1.
 ---@field pointer integer? The 8-byte word of the kernel's arguments, from 1, that a global address is computed from.
+---@field variable string? The shared variable that its address is computed from, as the source names it.
+---@field extent integer? That variable's bytes; nil for dynamic shared memory, except on the device.
+---@field needed integer? Of a load from that variable, which a compiler may widen: the first bytes that must lie in it.
 ---@field body nt.BodyInstruction[]? Of a basic block, on the host.
 
 --- Describes an instruction as a site would. Metrics, findings and `nt.by_line` take one in place of a site.
@@ -60,6 +63,33 @@ end
 ---@return boolean
 local function has(record, name) return bit.band(record.flags, core.C[name]) ~= 0 end
 
+---@type table<string, string>
+local source_names = {}
+
+--- A function's own variable has the function in its symbol.
+---@param symbol string
+---@return string
+local function source_name(symbol)
+  if not source_names[symbol] then
+    local room = ffi.new("char[?]", 2 ^ 16)
+    local name = core.call.demangle(symbol, room, 2 ^ 16) and ffi.string(room) or symbol
+    source_names[symbol] = name:match "::([%w_]+)$" or name
+  end
+  return source_names[symbol]
+end
+
+--- One word of what core/splice/sites.c writes of a shared variable.
+---@param position integer
+---@param convert fun(word: string): any
+---@return nt.SiteFact
+local function of_variable(position, convert)
+  return function(record, strings)
+    if record.access == 0 or record.body == 0 then return nil end
+    local word = ({ ffi.string(strings + record.body):match "^(%S+) (%d+) (%d+)$" })[position]
+    return word and word ~= "0" and convert(word) or nil
+  end
+end
+
 ---@type table<string, nt.SiteFact>
 local PUBLIC = {
   id = number "id",
@@ -85,6 +115,9 @@ local PUBLIC = {
   has_tensor = function(record) return has(record, "SITE_HAS_TENSOR") or nil end,
   position = number "position",
   pointer = function(record) return record.pointer ~= 0 and record.pointer or nil end,
+  variable = of_variable(1, source_name),
+  extent = of_variable(2, tonumber),
+  needed = of_variable(3, tonumber),
 }
 
 --- With those that only the compiler asks for.
@@ -92,6 +125,7 @@ local PUBLIC = {
 site.FACTS = setmetatable({
   inputs = text "inputs",
   outputs = text "outputs",
+  has_variable = function(record) return record.access ~= 0 and record.body ~= 0 end,
   guarded = function(record) return has(record, "SITE_GUARDED") end,
   conditional = function(record) return has(record, "SITE_CONDITIONAL") end,
   sized_at_run_time = function(record) return has(record, "SITE_SIZED_AT_RUN_TIME") end,
@@ -152,7 +186,7 @@ function site.all(spliced)
       local value = fact(records[index - 1], strings)
       if value ~= nil then sites[index][name] = value end
     end
-    local listing = text "body"(records[index - 1], strings)
+    local listing = sites[index].kind == "basic_block" and text "body"(records[index - 1], strings)
     if listing then sites[index].body = read_body(listing, strings, spliced.strings.count) end
   end
   return sites, scripts

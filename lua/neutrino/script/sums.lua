@@ -1,4 +1,5 @@
 --- From figures for each site to figures for each source line and kernel.
+local examples = require "neutrino.script.examples"
 local list = require "neutrino.sys.list"
 local mistake = require "neutrino.sys.mistake"
 local scripts = require "neutrino.script.scripts"
@@ -96,6 +97,10 @@ function sums.by_line(kernel, rows, options)
     end
     for _, field in ipairs(fields) do
       line[field] = (line[field] or 0) + (row[field] or 0)
+    end
+    if type(row.first) == "table" and not line.first then
+      line.first, line.thread = row.first, examples.thread_of(row.first)
+      line.place = row.first.address and examples.place_of(row.first) or nil
     end
     if split then line[split] = site[split] end
     has_lines = has_lines or site.line ~= nil

@@ -40,7 +40,7 @@ static void change(uint64_t cell, uint64_t length)
     if (holder)
         allocated_remove(start, end);
     else
-        allocated_add(start, end);
+        allocated_add(start, end, true, true);
 }
 
 int main(void)

@@ -1,0 +1,70 @@
+-- Which shared variable or allocation an address belongs to, and bounds in shared memory.
+local kernels = require "spec.support.kernels"
+local shell = require "spec.support.shell"
+
+local function has(text, part) assert(text:find(part, 1, true), ("expected '%s' in:\n%s"):format(part, text)) end
+
+local TWO = ".shared .align 16 .b8 _ZZ6kernelPfiE4left[128]; .shared .align 16 .b8 right[12];"
+local INDEXED = "mov.u32 %r2, _ZZ6kernelPfiE4left; add.u32 %r3, %t, %n; mad.lo.u32 %r2, %r3, 4, %r2;"
+
+local function violations(body, launch, before)
+  launch.may_fail = true
+  local file = kernels.write(body .. " ret;", { before = before or TWO })
+  kernels.assemble({ "bounds" }, file)
+  local outcome = kernels.probe("bounds", file, launch)
+  return outcome.kernel.metrics["bounds.violations"], outcome.stderr, outcome.status
+end
+
+describe("bounds in shared memory", function()
+  it("finds an overrun from one array into the next, and names the array as the source does", function()
+    local body = INDEXED .. "st.shared.u32 [right], 1; ld.shared.u32 %r4, [%r2]; st.global.u32 [%pa], %r4;"
+    local count, stderr, status = violations(body, { n = 1 })
+    assert.same({ 1, 1 }, { count, status })
+    has(stderr, "the load of 4 bytes is just past the end of left (128 bytes), in thread 31 of block 0")
+    assert.equal(0, (violations(body, { n = 0 })))
+  end)
+
+  it("follows a generic address backwards out of its array", function()
+    local body = INDEXED .. "st.shared.u32 [%r2], 1; mov.u64 %d0, right; cvta.shared.u64 %d0, %d0; st.u32 [%d0+-8], 1;"
+    local count, stderr = violations(body, { block = 1 })
+    assert.equal(1, count)
+    has(stderr, "is 8 bytes before right (12 bytes)")
+  end)
+
+  it("passes a widened load, unless what lies past the end is used", function()
+    local body = "st.shared.u32 [_ZZ6kernelPfiE4left], 1; ld.shared.v4.u32 {%r2, %r3, %r4, %r5}, [right];"
+    local before = ".shared .align 16 .b8 right[12]; .shared .align 16 .b8 _ZZ6kernelPfiE4left[128];"
+    assert.equal(0, (violations(body .. "st.global.u32 [%a], %r4;", { block = 1 }, before)))
+    assert.equal(1, (violations(body .. "st.global.u32 [%a], %r5;", { block = 1 }, before)))
+  end)
+
+  it("says nothing of an address that is chosen from two arrays", function()
+    local body = INDEXED .. "mov.u32 %r4, right; setp.eq.u32 %p0, %t, 0; selp.b32 %r2, %r4, %r2, %p0;"
+    assert.equal(0, (violations(body .. "st.shared.u32 [%r2], 1;", {})))
+  end)
+end)
+
+describe("nt.allocation", function()
+  it("gives each of two neighbours its own start and size, and zeros elsewhere", function()
+    local script = shell.scratch "script" .. "/sizes.lua"
+    shell.write(
+      script,
+      [[local nt = require "neutrino"
+      local sums = nt.counter("sums", { "offsets:u64", "bytes:u64", "none:u64" })
+      nt.probe("global:load", function(op)
+        local base, bytes = nt.allocation(op.addr)
+        local no_base, no_bytes = nt.allocation(op.addr % 4096)
+        sums:add { offsets = op.addr - base, bytes = bytes, none = no_base + no_bytes }
+      end)
+      nt.on("report", function(run)
+        for name, sum in pairs(sums:total(run)) do run:metric(name, sum) end
+      end)]]
+    )
+    local file = kernels.write "ld.global.u32 %r2, [%pa]; ld.global.u32 %r3, [%pb]; ret;"
+    local metrics = kernels.probe(script, file, { a = "iota:1024", b = "iota:128" }).summary.metrics
+    assert.same(
+      { 2 * 4 * kernels.iota_sum(32), 32 * (4096 + 512), 0 },
+      { metrics.offsets, metrics.bytes, metrics.none }
+    )
+  end)
+end)
