@@ -101,6 +101,17 @@ const struct ptx_operand *ptx_callee(const struct ptx_statement *call)
     return index < call->operand_count ? &call->operands[index] : NULL;
 }
 
+const struct ptx_operand *ptx_mbarrier(const struct ptx_statement *instruction)
+{
+    bool has_one = instruction->opcode->op == PTX_OP_MBARRIER;
+    for (unsigned i = 0; i < instruction->opcode->modifier_count; i++)
+        has_one |= text_starts(instruction->opcode->modifiers[i], "mbarrier");
+    for (uint32_t i = instruction->operand_count; has_one && i-- > 0;)
+        if (instruction->operands[i].kind == PTX_OPERAND_ADDRESS)
+            return &instruction->operands[i];
+    return NULL;
+}
+
 void ptx_walk_operand(const struct ptx_operand *operand, void (*visit)(void *, const struct ptx_operand *),
                       void *context)
 {

@@ -21,6 +21,9 @@ const struct ptx_operand *ptx_destination(const struct ptx_statement *instructio
 /* The operand that names what a call calls. */
 const struct ptx_operand *ptx_callee(const struct ptx_statement *call);
 
+/* The address of the mbarrier that the instruction uses or signals, or NULL. */
+const struct ptx_operand *ptx_mbarrier(const struct ptx_statement *instruction);
+
 /* Calls `visit` on `operand` and on everything inside it, in the order written. */
 void ptx_walk_operand(const struct ptx_operand *operand, void (*visit)(void *, const struct ptx_operand *),
                       void *context);

@@ -58,6 +58,22 @@ struct shadow_page {
     uint64_t marks[SHADOW_PAGE_BYTES / 64];
 };
 
+/* A shadow that each block has to itself follows its census with these, all of one size. See seats.lua. */
+struct shadow_seat {
+    uint32_t owner; /* a block or a cluster, from 1 */
+    uint32_t gone;  /* its threads that have ended */
+    uint32_t last_written;
+    uint32_t steps; /* from its home in the directory to its entry */
+};
+
+struct shadow_entry {
+    uint64_t visits; /* its owner in the high half, and in the low half the threads that came by */
+    uint32_t seat;   /* from 1 */
+    uint32_t unused;
+};
+
+enum { SHADOW_ENTRIES_PER_SEAT = 4 };
+
 struct map_info {
     uint32_t script;
     uint32_t sample; /* it keeps an even sample of what does not fit */
@@ -66,6 +82,7 @@ struct map_info {
     uint32_t stride;
     uint32_t durable;
     uint64_t limit;        /* a hash's keys; or how many of a launch's first records a log keeps, or 0 */
+    uint64_t covers;       /* the bytes of shared memory for a slot of a shadow; if 0, a block has `limit` */
     uint64_t float_fields; /* of a counter, whose fields are all 8 bytes: a bit for each double */
 };
 
@@ -109,6 +126,7 @@ struct script_compilation {
     const char *strings;
     const bool *states32;
     const bool *states64;
+    bool at_entry;
     const struct fragment *fragment; /* out */
 };
 

@@ -73,10 +73,13 @@ static bool compile_site(void *script, uint32_t probe, const struct site *site, 
 }
 
 static bool compile_flush(void *script, const bool *states32, const bool *states64, struct code_target target,
-                          const struct fragment **fragment, struct error *err)
+                          bool at_entry, const struct fragment **fragment, struct error *err)
 {
-    struct script_compilation compilation = {
-        .sm = target.sm, .version = target.version, .states32 = states32, .states64 = states64};
+    struct script_compilation compilation = {.sm = target.sm,
+                                             .version = target.version,
+                                             .states32 = states32,
+                                             .states64 = states64,
+                                             .at_entry = at_entry};
     bool ok = script_call(script, "flush", &compilation, err);
     *fragment = compilation.fragment;
     return ok;

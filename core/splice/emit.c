@@ -149,6 +149,8 @@ static void emit_probed_body(struct emitter *e)
     const struct firing *firings = BUFFER_ITEMS(e->plan->firings, struct firing);
     size_t next = routine->first_firing;
     emit_prologue(e);
+    if (function->is_kernel && e->plan->start)
+        emit_firing(e, &(struct firing){.fragment = e->plan->start, .kind = AT_ENTRY, .access = -1});
     for (; next < routine->end_firing && firings[next].kind == AT_ENTRY; next++)
         emit_firing(e, &firings[next]);
     for (uint32_t i = 0; i < function->statement_count + (routine->implicit_return != NULL); i++) {

@@ -274,10 +274,15 @@ static void leave_out_constants(struct emitter *e)
     }
 }
 
+static enum ptx_space widest_shared_space(const struct emitter *e)
+{
+    return e->plan->target.sm >= CLUSTER_SM ? PTX_SPACE_SHARED_CLUSTER : PTX_SPACE_SHARED;
+}
+
 static void read_space(struct emitter *e, enum ptx_space space)
 {
-    if (space == PTX_SPACE_SHARED && e->plan->target.sm >= CLUSTER_SM)
-        space = PTX_SPACE_SHARED_CLUSTER;
+    if (space == PTX_SPACE_SHARED)
+        space = widest_shared_space(e);
     const char *name = ptx_space_name(space);
     emit(e, ".reg .pred %%nt_inside; isspacep.%s %%nt_inside, %%nt_addr;", name);
     if (space == PTX_SPACE_GLOBAL)
@@ -325,6 +330,16 @@ static void read_variable(struct emitter *e, const struct firing *firing, const 
                 "cvta.to.shared::cluster.u64 %%nt_variable, %%nt_variable;");
 }
 
+static void read_mbarrier(struct emitter *e, const struct ptx_statement *statement)
+{
+    const struct ptx_operand *address = ptx_mbarrier(statement);
+    emit(e, ".reg .b32 %%nt_mbarrier; { .reg .b64 %%nt_pointer;");
+    operands_pointer(e, "%nt_pointer", &address->elements[0], address->value);
+    if (statement->opcode->space_count == 0 && address->elements[0].kind != PTX_OPERAND_VARIABLE)
+        emit(e, "cvta.to.%s.u64 %%nt_pointer, %%nt_pointer;", ptx_space_name(widest_shared_space(e)));
+    emit(e, "cvt.u32.u64 %%nt_mbarrier, %%nt_pointer; }");
+}
+
 void operands_open(struct emitter *e, const struct firing *firing)
 {
     bool at_instruction = firing->kind == AT_INSTRUCTION || firing->kind == AT_EXIT;
@@ -345,6 +360,8 @@ void operands_open(struct emitter *e, const struct firing *firing)
         read_access(e, firing, &access);
     if (firing->variable && imports(firing, IMPORT_VARIABLE))
         read_variable(e, firing, &access);
+    if (imports(firing, IMPORT_MBARRIER))
+        read_mbarrier(e, firing->statement);
     if (at_instruction)
         read_values(e, firing, false);
 }

@@ -295,9 +295,13 @@ static bool plan_probes(struct plan *plan, struct error *err)
     if (!plan_routines(plan, err))
         return false;
     if (plan_inserts_code(plan)) {
-        if (!compiler->flush(compiler->context, plan->states32, plan->states64, plan->target, &plan->flush,
-                             err))
+        if (!compiler->flush(compiler->context, plan->states32, plan->states64, plan->target, true,
+                             &plan->start, err) ||
+            !compiler->flush(compiler->context, plan->states32, plan->states64, plan->target, false,
+                             &plan->flush, err))
             return false;
+        if (plan->start)
+            plan_use_fragment(plan, plan->start);
         if (plan->flush)
             plan_use_fragment(plan, plan->flush);
         calls_follow(plan);

@@ -55,6 +55,7 @@ struct plan {
     size_t routine_count;
     struct table routines_by_function;
     struct buffer firings;
+    const struct fragment *start; /* what maps need where threads start, and where they end */
     const struct fragment *flush;
 
     bool states32[SPLICE_MAX_STATES];

@@ -4,12 +4,22 @@
 #include <stdlib.h>
 
 static const char *const named_sites[] = {
-    [SELECT_ENTRY] = "kernel:entry",      [SELECT_EXIT] = "kernel:exit",
-    [SELECT_BASIC_BLOCK] = "basic_block", [SELECT_BLOCK_END] = "basic_block:end",
-    [SELECT_BRANCH] = "branch",           [SELECT_CONDITIONAL_BRANCH] = "branch:conditional",
-    [SELECT_BARRIER] = "barrier",         [SELECT_CALL] = "call",
-    [SELECT_TENSOR] = "tensor",           [SELECT_FLOAT] = "float",
-    [SELECT_PREDICATED] = "predicated",   [SELECT_ANY] = "any",
+    [SELECT_ENTRY] = "kernel:entry",
+    [SELECT_EXIT] = "kernel:exit",
+    [SELECT_BASIC_BLOCK] = "basic_block",
+    [SELECT_BLOCK_END] = "basic_block:end",
+    [SELECT_BRANCH] = "branch",
+    [SELECT_CONDITIONAL_BRANCH] = "branch:conditional",
+    [SELECT_BARRIER] = "barrier",
+    [SELECT_CALL] = "call",
+    [SELECT_TENSOR] = "tensor",
+    [SELECT_FLOAT] = "float",
+    [SELECT_PREDICATED] = "predicated",
+    [SELECT_ANY] = "any",
+    [SELECT_BLOCK_BARRIER] = "barrier:block",
+    [SELECT_WARP_BARRIER] = "barrier:warp",
+    [SELECT_CLUSTER_BARRIER] = "barrier:cluster",
+    [SELECT_MBARRIER] = "barrier:mbarrier",
 };
 
 /* Splits at the first `separator`, leaving what follows it in `rest`. */
@@ -67,7 +77,8 @@ static bool parse_selector(struct text word, struct selector *selector, struct e
     return error_set(
         err,
         "unknown site '%.*s'; expected kernel:entry, kernel:exit, global:, shared: or local: with load, "
-        "store or atomic, branch, branch:conditional, barrier, call, tensor, float, predicated, any, "
+        "store or atomic, branch, branch:conditional, barrier, barrier: with block, warp, cluster or "
+        "mbarrier, call, tensor, float, predicated, any, "
         "basic_block, basic_block:end, line:FILE:N, or an opcode such as ld.global",
         TEXT_ARGS(word));
 }

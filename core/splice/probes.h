@@ -14,6 +14,10 @@ enum selector_kind {
     SELECT_BRANCH,
     SELECT_CONDITIONAL_BRANCH,
     SELECT_BARRIER,
+    SELECT_BLOCK_BARRIER,
+    SELECT_WARP_BARRIER,
+    SELECT_CLUSTER_BARRIER,
+    SELECT_MBARRIER,
     SELECT_CALL,
     SELECT_TENSOR,
     SELECT_FLOAT,
@@ -47,6 +51,7 @@ enum import_family {
     IMPORT_BYTES,
     IMPORT_ADDRESS,
     IMPORT_VARIABLE, /* the address of the shared variable that the access belongs to */
+    IMPORT_MBARRIER,
     IMPORT_INPUT32,
     IMPORT_INPUT64,
     IMPORT_OUTPUT32,
@@ -100,9 +105,10 @@ struct probe_compiler {
     void *context;
     bool (*compile)(void *context, uint32_t probe, const struct site *site, const char *strings,
                     struct code_target target, const struct fragment **fragment, struct error *err);
-    /* The code that saves counters when a thread ends. The arrays say which state registers are in use. */
+    /* The code that maps need where a thread starts or ends. The arrays say which state registers are in use.
+     */
     bool (*flush)(void *context, const bool *states32, const bool *states64, struct code_target target,
-                  const struct fragment **fragment, struct error *err);
+                  bool at_entry, const struct fragment **fragment, struct error *err);
 };
 
 /* A zeroed set is empty. It owns its selectors and fragments. */

@@ -164,6 +164,8 @@ static void describe_instruction(struct matcher *m, struct place place, struct s
         site->flags |= SITE_BRANCH | (statement->guard || opcode->op == PTX_OP_BRX ? SITE_CONDITIONAL : 0);
     else if (statement->guard)
         site->flags |= SITE_GUARDED | SITE_PREDICATED;
+    if (ptx_mbarrier(statement))
+        site->flags |= SITE_HAS_MBARRIER;
     if (place.access >= 0)
         describe_access(m, place, site);
 }
@@ -280,6 +282,15 @@ static bool selects_access(const struct probe *probe, const struct ptx_access *a
     return false;
 }
 
+static enum selector_kind barrier_kind(const struct ptx_opcode *opcode)
+{
+    if (opcode->op == PTX_OP_MBARRIER)
+        return SELECT_MBARRIER;
+    if (ptx_has_modifier(opcode, "cluster"))
+        return SELECT_CLUSTER_BARRIER;
+    return ptx_has_modifier(opcode, "warp") ? SELECT_WARP_BARRIER : SELECT_BLOCK_BARRIER;
+}
+
 static bool selects_instruction(const struct matcher *m, const struct selector *selector)
 {
     const struct ptx_opcode *opcode = m->statement->opcode;
@@ -290,6 +301,11 @@ static bool selects_instruction(const struct matcher *m, const struct selector *
         return opcode->op == PTX_OP_BRX || (opcode->op == PTX_OP_BRA && m->statement->guard);
     case SELECT_BARRIER:
         return ptx_class_of(opcode) == PTX_CLASS_BARRIER;
+    case SELECT_BLOCK_BARRIER:
+    case SELECT_WARP_BARRIER:
+    case SELECT_CLUSTER_BARRIER:
+    case SELECT_MBARRIER:
+        return ptx_class_of(opcode) == PTX_CLASS_BARRIER && barrier_kind(opcode) == selector->kind;
     case SELECT_CALL:
         return opcode->op == PTX_OP_CALL;
     case SELECT_TENSOR:

@@ -31,7 +31,7 @@ struct region {
     uint64_t base;
     uint32_t limit; /* slots */
     uint32_t span;  /* a log's records per shard, a counter's shards, an array's slots per block, or a table's
-                       first window */
+                       first window; or a block shadow's seats, and its slots per block */
 };
 
 enum { SHADOW_PAGE_BYTES = 4096 };
@@ -59,6 +59,7 @@ enum site_flag {
     SITE_CONDITIONAL = 32,
     SITE_PREDICATED = 64,  /* it has a guard, and is not a branch */
     SITE_HAS_TENSOR = 128, /* a basic block with a matrix instruction */
+    SITE_HAS_MBARRIER = 256,
 };
 
 /* Names are offsets into the kernel's strings, where 0 is the empty string. */

@@ -103,7 +103,7 @@ function hook.flush(pointer)
     if compilation.states32[index] then used[#used + 1] = "%nt_state32_" .. index end
     if compilation.states64[index] then used[#used + 1] = "%nt_state64_" .. index end
   end
-  compilation.fragment = scripts.compiler:flush(used, compilation)
+  compilation.fragment = scripts.compiler:flush(used, compilation, compilation.at_entry)
 end
 
 ---@param message string

@@ -24,6 +24,7 @@ local nt = {}
 ---@field bytes integer
 ---@field offset integer? From the start of the shared `variable`.
 ---@field taken boolean At a branch.
+---@field mbarrier integer The shared address of the mbarrier that the instruction uses or signals.
 ---@field inputs any[] As they were before the instruction.
 ---@field outputs any[] Only in a probe that fires after it.
 
@@ -201,10 +202,11 @@ function nt.counter(name, fields, options) return maps.counter(name, fields, opt
 ---@return nt.Hash
 function nt.hash(name, keys, fields, options) return maps.hash(name, keys, fields, options) end
 
---- A mark for each byte of global memory.
+--- A mark for each byte of global or shared memory; or cells, for each word of shared memory or for each block.
 ---@param name string
+---@param options { space: "global"|"shared"|"block"?, type: "u32"|"u64"?, bytes: integer?, cells: integer? }?
 ---@return nt.Shadow
-function nt.shadow(name) return maps.shadow(name) end
+function nt.shadow(name, options) return maps.shadow(name, options) end
 
 --- Bins points as they come, for `run:plot`.
 ---@param options table?
@@ -308,6 +310,11 @@ nt.clock = on_device "clock"
 --- Nanoseconds since the run began, by the timer that all SMs share.
 ---@type fun(): integer
 nt.time = on_device "time"
+
+--- Calls `body(index, ...)` for each index from 0 to `count` - 1, until it gives an integer other than 0, which is the
+--- result. A condition counts as 1 or 0.
+---@type fun(count: integer|boolean, body: (fun(index: integer, ...: any): integer?), ...: any): integer
+nt.loop = on_device "loop"
 
 --- This SM, from 0.
 ---@type fun(): integer

@@ -202,7 +202,8 @@ static bool save_table(const struct saver *saver, uint32_t map, struct block *ta
     if (region)
         memcpy(&census, small_at(saver, region->base), sizeof census);
     uint64_t used = census.keys ? census.last_slot + UINT64_C(1) : 0;
-    table->dirty = used * info->stride;
+    /* Blocks clear their own shadows, unless some of their threads found no seat. */
+    table->dirty = info->per == PER_BLOCK && census.dropped ? table->bytes : used * info->stride;
     note_need(saver, map, (census.dropped ? 4 : 1) * (census.keys + UINT64_C(1)));
     if (census.dropped)
         append(saver, map, NULL, (struct frame_records){.dropped = census.dropped});

@@ -22,6 +22,9 @@ enum {
     MOST_SLOTS = 1 << 28,
     SLOTS_PER_EXPECTED_KEY = 4,
     UNLISTED_PAGES = 4096, /* for what only the driver knows, such as the 8 MiB heap of the device's malloc */
+    MOST_BLOCKS_PER_SM = 32,
+    SPARE_SEATS = 32,
+    RESERVED_SHARED_BYTES = 2048, /* the system's own, and what aligning the dynamic part may skip */
 };
 
 static uint32_t shards_for(uint64_t wanted)
@@ -123,6 +126,20 @@ static struct region table_region(const struct launch *launch, uint32_t map, uin
                            .span = (uint32_t)smaller(larger(first_window, FEWEST_SLOTS), slots)};
 }
 
+/* As many as can run at once, and some for warps that each take one before they agree. */
+static uint64_t seats_for(const struct launch *launch)
+{
+    uint64_t per_sm = launch->frame.blocks_per_sm ? launch->frame.blocks_per_sm : MOST_BLOCKS_PER_SM;
+    uint64_t resident = per_sm * launch->instance->context->multiprocessors;
+    return smaller(shape_blocks(&launch->call->shape), resident + resident / 8 + SPARE_SEATS);
+}
+
+static uint64_t slots_per_block(const struct launch *launch, const struct map_info *info)
+{
+    uint64_t bytes = (uint64_t)launch->instance->resources.shared_bytes + launch->call->shape.shared;
+    return info->covers ? (bytes + RESERVED_SHARED_BYTES) / info->covers + 1 : info->limit;
+}
+
 bool size_map_region(const struct launch *launch, uint32_t id, uint64_t share, struct region *region,
                      uint64_t *bytes, struct error *err)
 {
@@ -146,6 +163,13 @@ bool size_map_region(const struct launch *launch, uint32_t id, uint64_t share, s
             span = smaller(log_bytes(launch, id / 2, share) / stride, INT32_MAX) / slots;
             slots *= span;
         }
+    } else if (info->per == PER_BLOCK && id % 2 == 0) {
+        span = seats_for(launch);
+        slots = 1 + (1 + SHADOW_ENTRIES_PER_SEAT) * span;
+        stride = sizeof(struct shadow_seat);
+    } else if (info->per == PER_BLOCK) {
+        span = slots_per_block(launch, info);
+        slots = span * seats_for(launch);
     } else if (id % 2 == 0) {
         slots = 1;
         stride = sizeof(struct table_census);

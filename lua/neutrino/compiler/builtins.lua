@@ -4,6 +4,7 @@ local assembly = require "neutrino.compiler.assembly"
 local core = require "neutrino.sys.core"
 local float = require "neutrino.compiler.float"
 local integer = require "neutrino.compiler.integer"
+local interpreter = require "neutrino.compiler.interpreter"
 local value = require "neutrino.compiler.value"
 local warp = require "neutrino.compiler.warp"
 
@@ -106,6 +107,29 @@ function builtins.reduce(context, held, name)
     held = value.need_integer(held, "nt.reduce")
   end
   return warp.reduce(context.code, name, held, context.fire)
+end
+
+--- A real loop, and so also a real branch. Nothing but its result may leave it.
+function builtins.loop(context, count, body, ...)
+  local code, arguments = context.code, { n = select("#", ...) + 1, false, ... }
+  local path, tables, was_looping = context.path, context.tables, context.looping
+  count = value.is_condition(count) and integer.select(code, count, 1, 0) or value.need_integer(count, "nt.loop")
+  count = integer.min(code, count, 2 ^ 32 - 1)
+  local result, most = code:variable("d", 0), select(2, integer.bounds(count))
+  local function turn(index)
+    context.path, context.tables, context.looping, arguments[1] = true, {}, true, index
+    local given = value.or_zero(code, interpreter.call(context, body, arguments)[1])
+    code:assign(result, integer.operand(code, value.need_integer(given, "the result of nt.loop's function"), 64))
+    return integer.compare(code, "eq", given, 0)
+  end
+  code:only_where(code.logic:both(path, integer.compare(code, "lt", 0, count)), function()
+    if most == 1 then
+      return code:apart(function() turn(0) end, true)
+    end
+    code:loop(integer.operand(code, count, 32), function(index) return turn(integer.new(index, 32, 0, most - 1)) end)
+  end)
+  context.path, context.tables, context.looping = path, tables, was_looping
+  return integer.new(code:snapshot(result), 64)
 end
 
 function builtins.div(context, a, b)

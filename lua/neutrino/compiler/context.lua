@@ -22,6 +22,7 @@ freeze.opaque[Register] = "register"
 ---@field assigned nt.Register[]
 ---@field calls nt.Frame[]
 ---@field leader nt.Condition? What nt.leader() gave, which holds in one lane.
+---@field looping boolean? Whether this is inside nt.loop.
 ---@field steps integer
 ---@field missing string? The last field of `op` that this site lacked.
 local Context = { Register = Register }
@@ -73,6 +74,7 @@ function Context:assign(variable, name, new)
   if getmetatable(variable) ~= Register then
     error(("cannot assign to '%s': on the device only locals and nt.reg variables can change"):format(name), 0)
   end
+  if self.looping then error(("cannot assign to '%s' inside nt.loop; return the value"):format(name), 0) end
   new = value.convert(self.code, new, variable.type, ("register '%s'"):format(name))
   local old = self:read(variable)
   if self.registers[variable] == nil then self.assigned[#self.assigned + 1] = variable end
@@ -81,6 +83,7 @@ end
 
 ---@param name string
 function Context:need_uniform_path(name)
+  if self.looping then error(name .. " spans the warp, so it cannot be used inside nt.loop; compute it first", 0) end
   if not logic.is_uniform(self.path) then
     error(
       name

@@ -5,6 +5,7 @@ local freeze = require "neutrino.compiler.freeze"
 local interpreter = require "neutrino.compiler.interpreter"
 local op = require "neutrino.compiler.op"
 local samples = require "neutrino.compiler.samples"
+local seats = require "neutrino.compiler.seats"
 require "neutrino.compiler.stdlib"
 
 ---@class nt.Probe
@@ -124,17 +125,20 @@ function Compiler:compile(index, read, target)
   return fragment
 end
 
---- The code that saves counters when threads end, or nil.
+--- The code that maps need where threads start or end, or nil.
 ---@param used string[] The state registers that the kernel's probes touch.
 ---@param target nt.Target
+---@param at_entry boolean?
 ---@return any fragment
-function Compiler:flush(used, target)
-  local key = target.sm .. " " .. table.concat(used, " ") .. " "
+function Compiler:flush(used, target, at_entry)
+  local key = target.sm .. (at_entry and " entry " or " ") .. table.concat(used, " ") .. " "
   if not self.flushes[key] then
     local context = Context.new(target, true, self.freezer, self.sample_blocks)
+    local function is_used(state) return key:find(state .. " ", 1, true) ~= nil end
     for _, map in ipairs(self.maps) do
-      if map.kind == "counter" then
-        counters.flush(context, map, function(state) return key:find(state .. " ", 1, true) ~= nil end)
+      if map.kind == "counter" and not at_entry then counters.flush(context, map, is_used) end
+      if map.kind == "shadow" and map.per == "block" and is_used(map.first_slot) then
+        seats[at_entry and "take" or "give_back"](context.code, map)
       end
     end
     local text = context:finish()

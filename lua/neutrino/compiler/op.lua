@@ -6,7 +6,7 @@ local op = {}
 
 local CONSTANTS = "id kind opcode class space access type flops file line ptx_line instructions position merged tiled predicated"
   .. " callee has_tensor pointer variable needed"
-local FIELDS = "addr, bytes, offset, extent, taken, inputs, outputs, " .. CONSTANTS:gsub(" ", ", ")
+local FIELDS = "addr, bytes, offset, extent, taken, mbarrier, inputs, outputs, " .. CONSTANTS:gsub(" ", ", ")
 
 local LETTER_TYPES = { i = "s32", u = "u32", f = "f32", I = "s64", U = "u64", d = "f64" }
 
@@ -43,6 +43,7 @@ local RUN_TIME = {
     if not read "has_variable" then return nil end
     return read "extent" or integer.word(context.code:compute("r", "mov.u32", "%dynamic_smem_size"))
   end,
+  mbarrier = function(_, read) return read "has_mbarrier" and integer.word "%nt_mbarrier" or nil end,
   taken = function(context, read)
     if read "class" ~= "branch" then return nil end
     if not read "conditional" then return true end

@@ -56,6 +56,10 @@ local NAMED = {
   branch = { BRANCH },
   ["branch:conditional"] = { BRANCH },
   barrier = { { opcode = "bar.sync", class = "barrier" } },
+  ["barrier:block"] = { { opcode = "bar.sync", class = "barrier" } },
+  ["barrier:warp"] = { { opcode = "bar.warp.sync", class = "barrier" } },
+  ["barrier:cluster"] = { { opcode = "barrier.cluster.wait", class = "barrier" } },
+  ["barrier:mbarrier"] = { { opcode = "mbarrier.arrive.shared.b64", class = "barrier", has_mbarrier = true } },
   call = { { opcode = "call.uni", class = "call" } },
   tensor = {
     { opcode = "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32", class = "tensor", type = "f32", flops = 128 },

@@ -101,6 +101,19 @@ function value.on_path(code, v, path)
   return result
 end
 
+--- `v`, with 0 in the lanes in which it is nil.
+---@param code nt.Code
+---@param v any
+---@return any
+function value.or_zero(code, v)
+  if getmetatable(v) ~= Choice then return v == nil and 0 or v end
+  local result = 0
+  for _, option in ipairs(v) do
+    if option.value ~= nil then result = value.select(code, option.when, option.value, result) end
+  end
+  return result
+end
+
 --- Whether Lua takes `v` for true. Any number is.
 ---@param code nt.Code
 ---@param v any

@@ -8,7 +8,7 @@ local value = require "neutrino.compiler.value"
 
 local warp = {}
 
-local HAS_MATCH, HAS_REDUX = 70, 80
+local HAS_MATCH, HAS_REDUX, HAS_CLUSTERS = 70, 80, 90
 
 ---@param code nt.Code
 ---@param name string
@@ -54,6 +54,37 @@ function warp.sm(code) return integer.new(special(code, "smid"), 32, 0, 2 ^ 16, 
 function warp.block_threads(code)
   local plane = code:compute("r", "mul.lo.u32", special(code, "ntid.x"), special(code, "ntid.y"))
   return integer.new(code:compute("r", "mul.lo.u32", plane, special(code, "ntid.z")), 32, 1, 1024, true)
+end
+
+--- Without clusters, each block counts as one.
+---@type nt.ReadIndex
+function warp.cluster(code)
+  if code.sm < HAS_CLUSTERS then return warp.block(code) end
+  return integer.word(linear(code, "clusterid", "nclusterid"), false, true)
+end
+
+---@param code nt.Code
+---@return nt.Integer
+function warp.cluster_blocks(code)
+  return code.sm < HAS_CLUSTERS and 1 or integer.new(special(code, "cluster_nctarank"), 32, 1, 16, true)
+end
+
+--- This block's place in its cluster.
+---@param code nt.Code
+---@return nt.Integer
+function warp.rank(code)
+  return code.sm < HAS_CLUSTERS and 0 or integer.new(special(code, "cluster_ctarank"), 32, 0, 15, true)
+end
+
+--- The rank of the block that a shared address is in.
+---@param code nt.Code
+---@param address nt.Integer
+---@return nt.Integer
+function warp.owner(code, address)
+  if code.sm < HAS_CLUSTERS then return 0 end
+  local rank = code:compute("r", "getctarank.shared::cluster.u32", integer.register(code, address, 32))
+  local last = code:compute("r", "sub.u32", special(code, "cluster_nctarank"), 1)
+  return integer.new(code:compute("r", "min.u32", rank, last), 32, 0, 15)
 end
 
 ---@param code nt.Code

@@ -24,7 +24,7 @@ function device_code.of(script, behind)
     if class == Context.Register then
       outlines[value] = outlines[value] or { value.type.kind, value.type.bits }
     elseif class and maps.is(value) then
-      outlines[value] = outlines[value] or { maps.signature(value), value.limit }
+      outlines[value] = outlines[value] or { maps.signature(value), value.limit, maps.shape(value) }
     end
     return describe(self, class and outlines[value] or value)
   end

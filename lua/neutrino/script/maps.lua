@@ -1,4 +1,5 @@
 --- Declares maps. The compiler implements their writing methods, and map_reader.lua and hash_reader.lua the rest.
+local block_shadows = require "neutrino.compiler.block_shadows"
 local core = require "neutrino.sys.core"
 local counters = require "neutrino.compiler.counters"
 local ffi = require "ffi"
@@ -46,6 +47,11 @@ local maps = {
 ---@field fields_by_name table<string, nt.Field> With the keys.
 ---@field stride integer
 ---@field record ffi.ctype*
+---@field space "global"|"shared"|"block" Of a shadow, as are the next four.
+---@field covers integer The bytes of shared memory that a slot stands for, or 0.
+---@field cell_type nt.Type|false False for marks.
+---@field first_slot string The register that holds where the block's seat starts.
+---@field last_written string The register that holds the last slot that the thread has written.
 
 ---@alias nt.Scope nt.Launch|nt.Kernel|nt.Run
 
@@ -79,8 +85,17 @@ local maps = {
 
 ---@class nt.Shadow: nt.Map
 ---@field mark fun(self: nt.Shadow, address: integer, bytes: integer): integer Gives the bytes newly marked.
+---@field unmarked fun(self: nt.Shadow, address: integer, bytes: integer): integer
+---@field get fun(self: nt.Shadow, at: integer, cell: integer?): integer
+---@field set fun(self: nt.Shadow, at: integer, value: integer, cell: integer?)
+---@field swap nt.CellUpdate Gives what the cell held, as do the next two.
+---@field add nt.CellUpdate
+---@field max nt.CellUpdate
+
+---@alias nt.CellUpdate fun(self: nt.Shadow, at: integer, value: integer, cell: integer?): integer
 
 local DEFAULT_KEYS, MOST_KEYS = 2 ^ 20, 2 ^ 27
+local MOST_CELLS_PER_WORD, MOST_CELLS_PER_BLOCK, MARKS_PER_SLOT = 16, 2 ^ 16, 64
 
 --- Names that rows use for themselves.
 local RESERVED = {
@@ -102,6 +117,9 @@ local function class(kind, on_device, on_host)
     methods[name] = function() mistake.raise("%s:%s works only inside a probe's body", kind, name) end
     interpreter.intrinsics[methods[name]] = function(context, map, ...)
       if getmetatable(map) ~= metatable then error(misuse(name), 0) end
+      if context.looping and kind ~= "log" and kind ~= "shadow" then
+        error(("%s:%s cannot be used inside nt.loop; return the value"):format(kind, name), 0)
+      end
       return compile(context, map, ...)
     end
   end
@@ -140,12 +158,17 @@ for _, method in ipairs { "add", "min", "max", "save" } do
   ON_HASHES[method] = function(context, map, key, record) hashes.update(context, map, method, key, record) end
 end
 
+local ON_SHADOWS = { mark = shadows.mark, unmarked = shadows.unmarked }
+for method, compile in pairs(block_shadows.methods) do
+  ON_SHADOWS[method] = compile
+end
+
 local CLASSES = {
   log = class("log", { save = writes.append }, READERS),
   array = class("array", { save = updating "save", min = updating "min", max = updating "max" }, READERS),
   counter = class("counter", { add = counters.add }, { total = read.total, totals = read.totals }),
   hash = class("hash", ON_HASHES, { entries = hash_reader.entries }),
-  shadow = class("shadow", { mark = shadows.mark }, {}),
+  shadow = class("shadow", ON_SHADOWS, {}),
 }
 
 ---@param kind string
@@ -298,8 +321,32 @@ function maps.hash(name, keys, fields, options)
 end
 
 ---@param name any
+---@param options any
 ---@return nt.Shadow
-function maps.shadow(name) return declare { kind = "shadow", name = name, fields = {} } end
+function maps.shadow(name, options)
+  options = mistake.options(options, "space type bytes cells", "nt.shadow")
+  local space, type_name, cells, bytes = options.space or "global", options.type, options.cells, options.bytes
+  mistake.need_one_of(space, "global shared block", "a shadow's space")
+  if type_name or cells or bytes or space == "block" then
+    if space == "global" then mistake.raise "a shadow of global memory has only marks, and no cells" end
+    if bytes and space == "block" then mistake.raise "a block's cells are numbered, and stand for no bytes" end
+    mistake.need_one_of(type_name, "u32 u64", "the type of a shadow's cells")
+    need_count(cells, space == "block" and MOST_CELLS_PER_BLOCK or MOST_CELLS_PER_WORD, "cells must be a whole number")
+    need_count(bytes, 1024, "a shadow's bytes must be a whole number")
+  end
+  local shadow, type = declare { kind = "shadow", name = name, fields = {} }, value.TYPES[type_name or false]
+  shadow.space, shadow.cell_type, shadow.covers = space, type or false, 0
+  if space == "global" then return shadow end
+  shadow.stride = type and type.bits / 8 or MARKS_PER_SLOT / 8
+  if space == "shared" then
+    shadow.covers, shadow.stride = type_name and (bytes or 4) or MARKS_PER_SLOT, shadow.stride * (cells or 1)
+  else
+    shadow.limit = cells or 1
+  end
+  shadow.per, shadow.first_slot, shadow.last_written = "block", scripts.new_state(32), scripts.new_state(32)
+  core.call.probes_set_stride(scripts.probe_set, select(2, layout.regions(shadow)), shadow.stride)
+  return shadow
+end
 
 --- Fills in a `struct map_info`.
 ---@param map nt.Map
@@ -307,6 +354,7 @@ function maps.shadow(name) return declare { kind = "shadow", name = name, fields
 function maps.describe(map, info)
   info.kind, info.per = core.C["MAP_" .. map.kind:upper()], core.C["PER_" .. (map.per or "kernel"):upper()]
   info.stride, info.durable, info.sample, info.limit = map.stride, map.durable, map.sample, map.limit
+  info.covers = map.kind == "shadow" and map.covers or 0
   for _, field in ipairs(map.kind == "counter" and map.fields or {}) do
     if field.type.kind == "f" then info.float_fields = info.float_fields + 2 ^ (field.offset / 8) end
   end
@@ -350,6 +398,14 @@ end
 ---@param map nt.Map
 ---@return string
 function maps.signature(map) return signature(maps.outline(map)) end
+
+--- What else decides the code of a block's shadow.
+---@param map nt.Map
+---@return string?
+function maps.shape(map)
+  if map.kind ~= "shadow" or map.space == "global" then return nil end
+  return ("%d %d %d"):format(map.covers, map.stride, map.cell_type and map.cell_type.bits or 1)
+end
 
 ---@param object table
 ---@return boolean

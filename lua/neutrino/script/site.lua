@@ -128,6 +128,7 @@ site.FACTS = setmetatable({
   has_variable = function(record) return record.access ~= 0 and record.body ~= 0 end,
   guarded = function(record) return has(record, "SITE_GUARDED") end,
   conditional = function(record) return has(record, "SITE_CONDITIONAL") end,
+  has_mbarrier = function(record) return has(record, "SITE_HAS_MBARRIER") end,
   sized_at_run_time = function(record) return has(record, "SITE_SIZED_AT_RUN_TIME") end,
 }, { __index = PUBLIC })
 
