@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "base/source_line.h"
 
 #include <stddef.h>
 #include <stdint.h>
@@ -115,6 +116,9 @@ struct image_lines *image_lines_read(const struct image_code *code, struct error
 
 /* The outermost source position of line `ptx_line` (from 1) of `code->ptx`. `file` belongs to `lines`. */
 bool image_lines_find(const struct image_lines *lines, uint32_t ptx_line, const char **file, uint32_t *line);
+
+/* The innermost line of what was inlined there, or NULL. It belongs to `lines`. */
+const struct source_line *image_lines_inlined(const struct image_lines *lines, uint32_t ptx_line);
 void image_lines_free(struct image_lines *lines);
 
 /* Whether the file is a host executable, library, object or archive, by its first bytes. */

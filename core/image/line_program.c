@@ -173,8 +173,15 @@ static void add_row(struct program *program)
     row.file = nth_string(&program->files, program->file);
     if (program->caller - 1 < count - program->first_row) {
         const struct line_row *rows = BUFFER_ITEMS(*program->rows, struct line_row) + program->first_row;
-        row.file = rows[program->caller - 1].file;
-        row.line = rows[program->caller - 1].line;
+        const struct line_row *call = &rows[program->caller - 1];
+        struct source_line *lines = arena_alloc(program->arena, 2 * sizeof *lines);
+        if (lines) {
+            lines[0] = (struct source_line){row.file, row.line, call->inlined ? call->inlined : &lines[1]};
+            lines[1] = (struct source_line){call->file, call->line, NULL};
+        }
+        row.file = call->file;
+        row.line = call->line;
+        row.inlined = lines;
     }
     buffer_append(program->rows, &row, sizeof row);
 }

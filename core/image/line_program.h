@@ -5,14 +5,16 @@
 
 #include "base/arena.h"
 #include "base/buffer.h"
+#include "base/source_line.h"
 #include "image/cubin.h"
 
 struct line_row {
     uint32_t section; /* of the machine code */
     uint32_t order;   /* in the program */
     uint64_t address;
-    const char *file; /* or NULL */
-    uint32_t line;    /* for inlined code, that of the outermost call */
+    const char *file;                  /* or NULL */
+    uint32_t line;                     /* for inlined code, that of the outermost call */
+    const struct source_line *inlined; /* its innermost line, or NULL */
 };
 
 /* Appends the rows of the section called `name`, if there is one. File names go into `arena`. */

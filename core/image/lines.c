@@ -6,6 +6,7 @@
 struct position {
     const char *file;
     uint32_t line;
+    const struct source_line *inlined;
 };
 
 struct image_lines {
@@ -58,7 +59,7 @@ static void join(struct image_lines *lines, const struct buffer *ptx_rows, struc
             continue;
         const struct line_row *source = row_covering(source_rows, &rows[i]);
         if (source && source->line != 0)
-            lines->positions[rows[i].line] = (struct position){source->file, source->line};
+            lines->positions[rows[i].line] = (struct position){source->file, source->line, source->inlined};
     }
 }
 
@@ -146,6 +147,11 @@ bool image_lines_find(const struct image_lines *lines, uint32_t ptx_line, const 
     *file = lines->positions[ptx_line].file;
     *line = lines->positions[ptx_line].line;
     return true;
+}
+
+const struct source_line *image_lines_inlined(const struct image_lines *lines, uint32_t ptx_line)
+{
+    return ptx_line < lines->count ? lines->positions[ptx_line].inlined : NULL;
 }
 
 void image_lines_free(struct image_lines *lines)

@@ -144,16 +144,29 @@ static uint64_t parse_position(struct parser *p, struct ptx_location *location)
     return (uint64_t)location->file << 48 ^ (uint64_t)location->line << 16 ^ column;
 }
 
+static const struct source_line *keep_line(struct parser *p, struct ptx_location location,
+                                           const struct source_line *caller)
+{
+    struct source_line line = {ptx_file_name(p->module, location.file), location.line, caller};
+    const struct source_line *kept = arena_copy(&p->module->arena, &line, sizeof line);
+    parser_need_memory(p, kept != NULL);
+    return kept;
+}
+
 /* .loc FILE LINE COLUMN [, function_name LABEL [+ N], inlined_at FILE LINE COLUMN] */
 static void parse_loc(struct parser *p, struct ptx_location *source)
 {
     struct scopes *scopes = &p->scopes;
     uint64_t position = parse_position(p, source);
+    source->inlined = NULL;
     while (lexer_accept(p, ',')) {
         if (lexer_accept_word(p, "inlined_at")) {
+            struct ptx_location inner = *source;
             const struct ptx_location *outer = table_get_id(&scopes->inlined, parse_position(p, source));
             if (outer)
                 *source = *outer;
+            source->inlined =
+                keep_line(p, inner, source->inlined ? source->inlined : keep_line(p, *source, NULL));
         } else if (lexer_accept_word(p, "function_name")) {
             lexer_advance(p);
             if (lexer_accept(p, '+'))

@@ -8,6 +8,7 @@
 
 #include "base/arena.h"
 #include "base/error.h"
+#include "base/source_line.h"
 #include "base/table.h"
 #include "ptx/opcodes.h"
 #include "ptx/types.h"
@@ -102,8 +103,9 @@ struct ptx_opcode {
 };
 
 struct ptx_location {
-    uint32_t file; /* see ptx_file_name */
-    uint32_t line; /* 0 if unknown */
+    uint32_t file;                     /* see ptx_file_name */
+    uint32_t line;                     /* 0 if unknown */
+    const struct source_line *inlined; /* the innermost line of what was inlined here, or NULL */
 };
 
 enum ptx_statement_kind {

@@ -46,6 +46,9 @@ struct log_cursor {
     char padding[120];
 };
 
+/* How many of a counter's first fields can be minima or maxima. */
+enum { COUNTER_EXTREMES = 16 };
+
 /* What the device has done with the table of a hash or a shadow. */
 struct table_census {
     uint32_t keys;
@@ -124,6 +127,7 @@ struct script_compilation {
     uint32_t probe;
     const struct site *site;
     const char *strings;
+    const char *kernel_facts;
     const bool *states32;
     const bool *states64;
     bool at_entry;

@@ -65,8 +65,12 @@ const struct core_functions core_functions = {
 static bool compile_site(void *script, uint32_t probe, const struct site *site, const char *strings,
                          struct code_target target, const struct fragment **fragment, struct error *err)
 {
-    struct script_compilation compilation = {
-        .sm = target.sm, .version = target.version, .probe = probe, .site = site, .strings = strings};
+    struct script_compilation compilation = {.sm = target.sm,
+                                             .version = target.version,
+                                             .probe = probe,
+                                             .site = site,
+                                             .strings = strings,
+                                             .kernel_facts = target.kernel_facts};
     bool ok = script_call(script, "compile", &compilation, err);
     *fragment = compilation.fragment;
     return ok;

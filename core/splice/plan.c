@@ -316,8 +316,8 @@ static bool plan_probes(struct plan *plan, struct error *err)
 enum splice_status plan_kernel(struct plan *plan, struct error *err)
 {
     uint32_t version = plan->module->version;
-    plan->target =
-        (struct code_target){plan->module->target.sm, version < OLDEST_VERSION ? OLDEST_VERSION : version};
+    plan->target = (struct code_target){plan->module->target.sm,
+                                        version < OLDEST_VERSION ? OLDEST_VERSION : version, NULL};
     buffer_append(&plan->strings, "", 1);
     if (!reach_add(&plan->reach, plan->module, plan->kernel, false, err))
         return SPLICE_FAILED;
@@ -325,6 +325,7 @@ enum splice_status plan_kernel(struct plan *plan, struct error *err)
         *err = plan->reach.refusal;
         return SPLICE_REFUSED;
     }
+    sources_describe_kernel(plan);
     if (!plan_probes(plan, err))
         return SPLICE_FAILED;
     return check_limits(plan, err) && check_namesakes(plan, err) ? SPLICE_OK : SPLICE_REFUSED;
@@ -332,8 +333,8 @@ enum splice_status plan_kernel(struct plan *plan, struct error *err)
 
 void plan_free(struct plan *plan)
 {
-    struct buffer *buffers[] = {&plan->firings, &plan->regions, &plan->redirects,
-                                &plan->sites,   &plan->gaps,    &plan->strings};
+    struct buffer *buffers[] = {&plan->firings, &plan->regions, &plan->redirects,   &plan->sites,
+                                &plan->gaps,    &plan->strings, &plan->kernel_facts};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         buffer_free(buffers[i]);
     table_free(&plan->routines_by_function);

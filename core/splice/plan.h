@@ -69,6 +69,7 @@ struct plan {
     uint64_t module_shared_bytes;
     bool has_shared_layout;
 
+    struct buffer kernel_facts;
     struct buffer sites;
     struct buffer gaps;
     struct buffer strings;
@@ -104,6 +105,16 @@ bool constants_need_bank(const struct ptx_function *function);
 
 /* The constant address that an instruction reads from or makes generic, or NULL. */
 const struct ptx_operand *constants_address_operand(const struct ptx_statement *instruction);
+
+/* sources.c: a statement's outermost line, whose file is "" if that is not known. */
+struct source_line sources_line_of(const struct plan *plan, const struct ptx_statement *statement);
+
+/* Gives the site the lines that were inlined at its statement, if any were. */
+void sources_note_inlined(struct plan *plan, const struct ptx_statement *statement, const char *file,
+                          struct site *site);
+
+/* Sets the target's `kernel_facts`. */
+void sources_describe_kernel(struct plan *plan);
 
 /* sites.c */
 bool sites_match(struct plan *plan, struct routine *routine, struct error *err);

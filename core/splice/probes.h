@@ -98,6 +98,7 @@ static inline bool statement_splits(const struct ptx_statement *statement)
 struct code_target {
     uint32_t sm;
     uint32_t version;
+    const char *kernel_facts; /* see sources.c */
 };
 
 /* Both set `*fragment` to NULL when there is nothing to insert. */

@@ -199,6 +199,7 @@ static struct site *site_at(struct matcher *m, struct place place)
         .instructions = m->block_instructions,
         .position = m->position,
     };
+    sources_note_inlined(m->plan, m->statement, m->file, &site);
     if (place.kind == AT_INSTRUCTION || place.kind == AT_EXIT)
         describe_instruction(m, place, &site);
     if (!buffer_append(sites, &site, sizeof site) || m->plan->out_of_memory) {
@@ -370,17 +371,12 @@ static bool match_probe(struct matcher *m, uint32_t index, const struct probe *p
 
 static void move_to(struct matcher *m, const struct ptx_statement *statement)
 {
-    const struct splice_options *options = m->plan->options;
+    struct source_line outermost = sources_line_of(m->plan, statement);
     m->statement = statement;
     m->place_count = 0;
     m->gap_listed = false;
-    m->file = statement->source.line ? ptx_file_name(m->plan->module, statement->source.file) : NULL;
-    m->line = statement->source.line;
-    if (m->file || (options->find_line &&
-                    options->find_line(options->find_line_context, statement->line, &m->file, &m->line)))
-        return;
-    m->file = "";
-    m->line = 0;
+    m->file = outermost.file;
+    m->line = outermost.line;
 }
 
 /* Fires the probes that select `selector`, at a place that is not an instruction. */

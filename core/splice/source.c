@@ -117,6 +117,12 @@ static bool find_line(void *context, uint32_t ptx_line, const char **file, uint3
     return image_lines_find(source->lines, ptx_line, file, line);
 }
 
+static const struct source_line *find_inlined(void *context, uint32_t ptx_line)
+{
+    const struct source *source = context;
+    return image_lines_inlined(source->lines, ptx_line);
+}
+
 struct splice_options source_splice_options(struct source *source)
 {
     if (source->code->ptx && source->code->ptx_from_cubin && !source->lines)
@@ -124,6 +130,7 @@ struct splice_options source_splice_options(struct source *source)
     return (struct splice_options){
         .no_fused_multiply_add = source->assembler.no_fused_multiply_add,
         .find_line = source->lines ? find_line : NULL,
+        .find_inlined = source->lines ? find_inlined : NULL,
         .find_line_context = source,
     };
 }

@@ -18,6 +18,7 @@ struct splice_options {
     bool no_fused_multiply_add; /* the original was assembled with -fmad false */
     /* Source lines for PTX that has lost its .loc directives. May be NULL. */
     bool (*find_line)(void *context, uint32_t ptx_line, const char **file, uint32_t *line);
+    const struct source_line *(*find_inlined)(void *context, uint32_t ptx_line); /* NULL if that is */
     void *find_line_context;
 };
 

@@ -22,7 +22,8 @@ enum {
     REGION_UNKNOWN_TENSORS,             /* one count of copies whose map was not in that list */
     REGION_POINTERS, /* struct region_allocation: what each word of the arguments may reach */
     REGION_OLDER_ALLOCATIONS,
-    REGION_RELEASED, /* the older ones that no longer hold */
+    REGION_RELEASED,  /* the older ones that no longer hold */
+    REGION_ARGUMENTS, /* packed, with `limit` in bytes */
     REGION_COUNT,
 };
 
@@ -51,7 +52,8 @@ struct region_tensor_map {
 };
 
 enum site_flag {
-    SITE_GUARDED = 1, /* some active lanes may not fire */
+    SITE_INLINED = 32768, /* the string after its file's lists the lines inlined there; see sources.c */
+    SITE_GUARDED = 1,     /* some active lanes may not fire */
     SITE_TILED = 2,
     SITE_MERGED = 4,
     SITE_SIZED_AT_RUN_TIME = 8,

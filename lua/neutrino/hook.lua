@@ -88,11 +88,10 @@ end
 function hook.compile(pointer)
   local compilation = core.cast("script_compilation", pointer)
   local record, strings, facts = compilation.site, compilation.strings, site.FACTS
-  compilation.fragment = scripts.compiler:compile(
-    compilation.probe + 1,
-    function(key) return facts[key](record, strings) end,
-    compilation
-  )
+  compilation.fragment = scripts.compiler:compile(compilation.probe + 1, function(key)
+    if key ~= "kernel_facts" then return facts[key](record, strings) end
+    return compilation.kernel_facts ~= nil and ffi.string(compilation.kernel_facts) or nil
+  end, compilation)
 end
 
 ---@param pointer lightuserdata

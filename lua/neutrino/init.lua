@@ -1,5 +1,6 @@
 --- What a script gets from `require "neutrino"`. docs/lua-api.md is the reference.
 local Context = require "neutrino.compiler.context"
+local aggregates = require "neutrino.script.aggregates"
 local builtins = require "neutrino.compiler.builtins"
 local core = require "neutrino.sys.core"
 local examples = require "neutrino.script.examples"
@@ -23,6 +24,7 @@ local nt = {}
 ---@field addr integer This lane's address, in the matched space.
 ---@field bytes integer
 ---@field offset integer? From the start of the shared `variable`.
+---@field kernel string Its name.
 ---@field taken boolean At a branch.
 ---@field mbarrier integer The shared address of the mbarrier that the instruction uses or signals.
 ---@field inputs any[] As they were before the instruction.
@@ -208,6 +210,21 @@ function nt.hash(name, keys, fields, options) return maps.hash(name, keys, field
 ---@return nt.Shadow
 function nt.shadow(name, options) return maps.shadow(name, options) end
 
+--- Counts values in buckets, which are powers of two unless `step` gives their width.
+---@param name string
+---@param options { per: "kernel"|"site"|nil, step: number? }?
+---@return nt.Aggregate
+function nt.histogram(name, options)
+  return aggregates.declare(name, "hist", mistake.options(options, "per step capacity", "nt.histogram"))
+end
+
+--- A count, sum, extreme or histogram for each key, where keys may be of any type. `keys` has their titles.
+---@param name string
+---@param method "count"|"sum"|"min"|"max"|"hist"
+---@param options { keys: string[]?, per: "kernel"|"site"|nil, step: number?, capacity: integer? }?
+---@return nt.Aggregate
+function nt.aggregate(name, method, options) return aggregates.declare(name, method, options) end
+
 --- Bins points as they come, for `run:plot`.
 ---@param options table?
 ---@return neutrino.Density
@@ -271,7 +288,7 @@ function nt.format(number, unit)
   return require("neutrino.text.units").format(number, unit)
 end
 
--- These three also work on the host.
+-- These four also work on the host.
 
 --- The quotient of two integers, rounded downward. It is 0 for a divisor of 0.
 ---@param a integer
@@ -290,6 +307,14 @@ end
 function nt.popcount(bits)
   if not int64.is(bits) then mistake.raise("nt.popcount needs an integer, got %s", mistake.show(bits)) end
   return int64.popcount(bits)
+end
+
+--- The place of an integer's highest set bit, or -1 if it is not above 0.
+---@param number integer
+---@return integer
+function nt.log2(number)
+  if not int64.is(number) then mistake.raise("nt.log2 needs an integer, got %s", mistake.show(number)) end
+  return int64.floor_log2(number)
 end
 
 --- False for infinities and NaN.
@@ -372,6 +397,11 @@ nt.allocated = on_device "allocated"
 --- The start and the size of the allocation that held the address at the launch, or zeros.
 ---@type fun(address: integer): integer, integer
 nt.allocation = on_device "allocation"
+
+--- An argument of the kernel, by its number from 1 or by its name; nil if there is none. With `type`, the value of that
+--- type which lies `offset` bytes into it.
+---@type fun(which: integer|string, type: nt.TypeName?, offset: integer?): number?
+nt.arg = on_device "arg"
 
 --- Hand-written PTX. %0, %1... are its outputs and then its inputs. Returns the outputs.
 ---@type fun(ptx: string, types: { outputs: string[]?, inputs: string[]? }?, ...: any): ...

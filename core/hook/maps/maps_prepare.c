@@ -29,6 +29,7 @@ struct layout {
     struct allocated allocated;
     struct buffer tensor_maps;
     struct buffer pointers;
+    struct buffer arguments;
     enum part parts[REGION_COUNT];
     uint64_t bytes[REGION_COUNT];
 };
@@ -47,6 +48,8 @@ static struct buffer *list_of(struct layout *layout, uint32_t id)
 {
     if (id == REGION_ALLOCATIONS)
         return &layout->allocated.recent;
+    if (id == REGION_ARGUMENTS)
+        return &layout->arguments;
     if (id == REGION_RELEASED)
         return &layout->allocated.released;
     return id == REGION_POINTERS ? &layout->pointers : &layout->tensor_maps;
@@ -85,6 +88,9 @@ static bool size_region(struct layout *layout, uint32_t index, struct error *err
     case REGION_TENSOR_MAPS:
         tensor_maps_list(launch->arguments, launch->kernel->param_bytes, &layout->tensor_maps);
         return size_list(layout, index, sizeof(struct region_tensor_map), err);
+    case REGION_ARGUMENTS:
+        buffer_append(&layout->arguments, launch->arguments, launch->kernel->param_bytes);
+        return size_list(layout, index, 1, err);
     case REGION_POINTERS:
         list_pointers(layout);
         return size_list(layout, index, sizeof(struct region_allocation), err);
@@ -224,6 +230,7 @@ struct launch_maps *maps_prepare(const struct launch *launch, struct buffer *roo
     allocated_free(&layout.allocated);
     buffer_free(&layout.tensor_maps);
     buffer_free(&layout.pointers);
+    buffer_free(&layout.arguments);
     if (!ok)
         release(layout.context, maps, false);
     return ok ? maps : NULL;

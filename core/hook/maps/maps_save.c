@@ -216,18 +216,26 @@ union total {
     double real;
 };
 
-/* Adds up each total's shards, in place. */
+/* Combines each total's shards, in place. */
 static void save_counter(const struct saver *saver, uint32_t map, const struct region *region)
 {
     const struct map_info *info = &session.maps[map];
     union total *slots = (union total *)(void *)small_at(saver, region->base);
     size_t fields = info->stride / sizeof *slots, totals = region->limit / region->span;
     for (size_t total = 0; total < totals; total++) {
-        for (size_t field = 0; field < fields; field++) {
+        /* A slot's first word has flags, and in its upper half two bits that mark each minimum or maximum. */
+        uint64_t flags = 0;
+        for (size_t shard = 0; shard < region->span; shard++)
+            flags |= slots[(total * region->span + shard) * fields].whole;
+        slots[total * fields].whole = flags;
+        for (size_t field = 1; field < fields; field++) {
             const union total *shards = slots + total * region->span * fields + field;
+            bool is_extreme = field <= COUNTER_EXTREMES && (flags >> (32 + 2 * (field - 1)) & 3);
             union total sum = shards[0];
             for (size_t shard = 1; shard < region->span; shard++) {
-                if (info->float_fields >> field & 1)
+                if (is_extreme)
+                    sum.whole = larger(sum.whole, shards[shard * fields].whole);
+                else if (info->float_fields >> field & 1)
                     sum.real += shards[shard * fields].real;
                 else
                     sum.whole += shards[shard * fields].whole;

@@ -9,6 +9,9 @@
 /* Thousands of launches may be in flight, each with a block for a few counters. */
 enum { SMALLEST_BLOCK = 4 << 10 };
 
+/* A new table must be cleared whole, so past this it is cheaper to wait for one that is in use. */
+enum { CAP_FOR_NEW_TABLES = 256 << 20 };
+
 /* A longer copy from pageable memory may wait for its stream. */
 enum { LARGEST_UPLOAD = 64 << 10 };
 
@@ -99,15 +102,19 @@ static bool free_idle(struct context *context)
 bool pool_take(struct context *context, uint64_t bytes, enum block_kind kind, struct block *block,
                struct error *err)
 {
+    uint64_t cap = smaller(session.max_memory, kind == BLOCK_TABLE ? CAP_FOR_NEW_TABLES : UINT64_MAX);
     bytes = size_class(bytes);
     if (take_idle(context, bytes, kind, block))
         return true;
     for (;;) {
         uint64_t finished = drain_finished();
-        if (take_idle(context, bytes, kind, block) ||
-            allocate(context, bytes, kind, session.max_memory, block, err))
+        if (take_idle(context, bytes, kind, block) || allocate(context, bytes, kind, cap, block, err))
             return true;
-        if (!drain_await_progress(finished) && !free_idle(context))
+        if (drain_await_progress(finished))
+            continue;
+        if (cap < session.max_memory)
+            cap = session.max_memory;
+        else if (!free_idle(context))
             return bytes <= pool_spare_bytes(context) &&
                    allocate(context, bytes, kind, UINT64_MAX, block, err);
     }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from types import ModuleType
 from typing import Any
 
@@ -10,6 +11,7 @@ from . import hook, launches, lines
 
 # In a label only where the configurations differ in them.
 TUNED_OPTIONS = ("num_stages", "num_ctas", "maxnreg")
+PARAMETER = re.compile(r"[\w$]+_param_(\d+)(?=,?$)", re.MULTILINE)
 
 
 def _label(source: Any, metadata: Any) -> str | None:
@@ -59,6 +61,23 @@ def _file_of(kernel: Any) -> str:
         return ""
 
 
+def _with_parameter_names(ptx: str, kernel: Any) -> str:
+    """Notes each parameter's name beside its declaration, for nt.arg. A tuple or a descriptor takes several."""
+    names = []
+    for name, kind in getattr(getattr(kernel, "src", None), "signature", {}).items():
+        if not isinstance(kind, str) or kind.startswith("tensordesc") or not str(name).isidentifier():
+            break
+        if kind != "constexpr":
+            names.append(name)
+
+    def with_name(found: re.Match[str]) -> str:
+        return f"/* {names[int(found[1])]} */ {found[0]}" if int(found[1]) < len(names) else found[0]
+
+    start = ptx.find(".entry")
+    end = ptx.find(")", start)
+    return ptx if start < 0 else ptx[:start] + PARAMETER.sub(with_name, ptx[start:end]) + ptx[end:]
+
+
 def remember_lines(triton: ModuleType) -> None:
     compiled = triton.compiler.CompiledKernel
     load = compiled._init_handles
@@ -67,7 +86,9 @@ def remember_lines(triton: ModuleType) -> None:
     def load_with_lines(self: Any) -> object:
         code = getattr(self, "asm", {})
         if getattr(self, "module", None) is None and "cubin" in code and "ptx" in code:
-            lines.remember(code["cubin"], code["ptx"], lines.moved_to(code["ptx"], _file_of(self)))
+            lines.remember(
+                code["cubin"], _with_parameter_names(code["ptx"], self), lines.moved_to(code["ptx"], _file_of(self))
+            )
         return load(self)
 
     compiled._init_handles = load_with_lines

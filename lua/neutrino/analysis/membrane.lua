@@ -113,6 +113,7 @@ local PUBLIC = {
   log = { name = "log", fields = "name", methods = "records batches dropped thinning" },
   array = { name = "array", fields = "name per", methods = "records batches dropped thinning" },
   hash = { name = "hash", fields = "name per", methods = "entries" },
+  aggregate = { name = "aggregate", fields = "name", methods = "rows" },
   shadow = { name = "shadow", fields = "name", methods = "" },
   counter = { name = "counter", fields = "name per", methods = "total totals" },
   density = { name = "density", fields = "", methods = "add add_batch bands bins shrink" },

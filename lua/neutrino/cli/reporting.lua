@@ -9,6 +9,7 @@ local html = require "neutrino.report.html"
 local mark_partial_results = require "neutrino.run.partial"
 local markdown = require "neutrino.report.markdown"
 local overview = require "neutrino.report.overview"
+local print_maps_by_default = require "neutrino.report.plain_maps"
 local progress = require "neutrino.text.progress"
 local scripts = require "neutrino.script.scripts"
 local summary = require "neutrino.run.summary"
@@ -60,6 +61,7 @@ function reporting.write(run, output, strict, on_failure)
   collectgarbage("setpause", 130)
   return folder.replace_derived(output, function(staging)
     run.folder = staging
+    print_maps_by_default()
     scripts.notify("report", run, on_failure)
     mark_partial_results(run)
     warn_of_unmatched_probes(run)

@@ -1,15 +1,18 @@
 --- The `nt` functions that run on the device. Each takes the context, then the call's arguments.
 local allocated = require "neutrino.compiler.allocated"
+local arguments = require "neutrino.compiler.arguments"
 local assembly = require "neutrino.compiler.assembly"
 local core = require "neutrino.sys.core"
 local float = require "neutrino.compiler.float"
+local int64 = require "neutrino.compiler.int64"
 local integer = require "neutrino.compiler.integer"
 local interpreter = require "neutrino.compiler.interpreter"
 local value = require "neutrino.compiler.value"
 local warp = require "neutrino.compiler.warp"
 
 ---@type table<string, fun(context: nt.Context, ...: any): any>
-local builtins = { allocated = allocated.compile, allocation = allocated.extent, asm = assembly.compile }
+local builtins =
+  { allocated = allocated.compile, allocation = allocated.extent, arg = arguments.compile, asm = assembly.compile }
 
 for _, name in ipairs { "sm", "block", "warp", "thread", "lane" } do
   builtins[name] = function(context) return warp[name](context.code) end
@@ -137,6 +140,14 @@ function builtins.div(context, a, b)
 end
 
 function builtins.popcount(context, a) return integer.popcount(context.code, value.need_integer(a, "nt.popcount")) end
+
+function builtins.log2(context, a)
+  local code = context.code
+  a = value.need_integer(a, "nt.log2")
+  if not value.is_run_time(a) then return int64.floor_log2(a) end
+  a = integer.max(code, a, 0)
+  return integer.new(code:compute("r", "bfind.u" .. a.bits, a.register), 32, -1, a.bits - 1, a.uniform)
+end
 
 function builtins.finite(context, a)
   if value.is_condition(a) then return true end

@@ -89,6 +89,20 @@ function bytecode.decode(fn)
   return { code = code, source = info.source:gsub("^[@=]", ""), parameters = info.params, slots = info.stackslots }
 end
 
+--- Iterates the globals that a function or a prototype reads or assigns, as a name and then GGET or GSET.
+---@param fn any
+---@return fun(): string?, string?
+function bytecode.globals(fn)
+  local pc, count = 0, util.funcinfo(fn).bytecodes
+  return function()
+    while pc < count - 1 do
+      pc = pc + 1
+      local instruction = decode_instruction(fn, pc)
+      if instruction.op == "GGET" or instruction.op == "GSET" then return instruction.constant, instruction.op end
+    end
+  end
+end
+
 --- Whether `fn` has bytecode, rather than being written in C.
 ---@param fn function
 ---@return boolean

@@ -24,6 +24,8 @@ freeze.opaque[Register] = "register"
 ---@field leader nt.Condition? What nt.leader() gave, which holds in one lane.
 ---@field looping boolean? Whether this is inside nt.loop.
 ---@field steps integer
+---@field read_fact nt.SiteFacts
+---@field missing_argument string? Words for why nt.arg last gave nil.
 ---@field missing string? The last field of `op` that this site lacked.
 local Context = { Register = Register }
 Context.__index = Context

@@ -1,5 +1,7 @@
 --- The device's side of counters. A counter per site adds to memory at once, with one atomic for each warp. A counter
 --- per kernel adds in registers, and lanes add their sums to memory as they exit.
+local core = require "neutrino.sys.core"
+local ffi = require "ffi"
 local float = require "neutrino.compiler.float"
 local integer = require "neutrino.compiler.integer"
 local layout = require "neutrino.compiler.map_layout"
@@ -188,11 +190,42 @@ function counters.add(context, map, record)
   local given, amounts = writes.given_fields(context, map, record), {}
   for _, field in ipairs(map.fields) do
     if given[field] ~= nil and given[field] ~= 0 then
+      writes.settle_method(map, field, "add")
       amounts[field] = value.convert(context.code, given[field], field.type, writes.named(field))
       if field.state then add_to_register(context, field, amounts[field]) end
     end
   end
   if map.per == "site" and next(amounts) then add_to_site(context, map, amounts) end
+end
+
+--- The warp's least or greatest values go to memory at once, whatever the counter is per.
+---@param context nt.Context
+---@param map nt.Map
+---@param method "min"|"max"
+---@param record any
+function counters.keep_extremes(context, map, method, record)
+  local code, given, keys, modes = context.code, writes.given_fields(context, map, record), {}, 0
+  for position, field in ipairs(map.fields) do
+    if given[field] ~= nil then
+      if position > core.C.COUNTER_EXTREMES then
+        error(("only a counter's first %d fields can be written with min or max"):format(core.C.COUNTER_EXTREMES), 0)
+      end
+      writes.settle_method(map, field, method)
+      local amount = value.convert(code, given[field], field.type, writes.named(field))
+      keys[field] = writes.extreme_key(code, method, field, amount, context.path)
+      modes = modes + layout.MODES[method] * 4 ^ (position - 1)
+    end
+  end
+  code:only_where(code.logic:both(context.path, warp.is_first(code, warp.ballot(code, context.path))), function()
+    local guard, address = writes.slot(code, layout.regions(map), map.stride, shard_index(code, map), true)
+    for _, field in ipairs(map.fields) do
+      if keys[field] then
+        code:line(("@%s red.global.max.u64 [%s+%d], %s;"):format(guard, address, field.offset, keys[field]))
+      end
+    end
+    local offset = ffi.offsetof(map.record, "neutrino_modes")
+    code:line(("@%s red.global.or.b32 [%s+%d], %s;"):format(guard, address, offset, integer.register(code, modes, 32)))
+  end)
 end
 
 --- Saves the counters that the leaving lanes have kept in registers.

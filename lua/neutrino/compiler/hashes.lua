@@ -9,8 +9,6 @@ local writes = require "neutrino.compiler.map_writes"
 
 local hashes = {}
 
-local SIGN = "0x8000000000000000"
-
 --- The keys as they are stored, each in a register of its type.
 ---@param context nt.Context
 ---@param map nt.Map
@@ -56,51 +54,25 @@ local function key_words(code, map, values)
   return words
 end
 
---- Turns a stored minimum or maximum back into its value, as `writes.ordered_bits` is undone on the host.
----@param code nt.Code
----@param stored string
----@param kind string Of the field's type.
----@param mode nt.Integer
----@return string
-local function unordered(code, stored, kind, mode)
-  local function is(name) return integer.compare(code, "eq", mode, layout.MODES[name]) end
-  local function choose(condition, a, b) return code:compute("d", "selp.b64", a, b, code:predicate(condition)) end
-  local key = choose(is "min", code:compute("d", "not.b64", stored), stored)
-  if kind == "s" or kind == "f" then
-    local unsigned = code:compute("d", "xor.b64", key, SIGN)
-    key = kind == "s" and unsigned
-      or choose(code:test(false, "setp.ge.s64", key, 0), code:compute("d", "not.b64", key), unsigned)
-  end
-  return choose(code.logic:either(is "min", is "max"), key, stored)
-end
-
----@param code nt.Code
----@param method string
----@param field nt.Field
----@param amount nt.Number
----@return string instruction, string operand
-local function update_of(code, method, field, amount)
-  local type = layout.total_type(field)
-  local register = value.register(code, amount, type, writes.named(field))
-  if method == "save" then return "st.volatile.global.b64", register end
-  if method == "add" then return type.kind == "f" and "red.global.add.f64" or "red.global.add.u64", register end
-  return "red.global.max.u64", writes.ordered_bits(code, register, type, method == "min")
-end
-
---- Unsigned 64-bit values compare as signed ones in a probe, so they are shifted for the time of the comparison.
----@param code nt.Code
----@param method string
+--- The instruction with which a group's first lane updates a field, and its operand.
+---@param context nt.Context
+---@param method "add"|"min"|"max"|"save"
 ---@param field nt.Field
 ---@param amount nt.Number
 ---@param group nt.Int
----@return nt.Number
-local function combined(code, method, field, amount, group)
-  if method == "save" then return amount end
-  if field.type.kind == "f" and method == "add" then amount = float.convert(code, amount, 64) end
-  local is_unsigned = field.type.kind == "u" or field.type.kind == "b"
-  local shift = method ~= "add" and is_unsigned and integer.bounds(amount) < 0 and -2 ^ 63 or 0
-  if shift == 0 then return warp.reduce_groups(code, method, amount, group) end
-  return integer.bxor(code, warp.reduce_groups(code, method, integer.bxor(code, amount, shift), group), shift)
+---@return fun(): string, string Computes the operand's last steps, so that only that lane takes them.
+local function update_of(context, method, field, amount, group)
+  local code, type = context.code, layout.total_type(field)
+  if method == "min" or method == "max" then
+    local key = writes.extreme_key(code, method, field, amount, context.path, group)
+    return function() return "red.global.max.u64", key end
+  end
+  if method == "add" then
+    amount = warp.reduce_groups(code, "add", type.kind == "f" and float.convert(code, amount, 64) or amount, group)
+  end
+  local instruction = method == "save" and "st.volatile.global.b64"
+    or "red.global.add." .. (type.kind == "f" and "f64" or "u64")
+  return function() return instruction, value.register(code, amount, type, writes.named(field)) end
 end
 
 ---@param context nt.Context
@@ -109,8 +81,9 @@ end
 ---@param key any
 ---@param record any
 function hashes.update(context, map, method, key, record)
+  if not context.path then return end
   local code, values = context.code, key_values(context, map, key)
-  local given, amounts, modes = writes.given_fields(context, map, record), {}, 0
+  local given, updates, modes = writes.given_fields(context, map, record), {}, 0
   local group = warp.ballot(code, context.path)
   for _, field in ipairs(map.keys) do
     group = warp.match(code, values[field], group)
@@ -119,7 +92,7 @@ function hashes.update(context, map, method, key, record)
     if given[field] ~= nil then
       writes.settle_method(map, field, method)
       local amount = value.convert(code, given[field], field.type, writes.named(field))
-      amounts[field] = combined(code, method, field, amount, group)
+      updates[field] = update_of(context, method, field, amount, group)
       modes = integer.bor(code, modes, integer.lshift(code, layout.MODES[method], 2 * (position - 1)))
     end
   end
@@ -127,8 +100,8 @@ function hashes.update(context, map, method, key, record)
     local index = key_table.find(code, map, key_words(code, map, values), true)
     local guard, address = key_table.slot(code, map, index, true)
     for _, field in ipairs(map.fields) do
-      if amounts[field] then
-        local instruction, operand = update_of(code, method, field, amounts[field])
+      if updates[field] then
+        local instruction, operand = updates[field]()
         code:line(("@%s %s [%s+%d], %s;"):format(guard, instruction, address, field.offset, operand))
       end
     end
@@ -152,13 +125,7 @@ function hashes.get(context, map, key)
     function() code:assign(slot, key_table.find(code, map, key_words(code, map, values), false)) end
   )
   local guard, address = key_table.slot(code, map, code:snapshot(slot), true)
-  local modes, fields = integer.new(key_table.load(code, guard, address, layout.MODES_OFFSET), 64), {}
-  for position, field in ipairs(map.fields) do
-    local mode = integer.band(code, integer.rshift(code, modes, 2 * (position - 1)), 3)
-    local held = unordered(code, key_table.load(code, guard, address, field.offset), field.type.kind, mode)
-    fields[field.name] = value.of_register(held, layout.total_type(field))
-  end
-  return fields, code.logic:atom(guard, false)
+  return writes.read_slot(code, map, guard, address), code.logic:atom(guard, false)
 end
 
 return hashes

@@ -75,6 +75,7 @@ local function located(context, body, message, read)
   if context.missing and text:find "nil" then
     text = ("%s (op.%s is nil at %s)"):format(text, context.missing, read "opcode" or "this site")
   end
+  if context.missing_argument and text:find "nil" then text = ("%s (%s)"):format(text, context.missing_argument) end
   return caller and ("%s (called from %s)"):format(text, caller) or text
 end
 
@@ -85,6 +86,7 @@ end
 ---@return any fragment
 function Compiler:translate(probe, read, target)
   local context = Context.new(target, read "guarded", self.freezer, self.sample_blocks)
+  context.read_fact = read
   local ok, result = pcall(function()
     interpreter.call(context, probe.body, { n = 1, op.new(context, read, probe.after) })
     local text = context:finish()

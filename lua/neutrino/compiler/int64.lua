@@ -69,4 +69,15 @@ function int64.literal(value, bits)
   return "0x" .. bit.tohex(int64.box(value), bits / 4)
 end
 
+--- The place of the highest set bit, or -1 for a value that is not above 0.
+---@param value nt.Whole
+---@return integer
+function int64.floor_log2(value)
+  local rest, place = int64.box(value), -1
+  while rest > 0 do
+    rest, place = bit.rshift(rest, 1), place + 1
+  end
+  return place
+end
+
 return int64

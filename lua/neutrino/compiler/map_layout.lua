@@ -6,8 +6,8 @@
 --- written. A hash's keys come next, in whole words of 64 bits. The 64-bit fields follow, then the 32-bit ones. A
 --- sampled log's record ends with a word that makes the XOR of all its words zero.
 ---
---- A counter is a word that is not 0 if a thread's register overflowed, then its fields, 64 bits each. A shadow's
---- record is a `struct shadow_page`.
+--- A counter is 32 bits that are not 0 if a thread's register overflowed, 32 that say how its first fields were
+--- written, and then its fields, 64 bits each. A shadow's record is a `struct shadow_page`.
 local ffi = require "ffi"
 
 local layout = {
@@ -71,7 +71,8 @@ function layout.record_type(map)
   local kind = map.kind
   if kind == "shadow" then return ffi.typeof "struct shadow_page" end
   local members, names = {}, {}
-  members[1] = kind == "counter" and "uint64_t neutrino_overflowed;" or "uint32_t block, thread : 10, site : 22;"
+  members[1] = kind == "counter" and "uint32_t neutrino_overflowed, neutrino_modes;"
+    or "uint32_t block, thread : 10, site : 22;"
   if kind == "array" or kind == "hash" then members[2] = "uint64_t neutrino_modes;" end
   --- Returns whether they end in the middle of 64 bits.
   local function add(fields)

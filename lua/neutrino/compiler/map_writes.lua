@@ -10,6 +10,8 @@ local writes = {
   GOLDEN = "0x9E3779B97F4A7C15",
 }
 
+local SIGNS = { [32] = "0x80000000", [64] = "0x8000000000000000" }
+
 --- The fields of `record` that are given, checked against the map's.
 ---@param context nt.Context
 ---@param map nt.Map
@@ -160,12 +162,73 @@ end
 ---@return string
 local function ordered_bits(code, register, type, reversed)
   local bits, kind = type.bits, type.bits == 32 and "r" or "d"
-  local sign = bits == 32 and "0x80000000" or "0x8000000000000000"
+  local sign = SIGNS[bits]
   if type.kind == "f" then
     sign = code:compute(kind, "or.b" .. bits, code:compute(kind, "shr.s" .. bits, register, bits - 1), sign)
   end
   if type.kind == "f" or type.kind == "s" then register = code:compute(kind, "xor.b" .. bits, register, sign) end
   return reversed and code:compute(kind, "not.b" .. bits, register) or register
+end
+
+--- Undoes `ordered_bits` where `mode` says that it was used.
+---@param code nt.Code
+---@param stored string
+---@param type nt.Type
+---@param mode nt.Integer One of `layout.MODES`.
+---@return nt.Number
+local function value_as_written(code, stored, type, mode)
+  local bits, kind = type.bits, type.bits == 32 and "r" or "d"
+  local function is(name) return integer.compare(code, "eq", mode, layout.MODES[name]) end
+  local function choose(condition, a, b) return code:compute(kind, "selp.b" .. bits, a, b, code:predicate(condition)) end
+  local key = choose(is "min", code:compute(kind, "not.b" .. bits, stored), stored)
+  if type.kind == "s" or type.kind == "f" then
+    local flipped = code:compute(kind, "xor.b" .. bits, key, SIGNS[bits])
+    local was_negative = type.kind == "f" and code:test(false, "setp.ge.s" .. bits, key, 0)
+    key = was_negative and choose(was_negative, code:compute(kind, "not.b" .. bits, key), flipped) or flipped
+  end
+  return value.of_register(choose(code.logic:either(is "min", is "max"), key, stored), type)
+end
+
+--- The fields of an array's or a hash's slot as they are now, or zeros where `guard` fails.
+---@param code nt.Code
+---@param map nt.Map
+---@param guard string
+---@param address string
+---@return table<string, nt.Number>
+function writes.read_slot(code, map, guard, address)
+  local function load(offset, bits)
+    return code:guarded(
+      bits == 32 and "r" or "d",
+      guard,
+      "ld.volatile.global.b" .. bits,
+      ("[%s+%d]"):format(address, offset)
+    )
+  end
+  local modes, fields = integer.new(load(layout.MODES_OFFSET, 64), 64), {}
+  for position, field in ipairs(map.fields) do
+    local mode = integer.band(code, integer.rshift(code, modes, 2 * (position - 1)), 3)
+    local type = { kind = field.type.kind, bits = field.stored_bits }
+    fields[field.name] = value_as_written(code, load(field.offset, type.bits), type, mode)
+  end
+  return fields
+end
+
+--- The 64 ordered bits of the least or the greatest value among some lanes.
+---@param code nt.Code
+---@param method string "min" or "max".
+---@param field nt.Field
+---@param amount nt.Number
+---@param lanes nt.Condition Where they are.
+---@param group nt.Int? As from `warp.match`, if not all of those lanes go together.
+---@return string
+function writes.extreme_key(code, method, field, amount, lanes, group)
+  local type = layout.total_type(field)
+  -- A probe compares integers as signed, so unsigned ones of 64 bits are shifted for the time being.
+  local shift = (type.kind == "u" or type.kind == "b") and integer.bounds(amount) < 0 and -2 ^ 63
+  if shift then amount = integer.bxor(code, amount, shift) end
+  amount = group and warp.reduce_groups(code, method, amount, group) or warp.reduce(code, method, amount, lanes)
+  if shift then amount = integer.bxor(code, amount, shift) end
+  return ordered_bits(code, value.register(code, amount, type, named(field)), type, method == "min")
 end
 
 --- Two ways of writing one field would spoil each other.
@@ -234,7 +297,18 @@ function writes.update(context, map, method, record)
   end
 end
 
+--- The fields of this thread's, warp's or block's own slot.
+---@param context nt.Context
+---@param map nt.Map
+---@return table<string, nt.Number>
+function writes.own_slot(context, map)
+  local code = context.code
+  -- One lane writes for its warp, and this lets the others see that.
+  if map.per ~= "thread" then code:line(("bar.warp.sync %s;"):format(warp.everyone(code))) end
+  return writes.read_slot(code, map, slot(code, layout.regions(map), map.stride, (array_slot(code, map.per)), true))
+end
+
 writes.given_fields, writes.named, writes.slot = given_fields, named, slot
-writes.ordered_bits, writes.settle_method = ordered_bits, settle_method
+writes.settle_method = settle_method
 
 return writes

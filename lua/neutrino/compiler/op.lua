@@ -1,4 +1,5 @@
 --- The `op` that a probe's body receives.
+local core = require "neutrino.sys.core"
 local integer = require "neutrino.compiler.integer"
 local value = require "neutrino.compiler.value"
 
@@ -6,7 +7,8 @@ local op = {}
 
 local CONSTANTS = "id kind opcode class space access type flops file line ptx_line instructions position merged tiled predicated"
   .. " callee has_tensor pointer variable needed"
-local FIELDS = "addr, bytes, offset, extent, taken, mbarrier, inputs, outputs, " .. CONSTANTS:gsub(" ", ", ")
+local FIELDS = "addr, bytes, offset, extent, taken, mbarrier, inputs, outputs, kernel, stack, "
+  .. CONSTANTS:gsub(" ", ", ")
 
 local LETTER_TYPES = { i = "s32", u = "u32", f = "f32", I = "s64", U = "u64", d = "f64" }
 
@@ -48,6 +50,14 @@ local RUN_TIME = {
     if read "class" ~= "branch" then return nil end
     if not read "conditional" then return true end
     return context.code.logic:atom("%nt_taken", false)
+  end,
+  kernel = function(_, read) return core.demangle((read "kernel_facts" or "kernel"):match "^[^\n]*") end,
+  stack = function(_, read)
+    local stack = {}
+    for file, line in read("inlined"):gmatch "(%Z*)%z(%d+)%z" do
+      table.insert(stack, { file = file, line = tonumber(line) })
+    end
+    return stack
   end,
   inputs = function(context, read) return operands(context.code, read "inputs" or "", "in") end,
   outputs = function(context, read, after)

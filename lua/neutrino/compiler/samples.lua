@@ -22,6 +22,7 @@ local function variants(facts)
       predicated = false,
       file = "kernel.cu",
       line = 1,
+      inlined = ("kernel.cu\0" .. "1\0"):rep(8),
     }
     site.inputs, site.outputs = letter:rep(32), letter:rep(32)
     for key, fact in pairs(facts) do

@@ -49,6 +49,7 @@ local scripts = require "neutrino.script.scripts"
 ---@field metrics table<string, number>
 ---@field covers table<string, integer> How many launches each metric of a costly script covers, if any were light.
 ---@field partial_metrics table<string, number> Those taken out of `metrics`, because a map was full.
+---@field maps table[] Those of scripts that have no report callback, as the summary has them.
 ---@field lines { file: string, line: integer, metrics: table<string, number> }[]
 ---@field code nt.KernelCode
 ---@field run nt.Run?
@@ -64,7 +65,7 @@ Kernel.__index = Kernel
 Kernel.FIELDS = "id name symbol label launches chosen probed light unprobed_reason dropped lost lost_reason time_ns "
   .. "probed_time_ns untimed untimed_reason in_graphs block range instructions registers spill_bytes shared_bytes "
   .. "blocks_per_sm may_round_differently unreached trials trial_time_ns callers tensors generated_source "
-  .. "metrics covers partial_metrics lines"
+  .. "metrics covers partial_metrics maps lines"
 
 ---@param code nt.KernelCode
 ---@param label string
@@ -83,7 +84,7 @@ function Kernel.new(code, label, run)
     end
     kernel.trials, kernel.trial_time_ns, kernel.callers, kernel.callers_by_key, kernel.tensors = 0, 0, {}, {}, {}
     kernel.light, kernel.fully_counted, kernel.covers, kernel.partial_metrics = 0, 0, {}, {}
-    kernel.metrics, kernel.lines, kernel.lines_by_place = {}, {}, {}
+    kernel.metrics, kernel.maps, kernel.lines, kernel.lines_by_place = {}, {}, {}, {}
   end
   return kernel
 end

@@ -4,6 +4,7 @@ local device_code = require "neutrino.script.device_code"
 local fs = require "neutrino.sys.fs"
 local json = require "neutrino.sys.json"
 local maps = require "neutrino.script.maps"
+local one_liner = require "neutrino.script.one_liner"
 local scripts = require "neutrino.script.scripts"
 local secrets = require "neutrino.text.secrets"
 local suggest = require "neutrino.text.suggest"
@@ -63,6 +64,11 @@ end
 ---@return nt.Setup
 function setup.load_scripts(names, options)
   local made = setup.find_scripts(names) --[[@as nt.Setup]]
+  if options.eval and #options.eval > 0 then
+    local source = one_liner.source(table.concat(options.eval, "\n"))
+    table.insert(made.scripts, source.path)
+    table.insert(made.sources, source)
+  end
   made.format, made.folder, made.sample_blocks = setup.FORMAT, fs.absolute ".", options.sample_blocks
   made.has_checksums = true
   made.settings = options.set or {}

@@ -1,31 +1,9 @@
 --- The host's side of hashes: merging the entries of launches.
 local ffi = require "ffi"
 local layout = require "neutrino.compiler.map_layout"
-local list = require "neutrino.sys.list"
 local read = require "neutrino.script.map_reader"
 
 local hash_reader = {}
-
-local MODES = layout.MODES
-
---- Takes a later launch's entry into an earlier one's.
----@param map nt.Map
----@param held any
----@param record any
-local function merge(map, held, record)
-  for position, field in ipairs(map.fields) do
-    local mode, old, new = read.mode(record, position), held[field.name], record[field.name]
-    if mode == MODES.add then
-      new = read.mode(held, position) == MODES.add and old + new or old
-    elseif
-      read.mode(held, position) == mode and (mode == MODES.min and old < new or mode == MODES.max and old > new)
-    then
-      new = old
-    end
-    held[field.name] = new
-  end
-  held.neutrino_modes = bit.bor(held.neutrino_modes, record.neutrino_modes)
-end
 
 --- By kernel and site, and then by each key. A NaN goes last.
 ---@param map nt.Map
@@ -46,8 +24,9 @@ end
 --- A row for each key, in order.
 ---@param map nt.Map
 ---@param scope nt.Scope
----@return table[]|fun(): table
-function hash_reader.entries(map, scope)
+---@param is_raw boolean? Leaves 64-bit fields as cdata, and the rows in any order.
+---@return table[]
+function hash_reader.entries(map, scope, is_raw)
   local key_bytes, by_place = 0, map.per == "site"
   for _, key in ipairs(map.keys) do
     key_bytes = key_bytes + key.stored_bits / 8
@@ -60,7 +39,7 @@ function hash_reader.entries(map, scope)
       local key = ffi.string(ffi.cast("const char *", array + index) + layout.KEYS_OFFSET, key_bytes)
       if by_place then key = place .. " " .. record.site .. " " .. key end
       if by_key[key] then
-        merge(map, by_key[key], record)
+        read.merge(map, by_key[key], record)
       else
         local site = sites[record.site]
         by_key[key] = map.record(record)
@@ -71,11 +50,11 @@ function hash_reader.entries(map, scope)
   end
   for index, row in ipairs(rows) do
     for name, field in pairs(map.fields_by_name) do
-      row[name] = read.to_lua(map, field, records[index][name])
+      row[name] = is_raw and records[index][name] or read.to_lua(map, field, records[index][name])
     end
   end
-  table.sort(rows, order_of(map))
-  return list.of(rows)
+  if not is_raw then table.sort(rows, order_of(map)) end
+  return rows
 end
 
 return hash_reader

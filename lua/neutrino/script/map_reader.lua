@@ -46,7 +46,36 @@ local function clear_nan_payloads(map, array, count)
   end
 end
 
---- Whether its records say how each field was written. Until that is decoded, a float's bits are not its own.
+--- How a field of a record was written, as one of `layout.MODES`.
+---@param record any
+---@param position integer
+---@return integer
+function read.mode(record, position)
+  return tonumber(bit.band(bit.rshift(record.neutrino_modes + 0ULL, 2 * (position - 1)), 3)) --[[@as integer]]
+end
+
+--- Undoes the encoding with which min and max share one atomic instruction.
+---@param record any
+---@param fields nt.Field[]
+local function decode_extremes(record, fields)
+  for position, field in ipairs(fields) do
+    local mode = read.mode(record, position)
+    if mode == layout.MODES.min or mode == layout.MODES.max then
+      local bits = field.stored_bits
+      local cell = ffi.cast(bits == 32 and "int32_t *" or "int64_t *", ffi.cast("char *", record) + field.offset)
+      local key = mode == layout.MODES.min and bit.bnot(cell[0]) or cell[0]
+      local sign = bits == 32 and -2 ^ 31 or int64.box(-2 ^ 63)
+      if field.type.kind == "f" and key >= 0 then
+        key = bit.bnot(key)
+      elseif field.type.kind == "f" or field.type.kind == "s" then
+        key = bit.bxor(key, sign)
+      end
+      cell[0] = key
+    end
+  end
+end
+
+--- Whether `compact` decodes its minima and maxima. Until then, a float's bits are not its own.
 ---@param map nt.Map
 ---@return boolean
 local function has_modes(map) return map.kind == "array" or map.kind == "hash" end
@@ -71,38 +100,13 @@ local function pieces(map, scope)
     if part.count > capacity then
       array, capacity = array_type(part.count), part.count
     end
+    ---@cast array -?
     launch.process:read_records(launch, map, part, array)
+    for index = 0, map.kind == "counter" and part.count - 1 or -1 do
+      if array[index].neutrino_modes ~= 0 then decode_extremes(array + index, map.fields) end
+    end
     if not has_modes(map) then clear_nan_payloads(map, array, part.count) end
     return array, part.count, launch
-  end
-end
-
---- How a field of an array's or a hash's record was written, as one of `layout.MODES`.
----@param record any
----@param position integer
----@return integer
-function read.mode(record, position)
-  return tonumber(bit.band(bit.rshift(record.neutrino_modes, 2 * (position - 1)), 3)) --[[@as integer]]
-end
-
---- Undoes the encoding with which min and max share one atomic instruction.
----@param record any
----@param fields nt.Field[]
-local function decode_extremes(record, fields)
-  for position, field in ipairs(fields) do
-    local mode = read.mode(record, position)
-    if mode == layout.MODES.min or mode == layout.MODES.max then
-      local bits = field.stored_bits
-      local cell = ffi.cast(bits == 32 and "int32_t *" or "int64_t *", ffi.cast("char *", record) + field.offset)
-      local key = mode == layout.MODES.min and bit.bnot(cell[0]) or cell[0]
-      local sign = bits == 32 and -2 ^ 31 or int64.box(-2 ^ 63)
-      if field.type.kind == "f" and key >= 0 then
-        key = bit.bnot(key)
-      elseif field.type.kind == "f" or field.type.kind == "s" then
-        key = bit.bxor(key, sign)
-      end
-      cell[0] = key
-    end
   end
 end
 
@@ -208,6 +212,31 @@ function read.thinning(map, scope)
   return 1 + thinned / math.max(kept, 1)
 end
 
+--- Takes a later record into an earlier one, each field in the way that it was written.
+---@param map nt.Map
+---@param held any
+---@param record any
+function read.merge(map, held, record)
+  if held.neutrino_modes == 0 and record.neutrino_modes == 0 then
+    for _, field in ipairs(map.fields) do
+      held[field.name] = held[field.name] + record[field.name]
+    end
+    return
+  end
+  local MODES = layout.MODES
+  for position, field in ipairs(map.fields) do
+    local mode, earlier, old, new =
+      read.mode(record, position), read.mode(held, position), held[field.name], record[field.name]
+    if mode == MODES.add then
+      new = earlier == MODES.add and old + new or old
+    elseif earlier == mode and (mode == MODES.min and old < new or mode == MODES.max and old > new) then
+      new = old
+    end
+    held[field.name] = new
+  end
+  held.neutrino_modes = bit.bor(held.neutrino_modes, record.neutrino_modes)
+end
+
 --- Sums stay in 64 bits until the end.
 ---@param map nt.Map
 ---@param sum any
@@ -216,9 +245,7 @@ local function accumulate(map, sum, record)
   if record.neutrino_overflowed ~= 0 then
     mistake.raise("one thread added nearly 2^32 to a u32 field of counter '%s'; it needs to be u64", map.name)
   end
-  for _, field in ipairs(map.fields) do
-    sum[field.name] = sum[field.name] + record[field.name]
-  end
+  read.merge(map, sum, record)
 end
 
 ---@param map nt.Map
@@ -261,6 +288,7 @@ local GROUPS = {
 ---@param record any
 ---@return boolean
 local function is_zero(map, record)
+  if record.neutrino_modes ~= 0 then return false end
   for _, field in ipairs(map.fields) do
     if record[field.name] ~= 0 then return false end
   end

@@ -8,6 +8,7 @@ local hash_reader = require "neutrino.script.hash_reader"
 local hashes = require "neutrino.compiler.hashes"
 local interpreter = require "neutrino.compiler.interpreter"
 local layout = require "neutrino.compiler.map_layout"
+local list = require "neutrino.sys.list"
 local mistake = require "neutrino.sys.mistake"
 local read = require "neutrino.script.map_reader"
 local scripts = require "neutrino.script.scripts"
@@ -67,9 +68,12 @@ local maps = {
 ---@class nt.Array: nt.Records
 ---@field min fun(self: nt.Array, fields: table<string, number>) On the device.
 ---@field max fun(self: nt.Array, fields: table<string, number>) On the device.
+---@field get fun(self: nt.Array): table<string, number> On the device.
 
 ---@class nt.Counter: nt.Map
 ---@field add fun(self: nt.Counter, fields: table<string, number>) On the device.
+---@field min fun(self: nt.Counter, fields: table<string, number>) On the device.
+---@field max fun(self: nt.Counter, fields: table<string, number>) On the device.
 ---@field total fun(self: nt.Counter, scope: nt.Scope): table<string, number>
 ---@field totals fun(self: nt.Counter, scope: nt.Scope, by: "kernel"|"line"|"site"|"process"): table[]|fun(): table
 
@@ -145,6 +149,8 @@ local function class(kind, on_device, on_host)
   return metatable
 end
 
+maps.class = class
+
 ---@param method "save"|"min"|"max"
 ---@return fun(context: nt.Context, map: nt.Map, record: any)
 local function updating(method)
@@ -165,9 +171,21 @@ end
 
 local CLASSES = {
   log = class("log", { save = writes.append }, READERS),
-  array = class("array", { save = updating "save", min = updating "min", max = updating "max" }, READERS),
-  counter = class("counter", { add = counters.add }, { total = read.total, totals = read.totals }),
-  hash = class("hash", ON_HASHES, { entries = hash_reader.entries }),
+  array = class(
+    "array",
+    { save = updating "save", min = updating "min", max = updating "max", get = writes.own_slot },
+    READERS
+  ),
+  counter = class("counter", {
+    add = counters.add,
+    min = function(context, map, record) counters.keep_extremes(context, map, "min", record) end,
+    max = function(context, map, record) counters.keep_extremes(context, map, "max", record) end,
+  }, { total = read.total, totals = read.totals }),
+  hash = class(
+    "hash",
+    ON_HASHES,
+    { entries = function(map, scope) return list.of(hash_reader.entries(map, scope)) end }
+  ),
   shadow = class("shadow", ON_SHADOWS, {}),
 }
 
@@ -213,16 +231,16 @@ local function lay_out(outline)
   if key_count > layout.MOST_KEYS then mistake.raise("a hash may have at most %d keys", layout.MOST_KEYS) end
   local map = { kind = kind, name = outline.name, per = outline.per, limit = 0, fields_by_name = {} }
   map.durable, map.sample = outline.durable == true, outline.sample == true
-  for _, list in ipairs { "keys", "fields" } do
-    map[list] = {}
-    for index, spelling in ipairs(outline[list] or {}) do
+  for _, group in ipairs { "keys", "fields" } do
+    map[group] = {}
+    for index, spelling in ipairs(outline[group] or {}) do
       local field = parse_field(kind, spelling)
       if map.fields_by_name[field.name] then mistake.raise("field '%s' is declared twice", field.name) end
       if map.per == "site" and (field.name == "file" or field.name == "line") then
         mistake.raise("a field cannot be called '%s': the rows of a %s per site have that already", field.name, kind)
       end
-      field.is_key = list == "keys" or nil
-      map[list][index], map.fields_by_name[field.name] = field, field
+      field.is_key = group == "keys" or nil
+      map[group][index], map.fields_by_name[field.name] = field, field
     end
   end
   map.record = layout.record_type(map)

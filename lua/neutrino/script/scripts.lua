@@ -29,6 +29,7 @@ local textfile = require "neutrino.sys.textfile"
 ---@field name string
 ---@field source nt.Source
 ---@field callbacks table<string, function[]>
+---@field aggregates nt.Aggregate[]
 ---@field maps nt.Map[]
 ---@field names table<string, true> Of those.
 ---@field needs nt.Script[] Those that it uses, but not as costly ones.
@@ -228,6 +229,7 @@ function scripts.load(source)
     name = scripts.name_of(source),
     source = source,
     callbacks = {},
+    aggregates = {},
     maps = {},
     names = {},
     needs = {},

@@ -29,6 +29,7 @@ local site = {}
 ---@field variable string? The shared variable that its address is computed from, as the source names it.
 ---@field extent integer? That variable's bytes; nil for dynamic shared memory, except on the device.
 ---@field needed integer? Of a load from that variable, which a compiler may widen: the first bytes that must lie in it.
+---@field stack { file: string, line: integer }[]? Its line, then that of each call that it was inlined into.
 ---@field body nt.BodyInstruction[]? Of a basic block, on the host.
 
 --- Describes an instruction as a site would. Metrics, findings and `nt.by_line` take one in place of a site.
@@ -120,9 +121,33 @@ local PUBLIC = {
   needed = of_variable(3, tonumber),
 }
 
+---@param record any
+---@param strings any
+---@param size number Of the strings.
+---@return { file: string, line: integer }[]
+local function stack_of(record, strings, size)
+  local stack, own = {}, ffi.string(strings + record.file)
+  local at = record.file + #own + 1
+  for file, line in (has(record, "SITE_INLINED") and at < size and ffi.string(strings + at) or ""):gmatch "(%d+) (%d+);" do
+    if tonumber(file) < size then
+      table.insert(stack, { file = ffi.string(strings + tonumber(file)), line = tonumber(line) })
+    end
+  end
+  if record.line ~= 0 then table.insert(stack, { file = own, line = record.line }) end
+  return stack
+end
+
 --- With those that only the compiler asks for.
 ---@type table<string, nt.SiteFact>
 site.FACTS = setmetatable({
+  -- As one value, by which compilations can be told apart. Each file and each line ends with a zero byte.
+  inlined = function(record, strings)
+    local parts = {}
+    for index, place in ipairs(stack_of(record, strings, math.huge)) do
+      parts[index] = ("%s\0%d\0"):format(place.file, place.line)
+    end
+    return table.concat(parts)
+  end,
   inputs = text "inputs",
   outputs = text "outputs",
   has_variable = function(record) return record.access ~= 0 and record.body ~= 0 end,
@@ -186,6 +211,9 @@ function site.all(spliced)
       -- Storing a nil would take room too.
       local value = fact(records[index - 1], strings)
       if value ~= nil then sites[index][name] = value end
+    end
+    if has(records[index - 1], "SITE_INLINED") then
+      sites[index].stack = stack_of(records[index - 1], strings, spliced.strings.count)
     end
     local listing = sites[index].kind == "basic_block" and text "body"(records[index - 1], strings)
     if listing then sites[index].body = read_body(listing, strings, spliced.strings.count) end

@@ -51,6 +51,8 @@ local function place_of(site)
   return where, where
 end
 
+sums.place_of = place_of
+
 --- Even with -lineinfo some instructions have no line, as in the math library under -G.
 ---@param kernel nt.Kernel
 ---@return boolean

@@ -75,7 +75,7 @@ function units.brief(value)
 end
 
 --- "bytes", "ns" and "bytes/s" are scaled, "ratio" becomes a percentage, and "count" or nil is a bare number.
---- Any other unit is written after the number.
+--- "whole" is one that is never shortened. Any other unit is written after the number.
 ---@param value number
 ---@param unit? string
 ---@return string
@@ -83,6 +83,9 @@ function units.format(value, unit)
   if value ~= value then return "nan" end
   if math.abs(value) == math.huge then return value > 0 and "inf" or "-inf" end
   if unit == "ratio" then return significant(value * 100) .. "%" end
+  if unit == "whole" then
+    return value % 1 == 0 and math.abs(value) < 2 ^ 64 and units.fixed(value) or significant(value)
+  end
   local ladder = units.ladders[unit]
   if ladder then
     local divisor, name = units.multiple(value, ladder)

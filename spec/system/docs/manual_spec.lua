@@ -11,7 +11,7 @@ describe("the manual", function()
     table.insert(pages, page)
   end
 
-  it("has at most 14 pages for users", function() assert.is_true(#user_pages <= 14, #user_pages .. " pages") end)
+  it("has at most 15 pages for users", function() assert.is_true(#user_pages <= 15, #user_pages .. " pages") end)
 
   it(
     "starts with commands that do as it shows",
@@ -21,6 +21,11 @@ describe("the manual", function()
   it(
     "teaches writing a probe with a script that does as it shows",
     function() assert.equal(7, #tutorial.run("docs/writing-probes.md", { "docs/examples/triangle.cu" })) end
+  )
+
+  it(
+    "has one-liners that do as it shows",
+    function() assert.equal(14, #tutorial.run("docs/one-liners.md", { "docs/examples/transpose.cu" })) end
   )
 
   it("teaches a probe that counts every element of a vector load", function()

@@ -5,6 +5,10 @@ return function(parser)
   local run = parser:command("run", "Probe a program; with no script, time its kernels.")
   run:usage "Usage: neutrino run [SCRIPT...] [options] -- COMMAND...\n       neutrino -p SCRIPT [options] COMMAND..."
   run:argument("scripts", "A Lua file, or a bundled probe's name."):argname("SCRIPT"):args "*"
+  run
+    :option("-e --eval", "A one-liner: Lua with the API in scope, and count, sum, hist, min and max.")
+    :argname("CODE")
+    :count "*"
   run:option("-o --output", "The run's folder. Default: neutrino-runs/TIMESTAMP."):argname "DIR"
   run:flag("--force", "Replace an earlier run in that folder.")
   shared.add_device_options(run)
