@@ -40,28 +40,20 @@ nt.probe("shared:load shared:store shared:atomic", function(op)
   if nt.leader() then counts:add { requests = 1, wavefronts = wavefronts, ideal = ideal } end
 end)
 
-local COLUMNS = {
-  { key = "where", title = "Line" },
-  { key = "access", title = "Access" },
-  { key = "requests", title = "Requests" },
-  { key = "wavefronts", title = "Wavefronts" },
-  { key = "conflicts", title = "Conflicts" },
-  { key = "ways", title = "Ways" },
-}
 local PAD = "Pad each row of the array, or swizzle its indices"
 local CURES = { load = PAD, store = PAD, atomic = "Combine values within the warp first, or give each warp a copy" }
+local METRICS =
+  { ["smem.requests"] = "requests", ["smem.wavefronts"] = "wavefronts", ["smem.bank_conflicts"] = "conflicts" }
+local COLUMNS = { "access", "requests", "wavefronts", "conflicts", "ways" }
 
----@param run nt.Run
----@param kernel nt.Kernel
-local function report(run, kernel)
+nt.describe_metric("smem.bank_conflicts", { headline = 3 })
+
+nt.on("report:kernel", function(run, kernel)
   local rows = counts:totals(kernel, "site")
   for row in rows do
     row.conflicts = row.wavefronts - row.ideal
   end
-  local fields =
-    { ["smem.requests"] = "requests", ["smem.wavefronts"] = "wavefronts", ["smem.bank_conflicts"] = "conflicts" }
-  nt.sum_metrics(kernel, rows, fields, { basis = "modelled" })
-  if #rows == 0 then return end
+  nt.sum_metrics(kernel, rows, METRICS, { basis = "modelled" })
 
   local lines = nt.by_line(kernel, rows, { split = "access", rank = "conflicts" })
   for rank, line in ipairs(lines) do
@@ -69,24 +61,11 @@ local function report(run, kernel)
     if rank <= 3 and line.ways >= 1.5 and line.conflicts >= kernel.metrics["smem.wavefronts"] / 50 then
       -- No request can do worse than one wavefront for each lane.
       local how_often = line.wavefronts == 32 * line.requests and "every" or "the average"
-      local message = ("%.3g-way bank conflicts on %s %s. %s"):format(
-        line.ways,
-        how_often,
-        line.access,
-        CURES[line.access]
-      )
-      run:finding(message, { kernel = kernel, site = line.site })
+      local fault = ("%.3g-way bank conflicts on %s %s. "):format(line.ways, how_often, line.access)
+      run:finding(fault .. CURES[line.access], { kernel = kernel, site = line.site })
     end
   end
-  run:table("Shared memory wavefronts (modelled)", lines, { kernel = kernel, columns = COLUMNS, limit = 10 })
-  if lines[1].conflicts > 0 then run:source(kernel, { metrics = { "smem.bank_conflicts" } }) end
-end
-
-nt.describe_metric("smem.bank_conflicts", { headline = 3 })
-
-nt.on("report", function(run)
-  for kernel in run:probed_kernels() do
-    report(run, kernel)
-    nt.list_sites(kernel, "Tiled and bulk accesses, outside the counts of wavefronts", is_outside)
-  end
+  nt.line_table(kernel, "Shared memory wavefronts (modelled)", lines, COLUMNS)
+  if nt.total(rows, "conflicts") > 0 then run:source(kernel, { metrics = { "smem.bank_conflicts" } }) end
+  nt.list_sites(kernel, "Tiled and bulk accesses, outside the counts of wavefronts", is_outside)
 end)

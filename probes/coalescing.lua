@@ -30,75 +30,48 @@ nt.probe("global:load global:store global:atomic", function(op)
   end
 end)
 
+local METRICS = { ["gmem.excess_sectors"] = "excess" }
+for _, access in ipairs { "load", "store", "atomic" } do
+  METRICS["gmem." .. access .. "_requests"] = access .. "_requests"
+  METRICS["gmem." .. access .. "_sectors"] = access .. "_sectors"
+end
 local COLUMNS = {
-  { key = "where", title = "Line" },
-  { key = "access", title = "Access" },
-  { key = "requests", title = "Requests" },
-  { key = "sectors", title = "Sectors" },
+  "access",
+  "requests",
+  "sectors",
   { key = "per_request", title = "Sectors/request" },
   { key = "ideal_per_request", title = "Ideal" },
-  { key = "efficiency", title = "Efficiency", unit = "ratio" },
+  { key = "efficiency", unit = "ratio" },
 }
 local ADVICE = "uncoalesced %ss%s take %.3g sectors a request where %.3g would do. "
   .. "Have neighbouring threads touch neighbouring, aligned addresses"
 
---- Names what a site accesses, if that has a name.
----@param run nt.Run
----@param kernel nt.Kernel
----@param site nt.Site
----@return string
-local function of_tensor(run, kernel, site)
-  for launch in run:launches(kernel) do
-    if launch.probed then
-      local origin = launch:origin(site)
-      return origin and origin.name and " of " .. origin.name or ""
-    end
-  end
-  return ""
-end
+nt.describe_metric("gmem.efficiency", { headline = 2 })
+nt.describe_metric("gmem.excess_sectors", { headline = 6 })
 
----@param run nt.Run
----@param kernel nt.Kernel
-local function report(run, kernel)
-  local rows, sectors, bytes = counts:totals(kernel, "site"), 0, 0
+nt.on("report:kernel", function(run, kernel)
+  local rows = counts:totals(kernel, "site")
   for row in rows do
     row[row.site.access .. "_requests"], row[row.site.access .. "_sectors"] = row.requests, row.sectors
     row.excess = row.sectors - row.ideal
-    sectors = sectors + row.sectors
-    bytes = bytes + row.bytes
   end
-  nt.sum_metrics(kernel, rows, {
-    ["gmem.load_requests"] = "load_requests",
-    ["gmem.load_sectors"] = "load_sectors",
-    ["gmem.store_requests"] = "store_requests",
-    ["gmem.store_sectors"] = "store_sectors",
-    ["gmem.atomic_requests"] = "atomic_requests",
-    ["gmem.atomic_sectors"] = "atomic_sectors",
-    ["gmem.excess_sectors"] = "excess",
-  }, { sparse = true })
-  if sectors == 0 then return end
-  kernel:metric("gmem.efficiency", bytes / (SECTOR * sectors), { unit = "ratio" })
+  nt.sum_metrics(kernel, rows, METRICS, { sparse = true })
+  local sectors, bytes = nt.total(rows, "sectors"), nt.total(rows, "bytes")
+  if sectors > 0 then kernel:metric("gmem.efficiency", bytes / (SECTOR * sectors), { unit = "ratio" }) end
 
+  local first_launch = run:launches_with_results(kernel)()
   local lines = nt.by_line(kernel, rows, { split = "access", rank = "excess" })
   for rank, line in ipairs(lines) do
     line.per_request, line.ideal_per_request = line.sectors / line.requests, line.ideal / line.requests
     line.efficiency = line.bytes / (SECTOR * line.sectors)
     if rank <= 3 and line.excess >= line.ideal / 4 and line.excess >= sectors / 20 then
-      local message =
-        ADVICE:format(line.access, of_tensor(run, kernel, line.site), line.per_request, line.ideal_per_request)
+      local origin = first_launch and first_launch:origin(line.site)
+      local of_tensor = origin and origin.name and " of " .. origin.name or ""
+      local message = ADVICE:format(line.access, of_tensor, line.per_request, line.ideal_per_request)
       run:finding(message, { kernel = kernel, site = line.site })
     end
   end
-  run:table("Global memory sectors", lines, { kernel = kernel, columns = COLUMNS, limit = 10 })
-  if lines[1].excess > 0 then run:source(kernel, { metrics = { "gmem.excess_sectors" } }) end
-end
-
-nt.describe_metric("gmem.efficiency", { headline = 2 })
-nt.describe_metric("gmem.excess_sectors", { headline = 6 })
-
-nt.on("report", function(run)
-  for kernel in run:probed_kernels() do
-    report(run, kernel)
-    nt.list_sites(kernel, "Tiled and bulk accesses, outside the counts of sectors", is_outside)
-  end
+  nt.line_table(kernel, "Global memory sectors", lines, COLUMNS)
+  if nt.total(rows, "excess") > 0 then run:source(kernel, { metrics = { "gmem.excess_sectors" } }) end
+  nt.list_sites(kernel, "Tiled and bulk accesses, outside the counts of sectors", is_outside)
 end)

@@ -27,10 +27,10 @@ end)
 
 nt.probe("predicated", function() guards:add { held = 1 } end)
 
+local METRICS = { ["branch.executed"] = "executed", ["branch.divergent"] = "divergent", ["warp.idle_lanes"] = "idle" }
 local COLUMNS = {
-  { key = "where", title = "Line" },
   { key = "executed", title = "Branches" },
-  { key = "divergent", title = "Divergent" },
+  "divergent",
   { key = "efficiency", title = "Lanes active", unit = "ratio" },
 }
 local ADVICE = "warps part at %.0f%% of these branches, and the kernel's lanes are idle for %.0f%% of its instructions. "
@@ -43,14 +43,10 @@ local PARTIAL = "its blocks fill only %.0f%% of their warps' lanes. Make a block
 ---@return number, integer
 local function filling(run, kernel)
   local threads, lanes, most = 0, 0, 0
-  for launch in run:launches(kernel) do
-    if launch.probed then
-      local blocks, size =
-        launch.grid.x * launch.grid.y * launch.grid.z, launch.block.x * launch.block.y * launch.block.z
-      threads = threads + blocks * size
-      lanes = lanes + blocks * 32 * math.ceil(size / 32)
-      most = math.max(most, blocks)
-    end
+  for launch in run:launches_with_results(kernel) do
+    threads = threads + launch.blocks * launch.threads_per_block
+    lanes = lanes + launch.blocks * 32 * math.ceil(launch.threads_per_block / 32)
+    most = math.max(most, launch.blocks)
   end
   return threads / lanes, most
 end
@@ -78,26 +74,20 @@ local function costliest(lines)
   return worst
 end
 
----@param run nt.Run
----@param kernel nt.Kernel
-local function report(run, kernel)
-  local rows, warps, lanes, unguarded = {}, 0, 0, 0
-  for row in branches:totals(kernel, "site") do
+nt.describe_metric("branch.divergent", { headline = 4 })
+
+nt.on("report:kernel", function(run, kernel)
+  local rows = branches:totals(kernel, "site") --[[@as table[] ]]
+  for _, row in ipairs(nt.by_instruction(entered:totals(kernel, "site"))) do
+    row.idle, row.unguarded = 32 * row.warps - row.lanes, row.site.predicated and 0 or row.lanes
     table.insert(rows, row)
   end
-  for block in entered:totals(kernel, "site") do
-    for _, instruction in ipairs(block.site.body) do
-      table.insert(rows, { site = instruction, warps = block.warps, idle = 32 * block.warps - block.lanes })
-      warps, lanes = warps + block.warps, lanes + block.lanes
-      unguarded = unguarded + (instruction.predicated and 0 or block.lanes)
-    end
-  end
-  local fields = { ["branch.executed"] = "executed", ["branch.divergent"] = "divergent", ["warp.idle_lanes"] = "idle" }
-  nt.sum_metrics(kernel, rows, fields, { sparse = true })
+  nt.sum_metrics(kernel, rows, METRICS, { sparse = true })
+  local warps, executed, divergent = nt.total(rows, "warps"), nt.total(rows, "executed"), nt.total(rows, "divergent")
   if warps == 0 then return end
-  local executed, divergent = kernel.metrics["branch.executed"], kernel.metrics["branch.divergent"]
-  local efficiency, enabled = lanes / (32 * warps), unguarded + guards:total(kernel).held
-  kernel:metric("branch.efficiency", 1 - divergent / math.max(executed, 1), { unit = "ratio" })
+  local efficiency = nt.total(rows, "lanes") / (32 * warps)
+  local enabled = nt.total(rows, "unguarded") + guards:total(kernel).held
+  kernel:metric("branch.efficiency", 1 - nt.share(divergent, executed), { unit = "ratio" })
   kernel:metric("warp.efficiency", efficiency, { unit = "ratio" })
   kernel:metric("warp.predicated_efficiency", enabled / (32 * warps), { unit = "ratio" })
   local filled, blocks = filling(run, kernel)
@@ -109,19 +99,11 @@ local function report(run, kernel)
     line.efficiency = 1 - line.idle / (32 * line.warps)
     if line.executed > 0 then table.insert(lines, line) end
   end
-  run:table("Divergence", lines, { kernel = kernel, columns = COLUMNS, limit = 10 })
+  nt.line_table(kernel, "Divergence", lines, COLUMNS)
   if divergent > 0 then run:source(kernel, { metrics = { "branch.divergent", "warp.idle_lanes" } }) end
   if divergent > 0 and efficiency < 0.8 * filled then
     local worst = costliest(all_lines)
     local message = ADVICE:format(100 * worst.divergent / worst.executed, 100 * (1 - efficiency))
     run:finding(message, { kernel = kernel, site = worst.site })
-  end
-end
-
-nt.describe_metric("branch.divergent", { headline = 4 })
-
-nt.on("report", function(run)
-  for kernel in run:probed_kernels() do
-    report(run, kernel)
   end
 end)

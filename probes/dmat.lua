@@ -19,6 +19,7 @@ assert(time == "thread" or time == "global", "time must be thread or global")
 assert(plots >= 0 and plots % 1 == 0, "plots must be a whole number")
 assert(bins >= 2, "bins must be at least 2")
 local global = time == "global"
+local unit = global and "ns" or "cycles"
 
 local start = nt.reg "s64"
 local accesses = nt.log("accesses", { "time:s64", "address:addr", "lanes:u32" }, { sample = true })
@@ -56,40 +57,32 @@ local function count_launch(density, launch, ids)
   end
 end
 
---- The matrix as data. Outside every allocation, an offset is an address.
----@param run nt.Run
----@param kernel nt.Kernel
+local COLUMNS = {
+  "allocation",
+  "name",
+  { key = "offset", unit = "bytes" },
+  { key = "bytes", unit = "bytes" },
+  { key = "first_time", unit = unit },
+  { key = "last_time", unit = unit },
+  "accesses",
+}
+
+--- The matrix as rows. Outside every allocation, an offset is an address.
 ---@param density neutrino.Density
 ---@param ids table<integer, { id: integer, base: integer }>
-local function save_bins(run, kernel, density, ids)
-  density:shrink(bins)
-  local next_bin, unit = density:bins(), global and "ns" or "cycles"
-  local function rows()
+---@return fun(): table?
+local function rows_of(density, ids)
+  local next_bin = density:bins()
+  return function()
     local bin = next_bin()
     if not bin then return nil end
-    local low = bin.y - (bin.base or 0)
+    local low, allocation = bin.y - (bin.base or 0), ids[bin.base] or {}
     local offset, limit = math.max(low, 0), math.min(low + bin.height, bin.size or math.huge)
-    local allocation = ids[bin.base] or {}
-    return {
-      allocation.id,
-      bin.label,
-      offset + (bin.base or 0) - (allocation.base or 0),
-      limit - offset,
-      bin.x_min,
-      bin.x_max,
-      math.floor(bin.count + 0.5),
-    }
+    local row = { allocation = allocation.id, name = bin.label, first_time = bin.x_min, last_time = bin.x_max }
+    row.offset = offset + (bin.base or 0) - (allocation.base or 0)
+    row.bytes, row.accesses = limit - offset, math.floor(bin.count + 0.5)
+    return row
   end
-  local columns = {
-    { title = "allocation" },
-    { title = "name" },
-    { title = "offset", unit = "bytes" },
-    { title = "bytes", unit = "bytes" },
-    { title = "first_time", unit = unit },
-    { title = "last_time", unit = unit },
-    { title = "accesses" },
-  }
-  run:table("bins", rows, { kernel = kernel, columns = columns, show = false })
 end
 
 --- A plot takes tens of milliseconds, and a framework launches hundreds of kernels.
@@ -119,21 +112,18 @@ end
 ---@param kernel nt.Kernel
 ---@param density neutrino.Density
 local function draw(run, kernel, density)
-  local basis, thinning = run:describe_times(), accesses:thinning(kernel)
+  local thinning = accesses:thinning(kernel)
+  local launches = ("%d launch%s"):format(kernel.probed, kernel.probed == 1 and "" or "es")
+  local sample = thinning > 1 and (", from 1 record in %.3g"):format(thinning) or ""
   run:plot(kernel.label, density, {
     kernel = kernel,
-    subtitle = ("Global memory accesses in %d launch%s%s; time is %s"):format(
-      kernel.probed,
-      kernel.probed == 1 and "" or "es",
-      thinning > 1 and (", from 1 record in %.3g"):format(thinning) or "",
-      basis
-    ),
+    subtitle = ("Global memory accesses in %s%s; time is %s"):format(launches, sample, run:describe_times()),
     labels = {
       x = global and "time since the kernel's first access" or "time since the thread began",
       y = "offset in allocation",
       count = "accesses",
     },
-    units = { x = global and "ns" or "cycles", y = "bytes" },
+    units = { x = unit, y = "bytes" },
     relative_x = global,
   })
 end
@@ -151,6 +141,7 @@ nt.on("report", function(run)
     local thinning = accesses:thinning(kernel)
     if thinning > 1 then kernel:metric("dmat.thinning", thinning, { unit = "records per sample" }) end
     if drawn[kernel] then draw(run, kernel, density) end
-    save_bins(run, kernel, density, ids)
+    density:shrink(bins)
+    run:table("bins", rows_of(density, ids), { kernel = kernel, columns = COLUMNS, show = false })
   end
 end)

@@ -18,46 +18,35 @@ nt.probe("basic_block predicated", function(op)
 end)
 nt.probe("tensor", function() end)
 
---- A row for each instruction that computed something.
----@param scope nt.Scope
----@return table[] rows, number total
-local function count(scope)
-  local rows, total = {}, 0
-  for row in executed:totals(scope, "site") do
-    for _, instruction in ipairs(row.site.body or { row.site }) do
-      if instruction.flops > 0 and instruction.predicated == row.site.predicated then
-        local precision = instruction.class == "tensor" and "tensor" or "fp" .. instruction.type:match "%d+"
-        local flops = row.lanes * instruction.flops
-        rows[#rows + 1] = { site = instruction, [precision] = flops, all = flops }
-        total = total + flops
-      end
-    end
-  end
-  return rows, total
-end
+---@param site nt.Site
+local function is_outside(site) return site.class == "tensor" and site.flops == 0 end
 
 nt.describe_metric("flops.fp32", { headline = 5 })
 nt.describe_metric("flops.tensor", { headline = 5 })
 
-nt.on("report", function(run)
-  for kernel in run:probed_kernels() do
-    local rows, columns = count(kernel), { { key = "where", title = "Line" } }
-    for _, precision in ipairs { "fp16", "fp32", "fp64", "tensor" } do
-      nt.sum_metrics(kernel, rows, { ["flops." .. precision] = precision }, { sparse = true })
-      if kernel.metrics["flops." .. precision] > 0 then table.insert(columns, precision) end
+nt.on("report:kernel", function(_, kernel)
+  local rows, columns = {}, {}
+  for _, row in ipairs(nt.by_instruction(executed:totals(kernel, "site"), { skip_predicated = true })) do
+    local site, flops = row.site, row.lanes * row.site.flops
+    if flops > 0 then
+      local precision = site.class == "tensor" and "tensor" or "fp" .. site.type:match "%d+"
+      table.insert(rows, { site = site, [precision] = flops, all = flops })
     end
-    if #rows > 0 then
-      local lines = nt.by_line(kernel, rows, { rank = "all" })
-      run:table("Floating-point operations", lines, { kernel = kernel, columns = columns, limit = 10 })
-    end
-    nt.list_sites(
-      kernel,
-      "Matrix instructions outside the counts of FLOPs",
-      function(site) return site.class == "tensor" and site.flops == 0 end
-    )
   end
+  for _, precision in ipairs { "fp16", "fp32", "fp64", "tensor" } do
+    nt.sum_metrics(kernel, rows, { ["flops." .. precision] = precision }, { sparse = true })
+    if nt.total(rows, precision) > 0 then table.insert(columns, { key = precision, title = precision }) end
+  end
+  nt.line_table(kernel, "Floating-point operations", nt.by_line(kernel, rows, { rank = "all" }), columns)
+  nt.list_sites(kernel, "Matrix instructions outside the counts of FLOPs", is_outside)
 end)
 
 --- For scripts that use this one: all the operations of a launch, a kernel or the run.
 ---@param scope nt.Scope
-return function(scope) return (select(2, count(scope))) end
+return function(scope)
+  local total = 0
+  for row in executed:totals(scope, "site") do
+    total = total + row.lanes * row.site.flops
+  end
+  return total
+end

@@ -18,13 +18,11 @@ nt.probe(
 
 nt.describe_metric("gmem.distinct_bytes", { lines_from = "coalescing" })
 
-nt.on("report", function(run)
-  for kernel in run:probed_kernels() do
-    local bytes, launches = counts:total(kernel).bytes, 0
-    for launch in run:launches(kernel) do
-      if launch.probed and not launch.lost then launches = launches + 1 end
-    end
-    kernel:metric("gmem.distinct_bytes", bytes, { unit = "bytes" })
-    if run.sample_blocks == 1 then kernel:metric("gmem.footprint", bytes / launches, { unit = "bytes/launch" }) end
+nt.on("report:kernel", function(run, kernel)
+  local bytes, launches = counts:total(kernel).bytes, 0
+  for _ in run:launches_with_results(kernel) do
+    launches = launches + 1
   end
+  kernel:metric("gmem.distinct_bytes", bytes, { unit = "bytes" })
+  if run.sample_blocks == 1 then kernel:metric("gmem.footprint", bytes / launches, { unit = "bytes/launch" }) end
 end)

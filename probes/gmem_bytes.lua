@@ -13,13 +13,11 @@ nt.describe_metric("gmem.read_bytes", { headline = 1, lines_from = "coalescing" 
 nt.describe_metric("gmem.write_bytes", { headline = 1, lines_from = "coalescing" })
 nt.describe_metric("gmem.atomic_bytes", { lines_from = "coalescing" })
 
-nt.on("report", function(run)
-  for kernel in run:probed_kernels() do
-    local total = bytes:total(kernel)
-    kernel:metric("gmem.read_bytes", total.load, { unit = "bytes" })
-    kernel:metric("gmem.write_bytes", total.store, { unit = "bytes" })
-    kernel:metric("gmem.atomic_bytes", total.atomic, { unit = "bytes" })
-  end
+nt.on("report:kernel", function(_, kernel)
+  local total = bytes:total(kernel)
+  kernel:metric("gmem.read_bytes", total.load, { unit = "bytes" })
+  kernel:metric("gmem.write_bytes", total.store, { unit = "bytes" })
+  kernel:metric("gmem.atomic_bytes", total.atomic, { unit = "bytes" })
 end)
 
 --- For scripts that use this one: all the bytes of a launch, a kernel or the run.

@@ -102,9 +102,8 @@ local function instructions_of(kernel)
 end
 
 local COLUMNS = {
-  { key = "where", title = "Line" },
-  { key = "share", title = "Share", unit = "ratio" },
-  { key = "cycles", title = "Cycles" },
+  { key = "share", unit = "ratio" },
+  "cycles",
   { key = "waiting", title = "At barriers" },
   { key = "warps", title = "Warp instructions" },
   { key = "lanes", title = "Thread instructions" },
@@ -113,19 +112,15 @@ local INSTRUCTION_COLUMNS = { "ptx_line", "opcode", "file", "line", "warps", "la
 local ADVICE =
   "warps wait here for %.0f%% of their cycles (modelled). Even out the work before it, or use smaller blocks"
 
----@param run nt.Run
----@param kernel nt.Kernel
-local function report(run, kernel)
+nt.warn_unless_alone "its cycles"
+
+nt.on("report:kernel", function(run, kernel)
   local rows = instructions_of(kernel)
   nt.sum_metrics(kernel, rows, { ["lines.warp_instructions"] = "warps", ["lines.thread_instructions"] = "lanes" })
   local timed = { ["lines.cycles"] = "cycles", ["lines.barrier_cycles"] = "waiting" }
   nt.sum_metrics(kernel, rows, timed, { unit = "cycles", basis = "modelled" })
-  local total = math.max(kernel.metrics["lines.cycles"], 1)
-  kernel:metric(
-    "lines.barrier_share",
-    kernel.metrics["lines.barrier_cycles"] / total,
-    { unit = "ratio", basis = "modelled" }
-  )
+  local total, waiting = math.max(kernel.metrics["lines.cycles"], 1), kernel.metrics["lines.barrier_cycles"]
+  kernel:metric("lines.barrier_share", waiting / total, { unit = "ratio", basis = "modelled" })
 
   local lines = nt.by_line(kernel, rows, { rank = "cycles" })
   for _, line in ipairs(lines) do
@@ -137,19 +132,8 @@ local function report(run, kernel)
   for _, row in ipairs(rows) do
     row.ptx_line, row.opcode, row.file, row.line = row.site.ptx_line, row.site.opcode, row.site.file, row.site.line
   end
-  run:table("Cost by line (cycles are modelled)", lines, { kernel = kernel, columns = COLUMNS, limit = 10 })
-  run:table(
-    "Cost by instruction (cycles are modelled)",
-    rows,
-    { kernel = kernel, columns = INSTRUCTION_COLUMNS, limit = 0 }
-  )
+  nt.line_table(kernel, "Cost by line (cycles are modelled)", lines, COLUMNS)
+  local options = { kernel = kernel, columns = INSTRUCTION_COLUMNS, limit = 0 }
+  run:table("Cost by instruction (cycles are modelled)", rows, options)
   run:source(kernel, { metrics = { "lines.cycles", "lines.warp_instructions" } })
-end
-
-nt.on("report", function(run)
-  local others = table.concat(nt.other_scripts(), ", ")
-  if others ~= "" then run:warn(("lines: its cycles include the probes of %s; run it alone"):format(others)) end
-  for kernel in run:probed_kernels() do
-    report(run, kernel)
-  end
 end)

@@ -55,38 +55,23 @@ end
 local ADVICE = "%.0f%% of its instructions access local memory, which is as slow as global. "
   .. "A thread's array goes there if an index is known only at run time"
 
----@param run nt.Run
----@param kernel nt.Kernel
----@param rows table[]
-local function find_local_memory(run, kernel, rows)
-  local count, worst = 0, nil
+local bars = {}
+nt.on("report:kernel", function(run, kernel)
+  local rows, worst = nt.by_instruction(entered:totals(kernel, "site")), nil
   for _, row in ipairs(rows) do
-    if row.site.space == "local" and row.site.class == "memory" then
-      count = count + row.warps
-      if not worst or row.warps > worst.warps then worst = row end
-    end
+    row[row.site.class == "unknown" and "other" or row.site.class] = row.warps
+    row.to_local = row.site.space == "local" and row.site.class == "memory" and row.warps or 0
+    if row.to_local > (worst and worst.to_local or 0) then worst = row end
   end
-  local share = count / kernel.metrics["mix.warp_instructions"]
+  nt.sum_metrics(kernel, rows, METRICS, { sparse = true })
+  local classes = tabulate(run, kernel, rows, "class", 8)
+  table.move(classes, 1, #classes, #bars + 1, bars)
+  tabulate(run, kernel, rows, "opcode", 0)
+  local share = nt.share(nt.total(rows, "to_local"), nt.total(rows, "warps"))
   if worst and share >= 0.1 then run:finding(ADVICE:format(100 * share), { kernel = kernel, site = worst.site }) end
-end
+end)
 
 nt.on("report", function(run)
-  local bars = {}
-  for kernel in run:probed_kernels() do
-    local rows = {}
-    for block in entered:totals(kernel, "site") do
-      for _, instruction in ipairs(block.site.body) do
-        local class = instruction.class == "unknown" and "other" or instruction.class
-        rows[#rows + 1] = { site = instruction, warps = block.warps, lanes = block.lanes, [class] = block.warps }
-      end
-    end
-    nt.sum_metrics(kernel, rows, METRICS, { sparse = true })
-    for _, group in ipairs(tabulate(run, kernel, rows, "class", 8)) do
-      table.insert(bars, group)
-    end
-    tabulate(run, kernel, rows, "opcode", 0)
-    find_local_memory(run, kernel, rows)
-  end
   if #bars == 0 then return end
   local labels = { y = "PTX instructions, counted once a warp" }
   run:plot("Instruction mix", bars, { kind = "bars", x = "kernel", y = "warps", series = "class", labels = labels })

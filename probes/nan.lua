@@ -23,13 +23,13 @@ local NAN, INFINITY, SEEN = 1, 2, 3
 -- registers of a width that the kernel does not use.
 local firsts = {}
 for kind = NAN, INFINITY do
-  firsts[kind] = { count = nt.reg "u32", id = nt.reg "u32", step = nt.reg "u32" }
+  firsts[kind] = { count = nt.reg "u64", id = nt.reg "u32", step = nt.reg "u64" }
   firsts[kind].narrow, firsts[kind].wide = { nt.reg "f32", nt.reg "f32" }, { nt.reg "f64", nt.reg "f64" }
 end
-local step, exponents, is_log_of_zero, stored = nt.reg "u32", nt.reg "u32", nt.reg "u32", nt.reg "u32"
+local step, exponents, is_log_of_zero, stored = nt.reg "u64", nt.reg "u32", nt.reg "u32", nt.reg "u64"
 local counts = nt.counter("counts", { "nans:u64", "infinities:u64", "stored:u64" })
 -- Millions of threads may go wrong at once. All are counted, and the first to leave are described.
-local FIELDS = { "kind:u32", "id:u32", "step:u32", "a:f32", "b:f32", "wide_a:f64", "wide_b:f64" }
+local FIELDS = { "kind:u32", "id:u32", "step:u64", "a:f32", "b:f32", "wide_a:f64", "wide_b:f64" }
 local examples = nt.log("examples", FIELDS, { limit = 4096 })
 -- Where a thread first stored one in global memory.
 local first_store, stores = nt.reg "u64", nt.log("stores", { "address:addr" }, { limit = 512 })
@@ -193,7 +193,8 @@ nt.probe("kernel:exit", function()
   if nt.leader(nt.ballot(first_store ~= 0)) then stores:save { address = first_store } end
   for made, first in ipairs(firsts) do
     local kind, narrow, wide = first.count > 0 and made or SEEN, first.narrow, first.wide
-    if nt.leader(nt.match((first.id * 4 + kind) * 2 ^ 32 + first.step)) and first.id ~= 0 then
+    local alike = bit.band(nt.match(first.id * 4 + kind), nt.match(first.step))
+    if nt.leader(alike) and first.id ~= 0 then
       examples:save {
         kind = kind,
         id = first.id,
@@ -245,7 +246,6 @@ local function examples_of(launch)
 end
 
 local COLUMNS = {
-  { key = "where", title = "Line" },
   { key = "what", title = "Made" },
   { key = "by", title = "First by" },
   { key = "whose", title = "In" },
@@ -283,7 +283,7 @@ local function describe_launch(run, launch, has_stored, rows, told)
   for _, example in ipairs(list) do
     local kind, site = example.kind, example.site
     local row = { what = KINDS[kind], by = describe(example), stored = has_stored and "yes" or "no" }
-    row.where = nt.by_line(launch.kernel, { { site = site } })[1].where
+    row.where = nt.where(launch.kernel, site)
     row.whose = ("%s, launch %d"):format(launch:thread_name(example.block, example.thread), launch.nth)
       .. (launch.rank and " of rank " .. launch.rank or "")
     local key = row.what .. row.stored .. row.where
@@ -313,9 +313,7 @@ nt.on("report", function(run)
     for _, name in ipairs { "nans", "infinities", "stored" } do
       kernel:metric("nan." .. name, counts:total(kernel)[name])
     end
-    if #(rows[kernel] or {}) > 0 then
-      run:table("NaNs and infinities made", rows[kernel], { kernel = kernel, columns = COLUMNS, limit = 10 })
-    end
+    nt.line_table(kernel, "NaNs and infinities made", rows[kernel] or {}, COLUMNS)
   end
   if fail ~= "none" then run:check(nans == 0, ("NaNs made: %d"):format(nans)) end
   if fail == "any" then run:check(infinities == 0, ("infinities made from finite inputs: %d"):format(infinities)) end

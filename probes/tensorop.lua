@@ -15,13 +15,7 @@ nt.probe("basic_block tensor", function(op)
   if op.has_tensor or op.kind == "instruction" and op.predicated then executed:add { lanes = 1 } end
 end)
 
-local COLUMNS = {
-  { key = "where", title = "Line" },
-  { key = "family", title = "Family" },
-  { key = "shape", title = "Shape" },
-  { key = "types", title = "Types" },
-  { key = "ops", title = "Executed" },
-}
+local COLUMNS = { "family", "shape", "types", { key = "ops", title = "Executed" } }
 
 ---@param opcode string
 ---@return string family, string? shape, string types
@@ -33,30 +27,17 @@ local function describe(opcode)
   return family, opcode:match "m%d+n%d+k%d+", table.concat(types, ".")
 end
 
----@param run nt.Run
----@param kernel nt.Kernel
-local function report(run, kernel)
+nt.on("report:kernel", function(_, kernel)
   local rows = {}
-  for total in executed:totals(kernel, "site") do
-    for _, instruction in ipairs(total.site.body or { total.site }) do
-      if instruction.class == "tensor" and instruction.predicated == total.site.predicated then
-        -- One thread issues a tcgen05.mma, and all 32 lanes run the others.
-        rows[#rows + 1] = { site = instruction, ops = total.lanes / (instruction.opcode:find "^tcgen05" and 1 or 32) }
-      end
-    end
+  for _, row in ipairs(nt.by_instruction(executed:totals(kernel, "site"), { skip_predicated = true })) do
+    -- One thread issues a tcgen05.mma, and all 32 lanes run the others.
+    row.ops = row.lanes / (row.site.opcode:find "^tcgen05" and 1 or 32)
+    if row.site.class == "tensor" then table.insert(rows, row) end
   end
   nt.sum_metrics(kernel, rows, { ["tensor.ops"] = "ops" })
   local lines = nt.by_line(kernel, rows, { split = "opcode", rank = "ops" })
   for _, line in ipairs(lines) do
     line.family, line.shape, line.types = describe(line.opcode)
   end
-  if #lines > 0 then
-    run:table("Tensor-core instructions", lines, { kernel = kernel, columns = COLUMNS, limit = 10 })
-  end
-end
-
-nt.on("report", function(run)
-  for kernel in run:probed_kernels() do
-    report(run, kernel)
-  end
+  nt.line_table(kernel, "Tensor-core instructions", lines, COLUMNS)
 end)

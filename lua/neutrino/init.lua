@@ -103,13 +103,21 @@ end
 --- Runs `callback` on the host.
 ---@param event "report"
 ---@param callback fun(run: nt.Run)
+---@overload fun(event: "report:kernel", callback: fun(run: nt.Run, kernel: nt.Kernel))
 ---@overload fun(event: "launch", callback: fun(launch: nt.Launch))
 ---@overload fun(event: "result", callback: fun(launch: nt.Launch): any)
 ---@overload fun(event: "finish", callback: fun())
 function nt.on(event, callback)
   local script = scripts.declaring "nt.on"
-  mistake.need_one_of(event, "launch result finish report", "an event")
+  mistake.need_one_of(event, "launch result finish report report:kernel", "an event")
   mistake.need(callback, "function", "a callback")
+  if event == "report:kernel" then
+    return nt.on("report", function(run)
+      for kernel in run:probed_kernels() do
+        (callback --[[@as function]])(run, kernel)
+      end
+    end)
+  end
   script.callbacks[event] = script.callbacks[event] or {}
   table.insert(script.callbacks[event], callback)
 end
@@ -131,18 +139,20 @@ end
 
 --- Loads another script, once in a run, and gives what it returns. Its callbacks run before this one's.
 ---@param name string A path from this script's folder, or a bundled probe.
----@param options { costly: boolean?, cure: string? }? A light launch goes without a costly script's probes. `cure`
----tells the user how to have it see every launch.
+---@param options { costly: boolean?, cure: string?, report: boolean? }? A light launch goes without a costly script's
+---probes. `cure` tells the user how to have it see every launch. With `report = false`, this one reports for it.
 ---@return any
 function nt.use(name, options)
   local script = scripts.declaring "nt.use"
   mistake.need(name, "string", "a script's name")
   local source = scripts.find(name, script.source.path:match "^(.*)/")
   if not source then return mistake.raise("no script is called '%s'", name) end
-  options = mistake.options(options, "costly cure", "nt.use")
+  options = mistake.options(options, "costly cure report", "nt.use")
   mistake.need(options.costly or false, "boolean", "costly")
   mistake.need(options.cure or "", "string", "a cure")
-  return scripts.use(source, options.costly and (options.cure or ("name %s on the command line"):format(name)) or nil)
+  mistake.need(options.report or false, "boolean", "report")
+  local costly = options.costly and (options.cure or ("name %s on the command line"):format(name)) or nil
+  return scripts.use(source, costly, options.report == false)
 end
 
 --- The names of the run's scripts that have probes, but for this one and those that it uses. One that it uses as
@@ -172,6 +182,19 @@ function nt.other_scripts()
     if has_probes[script.index] and not skipped[script] then names[#names + 1] = script.name end
   end
   return names
+end
+
+--- For a script that reads a clock: has the report warn if other scripts have probes, since those take time too.
+---@param what string What they distort, such as "its cycles".
+function nt.warn_unless_alone(what)
+  local script = scripts.declaring "nt.warn_unless_alone"
+  mistake.need(what, "string", "what other probes distort")
+  nt.on("report", function(run)
+    local others = table.concat(nt.other_scripts(), ", ")
+    if others ~= "" then
+      run:warn(("%s: %s include the probes of %s; run it alone"):format(script.name, what, others))
+    end
+  end)
 end
 
 --- Records that threads append.
@@ -236,6 +259,41 @@ function nt.density(options) return require("neutrino.plot").density(options) en
 ---@param options nt.ByLineOptions?
 ---@return table[]
 function nt.by_line(kernel, rows, options) return sums.by_line(kernel, rows, options) end
+
+--- Turns each row of a basic block into a copy for each of its instructions. Other rows stay as they are.
+---@param rows table[]|fun(): table? Such as `counter:totals(kernel, "site")`.
+---@param options { skip_predicated: boolean? }? For a script that counts predicated instructions at their own sites.
+---@return table[]
+function nt.by_instruction(rows, options) return sums.by_instruction(rows, options) end
+
+--- The sum of a field, over the rows that have it.
+---@param rows table[]|fun(): table?
+---@param field string
+---@return number
+function nt.total(rows, field) return sums.total(rows, field) end
+
+--- A part over its whole, or 0 if the whole is 0.
+---@param part number
+---@param whole number
+---@return number
+function nt.share(part, whole)
+  mistake.need(part, "number", "the part of nt.share")
+  mistake.need(whole, "number", "the whole of nt.share")
+  return whole ~= 0 and part / whole or 0
+end
+
+--- A site's place as `nt.by_line` words it, such as "saxpy.cu:7".
+---@param kernel nt.Kernel
+---@param site nt.Site
+---@return string
+function nt.where(kernel, site) return sums.where(kernel, site) end
+
+--- Adds a table under the kernel, unless there are no lines. Its first column is the line, and the terminal shows ten.
+---@param kernel nt.Kernel
+---@param title string
+---@param lines table[] Each has `where`, as those of `nt.by_line` do.
+---@param columns (string|nt.Column)[] The others. A title is by default the key with a capital letter.
+function nt.line_table(kernel, title, lines, columns) sums.line_table(kernel, title, lines, columns) end
 
 --- Sets a kernel's metrics, and its source lines', to the sums of rows that have a `site`. With no rows they are 0.
 ---@param kernel nt.Kernel

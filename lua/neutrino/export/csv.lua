@@ -170,7 +170,7 @@ function csv.write(database_path, run, folder)
   write_tables(database_path, folder, file_name)
   if run then
     for _, map in ipairs(maps.recorded(run.setup)) do
-      local name = names.plain(("records_%s_%s"):format(scripts.name_of(maps.owners[map]), map.name))
+      local name = names.plain(("records_%s_%s"):format(scripts.reporter_of(maps.owners[map]), map.name))
       if map.kind ~= "shadow" then
         write_records(run --[[@as nt.Run]], map, ("%s/%s.csv"):format(folder, file_name(name)))
       end

@@ -124,7 +124,7 @@ function Writer:add_metrics(arguments, launch)
     local summed, total = pcall(read.total, counter, launch)
     if summed then
       for _, field in ipairs(counter.fields) do
-        local name = ("%s.%s.%s"):format(scripts.name_of(maps.owners[counter]), counter.name, field.name)
+        local name = ("%s.%s.%s"):format(scripts.reporter_of(maps.owners[counter]), counter.name, field.name)
         add(arguments, name, tonumber(total[field.name]))
       end
     end

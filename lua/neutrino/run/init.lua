@@ -52,7 +52,7 @@ local COLLECTIONS = "metrics partial_metrics rows rows_as_found processes device
 --- What a script may use.
 Run.FIELDS = "command exit_status complete device sample_blocks stopped_after host_operators metrics"
 Run.METHODS = "kernels probed_kernels launches copies graphs ranges waits allocations devices describe_times "
-  .. "metric table plot markdown finding source warn check"
+  .. "launches_with_results metric table plot markdown finding source warn check"
 
 ---@param folder string
 ---@param setup nt.Setup
@@ -179,6 +179,21 @@ function Run:launches(kernel)
     mistake.raise("run:launches takes a kernel or nothing, got %s", mistake.show(kernel))
   end
   return self:each_launch(kernel, false)
+end
+
+--- Those that were probed and not lost.
+---@param kernel nt.Kernel?
+---@return fun(): nt.Launch
+function Run:launches_with_results(kernel)
+  if kernel ~= nil and getmetatable(kernel) ~= Kernel then
+    mistake.raise("run:launches_with_results takes a kernel or nothing, got %s", mistake.show(kernel))
+  end
+  local probed = self:each_launch(kernel, true)
+  return function()
+    for launch in probed do
+      if launch.probed and not launch.lost then return launch end
+    end ---@diagnostic disable-line: missing-return
+  end
 end
 
 --- Every copy and memset; process by process, in the order in which they ended.

@@ -124,7 +124,15 @@ local SHAPE = {
   masked_settings = { each = "number" },
   scripts = TEXTS,
   sources = {
-    each = { path = "string", shown = "string", text = "string", index = "number", uses = TEXTS, costly = "string?" },
+    each = {
+      path = "string",
+      shown = "string",
+      text = "string",
+      index = "number",
+      uses = TEXTS,
+      costly = "string?",
+      reported_by = "string?",
+    },
   },
   modules = { each = FILE },
   maps = { each = { script = "number", kind = "string", name = "string", per = "string?", fields = TEXTS } },

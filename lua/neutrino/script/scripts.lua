@@ -16,6 +16,7 @@ local textfile = require "neutrino.sys.textfile"
 ---@field index integer? Its script's, when the run was made.
 ---@field device_code string? A hash of its probes.
 ---@field costly string? Its script's, likewise.
+---@field reported_by string? The script that reports in its place, under whose name its maps are exported.
 ---@field from_run boolean? It was read from a saved run, and not named by the user.
 ---@field compile (fun(source: nt.Source): function?, string?)? In place of `load`, if it is confined.
 
@@ -99,6 +100,11 @@ end
 ---@param source nt.Source
 ---@return string
 function scripts.name_of(source) return (source.path:match "[^/]*$":gsub("%.lua$", "")) end
+
+--- The name under which its maps are exported.
+---@param source nt.Source
+---@return string
+function scripts.reporter_of(source) return source.reported_by or scripts.name_of(source) end
 
 ---@param path string
 ---@param shown string
@@ -251,9 +257,13 @@ end
 --- Loads a script for the one that is loading.
 ---@param source nt.Source
 ---@param costly string? As `nt.Script` has it.
+---@param takes_over_report boolean It holds however else the script is loaded, or both would set the same metrics.
 ---@return any
-function scripts.use(source, costly)
+function scripts.use(source, costly, takes_over_report)
   local returned, used = scripts.load(source), by_path[source.path]
+  if takes_over_report then
+    used.callbacks.report, used.source.reported_by = {}, scripts.current.name
+  end
   used.costly = used.costly or costly
   if not costly then table.insert(scripts.current.needs, used) end
   return returned

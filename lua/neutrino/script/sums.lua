@@ -18,19 +18,39 @@ local NO_LINES = "kernels with no line information are reported per PTX instruct
 local warned = setmetatable({}, { __mode = "k" })
 
 ---@param kernel any
----@param rows any
 ---@param what string
----@return table[]
-local function checked(kernel, rows, what)
+local function need_kernel(kernel, what)
   if type(kernel) ~= "table" or not rawget(kernel, "symbol") then
     mistake.raise("%s takes a kernel first, got %s", what, mistake.show(kernel))
   end
+end
+
+---@param rows any
+---@param what string
+---@return table[]
+local function collected(rows, what)
   if type(rows) ~= "function" then mistake.need(rows, "table", "the rows of " .. what) end
-  rows = list.collect(rows)
+  return list.collect(rows)
+end
+
+---@param rows any
+---@param what string
+---@return table[]
+local function with_sites(rows, what)
+  rows = collected(rows, what)
   for _, row in ipairs(rows) do
     if type(row) ~= "table" or type(row.site) ~= "table" then mistake.raise("each row of %s needs a site", what) end
   end
   return rows
+end
+
+---@param kernel any
+---@param rows any
+---@param what string
+---@return table[]
+local function checked(kernel, rows, what)
+  need_kernel(kernel, what)
+  return with_sites(rows, what)
 end
 
 ---@param rows table[]
@@ -115,6 +135,76 @@ function sums.by_line(kernel, rows, options)
     kernel.run:warn(NO_LINES)
   end
   return lines
+end
+
+---@param kernel any
+---@param site any
+---@return string
+function sums.where(kernel, site)
+  need_kernel(kernel, "nt.where")
+  mistake.need(site, "table", "the site of nt.where")
+  return sums.by_line(kernel, { { site = site } })[1].where
+end
+
+---@param row table
+---@param instruction nt.BodyInstruction
+---@return table
+local function copy_for(row, instruction)
+  local copy = {}
+  for field, held in pairs(row) do
+    copy[field] = held
+  end
+  copy.site, copy.file, copy.line = instruction, instruction.file, instruction.line
+  return copy
+end
+
+---@param rows any
+---@param options any
+---@return table[]
+function sums.by_instruction(rows, options)
+  local skip_predicated = mistake.options(options, "skip_predicated", "nt.by_instruction").skip_predicated
+  local spread = {}
+  for _, row in ipairs(with_sites(rows, "nt.by_instruction")) do
+    if not row.site.body then spread[#spread + 1] = row end
+    for _, instruction in ipairs(row.site.body or {}) do
+      if not (skip_predicated and instruction.predicated) then spread[#spread + 1] = copy_for(row, instruction) end
+    end
+  end
+  return spread
+end
+
+---@param rows any
+---@param field any
+---@return number
+function sums.total(rows, field)
+  mistake.need(field, "string", "the field of nt.total")
+  local total = 0
+  for _, row in ipairs(collected(rows, "nt.total")) do
+    mistake.need(row, "table", "each row of nt.total")
+    mistake.need(row[field] or 0, "number", "what nt.total adds")
+    total = total + (row[field] or 0)
+  end
+  return total
+end
+
+local SHOWN_LINES = 10
+
+---@param kernel any
+---@param title any
+---@param lines any
+---@param columns any
+function sums.line_table(kernel, title, lines, columns)
+  need_kernel(kernel, "nt.line_table")
+  lines = collected(lines, "nt.line_table")
+  mistake.need(columns, "table", "the columns of nt.line_table")
+  local run, titled = kernel:need_run "nt.line_table", { { key = "where", title = "Line" } }
+  for _, given in ipairs(columns) do
+    local column = type(given) == "table" and mistake.options(given, "key title unit", "a column") or { key = given }
+    mistake.need(column.key, "string", "a column's key")
+    local heading = column.title or column.key:gsub("^%l", string.upper)
+    table.insert(titled, { key = column.key, title = heading, unit = column.unit })
+  end
+  if #lines > 0 then run:table(title, lines, { kernel = kernel, columns = titled, limit = SHOWN_LINES }) end
 end
 
 --- The scripts that an earlier release saved in a run had no `sparse` to give.

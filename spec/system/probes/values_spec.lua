@@ -95,6 +95,35 @@ describe("nan", function()
     has(outcome.stderr, "compile with -lineinfo")
   end)
 
+  --- As if each thread had run for a long time already: `start` sets nan's own registers.
+  local function probe_from(start, body, launch)
+    local text = shell.read "probes/nan.lua" .. ('nt.probe("kernel:entry", function() %s end)'):format(start)
+    local script, file = shell.write(shell.scratch "script" .. "/nan.lua", text), kernels.write(body)
+    kernels.assemble({ script }, file)
+    launch.may_fail = true
+    return kernels.probe(script, file, launch)
+  end
+
+  it("counts past 2^32 in one thread", function()
+    local outcome = probe_from(
+      "firsts[NAN].count, firsts[INFINITY].count, stored = 2 ^ 32 - 1, 2 ^ 32 - 1, 2 ^ 32 - 1",
+      "cvt.rn.f32.u32 %f0, %n; div.rn.f32 %f1, %f0, %f0; rcp.rn.f32 %f2, %f0; st.global.f32 [%pb], %f1; ret;",
+      { block = 3 }
+    )
+    assert.same({ 1, { 3 * 2 ^ 32, 3 * 2 ^ 32 } }, { outcome.status, made(outcome.kernel.metrics) })
+    assert.equal(3 * 2 ^ 32, outcome.kernel.metrics["nan.stored"])
+  end)
+
+  it("keeps the order of threads on both sides of 2^32 results", function()
+    -- Thread T divides 0 by 0 after 2^32 + 10 - T other results, and its conversion is one more.
+    local outcome = probe_from(
+      "step = 2 ^ 32 + 10 - nt.thread()",
+      "cvt.rn.f32.u32 %f0, %n; div.rn.f32 %f1, %f0, %f0; st.global.f32 [%pb], %f1; ret;",
+      { block = 32 }
+    )
+    has(outcome.stderr, "of 0 and 0, in thread 31 of block 0")
+  end)
+
   it("takes the one that comes soonest, not the lowest thread", function()
     -- Thread T divides 0 by 0 in round 40 - T.
     local outcome = probe(

@@ -13,6 +13,8 @@ local tensors = require "neutrino.run.journal.tensors"
 ---@field nth integer From 1, among this process's launches of the same code.
 ---@field grid nt.Dim3
 ---@field block nt.Dim3
+---@field blocks integer In its grid.
+---@field threads_per_block integer
 ---@field shared integer Dynamic shared memory, in bytes.
 ---@field args any[] Numbers, or the bytes of a struct as a string.
 ---@field blocks_per_sm integer Of the unprobed kernel.
@@ -32,6 +34,7 @@ local tensors = require "neutrino.run.journal.tensors"
 ---@field rank integer?
 ---@field start_ns integer? Since the run began.
 ---@field end_ns integer?
+---@field time_ns integer? From its start to its end.
 ---@field untimed string? Why it has no times.
 ---@field probed boolean A `launch` callback may clear it. To a costly script, a light launch was not probed.
 ---@field light boolean It goes without the probes of costly scripts. A `launch` callback may set it.
@@ -233,6 +236,12 @@ local READ = {
     local _, end_ns = times(launch)
     return end_ns
   end,
+  time_ns = function(launch)
+    local start_ns, end_ns = times(launch)
+    return end_ns and end_ns - start_ns
+  end,
+  blocks = function(launch) return launch.grid.x * launch.grid.y * launch.grid.z end,
+  threads_per_block = function(launch) return launch.block.x * launch.block.y * launch.block.z end,
   untimed = function(launch)
     if launch.number == 0 then return nil end
     return Launch.why_untimed(launch.process, frame_of(launch), launch.process:result(launch.number))
@@ -274,7 +283,7 @@ end
 
 Launch.FIELDS = "kernel nth grid block cluster shared args blocks_per_sm cooperative programmatic device gpu context "
   .. "stream graph node call range host pid rank start_ns end_ns untimed probed light lost label result "
-  .. "file line operator trial tensors"
+  .. "file line operator trial tensors blocks threads_per_block time_ns"
 Launch.METHODS = "allocation nearest_allocation origin element band thread_name"
 
 function Launch.__index(launch, key)

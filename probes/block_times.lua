@@ -1,0 +1,121 @@
+--- Where and when each block ran: a chart with a row for each SM, and a table.
+---
+---   $ neutrino run block_times -- ./app
+---
+--- Both show a kernel's longest launch, on each SM's own clock. Above 2,048 blocks the table is only in run.sqlite,
+--- which takes 65,536; `neutrino export` has them all. A block that traps is left out. Of a launch with over 700,000
+--- blocks, an even sample is drawn; --log-size raises that.
+local nt = require "neutrino"
+
+-- `first` and `last` are cycles. The GPU-wide timer is coarser, but puts blocks on an exported timeline.
+local FIELDS = { "first:s64", "last:s64", "start_ns:s64", "end_ns:s64", "sm:u32" }
+local blocks = nt.array("blocks", FIELDS, { per = "block", sample = true })
+
+-- One value at a time takes the fewest registers.
+nt.probe("kernel:entry", function()
+  if not nt.leader() then return end
+  blocks:min { first = nt.clock() }
+  blocks:min { start_ns = nt.time() }
+end)
+
+nt.probe("kernel:exit", function()
+  if nt.leader() then blocks:max { last = nt.clock() } end
+  blocks:save { sm = nt.sm(), end_ns = nt.time() }
+end)
+
+--- Calls `visit` on the record of each block that ended.
+---@param launch nt.Launch
+---@param visit fun(record: any)
+local function each_record(launch, visit)
+  for records, count in blocks:batches(launch) do
+    for i = 0, count - 1 do
+      if records[i].last ~= 0 and records[i].last >= records[i].first then visit(records[i]) end
+    end
+  end
+end
+
+--- Likewise, with a row of the table. It also has `last`, its SM's clock at its end.
+---@param launch nt.Launch
+---@param visit fun(block: table)
+local function each_block(launch, visit)
+  -- A clock may be beyond 2^53, so cycles count from their SM's first block.
+  local origins = {}
+  each_record(launch, function(record)
+    if not origins[record.sm] or record.first < origins[record.sm] then origins[record.sm] = record.first end
+  end)
+  each_record(
+    launch,
+    function(record)
+      visit {
+        block = record.block,
+        sm = record.sm,
+        start_cycle = tonumber(record.first - origins[record.sm]),
+        end_cycle = tonumber(record.last - origins[record.sm]),
+        start_ns = tonumber(record.start_ns),
+        end_ns = tonumber(record.end_ns),
+        last = record.last,
+      }
+    end
+  )
+end
+
+--- How many of a launch's blocks the device holds at once.
+---@param run nt.Run
+---@param launch nt.Launch
+---@return integer
+local function wave_size(run, launch) return math.max(launch.blocks_per_sm, 1) * run.device.multiprocessors end
+
+local COLUMNS = {
+  { key = "block", title = "Block" },
+  { key = "sm", title = "SM" },
+  { key = "start_cycle", title = "Start (cycles)" },
+  { key = "end_cycle", title = "End (cycles)" },
+  { key = "start_ns", title = "Start in the run (ns)" },
+  { key = "end_ns", title = "End in the run (ns)" },
+}
+local MOST_SHOWN, MOST_LISTED = 2048, 65536
+
+--- The chart and the table of one launch.
+---@param run nt.Run
+---@param launch nt.Launch
+local function show(run, launch)
+  local kernel, rows, places = launch.kernel, {}, wave_size(run, launch)
+  local last_wave = nt.div(launch.blocks - 1, places)
+  local each_row = coroutine.wrap(function()
+    each_block(launch, function(row)
+      local wave = nt.div(row.block, places)
+      row.wave = wave == 0 and "first wave" or wave == last_wave and "last wave" or "between"
+      if #rows < MOST_LISTED then rows[#rows + 1] = row end
+      coroutine.yield(row)
+    end)
+  end)
+  local subject = ("%d blocks of launch %d, up to %d on an SM"):format(launch.blocks, launch.nth, launch.blocks_per_sm)
+  run:plot(kernel.label, each_row, {
+    kernel = kernel,
+    kind = "spans",
+    x = "start_cycle",
+    x_end = "end_cycle",
+    y = "sm",
+    series = "wave",
+    subtitle = subject .. "; time is " .. run:describe_times(),
+    labels = { x = "time since the SM's first block", y = "SM" },
+    units = { x = "cycles" },
+  })
+  run:table("Blocks", rows, { kernel = kernel, columns = COLUMNS, limit = 5, show = launch.blocks <= MOST_SHOWN })
+end
+
+nt.warn_unless_alone "its cycles"
+
+nt.on("report:kernel", function(run, kernel)
+  local longest, most = nil, 0
+  for launch in run:launches_with_results(kernel) do
+    each_block(launch, function(block)
+      if block.end_cycle > most then
+        longest, most = launch, block.end_cycle
+      end
+    end)
+  end
+  if longest then show(run, longest) end
+end)
+
+return { map = blocks, each_block = each_block, wave_size = wave_size, show = show }
