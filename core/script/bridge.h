@@ -56,6 +56,20 @@ struct table_census {
     uint64_t dropped;   /* updates that found no room */
 };
 
+/* A histogram of powers of two counts integers without its table. After the census, each total has this many
+ * slots of that size in each shard, with the count in `dropped`: for 0, then by the highest bit, then the
+ * same below 0. */
+enum { INTEGER_BUCKETS = 129 };
+
+/* As a record of that histogram's hash. `bucket` is the sign and the exponent of a double. */
+struct bucket_record {
+    uint32_t zero_keys;
+    uint32_t site; /* times 1024 */
+    uint64_t modes;
+    int64_t bucket;
+    uint64_t count;
+};
+
 struct shadow_page {
     uint64_t number; /* from 1 */
     uint64_t marks[SHADOW_PAGE_BYTES / 64];
@@ -79,6 +93,7 @@ enum { SHADOW_ENTRIES_PER_SEAT = 4 };
 
 struct map_info {
     uint32_t script;
+    uint32_t has_integer_buckets;
     uint32_t sample; /* it keeps an even sample of what does not fit */
     uint32_t kind;
     uint32_t per;

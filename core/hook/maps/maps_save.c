@@ -211,6 +211,31 @@ static bool save_table(const struct saver *saver, uint32_t map, struct block *ta
            save_records(saver, map, table->address, used, &(struct sieve){.needs_origin = true});
 }
 
+static bool save_integer_buckets(const struct saver *saver, uint32_t map, const struct region *region)
+{
+    enum { EXPONENT_OF_A_HALF = 1022, SIGN = 2048, BITS = 64 };
+    const struct table_census *slots = (struct table_census *)(void *)small_at(saver, region->base) + 1;
+    struct buffer records = {0};
+    for (uint32_t total = 0; total < (region->limit - 1) / region->span / INTEGER_BUCKETS; total++) {
+        for (int bucket = 0; bucket < INTEGER_BUCKETS; bucket++) {
+            struct bucket_record record = {.site = (total + 1) * 1024};
+            for (uint64_t shard = 0; shard < region->span; shard++)
+                record.count +=
+                    slots[((uint64_t)total * region->span + shard) * INTEGER_BUCKETS + bucket].dropped;
+            if (bucket)
+                record.bucket = EXPONENT_OF_A_HALF + (bucket > BITS ? SIGN + bucket - BITS : bucket);
+            if (record.count)
+                buffer_append(&records, &record, sizeof record);
+        }
+    }
+    if (records.length)
+        append(saver, map, records.data,
+               (struct frame_records){.count = (uint32_t)BUFFER_COUNT(records, struct bucket_record)});
+    bool ok = !records.failed || error_set(saver->err, "out of memory");
+    buffer_free(&records);
+    return ok;
+}
+
 union total {
     uint64_t whole;
     double real;
@@ -254,6 +279,8 @@ static bool save_region(const struct saver *saver, uint32_t index, struct frame_
         memcpy(&result->unknown_tensor_copies, small_at(saver, region->base), sizeof(uint64_t));
     if (id >= REGION_CLOCK || region->base == 0)
         return true;
+    if (id % 2 == 0 && session.maps[id / 2].has_integer_buckets)
+        return save_integer_buckets(saver, id / 2, region);
     switch (session.maps[id / 2].kind) {
     case MAP_COUNTER:
         save_counter(saver, id / 2, region);

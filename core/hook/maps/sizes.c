@@ -40,6 +40,11 @@ static uint64_t threads_of(const struct launch *launch)
     return shape_blocks(&launch->call->shape) * shape_threads(&launch->call->shape);
 }
 
+static uint64_t totals_of(const struct launch *launch, const struct map_info *info)
+{
+    return info->per == PER_SITE ? launch->kernel->spliced->sites.count : 1;
+}
+
 uint64_t sample_bytes(void)
 {
     return session.log_bytes ? session.log_bytes : LARGEST_SAMPLE;
@@ -150,7 +155,7 @@ bool size_map_region(const struct launch *launch, uint32_t id, uint64_t share, s
         slots = array_slots(shape, info->per);
         span = slots / shape_blocks(shape);
     } else if (info->kind == MAP_COUNTER) {
-        uint64_t totals = info->per == PER_SITE ? launch->kernel->spliced->sites.count : 1;
+        uint64_t totals = totals_of(launch, info);
         span = shards_for(smaller(shape_blocks(shape), COUNTER_BYTES / (totals * stride)));
         slots = totals * span;
     } else if (info->kind == MAP_LOG) {
@@ -171,8 +176,10 @@ bool size_map_region(const struct launch *launch, uint32_t id, uint64_t share, s
         span = slots_per_block(launch, info);
         slots = span * seats_for(launch);
     } else if (id % 2 == 0) {
-        slots = 1;
         stride = sizeof(struct table_census);
+        uint64_t buckets = info->has_integer_buckets ? totals_of(launch, info) * INTEGER_BUCKETS : 0;
+        span = buckets ? shards_for(smaller(shape_blocks(shape), COUNTER_BYTES / (buckets * stride))) : 0;
+        slots = 1 + buckets * span;
     } else {
         struct region table = table_region(launch, id / 2, share);
         slots = table.limit;

@@ -66,6 +66,12 @@ void neutrino_notice(const char *message, bool leaves_gap)
     pthread_mutex_unlock(&lock);
 }
 
+void neutrino_fail_run(const char *message)
+{
+    if (recorder_has_started())
+        recorder_notice(true, "%s", message);
+}
+
 void python_flush_notices(void)
 {
     pthread_mutex_lock(&lock);

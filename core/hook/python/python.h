@@ -45,6 +45,7 @@ struct pytorch_functions {
 
 /* python.c. A message for the report, which has it only if the process goes on to use the device. */
 void neutrino_notice(const char *message, bool leaves_gap);
+void neutrino_fail_run(const char *message);
 void neutrino_note_host_operator(const char *name);
 void neutrino_remember_ptx(const char *cubin, size_t size, const char *ptx);
 void neutrino_add_piece(uint64_t base, uint64_t bytes);

@@ -51,6 +51,7 @@ def address_of(library: ctypes.CDLL, symbol: str) -> int:
 
 
 _notice = _function("notice", None, c_char_p, c_bool)
+_fail_run = _function("fail_run", None, c_char_p)
 note_host_operator = _function("note_host_operator", None, c_char_p)
 remember_ptx = _function("remember_ptx", None, c_char_p, c_size_t, c_char_p)
 add_piece = _function("add_piece", None, c_uint64, c_uint64)
@@ -62,6 +63,10 @@ add_library = _function("add_library", None, c_wchar_p)
 user_line = _function("user_line", c_int)
 lend_line = _function("lend_line", None, c_bool)
 follow_pytorch = _function("follow_pytorch", c_bool, c_void_p)
+
+
+def fail_run(message: str) -> None:
+    _fail_run(message.encode(errors="replace"))
 
 
 def notice(message: str, leaves_gap: bool = False) -> None:

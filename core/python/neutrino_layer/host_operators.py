@@ -178,7 +178,7 @@ class Operator:
                         if target.shape == tensor.shape:
                             target.copy_(tensor)
             except Exception as error:
-                hook.notice(f"aten::{self.name} failed in a graph, whose results are wrong: {error}", True)
+                hook.fail_run(f"aten::{self.name} failed in a graph, whose results are wrong: {error}")
 
         _registered.append(cpu_device.HostFunction(replay))
         _await_at_exit(device.index)

@@ -1,12 +1,16 @@
 --- The device's side of histograms and of one-liners' count, sum, min, max and hist. Each is a hash whose keys can
 --- hold a value of any type: a word for its bits, and three bits of `kinds` that say what they mean.
 local core = require "neutrino.sys.core"
+local counters = require "neutrino.compiler.counters"
 local ffi = require "ffi"
 local float = require "neutrino.compiler.float"
 local hashes = require "neutrino.compiler.hashes"
 local int64 = require "neutrino.compiler.int64"
 local integer = require "neutrino.compiler.integer"
+local layout = require "neutrino.compiler.map_layout"
 local value = require "neutrino.compiler.value"
+local warp = require "neutrino.compiler.warp"
+local writes = require "neutrino.compiler.map_writes"
 
 local aggregates = {
   KINDS = { integer = 0, float = 1, boolean = 2, text = 3, absent = 4 },
@@ -85,6 +89,28 @@ local function bucket_of(code, amount, step)
   return integer.select(code, float.compare(code, "eq", amount, amount), bucket, aggregates.NAN_BUCKET)
 end
 
+--- An integer has so few buckets that each has a place of its own, which spares the search for a key.
+---@param context nt.Context
+---@param map nt.Map
+---@param amount nt.Integer
+local function count_integer(context, map, amount)
+  local code = context.code
+  local is_negative = integer.compare(code, "lt", amount, 0)
+  local size = integer.select(code, is_negative, integer.sub(code, 0, amount), amount)
+  local bits = is_negative == false and select(2, integer.bounds(size)) < 2 ^ 32 and 32 or 64
+  local highest = code:compute("r", "bfind.u" .. bits, integer.register(code, size, bits))
+  local bucket = integer.new(highest, 32, -1, 63, integer.uniform(amount))
+  bucket = integer.add(code, bucket, integer.select(code, is_negative, 64, 0))
+  local group = warp.match(code, bucket, warp.ballot(code, context.path))
+  local first = code:compute("r", "mad.lo.u32", counters.shard_index(code, map), core.C.INTEGER_BUCKETS, 2)
+  local index, adds =
+    code:compute("r", "add.u32", first, bucket.register), code.logic:both(context.path, warp.is_first(code, group))
+  local guard, address = writes.slot(code, layout.regions(map), layout.CENSUS_STRIDE, index, adds)
+  local lanes, offset =
+    integer.register(code, integer.popcount(code, group), 64), ffi.offsetof("struct table_census", "dropped")
+  code:line(("@%s red.global.add.u64 [%s+%d], %s;"):format(guard, address, offset, lanes))
+end
+
 ---@param context nt.Context
 ---@param aggregate nt.Aggregate
 ---@param ... any The value, unless it counts, and then the keys.
@@ -93,6 +119,9 @@ function aggregates.add(context, aggregate, ...)
   local first_key, amount = method == "count" and 1 or 2, method == "count" and 1 or ...
   if value.is_condition(amount) then amount = integer.select(code, amount, 1, 0) end
   value.need_number(amount, aggregate.name)
+  if integer.is(amount) and rawget(aggregate.hash, "has_integer_buckets") then
+    return count_integer(context, aggregate.hash, value.need_integer(amount, aggregate.name))
+  end
   local key, kinds = {}, 0 ---@type table<string, nt.Integer>, nt.Integer
   if method == "hist" then
     key.bucket, amount = bucket_of(code, amount, aggregate.step), 1

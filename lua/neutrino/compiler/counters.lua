@@ -247,4 +247,6 @@ function counters.flush(context, map, is_used)
   if next(amounts) then add_to_memory(context, map, amounts, overflowed) end
 end
 
+counters.shard_index = shard_index
+
 return counters

@@ -4,6 +4,7 @@ local checksums = require "neutrino.run.checksums"
 local fs = require "neutrino.sys.fs"
 local json = require "neutrino.sys.json"
 local libc = require "neutrino.sys.libc"
+local secrets = require "neutrino.text.secrets"
 local textfile = require "neutrino.sys.textfile"
 
 local PLACE = "/raw/sources.json"
@@ -23,10 +24,12 @@ Sources.__index = Sources
 
 ---@param path string
 ---@param wanted table<integer, true>
+---@param command string[] Whose secrets are masked.
 ---@return table<string, string>|string|nil lines Or why the file is not text. Nil if it cannot be read.
-local function excerpt(path, wanted)
+local function excerpt(path, wanted, command)
   local text, problem = textfile.read_if_small(path, LARGEST_FILE)
   if not text then return problem end
+  text = secrets.mask_repeats(text, command)
   local lines, number, from = {}, 0, 1
   while from <= #text do
     local stop = text:find("\n", from, true) or #text + 1
@@ -76,13 +79,13 @@ function Sources.keep(run)
   for _, kernel in ipairs(run.rows) do
     local generated = kernel.generated_source
     if generated and generated:find(GENERATED) then
-      files[generated] = excerpt(run.folder .. "/" .. generated, EVERY_LINE)
+      files[generated] = excerpt(run.folder .. "/" .. generated, EVERY_LINE, run.setup.command)
       wanted[generated] = nil
     end
   end
   for path, numbers in pairs(wanted) do
     if not only or only:match "[^/]*$" == path:match "[^/]*$" then
-      files[run:relative(path)] = excerpt(only or path, numbers)
+      files[run:relative(path)] = excerpt(only or path, numbers, run.setup.command)
     end
   end
   if next(files) then fs.write(run.folder .. PLACE, json.encode(files)) end

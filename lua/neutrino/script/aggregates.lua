@@ -183,6 +183,7 @@ function aggregates.declare(name, method, options)
   if #titles > 0 or not only_counts then keys[#keys + 1] = "kinds:u32" end
   local capacity = options.capacity or #titles == 0 and HISTOGRAM_KEYS or nil
   aggregate.hash = maps.hash(name, keys, fields, { per = options.per, capacity = capacity })
+  aggregate.hash.has_integer_buckets = method == "hist" and #titles == 0 and not step or nil
   aggregate.texts = #titles > 0 and texts_for(script)
   table.insert(script.aggregates, aggregate)
   return setmetatable(aggregate, Aggregate)

@@ -42,6 +42,7 @@ local maps = {
 ---@field per string?
 ---@field durable boolean
 ---@field sample boolean
+---@field has_integer_buckets true? Of a histogram's hash; see core/script/bridge.h.
 ---@field limit integer How many keys a hash holds; or how many records of a launch a log keeps, with 0 for all.
 ---@field keys nt.Field[]
 ---@field fields nt.Field[]
@@ -371,6 +372,7 @@ end
 ---@param info any
 function maps.describe(map, info)
   info.kind, info.per = core.C["MAP_" .. map.kind:upper()], core.C["PER_" .. (map.per or "kernel"):upper()]
+  info.has_integer_buckets = rawget(map, "has_integer_buckets") == true
   info.stride, info.durable, info.sample, info.limit = map.stride, map.durable, map.sample, map.limit
   info.covers = map.kind == "shadow" and map.covers or 0
   for _, field in ipairs(map.kind == "counter" and map.fields or {}) do

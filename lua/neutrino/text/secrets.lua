@@ -30,7 +30,7 @@ local FILLERS = set_of "value string base"
 --- These headers' values have several words.
 local PHRASES = set_of "authorization proxy-authorization cookie"
 local PREFIXES = { "hf_", "sk%-", "gh[pousr]_", "github_pat_", "glpat%-", "xox[abpr]%-", "nvapi%-", "eyJ" }
-local SHORTEST_ISSUED = 24
+local SHORTEST_ISSUED, SHORTEST_REPEATED = 24, 8
 
 ---@param name string Such as --api-key, HF_TOKEN or auth.clientSecret.
 ---@return "surely"|"probably"|nil
@@ -175,6 +175,36 @@ local function mask_word(word, previous)
   local inner, assigned = value:match "^([%w_.-]+)=(.*)$"
   if inner and is_secret(inner, assigned) then return name .. separator .. inner .. "=" .. MASK end
   return mask_text(word)
+end
+
+--- What each mask of a word stands for.
+---@param word string
+---@param masked string
+---@return string[]
+local function hidden_in(word, masked)
+  local hidden, at = {}, nil
+  for plain, following in (masked .. MASK):gmatch "(.-)%*%*%*()" do
+    local is_last = following > #masked + #MASK
+    local start = not at and 1 or is_last and #word - #plain + 1 or word:find(plain, at, true)
+    if not start then break end
+    if at then table.insert(hidden, word:sub(at, start - 1)) end
+    at = start + #plain
+  end
+  return hidden
+end
+
+--- Masks the command's secrets wherever another text repeats them, as a kernel's source may. Short ones are left,
+--- since they could be any word.
+---@param text string
+---@param words string[] A command, before masking.
+---@return string
+function secrets.mask_repeats(text, words)
+  for index, masked in ipairs(secrets.mask(words)) do
+    for _, secret in ipairs(masked ~= words[index] and hidden_in(words[index], masked) or {}) do
+      if #secret >= SHORTEST_REPEATED then text = text:gsub(secret:gsub("%p", "%%%0"), MASK) end
+    end
+  end
+  return text
 end
 
 --- Masking twice changes nothing more.

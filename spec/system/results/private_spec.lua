@@ -27,6 +27,21 @@ describe("a secret on the command line", function()
     assert.equal("", files_with(SECRET, outcome.folder))
   end)
 
+  it("is masked where the kernel's source repeats it", function()
+    local long, source = SECRET .. "%-long", shell.scratch "source" .. "/k.cu"
+    shell.write(source, ("out[i] = i; // Run with %s, or %sX.\n"):format(long, long:upper()))
+    local file =
+      kernels.write(".loc 1 1 0\nst.global.u32 [%pb], %t; ret;", { before = ('.file 1 "%s"'):format(source) })
+    local words =
+      { "env", "URL=db://me:" .. long:upper() .. "X@host", "KEY=" .. long, cuda.compile "spec/programs/launch.c" }
+    local outcome = neutrino.check(
+      { "coalescing" },
+      table.move({ file, "kernel", 1, 32, "iota:32", "iota:32", "u32:0" }, 1, 7, 5, words)
+    )
+    assert.equal("out[i] = i; // Run with ***, or ***.", outcome.kernels.kernel.lines[1].text)
+    assert.equal("", files_with(SECRET, outcome.folder))
+  end)
+
   it("reaches no file of a capture", function()
     local folder = shell.scratch "capture"
     local status, _, stderr =

@@ -140,6 +140,13 @@ describe("a one-liner", function()
     assert.same({ 0, true }, { status, stdout:find "%[16, 32%) +14 █" ~= nil })
   end)
 
+  it("puts the extreme integers in their buckets", function()
+    local code =
+      'probe("global:load", function() hist(lane() == 0 and -2 ^ 63 or lane() == 1 and 2 ^ 62 + 0LL or lane() % 3 - 1) end)'
+    local _, buckets = next((one_liner(code)))
+    assert.same({ { -2 ^ 63, -2 ^ 64, 1 }, { -1, -2, 10 }, { 0, 0, 10 }, { 1, 2, 10 }, { 2 ^ 62, 2 ^ 63, 1 } }, buckets)
+  end)
+
   it("keeps names that it defines itself", function()
     local rows =
       one_liner 'function max(a) return a + 1 end probe("global:load", function() sum(max(math.max(1, 2))) end)'

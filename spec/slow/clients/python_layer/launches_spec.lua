@@ -64,6 +64,14 @@ describe("code from Triton's library", function()
   end)
 end)
 
+describe("a Triton kernel's arguments", function()
+  it("are known to probes by their names", function()
+    local code = 'probe("kernel:entry", function() count(arg "out" == arg(3), arg "count", arg "BLOCK") end)'
+    local outcome = layer.run({ "-k", "add", "-e", code }, { "kernels.py", "callers" })
+    assert.same({ true, 256 }, { unpack(outcome.kernels.add.maps[1].rows[1], 1, 3) })
+  end)
+end)
+
 describe("a kernel from Triton's cache", function()
   it("has the lines of the file that runs it, and not of the one that it was first compiled from", function()
     layer.run({}, { "kernels.py", "inlined" })
