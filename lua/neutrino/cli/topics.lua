@@ -18,6 +18,7 @@ local USER_PAGES = {
   "ci",
   "results",
   "probes",
+  "one-liners",
   "writing-probes",
   "lua-api",
   "commands",

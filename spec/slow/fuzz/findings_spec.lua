@@ -150,7 +150,7 @@ describe("a journal", function()
     local script = neutrino.script(MARKS)
     -- Thread 0 at site 1 becomes thread 0 at site 2, or at site 0.
     for _, site in ipairs { "\0\8\0\0", "\0\0\0\0" } do
-      local status, _, stderr = damaged(script, "results", "\0\4\0\0mark", site, 12)
+      local status, _, stderr = damaged(script, "results", "\0\4\0\0mark", site, 20)
       assert.equal(2, status)
       assert.matches("kernel%s+does%s+not%s+have", stderr)
     end
