@@ -84,14 +84,6 @@ local function stray_sites(kernel)
   return rows
 end
 
-local COLUMNS = {
-  { key = "where", title = "Line" },
-  { key = "access", title = "Access" },
-  { key = "lanes", title = "Times" },
-  { key = "place", title = "The first" },
-  { key = "thread", title = "In" },
-}
-
 ---@return integer violations
 local function report(run, kernel)
   local neighbours, certain, doubtful = {}, {}, {}
@@ -104,17 +96,11 @@ local function report(run, kernel)
   end
   nt.sum_metrics(kernel, certain, { ["bounds.violations"] = "lanes" })
   nt.sum_metrics(kernel, doubtful, { ["bounds.unknown"] = "lanes" })
-  local lines = nt.by_line(kernel, certain, { split = "access" })
-  for rank, line in ipairs(lines) do
-    if line.first and rank <= 3 then
-      local neighbour = neighbours[line.site.line or line.site]
-      local spills = neighbour and "; this line reaches into a neighbour, " .. nt.name_of(neighbour) or ""
-      local message = "out of bounds: the %s of %d bytes %s, in %s%s"
-      message = message:format(line.access, line.first.bytes, line.place, line.thread, spills)
-      run:finding(message, { kernel = kernel, site = line.site })
-    end
-  end
-  if #lines > 0 then run:table("Accesses out of bounds", lines, { kernel = kernel, columns = COLUMNS, limit = 10 }) end
+  nt.list_finds(kernel, "Accesses out of bounds", nt.by_line(kernel, certain, { split = "access" }), function(line)
+    local neighbour = neighbours[line.site.line or line.site]
+    return ("out of bounds: the %s of %d bytes %s"):format(line.access, line.first.bytes, line.place),
+      neighbour and "this line reaches into a neighbour, " .. nt.name_of(neighbour)
+  end, { { key = "access", title = "Access" }, { key = "lanes", title = "Times" } })
   if #doubtful > 0 and not uses_heap then
     local message = "%s: %s uses memory that is far from every allocation that Neutrino saw, and does not fault"
     run:warn(message:format(kernel.label, nt.by_line(kernel, doubtful)[1].where))

@@ -37,7 +37,7 @@ struct core_functions {
 };
 
 enum map_kind { MAP_LOG, MAP_ARRAY, MAP_COUNTER, MAP_HASH, MAP_SHADOW };
-enum map_slots { PER_KERNEL, PER_SITE, PER_THREAD, PER_WARP, PER_BLOCK };
+enum map_slots { PER_KERNEL, PER_SITE, PER_THREAD, PER_WARP, PER_BLOCK, PER_RUN };
 
 /* One for each shard of a log, padded so that shards do not share a cache line. */
 struct log_cursor {
@@ -133,6 +133,7 @@ struct script_settings {
     bool wants_launch;
     bool wants_result;
     bool chooses_kernels;
+    bool has_lasting_shadow;
 };
 
 /* For "compile" and "flush". */

@@ -3,6 +3,8 @@
  * of its own, and moves it to and from the frame at its entry, calls and returns. */
 #include "splice/emit.h"
 
+#include "splice/tags.h"
+
 static size_t regions_size(const struct plan *plan)
 {
     return BUFFER_COUNT(plan->regions, uint32_t) * sizeof(struct region);
@@ -98,6 +100,7 @@ static void emit_probed_instruction(struct emitter *e, const struct ptx_statemen
         emit_flush(e, statement);
     else if (passes_frame || (op == PTX_OP_RET && e->routine->needs_frame))
         emit_states(e, STATE_STORE);
+    tags_pass_on(e, statement);
     emit_with_multiplies(e, statement);
     if (passes_frame)
         emit_states(e, STATE_LOAD);
@@ -149,6 +152,7 @@ static void emit_probed_body(struct emitter *e)
     const struct firing *firings = BUFFER_ITEMS(e->plan->firings, struct firing);
     size_t next = routine->first_firing;
     emit_prologue(e);
+    tags_declare(e);
     if (function->is_kernel && e->plan->start)
         emit_firing(e, &(struct firing){.fragment = e->plan->start, .kind = AT_ENTRY, .access = -1});
     for (; next < routine->end_firing && firings[next].kind == AT_ENTRY; next++)

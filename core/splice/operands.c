@@ -1,5 +1,7 @@
 #include "splice/operands.h"
 
+#include "splice/tags.h"
+
 #include <inttypes.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -362,8 +364,10 @@ void operands_open(struct emitter *e, const struct firing *firing)
         read_variable(e, firing, &access);
     if (imports(firing, IMPORT_MBARRIER))
         read_mbarrier(e, firing->statement);
-    if (at_instruction)
+    if (at_instruction) {
         read_values(e, firing, false);
+        tags_open(e, firing);
+    }
 }
 
 void operands_close(struct emitter *e, const struct firing *firing)
@@ -379,5 +383,6 @@ void operands_close(struct emitter *e, const struct firing *firing)
         tensor_rows_emit(e, firing, &access);
     else
         buffer_add_text(e->out, fragment->text);
+    tags_close(e, firing);
     emit(e, "}");
 }

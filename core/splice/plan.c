@@ -37,6 +37,8 @@ void plan_use_fragment(struct plan *plan, const struct fragment *fragment)
             plan->states32[import->index] = true;
         else if (import->family == IMPORT_STATE64)
             plan->states64[import->index] = true;
+        else if (import->family == IMPORT_OUTPUT_TAG)
+            plan->gives_tags = true;
         else if (import->family >= IMPORT_BASE)
             plan_use_region(plan, import->index);
     }

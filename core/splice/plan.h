@@ -31,6 +31,7 @@ struct routine {
     size_t first_firing;                         /* firings are in the order of their statements */
     size_t end_firing;
     struct sunk_multiplies *sunk; /* by statement, or NULL */
+    const bool *carriers;         /* see tags.h; NULL until a site asks */
     bool needs_frame;             /* it, or something that it calls, runs probes; a kernel makes the frame */
 };
 
@@ -78,6 +79,7 @@ struct plan {
     bool needs_bank; /* see constants.c; its address is in the table's slot after the redirects */
     bool may_round_differently;
     bool probes_recursion;
+    bool gives_tags;
     bool out_of_memory;
 };
 

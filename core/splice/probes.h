@@ -56,11 +56,14 @@ enum import_family {
     IMPORT_INPUT64,
     IMPORT_OUTPUT32,
     IMPORT_OUTPUT64,
+    IMPORT_STEERING, /* see tags.h */
+    IMPORT_INPUT_TAG,
     IMPORT_BASE, /* the fields of a struct region */
     IMPORT_LIMIT,
     IMPORT_SPAN,
-    IMPORT_STATE32, /* these live as long as the thread, and are the only ones that a fragment may write */
+    IMPORT_STATE32, /* a fragment may write only those from here on; these two live as long as the thread */
     IMPORT_STATE64,
+    IMPORT_OUTPUT_TAG,
     IMPORT_FAMILY_COUNT,
 };
 

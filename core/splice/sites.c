@@ -2,6 +2,7 @@
 #include "splice/operands.h"
 #include "splice/plan.h"
 #include "splice/shared_variables.h"
+#include "splice/tags.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -166,6 +167,11 @@ static void describe_instruction(struct matcher *m, struct place place, struct s
         site->flags |= SITE_GUARDED | SITE_PREDICATED;
     if (ptx_mbarrier(statement))
         site->flags |= SITE_HAS_MBARRIER;
+    if (!m->routine->carriers)
+        m->routine->carriers = tags_trace(m->plan, m->routine->function);
+    m->plan->out_of_memory |= !m->routine->carriers;
+    if (m->routine->carriers)
+        site->flags |= tags_flags(m->routine->carriers, statement);
     if (place.access >= 0)
         describe_access(m, place, site);
 }

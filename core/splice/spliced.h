@@ -42,6 +42,13 @@ struct region_allocation {
     uint64_t end;
 };
 
+/* For a lasting shadow. The last of a list starts and ends at UINT64_MAX. */
+struct region_unwritten {
+    uint64_t start;
+    uint64_t end;
+    uint64_t bias; /* added to an address / 64, it gives the word of marks in its low 32 bits */
+};
+
 struct region_tensor_map {
     uint64_t opaque[16]; /* the CUtensorMap */
     uint64_t base;
@@ -62,6 +69,8 @@ enum site_flag {
     SITE_PREDICATED = 64,  /* it has a guard, and is not a branch */
     SITE_HAS_TENSOR = 128, /* a basic block with a matrix instruction */
     SITE_HAS_MBARRIER = 256,
+    SITE_TAGGED_INPUTS = 512, /* a loaded value can reach its inputs */
+    SITE_STEERED = 1024,      /* or its guard or its address */
 };
 
 /* Names are offsets into the kernel's strings, where 0 is the empty string. */

@@ -59,6 +59,7 @@ function hook.start(pointer)
     for _, map in ipairs(script.maps) do
       settings.maps[map.index].script = script.index
       maps.describe(map, settings.maps[map.index])
+      if map.per == "run" then settings.has_lasting_shadow = true end
     end
   end
   if settings.journal == nil then return end

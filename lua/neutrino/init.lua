@@ -25,6 +25,9 @@ local nt = {}
 ---@field bytes integer
 ---@field offset integer? From the start of the shared `variable`.
 ---@field kernel string Its name.
+---@field runtime_id integer As `id`, but no constant, so that sites can share their code.
+---@field tags integer[] Of the inputs; see `nt.tag`.
+---@field steering integer The largest tag on its guard and its addresses.
 ---@field taken boolean At a branch.
 ---@field mbarrier integer The shared address of the mbarrier that the instruction uses or signals.
 ---@field inputs any[] As they were before the instruction.
@@ -227,9 +230,16 @@ function nt.counter(name, fields, options) return maps.counter(name, fields, opt
 ---@return nt.Hash
 function nt.hash(name, keys, fields, options) return maps.hash(name, keys, fields, options) end
 
+---@class nt.ShadowOptions
+---@field space "global"|"shared"|"block"|nil
+---@field type "u32"|"u64"|nil
+---@field bytes integer?
+---@field cells integer?
+---@field lasting boolean? It keeps its marks from launch to launch, and copies mark it too.
+
 --- A mark for each byte of global or shared memory; or cells, for each word of shared memory or for each block.
 ---@param name string
----@param options { space: "global"|"shared"|"block"?, type: "u32"|"u64"?, bytes: integer?, cells: integer? }?
+---@param options nt.ShadowOptions?
 ---@return nt.Shadow
 function nt.shadow(name, options) return maps.shadow(name, options) end
 
@@ -317,6 +327,16 @@ function nt.thread_of(record) return examples.thread_of(record) end
 ---@param record table
 ---@return string, number
 function nt.place_of(record) return examples.place_of(record) end
+
+--- Adds a table of lines from `nt.by_line`, with the first example of each, and findings for the first three.
+---@param kernel nt.Kernel
+---@param title string
+---@param lines table[]
+---@param describe fun(line: table): string, string? Gives what a finding says before its thread, and after it.
+---@param columns table[]? Further ones.
+function nt.list_finds(kernel, title, lines, describe, columns)
+  examples.list_finds(kernel, title, lines, describe, columns)
+end
 
 --- An allocation in words, such as "argument 1 (1024 bytes)".
 ---@param allocation nt.Allocation
@@ -460,6 +480,10 @@ nt.allocation = on_device "allocation"
 --- type which lies `offset` bytes into it.
 ---@type fun(which: integer|string, type: nt.TypeName?, offset: integer?): number?
 nt.arg = on_device "arg"
+
+--- Tags an output of a load, and so all that is computed from it.
+---@type fun(output: integer, tag: integer)
+nt.tag = on_device "tag"
 
 --- Hand-written PTX. %0, %1... are its outputs and then its inputs. Returns the outputs.
 ---@type fun(ptx: string, types: { outputs: string[]?, inputs: string[]? }?, ...: any): ...

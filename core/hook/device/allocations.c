@@ -4,6 +4,7 @@
 #include "base/list.h"
 #include "base/numbers.h"
 #include "hook/device/streams.h"
+#include "hook/device/unwritten.h"
 #include "hook/driver/memory_kind.h"
 #include "hook/record/recorder.h"
 #include "hook/record/session.h"
@@ -29,6 +30,7 @@ struct allocation {
     enum division division;
     bool is_mapping;
     bool is_variable;
+    bool is_exported;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -117,6 +119,8 @@ static struct allocation *insert(void **tree, struct allocation fresh)
 
 static void drop(void **tree, struct allocation *allocation, bool is_replaced)
 {
+    if (!is_replaced)
+        unwritten_remove(allocation->frame.base, allocation->frame.bytes);
     unlist(allocation, is_replaced);
     tdelete(allocation, tree, compare);
     free(allocation);
@@ -280,6 +284,12 @@ void allocations_add_piece(uint64_t base, uint64_t bytes)
     if (!enter_for_pool())
         return;
     put_piece(base, base + bytes, 0);
+    /* A graph's pieces share their memory, and are all in use at each of its launches. */
+    const struct allocation *home = holding(&wholes, base);
+    if (home && home->frame.kind == MEMORY_KIND_DEVICE && !home->is_exported && home->division != KEPT_WHOLE)
+        unwritten_add(base, bytes);
+    else
+        unwritten_remove(base, bytes);
     leave_for_pool();
 }
 
@@ -402,6 +412,29 @@ struct region_allocation allocations_reach_of(uint64_t argument)
     }
     pthread_mutex_unlock(&lock);
     return reach;
+}
+
+void allocations_note_written(uint64_t address)
+{
+    pthread_mutex_lock(&lock);
+    const struct allocation *piece = holding(&pieces, address), *whole = holding(&wholes, address);
+    const struct allocation *found = piece || !whole || whole->division == DIVIDED ? piece : whole;
+    if (found)
+        unwritten_remove(found->frame.base, found->frame.bytes);
+    pthread_mutex_unlock(&lock);
+}
+
+void allocations_note_exported(uint64_t address)
+{
+    if (!unwritten_is_followed())
+        return;
+    pthread_mutex_lock(&lock);
+    struct allocation *whole = holding(&wholes, address);
+    if (whole) {
+        whole->is_exported = true;
+        unwritten_remove(whole->frame.base, whole->frame.bytes);
+    }
+    pthread_mutex_unlock(&lock);
 }
 
 /* The two trees' listed allocations, in order. The caller holds the lock, and frees the result. */

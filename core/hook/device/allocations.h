@@ -48,6 +48,11 @@ struct frame_tensor allocations_find_tensor(uint64_t address);
  * allocation. */
 struct region_allocation allocations_reach_of(uint64_t argument);
 
+/* For unwritten.h: the allocation that a pointer is into may have been written; or another process may write
+ * it from now on. */
+void allocations_note_written(uint64_t address);
+void allocations_note_exported(uint64_t address);
+
 /* As allocated_copy. */
 void allocations_copy_lists(struct allocated *copy, uint64_t known_edition);
 

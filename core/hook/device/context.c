@@ -161,6 +161,8 @@ static void free_context(struct context *context)
         return;
     streams_remove_context(context);
     buffer_free(&context->idle_blocks);
+    buffer_free(&context->lasting.leases);
+    buffer_free(&context->lasting.tickets);
     free(context->older_allocations);
     pthread_mutex_destroy(&context->lock);
     free(context);

@@ -10,6 +10,16 @@
 
 enum { CONTEXT_STAGING_BYTES = 4 << 20, CONTEXT_AHEAD_BYTES = 1 << 20 };
 
+/* See maps/lasting.c. */
+struct lasting_marks {
+    CUdeviceptr address;
+    uint64_t words;
+    struct buffer leases;
+    size_t leases_after_sweep;
+    struct buffer tickets; /* uint64_t, in order; under the context's lock, as is the next */
+    uint64_t last_ticket;
+};
+
 struct context {
     CUcontext handle;
     uint32_t number; /* never reused */
@@ -34,6 +44,7 @@ struct context {
     struct older_allocations *older_allocations; /* the latest, or NULL */
     uint64_t timer_at_zero; /* %globaltimer at 0 of the device's time; 0 until it is wanted */
 
+    struct lasting_marks lasting;
     struct timebase timebase;
     size_t raised_stack;  /* the limit that we last set; stack.c's */
     size_t refused_stack; /* one that could not be raised; likewise */

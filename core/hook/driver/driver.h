@@ -33,6 +33,8 @@
     TRANSFER_FUNCTIONS(X) X(cuStreamDestroy) X(cuStreamDestroy_v2) \
     PTSZ(X, cuStreamBeginCapture) PTSZ(X, cuStreamBeginCapture_v2) PTSZ(X, cuStreamBeginCaptureToGraph) \
     PTSZ(X, cuStreamEndCapture) PTSZ(X, cuGraphUpload) X(cuGraphAddNode) X(cuGraphAddNode_v2) X(cuMemCreate) \
+    PTSZ(X, cuStreamWriteValue32_v2) PTSZ(X, cuStreamWriteValue64_v2) PTSZ(X, cuStreamBatchMemOp_v2) \
+    X(cuIpcGetMemHandle) X(cuMemPoolExportPointer) \
     X(cuGetProcAddress) X(cuGetProcAddress_v2) \
     X(cuModuleLoad) X(cuModuleLoadData) X(cuModuleLoadDataEx) X(cuModuleLoadFatBinary) X(cuModuleUnload) \
     X(cuModuleGetFunction) X(cuLibraryLoadData) X(cuLibraryLoadFromFile) X(cuLibraryUnload) \

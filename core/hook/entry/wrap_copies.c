@@ -1,5 +1,6 @@
 /* Every way to copy. The program's call is made as it came, in the program's own context and capture mode. */
 #include "hook/device/transfers.h"
+#include "hook/device/unwritten.h"
 #include "hook/drain/calls.h"
 #include "hook/drain/operation.h"
 
@@ -7,7 +8,16 @@ struct copy {
     struct copy_end to;
     struct copy_end from;
     uint64_t bytes;
+    struct written_box box; /* if it has rows */
 };
+
+static void note_written(const struct copy *copy)
+{
+    if (copy->box.rows)
+        unwritten_remove_box(copy->box);
+    else if (copy->to.type == CU_MEMORYTYPE_DEVICE || copy->to.type == CU_MEMORYTYPE_UNIFIED)
+        unwritten_remove(copy->to.address, copy->bytes);
+}
 
 /* An empty copy is no work for the device, and events would order streams that it does not. */
 static bool begin(struct operation *operation, struct constant_text *name, CUstream stream, bool per_thread,
@@ -53,12 +63,23 @@ static CUresult end(struct operation *operation, CUresult result, const struct c
 #define BOX(box, depth)                                                                   \
     (box) ? COPY_END(box, dst) : END(HOST, 0), (box) ? COPY_END(box, src) : END(HOST, 0), \
         (box) ? (box)->WidthInBytes *(box)->Height *(depth) : 0
+#define PLANE(box)                                                            \
+    BOX(box, 1), (box) ? WRITTEN_BY_COPY(box, 0, 0, 1) : (struct written_box) \
+    {                                                                         \
+        0                                                                     \
+    }
+#define VOLUME(box)                                                                \
+    BOX(box, (box)->Depth), (box) ? WRITTEN_BY_3D_COPY(box) : (struct written_box) \
+    {                                                                              \
+        0                                                                          \
+    }
 
 #define COPY(name, stream, per_thread, blocking, parameters, arguments, ...)          \
     CUresult name parameters                                                          \
     {                                                                                 \
         struct operation operation;                                                   \
-        const struct copy copy = {__VA_ARGS__};                                       \
+        const struct copy copy = {.to = __VA_ARGS__};                                 \
+        note_written(&copy);                                                          \
         bool recorded = begin(&operation, CALL_NAME, stream, per_thread, copy.bytes); \
         CUresult result = FORWARD(name, LIST arguments);                              \
         return recorded ? end(&operation, result, &copy, blocking)                    \
@@ -107,19 +128,19 @@ BLOCKING_COPY(cuMemcpyAtoD_v2, (CUdeviceptr dstDevice, CUarray srcArray, size_t 
 BLOCKING_COPY(cuMemcpyAtoA_v2, (CUarray dstArray, size_t dstOffset, CUarray srcArray, size_t srcOffset, size_t ByteCount),
     (dstArray, dstOffset, srcArray, srcOffset, ByteCount), END(ARRAY, 0), END(ARRAY, 0), ByteCount)
 BLOCKING_COPY(cuMemcpy2D_v2, (const CUDA_MEMCPY2D *pCopy),
-    (pCopy), BOX(pCopy, 1))
+    (pCopy), PLANE(pCopy))
 ASYNC_COPY(cuMemcpy2DAsync_v2, (const CUDA_MEMCPY2D *pCopy, CUstream hStream),
-    (pCopy, hStream), BOX(pCopy, 1))
+    (pCopy, hStream), PLANE(pCopy))
 BLOCKING_COPY(cuMemcpy2DUnaligned_v2, (const CUDA_MEMCPY2D *pCopy),
-    (pCopy), BOX(pCopy, 1))
+    (pCopy), PLANE(pCopy))
 BLOCKING_COPY(cuMemcpy3D_v2, (const CUDA_MEMCPY3D *pCopy),
-    (pCopy), BOX(pCopy, pCopy->Depth))
+    (pCopy), VOLUME(pCopy))
 ASYNC_COPY(cuMemcpy3DAsync_v2, (const CUDA_MEMCPY3D *pCopy, CUstream hStream),
-    (pCopy, hStream), BOX(pCopy, pCopy->Depth))
+    (pCopy, hStream), VOLUME(pCopy))
 BLOCKING_COPY(cuMemcpy3DPeer, (const CUDA_MEMCPY3D_PEER *pCopy),
-    (pCopy), BOX(pCopy, pCopy->Depth))
+    (pCopy), VOLUME(pCopy))
 ASYNC_COPY(cuMemcpy3DPeerAsync, (const CUDA_MEMCPY3D_PEER *pCopy, CUstream hStream),
-    (pCopy, hStream), BOX(pCopy, pCopy->Depth))
+    (pCopy, hStream), VOLUME(pCopy))
 /* clang-format on */
 
 /* One of `boxes` and the three arrays is given. */
@@ -138,6 +159,28 @@ static bool are_alike(const struct frame_copy *a, const struct frame_copy *b)
 {
     return a->kind == b->kind && a->from_kind == b->from_kind && a->to_kind == b->to_kind &&
            a->from_device == b->from_device && a->to_device == b->to_device;
+}
+
+/* A box of a batch counts in elements, which are bytes unless it comes from an array. */
+static CUresult note_batch(CUresult result, const struct batch *batch)
+{
+    for (size_t i = 0; result == CUDA_SUCCESS && unwritten_is_followed() && i < batch->count; i++) {
+        const CUDA_MEMCPY3D_BATCH_OP *box = batch->boxes ? &batch->boxes[i] : NULL;
+        if (!box) {
+            unwritten_remove(batch->targets[i], batch->sizes[i]);
+            continue;
+        }
+        CUextent3D extent = box->extent;
+        if (box->dst.type != CU_MEMCPY_OPERAND_TYPE_POINTER || !extent.width || !extent.height ||
+            !extent.depth)
+            continue;
+        uint64_t element = transfer_batched_box(box, 0).bytes / extent.width / extent.height / extent.depth;
+        uint64_t pitch = element * (box->dst.op.ptr.rowLength ? box->dst.op.ptr.rowLength : extent.width);
+        uint64_t height = box->dst.op.ptr.layerHeight ? box->dst.op.ptr.layerHeight : extent.height;
+        unwritten_remove_box((struct written_box){box->dst.op.ptr.ptr, element * extent.width, extent.height,
+                                                  pitch, extent.depth, pitch * height});
+    }
+    return result;
 }
 
 static CUresult end_batch(struct operation *operation, CUresult result, const struct batch *batch)
@@ -173,7 +216,7 @@ static CUresult end_batch(struct operation *operation, CUresult result, const st
         struct operation operation;                                                                          \
         const struct batch batch = {__VA_ARGS__};                                                            \
         bool recorded = begin(&operation, CALL_NAME, hStream, per_thread, batch.count);                      \
-        CUresult result = FORWARD(name, LIST arguments);                                                     \
+        CUresult result = note_batch(FORWARD(name, LIST arguments), &batch);                                 \
         return recorded ? end_batch(&operation, result, &batch) : calls_save_ended(place_forwarded(result)); \
     }
 #define ASYNC_BATCH(name, ...) BATCH(name, false, __VA_ARGS__) BATCH(name##_ptsz, true, __VA_ARGS__)

@@ -1,4 +1,5 @@
 /* The driver's launch calls, each turned into a struct launch_call. */
+#include "hook/device/unwritten.h"
 #include "hook/launch/launch.h"
 #include "hook/record/recorder.h"
 
@@ -127,6 +128,7 @@ CUresult cuLaunchKernelEx_ptsz(const CUlaunchConfig *config, CUfunction f, void 
 /* These take their shape and arguments from earlier calls, or launch on several devices at once. */
 static CUresult launched_by_old_call(CUresult result, const char *name)
 {
+    unwritten_remove_all();
     if (result == CUDA_SUCCESS && recorder_is_on())
         recorder_notice(false, "kernels that %s launches are neither probed nor listed; use cuLaunchKernel",
                         name);

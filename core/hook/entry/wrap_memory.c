@@ -1,6 +1,8 @@
 /* Allocating and freeing. An extent is forgotten before it is freed, as another thread may get it at once. */
 #include "hook/device/allocations.h"
+#include "hook/device/unwritten.h"
 #include "hook/drain/calls.h"
+#include "hook/driver/memory_kind.h"
 #include "hook/maps/pool.h"
 #include "hook/record/recorder.h"
 
@@ -24,11 +26,26 @@ static CUresult allocated(CUresult result, const CUdeviceptr *base, size_t bytes
     return result;
 }
 
+/* The host cannot write such memory unseen, as it can managed or pinned memory. */
+static CUresult unset(CUresult result, const CUdeviceptr *base, size_t bytes)
+{
+    if (result == CUDA_SUCCESS)
+        unwritten_add(*base, bytes);
+    return result;
+}
+
+static bool is_open_to_host(CUdeviceptr address)
+{
+    struct memory_home home = memory_home_of(address);
+    return home.kind == MEMORY_KIND_PINNED || home.kind == MEMORY_KIND_MANAGED;
+}
+
 static CUresult pooled(CUresult result, const CUdeviceptr *base, size_t bytes)
 {
     if (result == CUDA_SUCCESS && session_is_on())
         allocations_add_pooled(*base, bytes);
-    return result;
+    bool may_be_hosts = result == CUDA_SUCCESS && unwritten_is_followed() && is_open_to_host(*base);
+    return may_be_hosts ? result : unset(result, base, bytes);
 }
 
 static CUdeviceptr device_address_of(void *host)
@@ -67,14 +84,15 @@ static void unpinning(void *host)
 
 CUresult cuMemAlloc_v2(CUdeviceptr *dptr, size_t bytesize)
 {
-    return allocated(ALLOCATE(cuMemAlloc_v2, dptr, bytesize), dptr, bytesize);
+    return unset(allocated(ALLOCATE(cuMemAlloc_v2, dptr, bytesize), dptr, bytesize), dptr, bytesize);
 }
 
 CUresult cuMemAllocPitch_v2(CUdeviceptr *dptr, size_t *pPitch, size_t WidthInBytes, size_t Height,
                             unsigned int ElementSizeBytes)
 {
     CUresult result = ALLOCATE(cuMemAllocPitch_v2, dptr, pPitch, WidthInBytes, Height, ElementSizeBytes);
-    return allocated(result, dptr, result == CUDA_SUCCESS ? *pPitch * Height : 0);
+    size_t bytes = result == CUDA_SUCCESS ? *pPitch * Height : 0;
+    return unset(allocated(result, dptr, bytes), dptr, bytes);
 }
 
 CUresult cuMemAllocManaged(CUdeviceptr *dptr, size_t bytesize, unsigned int flags)

@@ -1,11 +1,13 @@
 /* Every way to set memory. */
 #include "hook/device/transfers.h"
+#include "hook/device/unwritten.h"
 #include "hook/drain/calls.h"
 #include "hook/drain/operation.h"
 
 static bool begin(struct operation *operation, struct constant_text *name, CUstream stream, bool per_thread,
                   const CUDA_MEMSET_NODE_PARAMS *params)
 {
+    unwritten_remove_box(written_by_memset(params));
     if (params->width == 0 || params->height == 0 ||
         !operation_open(operation, FRAME_MEMSET, name, stream, per_thread))
         return false;

@@ -6,6 +6,7 @@
 #ifndef NEUTRINO_HOOK_GRAPH_GRAPH_H
 #define NEUTRINO_HOOK_GRAPH_GRAPH_H
 
+#include "hook/device/unwritten.h"
 #include "hook/launch/arguments.h"
 #include "hook/launch/identify.h"
 #include "hook/launch/launch.h"
@@ -36,6 +37,7 @@ struct graph_transfer {
         struct frame_copy copy;
         struct frame_memset memset;
     } frame;
+    struct written_box written;
     struct graph_bracket bracket;
 };
 
@@ -44,6 +46,7 @@ struct graph_part {
     CUgraphNode node; /* in the graph that was instantiated; NULL if the node cannot be named */
     bool disabled;
     bool has_conditional;
+    bool writes_unseen;         /* it has a node whose writes are not known */
     bool cannot_be_cloned;      /* it has a node that is not known to work in a second executable */
     CUDA_HOST_NODE_PARAMS host; /* of a host node */
     CUgraph child;              /* our own clone of a child graph */

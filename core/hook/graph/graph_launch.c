@@ -4,6 +4,8 @@
 #include "hook/device/dependents.h"
 #include "hook/drain/operation.h"
 #include "hook/graph/graph.h"
+#include "hook/maps/lasting.h"
+#include "hook/maps/maps.h"
 #include "hook/record/ranges.h"
 
 static const char not_identified[] = "the kernel of a graph's node could not be identified";
@@ -241,12 +243,40 @@ static CUresult issue(const struct graph *graph, const struct graph_call *call,
     return call->real(call->executable, call->stream);
 }
 
+/* For a lasting shadow. The order of the nodes is not known, so a graph's copies count from its start. */
+static void note_transfers(const struct part_launch *parts, size_t count)
+{
+    for (size_t i = 0; unwritten_is_followed() && i < count; i++)
+        GRAPH_EACH (graph_transfer, transfer, parts[i].part->transfers)
+            if (!parts[i].part->disabled)
+                unwritten_remove_box(transfer->written);
+}
+
+/* So does whatever a node with no probes may write. */
+static void note_unseen_writes(const struct graph_call *call, const struct part_launch *parts, size_t count)
+{
+    bool is_blind = !parts;
+    for (size_t i = 0; unwritten_is_followed() && i < count; i++) {
+        is_blind |= parts[i].part->writes_unseen;
+        for (size_t j = 0; j < parts[i].count; j++)
+            is_blind |= lasting_is_blind_to(&parts[i].launches[j]);
+    }
+    if (!is_blind)
+        return;
+    unwritten_remove_all();
+    for (size_t i = 0; i < count; i++)
+        for (size_t j = 0; j < parts[i].count; j++)
+            if (parts[i].launches[j].probed)
+                maps_blank_lasting(parts[i].launches[j].job->maps, call->place.stream);
+}
+
 /* A refused launch has run nothing. The original is either refused too, or runs as it would have. */
 static CUresult launch_parts(const struct graph *graph, const struct graph_call *call,
                              const struct part_launch *parts, size_t count)
 {
     bool any_probed = false;
     CUresult failure = CUDA_SUCCESS;
+    note_transfers(parts, count);
     for (size_t i = 0; i < count; i++) {
         CUresult result = prepare_part(&parts[i], &any_probed);
         if (failure == CUDA_SUCCESS)
@@ -254,6 +284,7 @@ static CUresult launch_parts(const struct graph *graph, const struct graph_call 
     }
     if (failure)
         return failure;
+    note_unseen_writes(call, parts, count);
     struct frame_graph frame = {.reason = call->untimed};
     struct operation whole = {.place = call->place,
                               .frame = {call->host, place_of(call, 0), .range = ranges_innermost()},

@@ -20,7 +20,7 @@ static void clear_part(struct graph_part *part)
     if (part->child)
         driver.cuGraphDestroy(part->child);
     part->child = NULL;
-    part->has_conditional = part->cannot_be_cloned = false;
+    part->has_conditional = part->writes_unseen = part->cannot_be_cloned = false;
 }
 
 /* The program's arguments do not outlive its call, so they are copied. The kernel says how large they are. */
@@ -131,14 +131,18 @@ static struct frame_copy copy_of(const CUDA_MEMCPY3D *params)
 
 void graph_read_copy(struct graph_part *part, const CUDA_MEMCPY3D *params)
 {
-    GRAPH_EACH (graph_transfer, transfer, part->transfers)
+    GRAPH_EACH (graph_transfer, transfer, part->transfers) {
         transfer->frame.copy = copy_of(params);
+        transfer->written = WRITTEN_BY_3D_COPY(params);
+    }
 }
 
 void graph_read_memset(struct graph_part *part, const CUDA_MEMSET_NODE_PARAMS *params)
 {
-    GRAPH_EACH (graph_transfer, transfer, part->transfers)
+    GRAPH_EACH (graph_transfer, transfer, part->transfers) {
         transfer->frame.memset = transfer_memset(params);
+        transfer->written = written_by_memset(params);
+    }
 }
 
 /* One that the driver will not describe is still timed, as of no bytes. */
@@ -152,6 +156,9 @@ static bool add_transfer(struct graph_part *part, CUgraphNode node, bool is_copy
         transfer.frame.copy = copy_of(&copy);
     else if (!is_copy && driver.cuGraphMemsetNodeGetParams(node, &fill) == CUDA_SUCCESS)
         transfer.frame.memset = transfer_memset(&fill);
+    else
+        part->writes_unseen = true;
+    transfer.written = is_copy ? WRITTEN_BY_3D_COPY(&copy) : written_by_memset(&fill);
     if (!buffer_append(&part->transfers, &transfer, sizeof transfer))
         return error_set(err, "out of memory");
     return true;
@@ -178,6 +185,7 @@ static bool add_node(struct graph_part *part, CUgraphNode node, bool is_nested, 
     if (!DRIVER_TRY(err, cuGraphNodeGetType, node, &type))
         return false;
     part->has_conditional |= type == CU_GRAPH_NODE_TYPE_CONDITIONAL;
+    part->writes_unseen |= type == CU_GRAPH_NODE_TYPE_BATCH_MEM_OP || type >= CU_GRAPH_NODE_TYPE_CONDITIONAL;
     part->cannot_be_cloned |= type == CU_GRAPH_NODE_TYPE_MEM_ALLOC || type == CU_GRAPH_NODE_TYPE_MEM_FREE ||
                               type >= CU_GRAPH_NODE_TYPE_CONDITIONAL;
     if (type == CU_GRAPH_NODE_TYPE_KERNEL)

@@ -15,12 +15,14 @@
 
 #include "hook/capture/capture.h"
 #include "hook/device/allocations.h"
+#include "hook/device/unwritten.h"
 #include "hook/drain/calls.h"
 #include "hook/launch/arguments.h"
 #include "hook/launch/choose.h"
 #include "hook/launch/identify.h"
 #include "hook/launch/quick.h"
 #include "hook/launch/result.h"
+#include "hook/maps/lasting.h"
 #include "hook/maps/maps.h"
 #include "hook/record/stop.h"
 
@@ -287,6 +289,8 @@ void launch_finish(struct launch *launch, bool launched)
         host_call_end(&launch->frame.call);
     launch->frame.probed = launch->probed != NULL;
     if (launched)
+        lasting_note_launch(launch);
+    if (launched)
         number = recorder_append(FRAME_LAUNCH, &launch->frame, sizeof launch->frame, launch->arguments,
                                  launch_argument_bytes(launch));
     else
@@ -313,6 +317,7 @@ void launch_finish(struct launch *launch, bool launched)
 
 void launch_note_unlisted(const struct error *why)
 {
+    unwritten_remove_all();
     recorder_notice(false, "a launch was neither probed nor listed: %s", why->message);
 }
 
@@ -325,6 +330,8 @@ void launch_note_refused(const struct kernel *kernel, bool chosen, CUresult refu
 
 CUresult launch_forwarded(CUresult result)
 {
+    if (result == CUDA_SUCCESS && unwritten_is_followed() && !streams_are_capturing())
+        unwritten_remove_all();
     if (result == CUDA_SUCCESS && session_has_exited)
         recorder_notice(false, "kernels that were launched while the process was exiting are neither probed "
                                "nor listed");

@@ -24,7 +24,8 @@ static inline bool is_passed_over(const struct kernel *kernel)
 static inline const struct known_function *quick_candidate(const struct launch_call *call,
                                                            const struct place *place)
 {
-    if (session.wants_launch || capture_is_wanted || attribution_is_on || call->extra || !place->is_current)
+    if (session.wants_launch || session.has_lasting_shadow || capture_is_wanted || attribution_is_on ||
+        call->extra || !place->is_current)
         return NULL;
     const struct known_function *known = launch_known(call, place);
     if (!known)

@@ -12,6 +12,7 @@ struct launch_maps {
     struct block host;    /* for durable logs */
     uint64_t small_bytes; /* at the start of `device`: cursors and counters, which are read in one copy */
     struct older_allocations *older_allocations;
+    uint64_t lasting_ticket; /* see lasting.h */
     uint32_t count;
     const uint32_t *ids;
     struct block *tables;
@@ -25,6 +26,9 @@ struct launch_maps *maps_prepare(const struct launch *launch, struct buffer *roo
 /* Journals the maps of a launch that has ended. After a fault, only durable logs can still be read. */
 bool maps_save(struct context *context, struct kernel *kernel, const struct launch_maps *maps, bool faulted,
                struct frame_result *result, struct error *err);
+
+/* Puts on the stream what makes a lasting shadow count every byte as marked in this launch. */
+void maps_blank_lasting(const struct launch_maps *maps, CUstream stream);
 
 /* A kernel that is not known to have ended may go on writing its maps, so those are not reused. */
 void maps_release(struct context *context, struct launch_maps *maps, bool has_ended);

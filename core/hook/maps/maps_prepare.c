@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "hook/device/tensor_maps.h"
 #include "hook/maps/device_timer.h"
+#include "hook/maps/lasting.h"
 #include "hook/maps/maps.h"
 #include "hook/maps/sizes.h"
 #include "hook/record/session.h"
@@ -30,6 +31,8 @@ struct layout {
     struct buffer tensor_maps;
     struct buffer pointers;
     struct buffer arguments;
+    struct buffer unwritten;
+    struct region lasting_marks;
     enum part parts[REGION_COUNT];
     uint64_t bytes[REGION_COUNT];
 };
@@ -46,6 +49,8 @@ static enum part part_of(uint32_t id)
 
 static struct buffer *list_of(struct layout *layout, uint32_t id)
 {
+    if (id < REGION_CLOCK)
+        return &layout->unwritten;
     if (id == REGION_ALLOCATIONS)
         return &layout->allocated.recent;
     if (id == REGION_ARGUMENTS)
@@ -70,6 +75,22 @@ static bool size_list(struct layout *layout, uint32_t index, size_t item_bytes, 
     layout->bytes[index] = list->length;
     layout->maps->regions[index].limit = (uint32_t)(list->length / item_bytes);
     return !list->failed || error_set(err, "out of memory");
+}
+
+static bool size_lasting(struct layout *layout, uint32_t index, struct error *err)
+{
+    struct launch_maps *maps = layout->maps;
+    if (!maps->lasting_ticket) {
+        struct region_unwritten last = {UINT64_MAX, UINT64_MAX, 0};
+        if (!lasting_take(layout->launch, session.maps[maps->ids[index] / 2].script, &layout->unwritten,
+                          &layout->lasting_marks, &maps->lasting_ticket, err))
+            return false;
+        buffer_append(&layout->unwritten, &last, sizeof last);
+    }
+    if (maps->ids[index] % 2 == 0)
+        return size_list(layout, index, sizeof(struct region_unwritten), err);
+    maps->regions[index] = layout->lasting_marks;
+    return true;
 }
 
 static bool size_region(struct layout *layout, uint32_t index, struct error *err)
@@ -104,6 +125,8 @@ static bool size_region(struct layout *layout, uint32_t index, struct error *err
     default:
         if (launch->frame.is_light && session.costly_scripts >> session.maps[id / 2].script & 1)
             return true;
+        if (session.maps[id / 2].per == PER_RUN)
+            return size_lasting(layout, index, err);
         layout->parts[index] = part_of(id);
         return size_map_region(launch, id, layout->share, region, &layout->bytes[index], err);
     }
@@ -209,6 +232,7 @@ static void release(struct context *context, struct launch_maps *maps, bool has_
     for (uint32_t i = 0; i < maps->count; i++)
         pool_return(context, maps->tables[i]);
     older_allocations_release(context, maps->older_allocations, has_ended);
+    lasting_release(context, maps->lasting_ticket);
 }
 
 struct launch_maps *maps_prepare(const struct launch *launch, struct buffer *room, struct error *err)
@@ -231,9 +255,21 @@ struct launch_maps *maps_prepare(const struct launch *launch, struct buffer *roo
     buffer_free(&layout.tensor_maps);
     buffer_free(&layout.pointers);
     buffer_free(&layout.arguments);
+    buffer_free(&layout.unwritten);
     if (!ok)
         release(layout.context, maps, false);
     return ok ? maps : NULL;
+}
+
+void maps_blank_lasting(const struct launch_maps *maps, CUstream stream)
+{
+    for (uint32_t i = 0; i < maps->count; i++) {
+        const struct region *list = &maps->regions[i];
+        if (maps->ids[i] < REGION_CLOCK && maps->ids[i] % 2 == 0 &&
+            session.maps[maps->ids[i] / 2].per == PER_RUN && list->limit)
+            driver.cuMemsetD8Async(list->base, UINT8_MAX, list->limit * sizeof(struct region_unwritten),
+                                   stream);
+    }
 }
 
 void maps_release(struct context *context, struct launch_maps *maps, bool has_ended)

@@ -277,7 +277,7 @@ static bool save_region(const struct saver *saver, uint32_t index, struct frame_
     const struct region *region = &saver->maps->regions[index];
     if (id == REGION_UNKNOWN_TENSORS)
         memcpy(&result->unknown_tensor_copies, small_at(saver, region->base), sizeof(uint64_t));
-    if (id >= REGION_CLOCK || region->base == 0)
+    if (id >= REGION_CLOCK || region->base == 0 || session.maps[id / 2].per == PER_RUN)
         return true;
     if (id % 2 == 0 && session.maps[id / 2].has_integer_buckets)
         return save_integer_buckets(saver, id / 2, region);

@@ -2,6 +2,7 @@
 #include "hook/python/python.h"
 
 #include "hook/device/allocations.h"
+#include "hook/device/unwritten.h"
 #include "hook/record/session.h"
 #include "image/origin.h"
 
@@ -103,6 +104,11 @@ void neutrino_remember_ptx(const char *cubin, size_t size, const char *ptx)
 void neutrino_add_piece(uint64_t base, uint64_t bytes)
 {
     allocations_add_piece(base, bytes);
+}
+
+void neutrino_note_written(uint64_t base, uint64_t bytes)
+{
+    unwritten_remove(base, bytes);
 }
 
 void neutrino_remove_piece(uint64_t base)

@@ -50,6 +50,7 @@ void neutrino_note_host_operator(const char *name);
 void neutrino_remember_ptx(const char *cubin, size_t size, const char *ptx);
 void neutrino_add_piece(uint64_t base, uint64_t bytes);
 void neutrino_remove_piece(uint64_t base);
+void neutrino_note_written(uint64_t base, uint64_t bytes);
 
 /* attribution.c. The first holds for this thread until it is called with NULL. It borrows both arguments, and
  * the second is a uint64_t for each tensor. */

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "hook/device/allocations.h"
+#include "hook/device/unwritten.h"
 #include "hook/driver/symbols.h"
 #include "hook/driver/thread.h"
 #include "hook/python/python.h"
@@ -27,12 +28,15 @@ struct record_callback {
 
 static const char *(*name_of)(const void *record);
 static _Thread_local const void *records[DEEPEST];
+static _Thread_local uint64_t births[DEEPEST];
 static THREAD_LOCAL unsigned depth;
 
 static void **start_operator(void **result, const void *record)
 {
-    if (depth < DEEPEST)
+    if (depth < DEEPEST) {
         records[depth] = record;
+        births[depth] = unwritten_next_birth();
+    }
     depth++;
     *result = NULL;
     return result;
@@ -68,6 +72,19 @@ const char *pytorch_operator(void)
             return name;
     }
     return NULL;
+}
+
+static bool is_builtin(const char *name)
+{
+    return name && text_starts(text_of(name), "aten::");
+}
+
+uint64_t pytorch_operator_birth(void)
+{
+    for (unsigned level = 0; is_builtin(pytorch_operator()) && level < depth && level < DEEPEST; level++)
+        if (is_builtin(name_of(records[level])))
+            return births[level];
+    return 0;
 }
 
 /* Tensors. The caching allocator reports each block that it hands out or takes back, but by its rounded size.

@@ -151,6 +151,7 @@ class Operator:
         for name in self.written:
             for tensor, written in zip(tensors_in(given.get(name)), tensors_in(on_host.get(name))):
                 _write_back(tensor, written)
+                host_tensors.note_written(tensor)
         return self._results(made, given, lambda tensor: host_tensors.upload(tensor, device))
 
     def _add_to_graph(
@@ -167,6 +168,8 @@ class Operator:
                 tensor.resize_(shaped.shape)
         results = self._results(shapes, given, lambda tensor: host_tensors.empty_like(tensor, device))
         host_arguments, host_options = self._for_host(host_tensors.view, arguments, options)
+        for tensor in tensors_in([results, [given.get(name) for name in self.written]]):
+            host_tensors.note_written(tensor)
         targets = [host_tensors.view(tensor) for tensor in tensors_in(results)]
         seed = self._generator(device, arguments, options).initial_seed() if self.is_random else None
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from . import cpu_device
+from . import cpu_device, hook
 
 HOST = torch.device("cpu")
 
@@ -58,6 +58,13 @@ def view(tensor: torch.Tensor) -> torch.Tensor:
     return viewed
 
 
+def note_written(tensor: torch.Tensor) -> None:
+    """The hook sees no kernel or copy when the host writes through a view."""
+    if tensor.is_cuda and tensor.layout == torch.strided and not tensor.is_nested and tensor.numel():
+        last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
+        hook.note_written(tensor.data_ptr(), (last + 1) * tensor.element_size())
+
+
 def empty_like(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     # This keeps the strides of a dense tensor, and the order of any other's.
     return torch.empty_like(tensor, device=device)
@@ -68,4 +75,5 @@ def upload(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
         return tensor.to(device)
     uploaded = empty_like(tensor, device)
     view(uploaded).copy_(tensor)
+    note_written(uploaded)
     return uploaded

@@ -114,14 +114,14 @@ end
 
 --- A real loop, and so also a real branch. Nothing but its result may leave it.
 function builtins.loop(context, count, body, ...)
-  local code, arguments = context.code, { n = select("#", ...) + 1, false, ... }
+  local code, passed = context.code, { n = select("#", ...) + 1, false, ... }
   local path, tables, was_looping = context.path, context.tables, context.looping
   count = value.is_condition(count) and integer.select(code, count, 1, 0) or value.need_integer(count, "nt.loop")
   count = integer.min(code, count, 2 ^ 32 - 1)
   local result, most = code:variable("d", 0), select(2, integer.bounds(count))
   local function turn(index)
-    context.path, context.tables, context.looping, arguments[1] = true, {}, true, index
-    local given = value.or_zero(code, interpreter.call(context, body, arguments)[1])
+    context.path, context.tables, context.looping, passed[1] = true, {}, true, index
+    local given = value.or_zero(code, interpreter.call(context, body, passed)[1])
     code:assign(result, integer.operand(code, value.need_integer(given, "the result of nt.loop's function"), 64))
     return integer.compare(code, "eq", given, 0)
   end
@@ -133,6 +133,16 @@ function builtins.loop(context, count, body, ...)
   end)
   context.path, context.tables, context.looping = path, tables, was_looping
   return integer.new(code:snapshot(result), 64)
+end
+
+function builtins.tag(context, output, tag)
+  local code, MOST_OUTPUTS = context.code, 256
+  if not context.is_after then error('nt.tag needs a probe with { when = "after" }', 0) end
+  if type(output) ~= "number" or output < 1 or output > MOST_OUTPUTS or output % 1 ~= 0 then
+    error("the first argument of nt.tag must be a constant index into op.outputs", 0)
+  end
+  tag = integer.operand(code, value.need_integer(tag, "a tag"), 64)
+  code:effect(context.path, ("mov.b64 %%nt_out_tag%d, %s;"):format(output - 1, tag))
 end
 
 function builtins.div(context, a, b)

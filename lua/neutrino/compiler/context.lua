@@ -23,6 +23,7 @@ freeze.opaque[Register] = "register"
 ---@field calls nt.Frame[]
 ---@field leader nt.Condition? What nt.leader() gave, which holds in one lane.
 ---@field looping boolean? Whether this is inside nt.loop.
+---@field is_after boolean? Whether the probe fires after its instruction.
 ---@field steps integer
 ---@field read_fact nt.SiteFacts
 ---@field missing_argument string? Words for why nt.arg last gave nil.

@@ -7,7 +7,7 @@ local op = {}
 
 local CONSTANTS = "id kind opcode class space access type flops file line ptx_line instructions position merged tiled predicated"
   .. " callee has_tensor pointer variable needed"
-local FIELDS = "addr, bytes, offset, extent, taken, mbarrier, inputs, outputs, kernel, stack, "
+local FIELDS = "addr, bytes, offset, extent, taken, mbarrier, inputs, outputs, tags, steering, runtime_id, kernel, stack, "
   .. CONSTANTS:gsub(" ", ", ")
 
 local LETTER_TYPES = { i = "s32", u = "u32", f = "f32", I = "s64", U = "u64", d = "f64" }
@@ -46,6 +46,15 @@ local RUN_TIME = {
     return read "extent" or integer.word(context.code:compute("r", "mov.u32", "%dynamic_smem_size"))
   end,
   mbarrier = function(_, read) return read "has_mbarrier" and integer.word "%nt_mbarrier" or nil end,
+  runtime_id = function() return integer.word "%nt_site" end,
+  steering = function(_, read) return read "steered" and integer.new("%nt_steering", 64) or 0 end,
+  tags = function(_, read)
+    local tags = {}
+    for index = 1, #(read "inputs" or "") do
+      tags[index] = read "tagged_inputs" and integer.new("%nt_in_tag" .. index - 1, 64) or 0
+    end
+    return tags
+  end,
   taken = function(context, read)
     if read "class" ~= "branch" then return nil end
     if not read "conditional" then return true end
@@ -76,6 +85,7 @@ end
 ---@param after boolean
 ---@return table
 function op.new(context, read, after)
+  context.is_after = after
   return setmetatable({}, {
     __index = function(_, key)
       local field = RUN_TIME[key] or error(("op has no field '%s'; it has %s"):format(tostring(key), FIELDS), 0)

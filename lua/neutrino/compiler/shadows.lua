@@ -5,6 +5,7 @@ local core = require "neutrino.sys.core"
 local ffi = require "ffi"
 local integer = require "neutrino.compiler.integer"
 local key_table = require "neutrino.compiler.key_table"
+local lasting_shadows = require "neutrino.compiler.lasting_shadows"
 local value = require "neutrino.compiler.value"
 
 local shadows = {}
@@ -58,9 +59,10 @@ end
 ---@param method "mark"|"unmarked"
 ---@param address any
 ---@param bytes any
----@return nt.Integer
+---@return nt.Integer, nt.Integer?
 local function count_unmarked(context, map, method, address, bytes)
   local code, WORD, name = context.code, 2 ^ WORD_SHIFT, "shadow:" .. method
+  if map.per == "run" then return lasting_shadows.count_unmarked(context, map, method, address, bytes) end
   if map.cell_type then error(name .. " needs a shadow of marks, which has no type", 0) end
   address = value.need_integer(address, "the address of " .. name)
   bytes = integer.wrap32(code, integer.max(code, value.need_integer(bytes, "the bytes of " .. name), 0), false)

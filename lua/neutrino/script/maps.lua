@@ -90,7 +90,7 @@ local maps = {
 
 ---@class nt.Shadow: nt.Map
 ---@field mark fun(self: nt.Shadow, address: integer, bytes: integer): integer Gives the bytes newly marked.
----@field unmarked fun(self: nt.Shadow, address: integer, bytes: integer): integer
+---@field unmarked fun(self: nt.Shadow, address: integer, bytes: integer): integer, integer
 ---@field get fun(self: nt.Shadow, at: integer, cell: integer?): integer
 ---@field set fun(self: nt.Shadow, at: integer, value: integer, cell: integer?)
 ---@field swap nt.CellUpdate Gives what the cell held, as do the next two.
@@ -343,7 +343,7 @@ end
 ---@param options any
 ---@return nt.Shadow
 function maps.shadow(name, options)
-  options = mistake.options(options, "space type bytes cells", "nt.shadow")
+  options = mistake.options(options, "space type bytes cells lasting", "nt.shadow")
   local space, type_name, cells, bytes = options.space or "global", options.type, options.cells, options.bytes
   mistake.need_one_of(space, "global shared block", "a shadow's space")
   if type_name or cells or bytes or space == "block" then
@@ -353,8 +353,17 @@ function maps.shadow(name, options)
     need_count(cells, space == "block" and MOST_CELLS_PER_BLOCK or MOST_CELLS_PER_WORD, "cells must be a whole number")
     need_count(bytes, 1024, "a shadow's bytes must be a whole number")
   end
+  mistake.need(options.lasting or false, "boolean", "lasting")
+  if options.lasting and space ~= "global" then mistake.raise "only a shadow of global memory can last" end
+  for _, map in ipairs(options.lasting and scripts.maps or {}) do
+    if map.per == "run" then mistake.raise "a run may have only one lasting shadow" end
+  end
   local shadow, type = declare { kind = "shadow", name = name, fields = {} }, value.TYPES[type_name or false]
   shadow.space, shadow.cell_type, shadow.covers = space, type or false, 0
+  if options.lasting then
+    shadow.per, shadow.stride = "run", MARKS_PER_SLOT / 8
+    core.call.probes_set_stride(scripts.probe_set, select(2, layout.regions(shadow)), shadow.stride)
+  end
   if space == "global" then return shadow end
   shadow.stride = type and type.bits / 8 or MARKS_PER_SLOT / 8
   if space == "shared" then
@@ -423,7 +432,7 @@ function maps.signature(map) return signature(maps.outline(map)) end
 ---@param map nt.Map
 ---@return string?
 function maps.shape(map)
-  if map.kind ~= "shadow" or map.space == "global" then return nil end
+  if map.kind ~= "shadow" or not map.per then return nil end
   return ("%d %d %d"):format(map.covers, map.stride, map.cell_type and map.cell_type.bits or 1)
 end
 

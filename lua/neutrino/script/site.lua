@@ -150,6 +150,8 @@ site.FACTS = setmetatable({
   end,
   inputs = text "inputs",
   outputs = text "outputs",
+  tagged_inputs = function(record) return has(record, "SITE_TAGGED_INPUTS") end,
+  steered = function(record) return has(record, "SITE_STEERED") end,
   has_variable = function(record) return record.access ~= 0 and record.body ~= 0 end,
   guarded = function(record) return has(record, "SITE_GUARDED") end,
   conditional = function(record) return has(record, "SITE_CONDITIONAL") end,

@@ -1,5 +1,6 @@
 local client = require "spec.slow.clients.client"
 local cuda = require "spec.support.cuda"
+local neutrino = require "spec.support.neutrino"
 
 -- Each case compares every integer with the standard library's, so passing both ways means the same bits.
 describe("Thrust and CUB", function()
@@ -14,5 +15,12 @@ describe("Thrust and CUB", function()
       -- Every key is read, at most four at a time.
       assert.is_true(accesses > 100003 / 4)
     end)
+
+    it(
+      name:gsub("_", " ") .. ", with no use of unwritten memory",
+      function()
+        assert.same({}, neutrino.check({ "uninit" }, { program, name }, { timeout = client.TIMEOUT }).summary.findings)
+      end
+    )
   end
 end)

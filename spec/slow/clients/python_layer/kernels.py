@@ -49,6 +49,19 @@ def overrun():
     shift[(1,)](source, out, 5, BLOCK=128)
 
 
+def half_written():
+    """The pool hands out the same block again, and only half of it is written this time."""
+    out = torch.empty(128, device="cuda")
+    for source in torch.ones(128, device="cuda") + 1, torch.empty_like(out).zero_(), torch.arange(128.0).cuda():
+        shift[(1,)](source, out, 0, BLOCK=128)
+    address = source.data_ptr()
+    del source
+    source = next(each for each in [torch.empty_like(out) for _ in range(8)] if each.data_ptr() == address)
+    source[:64] = out[:64]
+    torch.empty_like(out).fill_(1)
+    shift[(1,)](source, out, 0, BLOCK=128)
+
+
 def into_padding():
     source, out = torch.ones(128, device="cuda"), torch.zeros(127, device="cuda")
     shift[(1,)](source, out, 0, BLOCK=128)

@@ -38,6 +38,13 @@ for _, allocator in ipairs { "backend:native", "expandable_segments:True" } do
 end
 
 describe("tensors", function()
+  it("start unwritten each time that the pool hands them out, and operators write them", function()
+    local outcome = layer.run({ "uninit" }, { "kernels.py", "half_written" }, { status = 1 })
+    assert.equal(64, outcome.kernels.shift.metrics["uninit.uses"])
+    assert_has(outcome.summary.findings[1].message, "into source: float32[128] (512 bytes), at source[")
+    assert_has(outcome.summary.findings[1].message, "launch 4")
+  end)
+
   it("that are views of one have a band each", function()
     local outcome = layer.run({ "dmat", "bounds" }, { "kernels.py", "views" })
     assert.equal(
