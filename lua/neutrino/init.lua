@@ -258,6 +258,13 @@ end
 ---@return nt.Aggregate
 function nt.aggregate(name, method, options) return aggregates.declare(name, method, options) end
 
+--- Follows the barriers, mbarriers, fences and asynchronous copies that order a block's accesses.
+---@return nt.Ordering
+function nt.ordering()
+  scripts.declaring "nt.ordering"
+  return require "neutrino.script.ordering"(nt)
+end
+
 --- Bins points as they come, for `run:plot`.
 ---@param options table?
 ---@return neutrino.Density
@@ -418,6 +425,14 @@ nt.time = on_device "time"
 --- result. A condition counts as 1 or 0.
 ---@type fun(count: integer|boolean, body: (fun(index: integer, ...: any): integer?), ...: any): integer
 nt.loop = on_device "loop"
+
+--- `op.id`, but not as a constant, so that sites can share the probe's compiled code.
+---@type fun(): integer
+nt.site = on_device "site"
+
+--- The bits of a float, in the width that it has. An integer is given as it is.
+---@type fun(value: number): integer
+nt.bits = on_device "bits"
 
 --- This SM, from 0.
 ---@type fun(): integer

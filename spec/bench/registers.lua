@@ -3,7 +3,7 @@ local cuda = require "spec.support.cuda"
 local shell = require "spec.support.shell"
 
 local PROBES = "tensorop flops gmem_bytes block_sched mix divergence lines banks dmat coalescing footprint progress "
-  .. "metrics bounds nan uninit"
+  .. "metrics bounds nan uninit races"
 local TARGETS = { block_sched = 2.3, tensorop = 0.3, gmem_bytes = 2.3, dmat = 7 }
 
 local baseline = {}

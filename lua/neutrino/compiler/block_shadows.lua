@@ -23,7 +23,7 @@ function block_shadows.slot(code, map, at, condition)
     place, room = integer.divide(code, integer.band(code, at, OFFSET_MASK), map.covers), "%nt_span" .. region
   end
   local is_inside = code.logic:both(
-    integer.compare(code, "le", 0, place),
+    integer.bounds(place) >= 0 or integer.compare(code, "le", 0, place),
     integer.compare(code, "lt", place, integer.word(room or seats.size(code, map)))
   )
   local first = code:compute("r", "mov.b32", map.first_slot)

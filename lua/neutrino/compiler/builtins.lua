@@ -145,6 +145,15 @@ function builtins.tag(context, output, tag)
   code:effect(context.path, ("mov.b64 %%nt_out_tag%d, %s;"):format(output - 1, tag))
 end
 
+function builtins.site(context) return integer.new(context.code:compute("r", "mov.b32", "%nt_site"), 32, 1, 2 ^ 22) end
+
+function builtins.bits(context, a)
+  if integer.is(value.need_number(a, "nt.bits")) then return a end
+  local bits = value.is_run_time(a) and a.bits or 64
+  local register = value.register(context.code, a, value.TYPES["f" .. bits], "nt.bits")
+  return value.of_register(register, value.TYPES["u" .. bits])
+end
+
 function builtins.div(context, a, b)
   return (integer.divide(context.code, value.need_integer(a, "nt.div"), value.need_integer(b, "nt.div")))
 end

@@ -78,6 +78,7 @@ local function facts_for(word)
   local space, access = word:match "^(%a+):(%a+)$"
   if space then return { memory(space, access) } end
   local name = word:match "^[^.]*"
+  if word:find "mbarrier" then return { { opcode = word, class = "barrier", type = "b64", has_mbarrier = true } } end
   if ACCESS_OF_OPCODE[name] then return { memory("global", ACCESS_OF_OPCODE[name], word) } end
   if name == "bra" or name == "brx" then return { BRANCH } end
   return { { opcode = word, class = "other", type = "b32" } }

@@ -47,8 +47,18 @@ end
 
 local listings = {}
 
+--- Where ptxas cannot prove that a warp is together, it puts a second copy of its shuffles and their sums after the
+--- kernel, for a warp that is not.
+local function without_divergent_copies(listing)
+  local last = #listing
+  for label in listing:gmatch "BRA%.DIV[^\n]-`%(([%w_.]+)%)" do
+    last = math.min(last, (listing:find("\n" .. label .. ":", 1, true)))
+  end
+  return listing:sub(1, last)
+end
+
 local function count(pattern, cubin)
-  listings[cubin] = listings[cubin] or shell.check { cuda.nvdisasm(), "-c", cubin }
+  listings[cubin] = listings[cubin] or without_divergent_copies(shell.check { cuda.nvdisasm(), "-c", cubin })
   return select(2, listings[cubin]:gsub(pattern, ""))
 end
 

@@ -127,6 +127,13 @@ describe("barriers", function()
       @!%p0 exit; bar.sync 7, 64; ld.shared.u32 %r0, [%r1];]]
     always(list(96, function(t) return t < 32 and t + 64 or 0 end), body .. STORE, { block = 96 })
   end)
+
+  it("count a warp that arrives and then exits only once", function()
+    local body = [[.shared .u32 box[96]; mov.u32 %r1, box; mad.lo.u32 %r1, %t, 4, %r1; setp.ge.u32 %p1, %t, 32;
+      setp.ge.u32 %p0, %t, 64; @%p0 nanosleep.u32 10000; st.shared.u32 [%r1], %t; @%p1 bar.arrive 7, 96; @%p1 exit;
+      bar.sync 7, 96; ld.shared.u32 %r0, [%r1+128]; ld.shared.u32 %r2, [%r1+256]; add.u32 %r0, %r0, %r2;]]
+    always(list(96, function(t) return t < 32 and 2 * t + 96 or 0 end), body .. STORE, { block = 96 })
+  end)
 end)
 
 describe("blocks", function()

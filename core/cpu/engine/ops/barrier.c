@@ -24,7 +24,7 @@ static void complete_if_full(struct block *block, uint32_t id)
     const struct barrier *barrier = &block->barriers[id];
     /* Warps that have exited count as having arrived at a barrier for the whole block. */
     bool whole_block = !barrier->expected || barrier->expected == block->warp_count;
-    if (barrier->arrived < (whole_block ? block->live_warps : barrier->expected))
+    if (barrier->arrived < (whole_block ? block->live_warps + barrier->gone : barrier->expected))
         return;
     block->barriers_in_use &= ~(1u << id);
     release(block, WARP_AT_BARRIER, id, barrier);
@@ -51,6 +51,7 @@ static struct barrier *count_arrival(struct warp *warp, uint32_t id, uint32_t ex
         *barrier = (struct barrier){.expected = expected};
     block->barriers_in_use |= 1u << id;
     barrier->arrived++;
+    barrier->visitors |= 1u << warp->index;
     barrier->clock = larger(barrier->clock, warp->clock);
     return barrier;
 }
@@ -134,8 +135,10 @@ void barriers_forget(struct warp *warp)
     block->live_warps--;
     cluster->live_warps--;
     cluster->arrived_warps -= warp->cluster_phase == cluster->phase;
-    EACH_LANE (id, block->barriers_in_use)
+    EACH_LANE (id, block->barriers_in_use) {
+        block->barriers[id].gone += block->barriers[id].visitors >> warp->index & 1;
         complete_if_full(block, id);
+    }
     complete_cluster_if_full(warp->worker->launch, cluster);
 }
 

@@ -87,7 +87,9 @@ struct warp {
 
 struct barrier {
     uint32_t arrived;  /* warps */
-    uint32_t expected; /* how many; 0 for all that have not exited */
+    uint32_t visitors; /* a bit for each of those */
+    uint32_t gone;     /* how many of them have exited since */
+    uint32_t expected; /* warps; 0 for all that have not exited */
     uint32_t threads;
     uint32_t votes;
     uint64_t clock;

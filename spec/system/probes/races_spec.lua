@@ -1,0 +1,63 @@
+-- races is silent on kernels that are right, and finds each barrier that is left out of them.
+local cuda = require "spec.support.cuda"
+local kernels = require "spec.support.kernels"
+local neutrino = require "spec.support.neutrino"
+local shell = require "spec.support.shell"
+
+local TILE = ".shared .align 8 .b32 tile[128]; mov.u32 %r2, tile; mad.lo.u32 %r3, %t, 4, %r2;"
+
+describe("races", function()
+  for _, schedule in ipairs(neutrino.device == "cpu" and { "default", "adversarial" } or { "default" }) do
+    for skipped = 0, 3 do
+      it(
+        ("finds the kernels that lack barrier %d, and no others, on the %s schedule"):format(skipped, schedule),
+        function()
+          if not kernels.can_run "sm_90" then return pending "needs sm_90" end
+          local program = cuda.compile("spec/programs/probes/orders.cu", { "-arch=sm_90", "-lineinfo" })
+          local options = { arch = "sm_90", env = { NEUTRINO_CPU_SCHEDULE = schedule } }
+          local outcome = neutrino.run({ "races" }, { program, skipped }, options)
+          local expected, found = {}, {}
+          for _, kernel in ipairs(outcome.summary.kernels) do
+            expected[kernel.name] = skipped > 0 and skipped <= tonumber(kernel.name:match "%d$")
+            found[kernel.name] = assert(kernel.metrics["races.accesses"], outcome.stderr) > 0
+          end
+          assert.same(expected, found)
+          assert.same({ 15, skipped > 0 and 1 or 0 }, { #outcome.summary.kernels, outcome.status })
+        end
+      )
+    end
+  end
+
+  it("names both lines, both threads and the variable, in the one block that has the race", function()
+    local body = TILE
+      .. [[
+      setp.eq.u32 %p0, %i, 6403; setp.eq.u32 %p1, %i, 6440;
+      .loc 1 7 0
+      @%p0 st.shared.u32 [tile+8], %t;
+      bar.warp.sync -1;
+      .loc 1 9 0
+      @%p1 ld.shared.u8 %r4, [tile+9];
+      ret;]]
+    local file = kernels.write(body, { before = '.file 1 "lone.cu"' })
+    local outcome = kernels.probe("races", file, { grid = 200, block = 64, may_fail = true })
+    assert.same({ 1, 1 }, { outcome.status, outcome.kernel.metrics["races.accesses"] })
+    local text = shell.read(outcome.folder .. "/summary.json")
+    for _, words in ipairs {
+      "a race in tile: ",
+      "store at lone.cu:7, in thread 3 of block 100",
+      "load at lone.cu:9, in thread 40 of block 100",
+    } do
+      assert.matches(words, text, 1, true)
+    end
+    kernels.probe("races", file, { grid = 200, block = 64, options = { "--set", "fail=none" } })
+  end)
+
+  it("does not pass a kernel whose order it cannot follow", function()
+    local body = [[
+      .shared .align 8 .b64 many[40]; mov.u32 %r2, many; mad.lo.u32 %r3, %t, 8, %r2;
+      mbarrier.init.shared.b64 [%r3], 1; ret;]]
+    local outcome = kernels.probe("races", kernels.write(body), { block = 40, may_fail = true })
+    assert.same({ 1, {} }, { outcome.status, outcome.kernel.metrics })
+    assert.matches("kernel was not checked for races, as it has too many mbarriers", outcome.stderr)
+  end)
+end)
