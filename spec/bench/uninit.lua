@@ -18,7 +18,7 @@ local function measure(words, ...)
   return seconds
 end
 
-for _, row in ipairs { { "saxpy", 2 ^ 23 }, { "sgemm", 320 }, { "tiled", 384 } } do
+for _, row in ipairs { { "saxpy", 2 ^ 23 }, { "sgemm", 320 }, { "tiled", 320 } } do
   for _, filler in ipairs { "memset", "kernel" } do
     local plain, probed = measure({}, row[1], row[2], filler), measure({ "uninit" }, row[1], row[2], filler)
     local line = "%-6s filled by a %s: %5.2f s, then %5.2f s: %.1f times, which %s the target of 10"

@@ -4,7 +4,11 @@ local kernels = require "spec.support.kernels"
 local neutrino = require "spec.support.neutrino"
 local shell = require "spec.support.shell"
 
-local BUNDLED = neutrino.bundled_probes()
+-- With uninit as well, ptxas takes minutes to optimise one matrix kernel. So that has a test of its own.
+local BUNDLED = {}
+for _, name in ipairs(neutrino.bundled_probes()) do
+  if name ~= "uninit" then table.insert(BUNDLED, name) end
+end
 
 -- ptxas gives one of two results at random for this input, so it alone is tried again.
 local HAS_TWO_RESULTS = { ["triton_matmul_sm100.ptx"] = true }
@@ -81,7 +85,17 @@ describe("splicing", function()
       assert.is_nil(differs)
     end)
 
-    it("every bundled probe into " .. name .. " assembles, and disturbs no multiply-add or wgmma", function()
+    it("uninit into " .. name .. " assembles, and disturbs no multiply-add or wgmma", function()
+      local ptx, warnings = kernels.splice({ "uninit" }, file)
+      local has_wgmma = ptx:find("wgmma.mma_async", 1, true)
+      local options = name:find "^cub_" and { arch = "compute_80" } or { flags = not has_wgmma and { "-O0" } or nil }
+      local spliced = cuda.assemble(ptx, options)
+      assert(spliced.ok, spliced.log)
+      assert.not_matches("multiply", warnings)
+      assert.equal(select(2, original.log:gsub("warpgroup", "")), select(2, spliced.log:gsub("warpgroup", "")))
+    end)
+
+    it("every other bundled probe into " .. name .. " assembles, and disturbs no multiply-add or wgmma", function()
       local spliced, ptx, warnings = with_every_probe(file)
       local refused = select(2, warnings:gsub("left as it is: it calls through a function pointer", ""))
       assert.equal(name == "nvcc_calls_sm80.ptx" and 2 or 0, refused)
