@@ -33,7 +33,8 @@ local function save(_, origin, tag) examples:save { origin = origin, address = b
 local function use(tag)
   local origin = bit.rshift(tag, SITE_SHIFT)
   local is_new = tag ~= 0 and origin ~= last_origin
-  nt.loop(nt.leader(nt.ballot(is_new)), save, origin, tag)
+  local is_first = nt.leader(nt.ballot(is_new))
+  nt.loop(is_new and is_first, save, origin, tag) -- With is_new, this folds away where no tag can come.
   if is_new then last_origin = origin end
   if tag ~= 0 then uses:add { lanes = 1 } end
 end
