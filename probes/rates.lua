@@ -34,13 +34,14 @@ end
 ---@param run nt.Run
 ---@param kernel nt.Kernel
 ---@param has_costly boolean
----@return rates.Sum, boolean has_slowed
+---@return rates.Sum, boolean has_slowed, boolean is_whole
 local function sum_launches(run, kernel, has_costly)
-  local light, odd, slowed, is_repeated = new_sum(), new_sum(), {}, {}
+  local light, odd, slowed, is_repeated, timed = new_sum(), new_sum(), {}, {}, 0
   for launch in run:launches_with_results(kernel) do
     local ns = launch.time_ns
     if ns then
       local own = { count = 1, ns = ns, min = ns, max = ns, bytes = bytes_of(launch), flops = flops_of(launch) }
+      timed = timed + 1
       local work = own.bytes .. " " .. own.flops
       if launch.light or not has_costly then
         add_to(light, own)
@@ -56,7 +57,7 @@ local function sum_launches(run, kernel, has_costly)
   end
   local adds_much = light.count == 0 or odd.bytes > light.bytes / 9 or odd.flops > light.flops / 9
   if adds_much then add_to(light, odd) end
-  return light, adds_much
+  return light, adds_much, light.count == timed
 end
 
 --- The times of a kernel that could not be probed.
@@ -78,10 +79,11 @@ end
 ---@param has_costly boolean Whether costly probes see the launches that are not light.
 ---@return string
 local function measure(run, kernel, has_costly)
+  local is_counted, sum, has_slowed, is_whole = kernel.probed > kernel.lost, sum_launches(run, kernel, has_costly)
   local function set(name, value, unit, basis)
-    kernel:metric(name, value, { unit = unit, basis = basis, additive = false })
+    local covers, cure = not is_whole and sum.count or nil, "give --set preset=quick"
+    kernel:metric(name, value, { unit = unit, basis = basis, additive = false, covers = covers, cure = cure })
   end
-  local is_counted, sum, has_slowed = kernel.probed > kernel.lost, sum_launches(run, kernel, has_costly)
   has_slowed = is_counted and (has_slowed or #nt.other_scripts() > 0)
   if not is_counted then sum = sum_unprobed(run, kernel) end
   if sum.count > 0 then
@@ -91,7 +93,7 @@ local function measure(run, kernel, has_costly)
     set("duration.probed", has_slowed and 1 or 0)
   end
   local bytes, peak = is_counted and bytes_of(kernel) or 0, run.device.memory_bytes_per_second
-  if bytes > 0 then set("flops.per_byte", flops_of(kernel) / bytes, "flop/byte") end
+  if bytes > 0 then kernel:metric("flops.per_byte", flops_of(kernel) / bytes, { unit = "flop/byte" }) end
   -- Counts from a sample of blocks are not those of the launch that was timed.
   if is_counted and sum.ns > 0 and run.sample_blocks == 1 then
     local bandwidth = sum.bytes / sum.ns * 1e9

@@ -87,8 +87,8 @@ struct region_allocation argument_reach(const struct launch *launch, size_t word
     return allocations_reach_of(address);
 }
 
-/* The pages that a script's global accesses can touch. Those are its arguments' allocations if each address
- * is computed from one, and otherwise all. */
+/* The pages that a script's global accesses should touch. Those are its arguments' allocations if each
+ * address is computed from one, and otherwise all. */
 static uint64_t reachable_pages(const struct launch *launch, uint32_t script)
 {
     const struct spliced *spliced = launch->kernel->spliced;
@@ -111,6 +111,11 @@ static uint64_t reachable_pages(const struct launch *launch, uint32_t script)
     return pages ? smaller(pages, everything) : everything;
 }
 
+static uint64_t slots_for(uint64_t pages)
+{
+    return pages + pages / 4 + FEWEST_SLOTS;
+}
+
 /* `needs` is one more than the most keys that a launch has had. */
 static struct region table_region(const struct launch *launch, uint32_t map, uint64_t share)
 {
@@ -118,11 +123,14 @@ static struct region table_region(const struct launch *launch, uint32_t map, uin
     uint64_t needs = launch->kernel->map_needs[map], slots = 2 * info->limit,
              first_window = threads_of(launch);
     if (info->kind == MAP_SHADOW) {
-        uint64_t pages = larger(reachable_pages(launch, info->script), needs);
-        slots = pages + pages / 4 + FEWEST_SLOTS;
+        slots = first_window = slots_for(larger(reachable_pages(launch, info->script), needs));
+        /* An offset may lead from an argument to any allocation. A graph's nodes hold their tables all at
+         * once, so they go without room for that. */
+        uint64_t for_all = slots_for(allocated_pages() + UNLISTED_PAGES);
+        if (!launch->frame.place.graph)
+            slots = larger(slots, smaller(for_all, share / info->stride));
         if (slots * info->stride > share)
             slots = smaller(slots, larger(share, pool_spare_bytes(launch->instance->context)) / info->stride);
-        first_window = slots;
     }
     if (needs)
         first_window = SLOTS_PER_EXPECTED_KEY * needs;

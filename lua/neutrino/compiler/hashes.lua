@@ -99,17 +99,21 @@ function hashes.update(context, map, method, key, record)
   code:only_where(code.logic:both(context.path, warp.is_first(code, group)), function()
     local index = key_table.find(code, map, key_words(code, map, values), true)
     local guard, address = key_table.slot(code, map, index, true)
+    -- The modes go first, so that `get` never meets a value without its mode.
+    if modes ~= 0 then
+      local known =
+        integer.band(code, integer.new(key_table.load(code, guard, address, layout.MODES_OFFSET), 64), modes)
+      local is_new = key_table.slot(code, map, index, code.logic:opposite(integer.compare(code, "eq", known, modes)))
+      local all = integer.register(code, modes, 64)
+      code:line(("@%s red.global.or.b64 [%s+%d], %s;"):format(is_new, address, layout.MODES_OFFSET, all))
+      code:line(("@%s membar.gl;"):format(is_new))
+    end
     for _, field in ipairs(map.fields) do
       if updates[field] then
         local instruction, operand = updates[field]()
         code:line(("@%s %s [%s+%d], %s;"):format(guard, instruction, address, field.offset, operand))
       end
     end
-    if modes == 0 then return end
-    local known = integer.band(code, integer.new(key_table.load(code, guard, address, layout.MODES_OFFSET), 64), modes)
-    guard = key_table.slot(code, map, index, code.logic:opposite(integer.compare(code, "eq", known, modes)))
-    local all = integer.register(code, modes, 64)
-    code:line(("@%s red.global.or.b64 [%s+%d], %s;"):format(guard, address, layout.MODES_OFFSET, all))
   end)
 end
 

@@ -186,7 +186,11 @@ local function value_as_written(code, stored, type, mode)
     local was_negative = type.kind == "f" and code:test(false, "setp.ge.s" .. bits, key, 0)
     key = was_negative and choose(was_negative, code:compute(kind, "not.b" .. bits, key), flipped) or flipped
   end
-  return value.of_register(choose(code.logic:either(is "min", is "max"), key, stored), type)
+  local is_written = code:test(false, "setp.ne.b" .. bits, stored, 0)
+  return value.of_register(
+    choose(code.logic:both(is_written, code.logic:either(is "min", is "max")), key, stored),
+    type
+  )
 end
 
 --- The fields of an array's or a hash's slot as they are now, or zeros where `guard` fails.
@@ -204,11 +208,16 @@ function writes.read_slot(code, map, guard, address)
       ("[%s+%d]"):format(address, offset)
     )
   end
-  local modes, fields = integer.new(load(layout.MODES_OFFSET, 64), 64), {}
+  local stored, fields = {}, {}
+  for position, field in ipairs(map.fields) do
+    stored[position] = load(field.offset, field.stored_bits)
+  end
+  -- Last, as writers set it first.
+  local modes = integer.new(load(layout.MODES_OFFSET, 64), 64)
   for position, field in ipairs(map.fields) do
     local mode = integer.band(code, integer.rshift(code, modes, 2 * (position - 1)), 3)
     local type = { kind = field.type.kind, bits = field.stored_bits }
-    fields[field.name] = value_as_written(code, load(field.offset, type.bits), type, mode)
+    fields[field.name] = value_as_written(code, stored[position], type, mode)
   end
   return fields
 end
@@ -228,7 +237,10 @@ function writes.extreme_key(code, method, field, amount, lanes, group)
   if shift then amount = integer.bxor(code, amount, shift) end
   amount = group and warp.reduce_groups(code, method, amount, group) or warp.reduce(code, method, amount, lanes)
   if shift then amount = integer.bxor(code, amount, shift) end
-  return ordered_bits(code, value.register(code, amount, type, named(field)), type, method == "min")
+  local key = ordered_bits(code, value.register(code, amount, type, named(field)), type, method == "min")
+  if type.kind ~= "f" then return key end
+  -- A NaN loses to every number, as it does within the warp.
+  return code:compute("d", "selp.b64", key, 0, code:predicate(value.compare(code, "eq", amount, amount)))
 end
 
 --- Two ways of writing one field would spoil each other.
@@ -272,6 +284,16 @@ function writes.update(context, map, method, record)
   code:line(("@%s st.global.b64 [%s], %s;"):format(saves, address, origin(code, thread)))
   local modes = 0
   for position, field in ipairs(map.fields) do
+    if given[field] ~= nil and method ~= "save" then
+      modes = integer.bor(code, modes, integer.lshift(code, layout.MODES[method], 2 * (position - 1)))
+    end
+  end
+  -- First, so that `read_slot` never meets a value without its mode.
+  if modes ~= 0 then
+    local all = integer.register(code, modes, 64)
+    code:line(("@%s red.global.or.b64 [%s+%d], %s;"):format(saves, address, layout.MODES_OFFSET, all))
+  end
+  for _, field in ipairs(map.fields) do
     if given[field] ~= nil then
       settle_method(map, field, method)
       local register, bits = value.register(code, given[field], field.type, named(field)), field.type.bits
@@ -281,19 +303,8 @@ function writes.update(context, map, method, record)
         local guard = slot(code, layout.regions(map), map.stride, index, context.path)
         local key = ordered_bits(code, register, field.type, method == "min")
         code:line(("@%s red.global.max.u%d [%s+%d], %s;"):format(guard, bits, address, field.offset, key))
-        modes = integer.bor(code, modes, integer.lshift(code, layout.MODES[method], 2 * (position - 1)))
       end
     end
-  end
-  if modes ~= 0 then
-    code:line(
-      ("@%s red.global.or.b64 [%s+%d], %s;"):format(
-        saves,
-        address,
-        layout.MODES_OFFSET,
-        integer.register(code, modes, 64)
-      )
-    )
   end
 end
 

@@ -40,7 +40,8 @@ end
 ---@return string title, string? unit
 function overview.heading(summary, name, title)
   local info = summary.metric_info[name] or {}
-  return (title or name) .. (info.basis == "modelled" and " (modelled)" or "") .. (info.cure and " *" or ""), info.unit
+  return (title or name) .. (info.basis == "modelled" and " (modelled)" or "") .. (info.costly and " *" or ""),
+    info.unit
 end
 
 ---@param kernel table
@@ -170,7 +171,7 @@ function overview.about_light_launches(summary)
     probed, light = probed + kernel.probed, light + kernel.light
   end
   for _, name in ipairs(overview.names_in { summary.metric_info }) do
-    cure = cure or summary.metric_info[name].cure
+    if summary.metric_info[name].costly then cure = cure or summary.metric_info[name].cure end
   end
   local message = "* marks the figures of costly probes. They cover %s of %s, and are not scaled. To cover all, %s."
   return cure and message:format(units.format(probed - light), counted(probed, "launch", "launches"), cure)

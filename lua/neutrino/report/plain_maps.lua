@@ -1,5 +1,6 @@
 --- The report of a script that has no report callback: its maps, kernel by kernel.
 local json = require "neutrino.sys.json"
+local read = require "neutrino.script.map_reader"
 local scripts = require "neutrino.script.scripts"
 local sums = require "neutrino.script.sums"
 local text = require "neutrino.text"
@@ -238,7 +239,7 @@ local function report(run)
       if type(hidden[map]) == "table" then
         show_aggregate(run, kernel, hidden[map])
       elseif not hidden[map] and map.kind ~= "shadow" then
-        show_map(run, kernel, map)
+        read.leniently(show_map, run, kernel, map)
       end
     end
   end

@@ -170,6 +170,7 @@ local run = object {
     headline = optional(number),
     lines_from = some_text,
     cure = some_text,
+    costly = optional(boolean),
   }),
   plots = array(text),
   findings = array(

@@ -47,7 +47,7 @@ local scripts = require "neutrino.script.scripts"
 ---@field tensors string[] The labels of those of its first launch.
 ---@field generated_source string? The file in the run that holds it, if a compiler wrote it.
 ---@field metrics table<string, number>
----@field covers table<string, integer> How many launches each metric of a costly script covers, if any were light.
+---@field covers table<string, integer> How many launches each metric covers, if it misses any.
 ---@field partial_metrics table<string, number> Those taken out of `metrics`, because a map was full.
 ---@field maps table[] Those of scripts that have no report callback, as the summary has them.
 ---@field lines { file: string, line: integer, metrics: table<string, number> }[]
@@ -114,11 +114,16 @@ end
 ---@param options nt.MetricOptions?
 function Kernel:metric(name, value, options)
   local run = self:need_run "kernel:metric"
-  options = mistake.options(options, "unit basis additive site", "kernel:metric")
+  options = mistake.options(options, "unit basis additive site covers cure", "kernel:metric")
   value = run.registry:admit(name, value, options)
   run.registry:settle_additive(name, options.additive)
+  local info = run.registry.info[name]
   if self.light > 0 and scripts.current.costly then
-    self.covers[name], run.registry.info[name].cure = self.fully_counted, scripts.current.costly
+    self.covers[name], info.cure, info.costly = self.fully_counted, scripts.current.costly, true
+  elseif options.covers then
+    mistake.need(options.covers, "number", "how many launches a metric covers")
+    mistake.need(options.cure or "", "string", "a metric's cure")
+    self.covers[name], info.cure = math.floor(math.max(options.covers, 0)), options.cure
   end
   if options.site == nil then
     self.metrics[name] = value

@@ -7,13 +7,16 @@ local scripts = require "neutrino.script.scripts"
 ---@field basis "counted"|"measured"|"modelled"|nil "measured" becomes "modelled" on the CPU device. By default,
 ---it is "measured" for a time or a rate, and otherwise "counted".
 ---@field additive boolean? Whether a kernel's value is a sum over its probed launches, which `diff` divides by them.
+---@field covers integer? How many of a kernel's launches it covers, if not all. `diff` then fails a limit on it.
+---@field cure string? What the user can do about that.
 ---@field site nt.Site|integer|nil Only for a kernel's metric, whose value is then the sum over sites.
 
 ---@class nt.MetricInfo: nt.MetricDescription
 ---@field unit string
 ---@field basis string
 ---@field additive boolean?
----@field cure string? If it misses light launches, how to have it cover them.
+---@field cure string? If it misses launches, how to have it cover them.
+---@field costly true? Whether those are light launches.
 ---@field by_site boolean? Whether it is a sum over sites, and so has source lines where the code has them.
 
 ---@class nt.Metrics

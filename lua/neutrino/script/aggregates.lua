@@ -133,6 +133,7 @@ local function rows_of(aggregate, scope)
     local earlier = by_key[key]
     if earlier then
       local old, new, combine = tonumber(earlier[field]) or 0, tonumber(row[field]) or 0, COMBINE[aggregate.method]
+      if combine and (old ~= old or new ~= new) then combine = function() return old == old and old or new end end
       earlier[field] = combine and combine(old, new) or old + new
     else
       by_key[key], rows[#rows + 1] = row, row

@@ -9,6 +9,7 @@ local progress = require "neutrino.text.progress"
 local read = {}
 
 local EXACT = 2 ^ 53
+local is_lenient = false
 
 --- By the type of a record.
 local array_types = setmetatable({}, {
@@ -149,6 +150,7 @@ end
 local function to_lua(map, field, held)
   if type(held) == "number" or field.type.kind == "b" then return held end
   if held > EXACT or (field.type.kind == "s" and held < -EXACT) then
+    if is_lenient then return held end
     mistake.raise(
       "field '%s' of map '%s' holds %s, which a Lua number would round; declare it as b64",
       field.name,
@@ -159,6 +161,16 @@ local function to_lua(map, field, held)
   return tonumber(held)
 end
 read.to_lua = to_lua
+
+--- Calls `reader`, for which an integer that a Lua number would round is no error, and stays cdata.
+---@param reader function
+---@param ... any
+function read.leniently(reader, ...)
+  is_lenient = true
+  local ok, problem = pcall(reader, ...)
+  is_lenient = false
+  if not ok then error(problem, 0) end
+end
 
 ---@param map nt.Map
 ---@param scope nt.Scope
@@ -229,8 +241,9 @@ function read.merge(map, held, record)
       read.mode(record, position), read.mode(held, position), held[field.name], record[field.name]
     if mode == MODES.add then
       new = earlier == MODES.add and old + new or old
-    elseif earlier == mode and (mode == MODES.min and old < new or mode == MODES.max and old > new) then
-      new = old
+    elseif earlier == mode and mode ~= MODES.save then
+      local is_better = mode == MODES.min and new < old or mode == MODES.max and new > old
+      if not is_better and old == old then new = old end
     end
     held[field.name] = new
   end

@@ -325,6 +325,14 @@ describe("footprint", function()
     end
   end)
 
+  it("follows an offset that leads from one argument's allocation into another", function()
+    local file = kernels.write [[
+      sub.s64 %d0, %b, %a; xor.b64 %d0, %d0, 4; add.s64 %d0, %a, %d0; mad.wide.u32 %d0, %i, 4096, %d0;
+      ld.volatile.global.u32 %r2, [%d0]; ret;]]
+    local outcome = kernels.probe("footprint", file, { grid = 4, block = 256, b = "iota:" .. 2 ^ 20 })
+    assert.equal(4 * 1024, outcome.kernel.metrics["gmem.distinct_bytes"])
+  end)
+
   it("follows a pointer that was loaded from memory into an allocation that it could not foresee", function()
     local WORDS = 2 ^ 23
     local file = kernels.write [[

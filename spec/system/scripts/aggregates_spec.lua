@@ -147,6 +147,13 @@ describe("a one-liner", function()
     assert.same({ { -2 ^ 63, -2 ^ 64, 1 }, { -1, -2, 10 }, { 0, 0, 10 }, { 1, 2, 10 }, { 2 ^ 62, 2 ^ 63, 1 } }, buckets)
   end)
 
+  it("passes over NaNs in a maximum, unless there is nothing else", function()
+    local code = 'probe("global:load", function() max(warp() == 1 and 0 / 0 or 100.5, "mixed") min(lane() / 0 * 0) end)'
+    local rows, outcome = one_liner(code, { block = 64, more = { "times=2" } })
+    assert.same({ { "mixed", 100.5 } }, rows['max(warp() == 1 and 0 / 0 or 100.5, "mixed")'])
+    assert.matches("min\nnan\n", outcome.stderr)
+  end)
+
   it("keeps names that it defines itself", function()
     local rows =
       one_liner 'function max(a) return a + 1 end probe("global:load", function() sum(max(math.max(1, 2))) end)'
@@ -172,12 +179,12 @@ describe("a script with no report callback", function()
   it("has each kind of map printed, and saved in the summary", function()
     local script = neutrino.script [[
       local total, sites = nt.counter("total", { "lanes:u64" }), nt.counter("sites", { "lanes:u64" }, { per = "site" })
-      local log, array = nt.log("log", { "at:addr" }), nt.array("array", { "seven:u32" }, { per = "block" })
+      local log, array = nt.log("log", { "at:addr", "large:u64" }), nt.array("array", { "seven:u32" }, { per = "block" })
       local histogram, shadow = nt.histogram("tens", { step = 10, per = "site" }), nt.shadow "shadow"
       nt.probe("global:load", function(op)
         total:add { lanes = shadow:mark(op.addr, 4) } sites:add { lanes = 1 }
         array:save { seven = 7 } histogram:add(nt.lane())
-        if nt.leader() then log:save { at = 255 } end
+        if nt.leader() then log:save { at = 255, large = 2 ^ 60 + 0LL } end
       end)]]
     local file = kernels.write(".loc 1 5 0\n" .. LOAD, { before = '.file 1 "k.cu"' })
     local outcome, rows = kernels.probe(script, file), {}
@@ -187,7 +194,7 @@ describe("a script with no report callback", function()
     assert.same({
       total = { { 4 } },
       sites = { { "k.cu:5", 32 } },
-      log = { { 1, "k.cu:5", 0, 0, "0xff" } },
+      log = { { 1, "k.cu:5", 0, 0, "0xff", "0x1000000000000000" } },
       array = { { 1, "k.cu:5", 0, 0, 7 } },
       tens = { { "k.cu:5", 0, 10, 10 }, { "k.cu:5", 10, 20, 10 }, { "k.cu:5", 20, 30, 10 }, { "k.cu:5", 30, 40, 2 } },
     }, rows)
