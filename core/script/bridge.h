@@ -42,7 +42,7 @@ enum map_slots { PER_KERNEL, PER_SITE, PER_THREAD, PER_WARP, PER_BLOCK, PER_RUN 
 /* One for each shard of a log, padded so that shards do not share a cache line. */
 struct log_cursor {
     uint32_t next;
-    uint32_t wraps;
+    uint32_t wraps; /* each stands for 2^32 records, or in a sample for 2^31 */
     char padding[120];
 };
 

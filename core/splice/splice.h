@@ -8,7 +8,7 @@
 
 #include "base/buffer.h"
 #include "ptx/ptx.h"
-#include "splice/probes.h"
+#include "splice/probes/probes.h"
 #include "splice/spliced.h"
 
 struct splice_options {

@@ -16,7 +16,7 @@ __device__ __forceinline__ float outer(const float *x, int i)
 
 template <int N>
 __global__ void __launch_bounds__(64)
-    strided(const float *__restrict__ x, float *y, int stride /* in elements, any sign */, Pair pair, float scale = 1)
+    strided(const float *__restrict__ x, float *y, int stride /* any, signed */, Pair pair, float scale = 1)
 {
     y[threadIdx.x] = outer(x, 32 + threadIdx.x * stride) * scale + pair.first;
 }

@@ -140,11 +140,12 @@ static void note_need(const struct saver *saver, uint32_t map, uint64_t needed)
         saver->kernel->map_needs[map] = needed;
 }
 
-static uint64_t records_made(const struct saver *saver, const struct region *cursors, uint64_t shard)
+static uint64_t records_made(const struct saver *saver, uint32_t map, const struct region *cursors,
+                             uint64_t shard)
 {
     struct log_cursor cursor;
     memcpy(&cursor, small_at(saver, cursors->base + shard * sizeof cursor), sizeof cursor);
-    return (uint64_t)cursor.wraps << 32 | cursor.next;
+    return ((uint64_t)cursor.wraps << (session.maps[map].sample ? 31 : 32)) + cursor.next;
 }
 
 /* A sample's shards are all thinned as much as the fullest has been, so that every record stands for as many.
@@ -155,12 +156,12 @@ static bool save_log(const struct saver *saver, uint32_t map, const struct regio
     const struct region *cursors = find_region(saver->maps, 2 * map);
     uint64_t made = 0, fullest = 0;
     for (uint64_t shard = 0; shard < cursors->limit; shard++) {
-        made += records_made(saver, cursors, shard);
-        fullest = larger(fullest, records_made(saver, cursors, shard));
+        made += records_made(saver, map, cursors, shard);
+        fullest = larger(fullest, records_made(saver, map, cursors, shard));
     }
     struct sieve sieve = {.unit_slots = 1};
     for (uint64_t shard = 0; shard < cursors->limit; shard++) {
-        uint64_t wanted = records_made(saver, cursors, shard), held = smaller(wanted, records->span);
+        uint64_t wanted = records_made(saver, map, cursors, shard), held = smaller(wanted, records->span);
         if (info->sample && fullest > records->span && held) {
             sieve.left_out =
                 left_out_for((double)records->span / (double)fullest * (double)wanted / (double)held);

@@ -18,6 +18,7 @@ enum {
     DURABLE_GUESS = 1 << 20,
     SMALLEST_SAMPLE = 4 << 20,
     LARGEST_SAMPLE = 40 << 20,
+    MOST_SAMPLED = 1 << 30, /* records, which its cursor must stay above when it is put back */
     FEWEST_SLOTS = 64,
     MOST_SLOTS = 1 << 28,
     SLOTS_PER_EXPECTED_KEY = 4,
@@ -173,7 +174,9 @@ bool size_map_region(const struct launch *launch, uint32_t id, uint64_t share, s
         if (id % 2 == 0) {
             stride = sizeof(struct log_cursor);
         } else {
-            span = smaller(log_bytes(launch, id / 2, share) / stride, INT32_MAX) / slots;
+            span =
+                smaller(log_bytes(launch, id / 2, share) / stride, info->sample ? MOST_SAMPLED : INT32_MAX) /
+                slots;
             slots *= span;
         }
     } else if (info->per == PER_BLOCK && id % 2 == 0) {

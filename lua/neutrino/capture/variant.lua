@@ -38,6 +38,7 @@ local function find_nvrtc()
   for _, place in ipairs { "", toolkit() .. "/lib64/" } do
     for _, name in ipairs { "libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so" } do
       local found, library = pcall(ffi.load, place .. name)
+      kept_open.nvrtc = found and library or nil
       if found then return library end
     end
   end

@@ -10,6 +10,7 @@ local writes = {
   GOLDEN = "0x9E3779B97F4A7C15",
 }
 
+local MOVES_AT = "0xFF000000"
 local SIGNS = { [32] = "0x80000000", [64] = "0x8000000000000000" }
 
 --- The fields of `record` that are given, checked against the map's.
@@ -108,19 +109,27 @@ end
 --- Reservoir sampling: once a shard is full, its Nth record replaces the one at a random place below N, if there is
 --- one. So every record so far is as likely to be kept.
 ---@param code nt.Code
----@param guard string
----@param cursor string
----@param capacity string
----@return string position In 32 bits, and not below `capacity` if the record is passed over.
-local function sampled_position(code, guard, cursor, capacity)
-  local number = code:guarded("d", guard, "atom.global.add.u64", "[" .. cursor .. "]", 1)
-  local position = code:variable("r", code:compute("r", "cvt.u32.u64", number))
-  local room = code:compute("d", "cvt.u64.u32", capacity)
-  code:only_where(code:test(false, "setp.ge.u64", number, room), function()
+---@param map nt.Map
+---@param shard string
+---@param taken string What the shard's cursor held.
+---@return string position Not below the shard's capacity if the record is passed over.
+local function sampled_position(code, map, shard, taken)
+  local cursors, records = layout.regions(map)
+  local position, capacity = code:variable("r", taken), "%nt_span" .. records
+  code:only_where(code:test(false, "setp.ge.u32", taken, capacity), function()
+    -- ptxas joins a warp's atomics cheaply only in 32 bits. So shortly before the cursor would wrap, one lane moves
+    -- 2^31 from it into `wraps`.
+    local moves, cursor =
+      slot(code, cursors, layout.CURSOR_STRIDE, shard, code:test(false, "setp.eq.u32", taken, MOVES_AT))
+    code:line(("@%s red.global.xor.b32 [%s], %s;"):format(moves, cursor, SIGNS[32]))
+    code:line(("@%s red.global.inc.u32 [%s+%d], -1;"):format(moves, cursor, layout.WRAPS_OFFSET))
+    local wraps = code:sample("r", "ld.global.u32", ("[%s+%d]"):format(cursor, layout.WRAPS_OFFSET))
+    local number = code:compute("d", "mad.wide.u32", wraps, SIGNS[32], code:compute("d", "cvt.u64.u32", taken))
     local mixed = code:compute("d", "mul.lo.u64", number, writes.GOLDEN)
     mixed = code:compute("d", "xor.b64", mixed, code:compute("d", "shr.u64", mixed, 32))
     local place = code:compute("d", "mul.hi.u64", code:compute("d", "mul.lo.u64", mixed, writes.GOLDEN), number)
-    code:assign(position, code:compute("r", "cvt.u32.u64", code:compute("d", "min.u64", place, room)))
+    local kept = code:compute("d", "min.u64", place, code:compute("d", "cvt.u64.u32", capacity))
+    code:assign(position, code:compute("r", "cvt.u32.u64", kept))
   end)
   return code:snapshot(position)
 end
@@ -139,11 +148,10 @@ function writes.append(context, map, record)
     local shard =
       code:compute("r", "and.b32", warp.sm(code).register, code:compute("r", "sub.u32", "%nt_limit" .. cursors, 1))
     local guard, cursor = slot(code, cursors, layout.CURSOR_STRIDE, shard, true)
-    local position
+    local position = code:guarded("r", guard, "atom.global.add.u32", "[" .. cursor .. "]", 1)
     if map.sample then
-      position = sampled_position(code, guard, cursor, capacity)
+      position = sampled_position(code, map, shard, position)
     else
-      position = code:guarded("r", guard, "atom.global.add.u32", "[" .. cursor .. "]", 1)
       local wraps = slot(code, cursors, layout.CURSOR_STRIDE, shard, code:test(false, "setp.eq.u32", position, -1))
       code:line(("@%s red.global.inc.u32 [%s+%d], -1;"):format(wraps, cursor, layout.WRAPS_OFFSET))
     end

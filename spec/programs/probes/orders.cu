@@ -1,5 +1,5 @@
-// Kernels that are right with all their barriers. `orders K` launches each with its Kth left out, or with none if K is 0.
-// A kernel's name ends with how many it has.
+// Kernels that are right with all their barriers. `orders K` launches each with its Kth left out, or with
+// none if K is 0. A kernel's name ends with how many it has.
 #include <cooperative_groups.h>
 #include <cstdlib>
 #include <cuda/barrier>
@@ -8,15 +8,16 @@ namespace cg = cooperative_groups;
 #pragma nv_diag_suppress static_var_with_dynamic_init
 
 #define KERNEL(name) extern "C" __global__ void name(int *data, int skipped)
-#define ORDER(number, ...) \
+#define ORDER(number, ...)   \
     if (skipped != number) { \
-        __VA_ARGS__; \
+        __VA_ARGS__;         \
     }
 #define THREAD int(threadIdx.x)
 
 using Barrier = cuda::barrier<cuda::thread_scope_block>;
 
-KERNEL(rounds_2) {
+KERNEL(rounds_2)
+{
     __shared__ int tile[128];
 #pragma unroll 1
     for (int round = 0; round < 3; round++) {
@@ -27,7 +28,8 @@ KERNEL(rounds_2) {
     }
 }
 
-KERNEL(lanes_2) {
+KERNEL(lanes_2)
+{
     __shared__ short tile[128];
 #pragma unroll 1
     for (int round = 0; round < 3; round++) {
@@ -39,54 +41,68 @@ KERNEL(lanes_2) {
 }
 
 // Neighbours share a word and no byte. All store one value to the flag, and some threads leave early.
-KERNEL(bytes_1) {
+KERNEL(bytes_1)
+{
     __shared__ char tile[128];
     __shared__ int flag;
     tile[THREAD] = THREAD;
     flag = data[1000];
     __syncwarp();
-    if (THREAD >= 96) return;
+    if (THREAD >= 96)
+        return;
     ORDER(1, __syncthreads());
     data[THREAD] = tile[THREAD + 32] + flag;
 }
 
-KERNEL(winner_1) {
+KERNEL(winner_1)
+{
     __shared__ int winner;
-    if (THREAD == 0) winner = 1;
+    if (THREAD == 0)
+        winner = 1;
     ORDER(1, __syncthreads());
-    if (THREAD == 127) winner = 2;
+    if (THREAD == 127)
+        winner = 2;
     __syncthreads();
     data[THREAD] = winner;
 }
 
 // The writer is also one of the many readers.
-KERNEL(broadcast_1) {
+KERNEL(broadcast_1)
+{
     __shared__ int shared;
-    if (THREAD == 0) shared = 1;
+    if (THREAD == 0)
+        shared = 1;
     __syncthreads();
     data[THREAD] = shared;
     __syncwarp();
     ORDER(1, __syncthreads());
-    if (THREAD == 127) shared = 2;
+    if (THREAD == 127)
+        shared = 2;
     __syncthreads();
     data[THREAD] += shared;
 }
 
-KERNEL(atomics_2) {
+KERNEL(atomics_2)
+{
     __shared__ int bins[4];
-    if (THREAD < 4) bins[THREAD] = 0;
+    if (THREAD < 4)
+        bins[THREAD] = 0;
     ORDER(1, __syncthreads());
     atomicAdd(&bins[THREAD % 4], 1);
     ORDER(2, __syncthreads());
-    if (THREAD < 4) data[THREAD] = bins[THREAD];
+    if (THREAD < 4)
+        data[THREAD] = bins[THREAD];
 }
 
-KERNEL(lock_1) {
+KERNEL(lock_1)
+{
     __shared__ int lock, sum;
-    if (THREAD == 0) lock = sum = 0;
+    if (THREAD == 0)
+        lock = sum = 0;
     __syncthreads();
     if (THREAD % 32 == 0) {
-        while (atomicCAS(&lock, 0, 1)) {}
+        while (atomicCAS(&lock, 0, 1)) {
+        }
         sum += THREAD + 1;
         ORDER(1, __threadfence_block());
         atomicExch(&lock, 0);
@@ -96,7 +112,8 @@ KERNEL(lock_1) {
 }
 
 // Each half has a barrier of its own.
-KERNEL(named_2) {
+KERNEL(named_2)
+{
     __shared__ int tile[128];
 #pragma unroll 1
     for (int round = 0; round < 3; round++) {
@@ -107,7 +124,8 @@ KERNEL(named_2) {
     }
 }
 
-KERNEL(other_half_1) {
+KERNEL(other_half_1)
+{
     __shared__ int tile[128];
     tile[THREAD] = THREAD;
     asm volatile("bar.sync %0, 64;" : : "r"(1 + THREAD / 64) : "memory");
@@ -115,7 +133,8 @@ KERNEL(other_half_1) {
     data[THREAD] = tile[THREAD ^ 64];
 }
 
-KERNEL(producer_2) {
+KERNEL(producer_2)
+{
     __shared__ int tile[64];
     if (THREAD < 64) {
         tile[THREAD] = THREAD;
@@ -129,10 +148,12 @@ KERNEL(producer_2) {
     }
 }
 
-KERNEL(phases_2) {
+KERNEL(phases_2)
+{
     __shared__ int tile[128];
     __shared__ Barrier barrier;
-    if (THREAD == 0) init(&barrier, 128);
+    if (THREAD == 0)
+        init(&barrier, 128);
     __syncthreads();
 #pragma unroll 1
     for (int round = 0; round < 3; round++) {
@@ -143,7 +164,8 @@ KERNEL(phases_2) {
     }
 }
 
-KERNEL(groups_3) {
+KERNEL(groups_3)
+{
     __shared__ int ring[2][128];
     __pipeline_memcpy_async(&ring[0][THREAD], data + 512 + THREAD, 4);
     __pipeline_commit();
@@ -160,10 +182,12 @@ KERNEL(groups_3) {
 }
 
 // One warp waits for the copy, and the others learn of it at the block's barrier.
-KERNEL(bulk_3) {
+KERNEL(bulk_3)
+{
     __shared__ alignas(16) int tile[128];
     __shared__ Barrier landed;
-    if (THREAD == 0) init(&landed, 1);
+    if (THREAD == 0)
+        init(&landed, 1);
     __syncthreads();
 #pragma unroll 1
     for (int round = 0; round < 3; round++) {
@@ -175,11 +199,13 @@ KERNEL(bulk_3) {
         ORDER(2, __syncthreads());
         data[THREAD] += tile[THREAD];
         ORDER(3, __syncthreads());
-        if (skipped == 1) return;
+        if (skipped == 1)
+            return;
     }
 }
 
-KERNEL(bulk_store_2) {
+KERNEL(bulk_store_2)
+{
     __shared__ alignas(16) int tile[128];
 #pragma unroll 1
     for (int round = 0; round < 3; round++) {
@@ -187,17 +213,19 @@ KERNEL(bulk_store_2) {
         asm volatile("fence.proxy.async.shared::cta;" : : : "memory");
         ORDER(1, __syncthreads());
         if (THREAD == 0) {
-            asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 512; cp.async.bulk.commit_group;"
-                         :
-                         : "l"(data), "r"(unsigned(__cvta_generic_to_shared(tile)))
-                         : "memory");
+            asm volatile(
+                "cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 512; cp.async.bulk.commit_group;"
+                :
+                : "l"(data), "r"(unsigned(__cvta_generic_to_shared(tile)))
+                : "memory");
             ORDER(2, asm volatile("cp.async.bulk.wait_group.read 0;" : : : "memory"));
         }
         __syncthreads();
     }
 }
 
-extern "C" __global__ void __cluster_dims__(2, 1, 1) cluster_2(int *data, int skipped) {
+extern "C" __global__ void __cluster_dims__(2, 1, 1) cluster_2(int *data, int skipped)
+{
     __shared__ int tile[128];
     cg::cluster_group cluster = cg::this_cluster();
     cluster.sync();
@@ -212,14 +240,13 @@ extern "C" __global__ void __cluster_dims__(2, 1, 1) cluster_2(int *data, int sk
     cluster.sync();
 }
 
-int main(int, char **argv) {
+int main(int, char **argv)
+{
     int *data;
     cudaMalloc(&data, 4096);
     cudaMemset(data, 0, 4096);
-    for (auto kernel : {rounds_2, lanes_2, bytes_1, winner_1, broadcast_1, atomics_2, lock_1, named_2, other_half_1,
-                        producer_2, phases_2, groups_3,
-                        bulk_3, bulk_store_2, cluster_2
-         })
+    for (auto kernel : {rounds_2, lanes_2, bytes_1, winner_1, broadcast_1, atomics_2, lock_1, named_2,
+                        other_half_1, producer_2, phases_2, groups_3, bulk_3, bulk_store_2, cluster_2})
         kernel<<<4, 128>>>(data, atoi(argv[1]));
     return cudaDeviceSynchronize() != cudaSuccess;
 }

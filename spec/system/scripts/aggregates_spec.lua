@@ -179,12 +179,12 @@ describe("a script with no report callback", function()
   it("has each kind of map printed, and saved in the summary", function()
     local script = neutrino.script [[
       local total, sites = nt.counter("total", { "lanes:u64" }), nt.counter("sites", { "lanes:u64" }, { per = "site" })
-      local log, array = nt.log("log", { "at:addr", "large:u64" }), nt.array("array", { "seven:u32" }, { per = "block" })
+      local log, array = nt.log("log", { "at:addr", "big:u64" }), nt.array("array", { "seven:u32" }, { per = "block" })
       local histogram, shadow = nt.histogram("tens", { step = 10, per = "site" }), nt.shadow "shadow"
       nt.probe("global:load", function(op)
         total:add { lanes = shadow:mark(op.addr, 4) } sites:add { lanes = 1 }
         array:save { seven = 7 } histogram:add(nt.lane())
-        if nt.leader() then log:save { at = 255, large = 2 ^ 60 + 0LL } end
+        if nt.leader() then log:save { at = 255, big = 2 ^ 60 + 0LL } end
       end)]]
     local file = kernels.write(".loc 1 5 0\n" .. LOAD, { before = '.file 1 "k.cu"' })
     local outcome, rows = kernels.probe(script, file), {}

@@ -18,7 +18,7 @@
  *     add.u32 %turn, %turn, 1;  setp.lt.and.u32 %again, %turn, MOST, %condition;  @%again bra TOP;
  *
  * where nothing else in the loop assigns %turn. */
-#include "splice/probes.h"
+#include "splice/probes/probes.h"
 
 #include <stdlib.h>
 

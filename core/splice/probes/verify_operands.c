@@ -1,6 +1,6 @@
 /* The commonest slips in hand-written PTX, which would otherwise show only when the driver compiles a kernel.
  */
-#include "splice/probes.h"
+#include "splice/probes/probes.h"
 
 /* Operands of the instructions whose form never varies; 0 for the rest. */
 static unsigned operand_count_of(enum ptx_op op)

@@ -1,6 +1,6 @@
 /* The probes of a run: where each fires, and the verified code that the compiler gave for it. */
-#ifndef NEUTRINO_SPLICE_PROBES_H
-#define NEUTRINO_SPLICE_PROBES_H
+#ifndef NEUTRINO_SPLICE_PROBES_PROBES_H
+#define NEUTRINO_SPLICE_PROBES_PROBES_H
 
 #include "base/buffer.h"
 #include "ptx/effects.h"

@@ -1,5 +1,5 @@
 /* The language of sites, as nt.probe takes it. */
-#include "splice/probes.h"
+#include "splice/probes/probes.h"
 
 #include <stdlib.h>
 
