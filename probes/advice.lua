@@ -7,7 +7,7 @@
 local nt = require "neutrino"
 
 nt.use "footprint"
-local instructions_of = nt.use "mix"
+local entered = nt.use "mix"
 local judge = nt.use("limits", { report = false })
 
 local TILE = "it loads each byte %.0f times from global memory. "
@@ -50,7 +50,7 @@ end
 --- Sums by kind of instruction, each with the site that has most.
 local function survey(kernel)
   local kinds = setmetatable({}, { __index = function() return { slots = 0, passes = 0, values = 0, narrow = 0 } end })
-  for _, row in ipairs(instructions_of(kernel, true)) do
+  for _, row in ipairs(nt.by_instruction(entered:totals(kernel, "site"))) do
     local site, kind = row.site, kind_of(row.site)
     if kind then
       local sums, vector = kinds[kind], tonumber(site.opcode:match "%.v(%d)") or 1
@@ -66,11 +66,9 @@ local function survey(kernel)
   return kinds
 end
 
-local function advise(run, kernel, work, gpu)
+local function advise(kernel, work, gpu)
   local kinds, distinct = survey(kernel), kernel.metrics["gmem.distinct_bytes"]
-  local function find(at, removes, message, ...)
-    run:finding(message:format(...), { kernel = kernel, site = at.site, removes = function() return removes end })
-  end
+  local function find(at, removes, message, ...) kernel:finding(message:format(...), at.site, removes) end
   local loads, shared = kinds.global_load, kinds.shared_load
   -- An access that goes takes its share of the arithmetic on addresses with it.
   local function fewer(count)

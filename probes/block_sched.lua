@@ -101,11 +101,11 @@ local LAST_WAVE = "Its %d blocks make %.2f waves of %d: fill the last wave, or u
 local function advise(run, launch, tail, spread)
   local count, places, sms = launch.blocks, block_times.wave_size(run, launch), run.device.multiprocessors
   if count < sms then
-    run:finding(SMALL_GRID:format(count, sms), { kernel = launch.kernel })
+    launch.kernel:finding(SMALL_GRID:format(count, sms))
   elseif tail >= 0.2 then
     local is_uneven = spread >= 2 or count % sms == 0
     local cause = is_uneven and UNEVEN:format(spread) or LAST_WAVE:format(count, count / places, places)
-    run:finding(TAIL:format(100 * tail) .. cause, { kernel = launch.kernel })
+    launch.kernel:finding(TAIL:format(100 * tail) .. cause)
   end
 end
 

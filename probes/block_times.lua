@@ -64,14 +64,8 @@ end
 ---@return integer
 local function wave_size(run, launch) return math.max(launch.probed_blocks_per_sm, 1) * run.device.multiprocessors end
 
-local COLUMNS = {
-  { key = "block", title = "Block" },
-  { key = "sm", title = "SM" },
-  { key = "start_cycle", title = "Start (cycles)" },
-  { key = "end_cycle", title = "End (cycles)" },
-  { key = "start_ns", title = "Start in the run (ns)" },
-  { key = "end_ns", title = "End in the run (ns)" },
-}
+local COLUMNS = "block, sm as SM, start_cycle as Start (cycles), end_cycle as End (cycles), "
+  .. "start_ns as Start in the run (ns), end_ns as End in the run (ns)"
 local MOST_SHOWN, MOST_LISTED = 2048, 65536
 
 --- The chart and the table of one launch.
@@ -88,19 +82,14 @@ local function show(run, launch)
       coroutine.yield(row)
     end)
   end)
-  local subject = ("%d blocks of launch %d, up to %d on an SM"):format(
-    launch.blocks,
-    launch.nth,
-    launch.probed_blocks_per_sm
-  )
-  run:plot(kernel.label, each_row, {
-    kernel = kernel,
+  local subtitle = "%d blocks of launch %d, up to %d on an SM"
+  kernel:plot(each_row, {
     kind = "spans",
     x = "start_cycle",
     x_end = "end_cycle",
     y = "sm",
     series = "wave",
-    subtitle = subject .. "; time is " .. run:describe_times(),
+    subtitle = subtitle:format(launch.blocks, launch.nth, launch.probed_blocks_per_sm),
     labels = { x = "time since the SM's first block", y = "SM" },
     units = { x = "cycles" },
   })

@@ -100,7 +100,7 @@ local function report(run, kernel)
     local neighbour = neighbours[line.site.line or line.site]
     return ("out of bounds: the %s of %d bytes %s"):format(line.access, line.first.bytes, line.place),
       neighbour and "this line reaches into a neighbour, " .. nt.name_of(neighbour)
-  end, { { key = "access", title = "Access" }, { key = "lanes", title = "Times" } })
+  end, "access, lanes as Times")
   if #doubtful > 0 and not uses_heap then
     gate.doubt(run, FAR:format(kernel.label, nt.by_line(kernel, doubtful)[1].where))
   end
@@ -108,15 +108,11 @@ local function report(run, kernel)
 end
 
 nt.on("report", function(run)
-  for kernel in run:kernels() do
-    for site in kernel:sites() do
-      uses_heap = uses_heap or site.callee == "malloc"
-    end
+  local function mallocs(kernel)
+    return nt.total(kernel:sites(), function(site) return site.callee == "malloc" end)
   end
-  local violations = 0
-  for kernel in run:kernels() do
-    -- A kernel that faulted has lost its counters, but its durable log is still there.
-    if kernel.probed > 0 then violations = violations + report(run, kernel) end
-  end
+  uses_heap = nt.total(run:kernels(), mallocs) > 0
+  -- A kernel that faulted has lost its counters, but its durable log is still there.
+  local violations = nt.total(run:kernels(), function(kernel) return kernel.probed > 0 and report(run, kernel) end)
   gate.check(run, violations == 0, ("accesses out of bounds: %d"):format(violations))
 end)

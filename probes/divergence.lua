@@ -10,7 +10,6 @@
 local nt = require "neutrino"
 
 local branches = nt.counter("branches", { "executed:u64", "divergent:u64" }, { per = "site" })
-local entered = nt.counter("entered", { "warps:u64", "lanes:u64" }, { per = "site" })
 local guards = nt.counter("guards", { "held:u64" })
 
 nt.probe("branch:conditional", function(op)
@@ -20,35 +19,23 @@ nt.probe("branch:conditional", function(op)
   if nt.leader() then branches:add { executed = 1, divergent = parts and 1 or 0 } end
 end)
 
-nt.probe("basic_block", function()
-  local lanes = nt.popcount(nt.active())
-  if nt.leader() then entered:add { warps = 1, lanes = lanes } end
-end)
+local entered = nt.executions()
 
 nt.probe("predicated", function() guards:add { held = 1 } end)
 
 local METRICS = { ["branch.executed"] = "executed", ["branch.divergent"] = "divergent", ["warp.idle_lanes"] = "idle" }
-local COLUMNS = {
-  { key = "executed", title = "Branches" },
-  "divergent",
-  { key = "efficiency", title = "Lanes active", unit = "ratio" },
-}
+local COLUMNS = "where as Line, executed as Branches, divergent, efficiency:ratio as Lanes active"
 local ADVICE = "warps part at %.0f%% of these branches, and the kernel's lanes are idle for %.0f%% of its instructions. "
   .. "Give the threads of a warp the same path, and loops of the same length"
 local PARTIAL = "its blocks fill only %.0f%% of their warps' lanes. Make a block's threads a multiple of 32"
 
---- The share of lanes that hold a thread at all, and the most blocks in a launch.
----@param run nt.Run
----@param kernel nt.Kernel
----@return number, integer
+--- The share of lanes that hold a thread at all, and whether any launch has several blocks.
+---@return number, boolean
 local function filling(run, kernel)
-  local threads, lanes, most = 0, 0, 0
-  for launch in run:launches_with_results(kernel) do
-    threads = threads + launch.blocks * launch.threads_per_block
-    lanes = lanes + launch.blocks * 32 * math.ceil(launch.threads_per_block / 32)
-    most = math.max(most, launch.blocks)
-  end
-  return threads / lanes, most
+  local function total(of) return nt.total(run:launches_with_results(kernel), of) end
+  local threads = total(function(launch) return launch.blocks * launch.threads_per_block end)
+  local warps = total(function(launch) return launch.blocks * math.ceil(launch.threads_per_block / 32) end)
+  return threads / (32 * warps), total(function(launch) return launch.blocks > 1 end) > 0
 end
 
 --- The line whose branches idle most lanes. In the order of the code, a branch holds the lanes that are missing after
@@ -98,13 +85,8 @@ nt.on("report:kernel", function(run, kernel)
   kernel:metric("branch.efficiency", 1 - nt.share(divergent, executed), { unit = "ratio" })
   kernel:metric("warp.efficiency", efficiency, { unit = "ratio" })
   kernel:metric("warp.predicated_efficiency", enabled / (32 * warps), { unit = "ratio" })
-  local filled, blocks = filling(run, kernel)
-  if filled < 0.8 and blocks > 1 then
-    run:finding(
-      PARTIAL:format(100 * filled),
-      { kernel = kernel, removes = function() return { share = 1 - filled } end }
-    )
-  end
+  local filled, has_blocks = filling(run, kernel)
+  if filled < 0.8 and has_blocks then kernel:finding(PARTIAL:format(100 * filled), nil, { share = 1 - filled }) end
   if executed == 0 then return end
 
   local lines = {}
@@ -112,12 +94,11 @@ nt.on("report:kernel", function(run, kernel)
     line.efficiency = 1 - line.idle / (32 * line.warps)
     if line.executed > 0 then table.insert(lines, line) end
   end
-  nt.line_table(kernel, "Divergence", lines, COLUMNS)
+  kernel:table("Divergence", lines, COLUMNS)
   if divergent > 0 then run:source(kernel, { metrics = { "branch.divergent", "warp.idle_lanes" } }) end
   if divergent > 0 and efficiency < 0.8 * filled then
     local worst = costliest(kernel, 32 * filled)
     local message = ADVICE:format(100 * worst.divergent / worst.executed, 100 * (1 - efficiency))
-    local function removes() return { share = 1 - efficiency / filled } end
-    run:finding(message, { kernel = kernel, site = worst.site, removes = removes })
+    kernel:finding(message, worst.site, { share = 1 - efficiency / filled })
   end
 end)

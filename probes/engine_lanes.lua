@@ -5,30 +5,28 @@
 --- It is the chart of `engines`, whose help explains the window. It adds no probe.
 local nt = require "neutrino"
 
-local engine_times = nt.use("engine_times", { report = false })
-
 local TITLES = { kernel = "kernel", h2d = "H2D", d2h = "D2H", other = "other copies" }
 
 ---@param run nt.Run
----@param choice engine_times.Choice
----@param devices table[] As engine_times measured them.
-local function draw(run, choice, devices)
+---@param devices nt.DeviceTimes[]
+---@param spans fun(): nt.EngineSpan?
+local function draw(run, devices, spans)
   local origin, lanes, titles = math.huge, {}, {}
   for _, device in ipairs(devices) do
-    origin, titles[device] = math.min(origin, device.from), {}
+    origin, titles[device.gpu] = math.min(origin, device.from), {}
     for _, engine in ipairs { "h2d", "kernel", "d2h", "other" } do
-      titles[device][engine] = (#devices > 1 and ("device %d "):format(device.gpu) or "") .. TITLES[engine]
-      table.insert(lanes, titles[device][engine])
+      titles[device.gpu][engine] = (#devices > 1 and ("device %d "):format(device.gpu) or "") .. TITLES[engine]
+      table.insert(lanes, titles[device.gpu][engine])
     end
   end
-  local function offer(device, engine, operation, from, to)
-    local stream = operation.stream == 0 and "default stream" or "stream " .. operation.stream
-    if from then
-      coroutine.yield { x = from - origin, x_end = to - origin, y = titles[device][engine], stream = stream }
-    end
+  local function next_row()
+    local span = spans()
+    if not span then return nil end
+    local stream = span.stream == 0 and "default stream" or "stream " .. span.stream
+    return { x = span.from - origin, x_end = span.to - origin, y = titles[span.gpu][span.engine], stream = stream }
   end
   if #devices == 0 then return end
-  run:plot("Engine lanes", coroutine.wrap(function() engine_times.each_part(run, choice, devices, offer) end), {
+  run:plot("Engine lanes", next_row, {
     kind = "spans",
     series = "stream",
     order = lanes,
@@ -38,6 +36,9 @@ local function draw(run, choice, devices)
   })
 end
 
-nt.on("report", function(run) draw(run, engine_times.ALL, (engine_times.measure(run, engine_times.ALL))) end)
+nt.on("report", function(run)
+  local devices, _, spans = run:engine_times()
+  draw(run, devices, spans)
+end)
 
 return draw

@@ -16,7 +16,6 @@ local kernel_text = nt.param("kernel", "", "keep only kernels with this in their
 local engine_list = nt.param("engines", "kernel,h2d,d2h", "the engines that are reported, and count for the window")
 assert(frames >= 0 and frames % 1 == 0, "frames must be a whole number")
 
-local engine_times = nt.use("engine_times", { report = false })
 local draw_lanes = nt.use("engine_lanes", { report = false })
 
 local TITLES, MOST_GAPS = { kernel = "kernel", h2d = "H2D", d2h = "D2H" }, 3
@@ -24,6 +23,8 @@ local TITLES, MOST_GAPS = { kernel = "kernel", h2d = "H2D", d2h = "D2H" }, 3
 local SERIAL_SHARE = 0.9
 --- A GPU's times are rounded, so operations that take turns may seem to overlap this much.
 local ROUNDING = 1.01
+--- An idle gap is listed if it takes at least a twentieth of the window, and at least 10 microseconds.
+local function least_gap(window_ns) return math.max(window_ns / 20, 1e4) end
 
 local engines, chosen = {}, {}
 for name in engine_list:lower():gmatch "[^,%s]+" do
@@ -36,7 +37,7 @@ assert(#engines > 0, "engines needs at least one of kernel, h2d and d2h")
 --- Over several devices, counts and times add up, and the slowest sets the frame rate.
 ---@param run nt.Run
 ---@param prefix string
----@param devices table[]
+---@param devices nt.DeviceTimes[]
 local function set_metrics(run, prefix, devices)
   local function set(name, value, unit) run:metric(prefix .. name, value, { unit = unit, basis = "measured" }) end
   local window_ns, idle_ns, longest, busiest = nt.total(devices, "window_ns"), nt.total(devices, "idle_ns"), 0, 0
@@ -73,7 +74,7 @@ local PAGEABLE =
   "%d of %d %s copies, with %.0f%% of the bytes, used pageable memory, which is slower; pin it with cudaMallocHost"
 local NO_KERNEL = kernel_text == "" and "no kernel" or ("no kernel that matches '%s'"):format(kernel_text)
 
----@param device table
+---@param device nt.DeviceTimes
 ---@param say fun(format: string, ...: any)
 local function explain(device, say)
   local function duration(ns) return nt.format(ns, "ns") end
@@ -105,26 +106,32 @@ local function explain(device, say)
   end
 end
 
+local COLUMNS = "gpu as Device, engine, count, bytes:bytes, sum_ns:ns as Sum, busy_ns:ns as Busy, overlap:x, "
+  .. "duty:ratio, window_ns:ns as Window"
+
 nt.on("report", function(run)
-  local choice = { engines = engines, kernel = kernel_text }
-  local devices, untimed = engine_times.measure(run, choice)
-  draw_lanes(run, choice, devices)
+  local devices, untimed, spans = run:engine_times { engines = engines, kernel = kernel_text, least_gap = least_gap }
+  draw_lanes(run, devices, spans)
   if untimed > 0 then run:warn(("engines: %d of the operations had no times, and are left out"):format(untimed)) end
   set_metrics(run, "engine.", devices)
   if #devices == 0 then return run:warn(("engines: nothing was timed: no copy, and %s"):format(NO_KERNEL)) end
   if nt.total(devices, "probed") > 0 then
     run:warn "engines: kernels ran with probes, which slow them; run it alone for true times"
   end
+  local rows = {}
   for _, device in ipairs(devices) do
     local prefix = (#devices > 1 and ("device %d: "):format(device.gpu) or "")
       .. (run.device.kind == "cpu" and "in modelled time, " or "")
     explain(device, function(format, ...) run:finding(prefix .. format:format(...)) end)
-    if not device.first.kernel and chosen.kernel then
+    if device.kernels == 0 and chosen.kernel then
       run:warn(("engines: %s was timed, so the window is that of the copies"):format(NO_KERNEL))
     end
     if #devices > 1 then set_metrics(run, ("engine.gpu%d."):format(device.gpu), { device }) end
+    for _, engine in ipairs(engines) do
+      table.insert(rows, device.lanes[engine])
+    end
   end
-  engine_times.tabulate(run, choice, devices)
+  run:table("Engines", rows, { columns = COLUMNS })
   run:markdown(
     ("Times are %s. Durations are upper bounds, as events bracket each operation."):format(run:describe_times())
   )

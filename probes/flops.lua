@@ -28,7 +28,7 @@ nt.describe_metric("flops.fp32", { headline = 5 })
 nt.describe_metric("flops.tensor", { headline = 5 })
 
 nt.on("report:kernel", function(_, kernel)
-  local rows, columns = {}, {}
+  local rows, columns = {}, "where as Line"
   for _, row in ipairs(nt.by_instruction(executed:totals(kernel, "site"), { skip_predicated = true })) do
     local site, flops = row.site, flops_of(row)
     if flops > 0 then
@@ -38,17 +38,11 @@ nt.on("report:kernel", function(_, kernel)
   end
   for _, precision in ipairs { "fp16", "fp32", "fp64", "tensor" } do
     nt.sum_metrics(kernel, rows, { ["flops." .. precision] = precision }, { sparse = true })
-    if nt.total(rows, precision) > 0 then table.insert(columns, { key = precision, title = precision }) end
+    if nt.total(rows, precision) > 0 then columns = ("%s, %s as %s"):format(columns, precision, precision) end
   end
-  nt.line_table(kernel, "Floating-point operations", nt.by_line(kernel, rows, { rank = "all" }), columns)
+  kernel:table("Floating-point operations", nt.by_line(kernel, rows, { rank = "all" }), columns)
 end)
 
 --- For scripts that use this one: all the operations of a launch, a kernel or the run.
 ---@param scope nt.Scope
-return function(scope)
-  local total = 0
-  for row in executed:totals(scope, "site") do
-    total = total + flops_of(row)
-  end
-  return total
-end
+return function(scope) return nt.total(executed:totals(scope, "site"), flops_of) end

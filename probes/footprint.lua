@@ -19,10 +19,8 @@ nt.probe(
 nt.describe_metric("gmem.distinct_bytes", { lines_from = "coalescing" })
 
 nt.on("report:kernel", function(run, kernel)
-  local bytes, launches = counts:total(kernel).bytes, 0
-  for _ in run:launches_with_results(kernel) do
-    launches = launches + 1
-  end
+  local bytes = counts:total(kernel).bytes
+  local launches = nt.total(run:launches_with_results(kernel), function() return 1 end)
   kernel:metric("gmem.distinct_bytes", bytes, { unit = "bytes" })
   if run.sample_blocks == 1 then kernel:metric("gmem.footprint", bytes / launches, { unit = "bytes/launch" }) end
 end)

@@ -6,7 +6,7 @@
 --- A finding's gain is what `estimate` gives without the work that its cure removes. `metrics` has all this and more.
 local nt = require "neutrino"
 
-local model = nt.use "estimate"
+nt.use "estimate"
 nt.use "divergence"
 
 local BY_PART = "limited by %s, at %.0f%% of its peak. Next is %s, at %.0f%% (modelled)."
@@ -26,7 +26,7 @@ local NAMES = {
 }
 
 local function verdict_of(gpu, work, ns)
-  local estimated, busy, waiting = model.estimate(gpu, work)
+  local estimated, busy, waiting = nt.estimate(gpu, work)
   local ranked = {}
   for part, name in pairs(NAMES) do
     local used = (part == "l2" or part == "dram") and 1 or work.sms / gpu.sms
@@ -47,33 +47,31 @@ local function verdict_of(gpu, work, ns)
   return BY_PART:format(first.name, first.percent, second.name, second.percent)
 end
 
---- `clean_ns` gives the mean time of launches like those with results, if any ran without the costly probes.
+--- `clean_ns` gives the time of so many launches like those with results, if any ran without the costly probes.
 --- `advise` may add findings about a kernel.
 local function report(run, clean_ns, advise)
   local gpu, works, scales, all_ns = run.device.arch and nt.gpu(run.device), {}, {}, 0
   for kernel in run:kernels() do
-    local work, whole_ns = model.work_of(run, kernel), kernel.time_ns + kernel.probed_time_ns
-    if work then
-      local clean = clean_ns and clean_ns(kernel, work.launches)
-      local ns = clean and clean * work.launches or model.estimate(gpu, work)
+    local work, whole_ns = kernel.work, kernel.time_ns + kernel.probed_time_ns
+    if kernel.metrics["duration.estimated_ns"] then
+      local estimated, busy = nt.estimate(gpu, work)
+      local ns = clean_ns and clean_ns(kernel, work.launches) or estimated
       -- Launches that beat DRAM found their data in L2, where the launch before had left it.
-      local _, busy = model.estimate(gpu, work)
       if ns < 0.9 * (busy.dram + busy.launch) and work.dram_read / work.launches < gpu.l2_kib * 1024 then
-        work = model.without(work, { dram_read = math.huge, dram_written = math.huge })
+        work = select(4, nt.estimate(gpu, work, { dram_read = math.huge, dram_written = math.huge }))
       end
       local options = { unit = "ratio", basis = "modelled", covers = kernel.covers["l2.read_bytes"] }
       kernel:metric("dram.utilisation", math.min((work.dram_read + work.dram_written) / ns / gpu.peak_gb_s, 1), options)
       whole_ns = ns / work.launches * kernel.launches
       run:verdict(kernel, verdict_of(gpu, work, ns), whole_ns)
-      if advise then advise(run, kernel, work, gpu) end
-      works[kernel.label], scales[kernel.label] = work, whole_ns / math.max(model.estimate(gpu, work), ns / 2)
+      if advise then advise(kernel, work, gpu) end
+      works[kernel], scales[kernel] = work, whole_ns / math.max(nt.estimate(gpu, work), ns / 2)
     end
     all_ns = all_ns + whole_ns
   end
   run:rank_findings(all_ns, function(kernel, removes)
-    local work = works[kernel.label]
-    local cured = work and model.without(work, removes(work, gpu))
-    return work and (model.estimate(gpu, work) - model.estimate(gpu, cured)) * scales[kernel.label]
+    local work = works[kernel]
+    return work and (nt.estimate(gpu, work) - nt.estimate(gpu, work, removes)) * scales[kernel]
   end)
 end
 

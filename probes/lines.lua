@@ -101,13 +101,8 @@ local function instructions_of(kernel)
   return rows
 end
 
-local COLUMNS = {
-  { key = "share", unit = "ratio" },
-  "cycles",
-  { key = "waiting", title = "At barriers" },
-  { key = "warps", title = "Warp instructions" },
-  { key = "lanes", title = "Thread instructions" },
-}
+local COLUMNS = "where as Line, share:ratio, cycles, waiting as At barriers, warps as Warp instructions, "
+  .. "lanes as Thread instructions"
 local INSTRUCTION_COLUMNS = { "ptx_line", "opcode", "file", "line", "warps", "lanes", "cycles" }
 local ADVICE =
   "warps wait here for %.0f%% of their cycles (modelled). Even out the work before it, or use smaller blocks"
@@ -125,14 +120,12 @@ nt.on("report:kernel", function(run, kernel)
   local lines = nt.by_line(kernel, rows, { rank = "cycles" })
   for _, line in ipairs(lines) do
     line.share = line.cycles / total
-    if line.waiting > total / 3 then
-      run:finding(ADVICE:format(100 * line.waiting / total), { kernel = kernel, site = line.site })
-    end
+    if line.waiting > total / 3 then kernel:finding(ADVICE:format(100 * line.waiting / total), line.site) end
   end
   for _, row in ipairs(rows) do
     row.ptx_line, row.opcode, row.file, row.line = row.site.ptx_line, row.site.opcode, row.site.file, row.site.line
   end
-  nt.line_table(kernel, "Cost by line (cycles are modelled)", lines, COLUMNS)
+  kernel:table("Cost by line (cycles are modelled)", lines, COLUMNS)
   local options = { kernel = kernel, columns = INSTRUCTION_COLUMNS, limit = 0 }
   run:table("Cost by instruction (cycles are modelled)", rows, options)
   run:source(kernel, { metrics = { "lines.cycles", "lines.warp_instructions" } })

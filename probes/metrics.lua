@@ -55,8 +55,6 @@ local FIGURES = {
   { "Shared memory", "bytes/block", "counted", "resources.shared_bytes" },
   { "Theoretical occupancy", "ratio", "modelled", "occupancy.theoretical" },
 }
-local COLUMNS =
-  { { key = "title", title = "Figure" }, { key = "value", title = "Value" }, { key = "basis", title = "Basis" } }
 
 ---@param run nt.Run
 ---@param kernel nt.Kernel
@@ -80,7 +78,7 @@ local function tabulate(run, kernel, times_note)
       table.insert(rows, { title = title, value = table.concat(values, ", "), basis = basis })
     end
   end
-  run:table("Time, rates and resources", rows, { kernel = kernel, columns = COLUMNS })
+  kernel:table("Time, rates and resources", rows, "title as Figure, value, basis", { limit = #FIGURES })
 end
 
 --- The bytes and FLOPs of the launches that the costly probes saw.
@@ -103,12 +101,12 @@ local function set_intensities(run, kernel)
   end
 end
 
---- The mean time of the light launches, if they did about the work of those that the costly probes saw.
+--- The time of so many light launches, if they did about the work of those that the costly probes saw.
 local function clean_time(run, kernel, launches)
   local metrics, bytes, flops = kernel.metrics, costly_work(run, kernel)
   if metrics["rate.probed"] ~= 0 then return nil end
-  local ns = metrics["duration.mean_ns"]
-  local function agrees(rate, work) return math.abs(rate * ns / 1e9 * launches - work) <= work / 10 end
+  local ns = metrics["duration.mean_ns"] * launches
+  local function agrees(rate, work) return math.abs(rate * ns / 1e9 - work) <= work / 10 end
   return agrees(metrics["rate.bytes"], bytes) and agrees(metrics["rate.flops"], flops) and ns or nil
 end
 

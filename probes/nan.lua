@@ -66,12 +66,9 @@ end)
 ---@param launch nt.Launch
 ---@return table[], table<integer, true>
 local function examples_of(launch)
-  local list, kinds, sites = {}, {}, {}
-  for site in launch.kernel:sites() do
-    sites[site.id] = site
-  end
+  local list, kinds = {}, {}
   for example in examples:records(launch) do
-    example.site, example.place = sites[example.id], example.block * 1024 + example.thread
+    example.site, example.place = launch.kernel:site(example.id), example.block * 1024 + example.thread
     list[#list + 1], kinds[example.kind] = example, true
   end
   table.sort(list, function(a, b) return a.step < b.step or a.step == b.step and a.place < b.place end)
@@ -91,14 +88,14 @@ local function landing(launch)
   return tensor and ("; one is stored at %s (%s)"):format(element, tensor.label) or ""
 end
 
-local COLUMNS = { "Made", "First by", "In", "Its launch stored one" }
+local COLUMNS = { { key = "where", title = "Line" }, "Made", "First by", "In", "Its launch stored one" }
 local ORIGINS =
   "; it came from the host, uninitialised memory, an unprobed kernel, wgmma, or a constant such as pow(-2, 0.5) returns"
 local told = {}
 
 --- Adds a row for each line that is new to its kernel, and a finding for each kind that is new to the run.
 ---@return boolean has_seen_a_nan
-local function describe_launch(run, launch, has_stored, rows)
+local function describe_launch(launch, has_stored, rows)
   local list, kinds = examples_of(launch)
   told[SEEN] = told[SEEN] or has_stored and kinds[NAN] -- A NaN that was made here explains those that are only seen.
   for _, example in ipairs(list) do
@@ -111,7 +108,7 @@ local function describe_launch(run, launch, has_stored, rows)
     if has_stored and not told[kind] then
       told[kind] = true
       local message = ("the first %s: %s, in %s%s"):format(KINDS[kind], by, thread, kind == SEEN and ORIGINS or "")
-      run:finding(message .. landing(launch), { kernel = launch.kernel, site = site })
+      launch.kernel:finding(message .. landing(launch), site)
     end
   end
   return kinds[SEEN] or false
@@ -125,14 +122,16 @@ nt.on("report", function(run)
     local is_hidden = has_stored and not hidden and floats.hides_results(kernel)
     rows[kernel], kept[#kept + 1] = rows[kernel] or {}, has_stored and total or nil
     local is_new = is_made or is_hidden or has_stored and not told[SEEN]
-    local has_seen = is_new and describe_launch(run, launch, has_stored, rows[kernel])
+    local has_seen = is_new and describe_launch(launch, has_stored, rows[kernel])
     if is_hidden and (has_seen or gate.fail == "any" and not is_made) then hidden = kernel.label end
   end
   for kernel in run:probed_kernels() do
     for _, name in ipairs { "nans", "infinities", "stored" } do
       kernel:metric("nan." .. name, counts:total(kernel)[name])
     end
-    nt.line_table(kernel, "NaNs and infinities made", rows[kernel] or {}, COLUMNS)
+    if rows[kernel] and #rows[kernel] > 0 then
+      run:table("NaNs and infinities made", rows[kernel], { kernel = kernel, columns = COLUMNS, limit = 10 })
+    end
   end
   local nans, infinities = nt.total(kept, "nans"), nt.total(kept, "infinities")
   gate.check(run, nans == 0, ("NaNs made: %d"):format(nans))

@@ -39,21 +39,14 @@ local function spent_by(warp, thinning)
   return spent
 end
 
-local COLUMNS = {
-  { key = "name", title = "Straggler" },
-  { key = "cycles", title = "Cycles" },
-  { key = "ratio", title = "Of the median", unit = "ratio" },
-  { key = "branches", title = "Branches" },
-  { key = "to", title = "Lost most on the way to" },
-}
+local COLUMNS = "name as Straggler, cycles, ratio:ratio as Of the median, branches, to as Lost most on the way to"
 local ADVICE = "%d of %d warps straggle. The slowest, %s, lasts %.1f times as long as the median, and passes %s%d "
   .. "branches to its %d. Even out the work of warps"
 
----@param run nt.Run
 ---@param traced table
 ---@param stragglers integer
 ---@param warps integer
-local function name_stragglers(run, traced, stragglers, warps)
+local function name_stragglers(traced, stragglers, warps)
   local kernel, median, complete = traced.launch.kernel, traced.median, traced.thinning == 1
   local named, usual =
     { unpack(traced, 1, math.min(stragglers, warp_times.SLOWEST)) }, spent_by(median, traced.thinning)
@@ -69,15 +62,14 @@ local function name_stragglers(run, traced, stragglers, warps)
   end
   local worst, about = named[1], complete and "" or "about "
   local message = ADVICE:format(stragglers, warps, worst.name, worst.ratio, about, worst.branches, median.branches)
-  run:finding(message, { kernel = kernel, site = worst.site })
-  run:table("Stragglers", named, { kernel = kernel, columns = COLUMNS })
+  kernel:finding(message, worst.site)
+  kernel:table("Stragglers", named, COLUMNS)
 end
 
 --- Branches passed against time.
----@param run nt.Run
 ---@param traced table
 ---@param stragglers integer
-local function draw_curves(run, traced, stragglers)
+local function draw_curves(traced, stragglers)
   local kernel, curves = traced.launch.kernel, {}
   for rank, warp in ipairs(traced) do
     local role = rank <= math.min(stragglers, warp_times.SLOWEST) and "straggler"
@@ -92,11 +84,10 @@ local function draw_curves(run, traced, stragglers)
       end
     end
   end
-  run:plot(kernel.label, curves, {
-    kernel = kernel,
+  kernel:plot(curves, {
     kind = "lines",
     series = "warp",
-    subtitle = ("Of %s; time is %s"):format(traced.subject, run:describe_times()),
+    subtitle = "Of " .. traced.subject,
     labels = { x = "time since the warp began", y = "branches passed" },
     units = { x = "cycles" },
   })
@@ -118,7 +109,7 @@ nt.on("report:kernel", function(run, kernel)
   local stragglers = worst and count_stragglers(worst) or 0
   if not worst or branches == 0 and stragglers == 0 then return end
   local traced = warp_times.trace(worst)
-  if stragglers > 0 then name_stragglers(run, traced, stragglers, #worst) end
-  draw_curves(run, traced, stragglers)
-  warp_times.draw(run, traced)
+  if stragglers > 0 then name_stragglers(traced, stragglers, #worst) end
+  draw_curves(traced, stragglers)
+  warp_times.draw(traced)
 end)

@@ -31,7 +31,7 @@ end)
 
 local function rank_of(moment) return nt.div(moment, THREADS) % RANKS end
 
-local COLUMNS = { "Variable", "Access", "In", "Races with", "Of" }
+local COLUMNS = "variable, access, thread as In, rival as Races with, rivals_thread as Of"
 local RACE = "a race in %s: nothing orders the %s, in %s, and the %s, in %s"
 
 local function describe(site)
@@ -40,7 +40,7 @@ local function describe(site)
 end
 
 --- A row for each pair of lines.
-local function report(run, kernel)
+local function report(kernel)
   local sites, rows, is_listed = {}, {}, {}
   for site in kernel:sites() do
     if site.access or site.class == "barrier" then sites[site.id % SITES] = site end
@@ -53,12 +53,11 @@ local function report(run, kernel)
       local who, rank = example.launch:thread_name(example.block, example.other % THREADS), rank_of(example.other)
       if rank ~= rank_of(example.own) then who = who:gsub(" of .*", " of the cluster's block " .. rank) end
       local variable, own = site.variable or other.variable or "shared memory", nt.thread_of(example)
-      table.insert(rows, { Variable = variable, Access = first, In = own, ["Races with"] = second, Of = who })
-      local message = RACE:format(variable, first, own, second, who)
-      if #rows <= 3 then run:finding(message, { kernel = kernel, site = site }) end
+      table.insert(rows, { variable = variable, access = first, thread = own, rival = second, rivals_thread = who })
+      if #rows <= 3 then kernel:finding(RACE:format(variable, first, own, second, who), site) end
     end
   end
-  if #rows > 0 then run:table("Races in shared memory", rows, { kernel = kernel, columns = COLUMNS, limit = 10 }) end
+  kernel:table("Races in shared memory", rows, COLUMNS)
   kernel:metric("races.accesses", counts:total(kernel).races)
   return kernel.metrics["races.accesses"]
 end
@@ -68,7 +67,7 @@ nt.on("report", function(run)
   for kernel in run:probed_kernels() do
     local doubt = order.doubt(run, kernel)
     if doubt then gate.doubt(run, ("%s was not checked for races, as %s"):format(kernel.label, doubt)) end
-    races = races + (doubt and 0 or report(run, kernel))
+    races = races + (doubt and 0 or report(kernel))
   end
   gate.check(run, races == 0, ("shared-memory accesses that race: %d"):format(races))
 end)

@@ -7,7 +7,6 @@
 local nt = require "neutrino"
 
 local bytes_of, flops_of = nt.use "gmem_bytes", nt.use "flops"
-
 local NOTHING = { count = 0, ns = 0, min = math.huge, max = 0, bytes = 0, flops = 0 }
 
 local function plus(a, b)
@@ -47,9 +46,9 @@ end
 local function measure(run, kernel, has_costly)
   local is_counted, peak = kernel.probed > kernel.lost, run.device.memory_bytes_per_second
   local sum, has_slowed, is_whole = sum_launches(run, kernel, is_counted, has_costly)
+  local covers = not is_whole and sum.count or nil
+  local cure = kernel.untimed > 0 and kernel.in_graphs > 0 and "give --time-all-nodes" or "give --set preset=quick"
   local function set(name, value, unit, basis)
-    local covers = not is_whole and sum.count or nil
-    local cure = kernel.untimed > 0 and kernel.in_graphs > 0 and "give --time-all-nodes" or "give --set preset=quick"
     kernel:metric(name, value, { unit = unit, basis = basis, additive = false, covers = covers, cure = cure })
   end
   if sum.count > 0 then

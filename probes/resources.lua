@@ -28,7 +28,7 @@ local function describe(run, kernel, matters)
   local function set(name, value, unit, basis)
     kernel:metric(name, value, { unit = unit, basis = basis, additive = false })
   end
-  local function find(removes, message, ...) run:finding(message:format(...), { kernel = kernel, removes = removes }) end
+  local function find(removes, message, ...) kernel:finding(message:format(...), nil, removes) end
   local sms, largest, blocks, threads = run.device.multiprocessors, nil, 0, 0
   local small_blocks, small_ns = 0, 0
   for launch in run:launches(kernel) do
@@ -61,7 +61,7 @@ end
 ---@param run nt.Run
 ---@param kernels nt.Kernel[]
 local function report(run, kernels)
-  local all_ns = nt.total(kernels, "time_ns") + nt.total(kernels, "probed_time_ns")
+  local all_ns = nt.total(kernels, time_of)
   for _, kernel in ipairs(kernels) do
     describe(run, kernel, time_of(kernel) >= all_ns / 20)
   end

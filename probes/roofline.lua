@@ -9,24 +9,19 @@ local nt = require "neutrino"
 
 nt.use "rates"
 
-local SLOPE = "Times are %s. The slope is %s%s"
-
 --- The device's peak in FP32, and in whatever else the kernels compute in, highest first.
 ---@param run nt.Run
 ---@return { name: string, peak: number }[]
 local function roofs_of(run)
-  local peaks, roofs, tensor, fp64 = nt.peaks(run.device), {}, 0, 0
-  for kernel in run:kernels() do
-    tensor, fp64 = tensor + (kernel.metrics["flops.tensor"] or 0), fp64 + (kernel.metrics["flops.fp64"] or 0)
-  end
-  local function add(name, peak)
-    if peak then
+  local peaks, roofs = nt.peaks(run.device), {}
+  local function add(name, peak, metric)
+    if peak and (not metric or nt.total(run:kernels(), function(kernel) return kernel.metrics[metric] end) > 0) then
       table.insert(roofs, { name = ("%s peak, %s"):format(name, nt.format(peak, "flop/s")), peak = peak })
     end
   end
-  add("FP16 tensor", tensor > 0 and peaks.tensor)
+  add("FP16 tensor", peaks.tensor, "flops.tensor")
   add("FP32", peaks.fp32)
-  add("FP64", fp64 > 0 and peaks.fp64)
+  add("FP64", peaks.fp64, "flops.fp64")
   return roofs
 end
 
@@ -44,8 +39,7 @@ local function points_of(run, intensity)
       table.insert(points, { name = name, x = metrics[intensity], y = metrics["rate.flops"], ns = ns })
     end
   end
-  table.sort(points, function(a, b) return a.ns > b.ns or a.ns == b.ns and a.name < b.name end)
-  return points
+  return nt.rank(points, "ns")
 end
 
 ---@param run nt.Run
@@ -54,8 +48,7 @@ local function draw(run, has_dram)
   local bandwidth, rows = run.device.memory_bytes_per_second, {}
   if not bandwidth or not run.device.clock_khz then return end
   local roofs = roofs_of(run)
-  local points =
-    table.move(points_of(run, has_dram and "flops.per_dram_byte" or "flops.per_byte"), 1, 8 - #roofs, 1, {})
+  local points = { unpack(points_of(run, has_dram and "flops.per_dram_byte" or "flops.per_byte"), 1, 8 - #roofs) }
   local least, most = roofs[#roofs].peak / bandwidth / 30, roofs[1].peak / bandwidth * 10
   for _, point in ipairs(points) do
     least, most = math.min(least, point.x / 2), math.max(most, point.x * 2)
@@ -67,8 +60,8 @@ local function draw(run, has_dram)
       table.insert(rows, { name = roof.name, x = x, y = math.min(roof.peak, x * bandwidth) })
     end
   end
-  local slope =
-    SLOPE:format(run:describe_times(), nt.format(bandwidth, "bytes/s"), has_dram and "" or ", which caches can beat")
+  local slope = ("Times are %s. The slope is %s"):format(run:describe_times(), nt.format(bandwidth, "bytes/s"))
+  if not has_dram then slope = slope .. ", which caches can beat" end
   run:plot("Roofline", table.move(points, 1, #points, #rows + 1, rows), {
     kind = "lines",
     series = "name",

@@ -15,8 +15,6 @@ nt.probe("basic_block tensor", function(op)
   if op.has_tensor or op.kind == "instruction" and op.predicated then executed:add { lanes = 1 } end
 end)
 
-local COLUMNS = { "family", "shape", "types", { key = "ops", title = "Executed" } }
-
 ---@param opcode string
 ---@return string family, string? shape, string types
 local function describe(opcode)
@@ -39,5 +37,5 @@ nt.on("report:kernel", function(_, kernel)
   for _, line in ipairs(lines) do
     line.family, line.shape, line.types = describe(line.opcode)
   end
-  nt.line_table(kernel, "Tensor-core instructions", lines, COLUMNS)
+  kernel:table("Tensor-core instructions", lines, "where as Line, family, shape, types, ops as Executed")
 end)

@@ -49,7 +49,7 @@ end
 
 --- The bytes of each value that a plain load or store moves; nil for copies, matrices and atomics.
 local function value_bytes(op)
-  local is_plain = op.opcode:match "^[ls][dt]u?%." and not op.opcode:find "async" and not op.opcode:find "bulk"
+  local is_plain = op.opcode:match "^[ls][dt]u?%." and not op.opcode:find "async" and not op.bulk
   return is_plain and math.min(tonumber(op.type:match "%d+") / 8, 8) or nil
 end
 
@@ -110,12 +110,10 @@ end)
 
 ---@return integer uses
 local function report(run, kernel)
-  local sites, rows, count, is_hidden = {}, {}, kernel.probed > kernel.lost and uses:total(kernel).lanes or 0, false
-  for site in kernel:sites() do
-    sites[site.id], is_hidden = site, is_hidden or site.opcode:find "multicast"
-  end
+  local rows, count = {}, kernel.probed > kernel.lost and uses:total(kernel).lanes or 0
+  local is_hidden = nt.total(kernel:sites(), function(site) return site.opcode:find "multicast" ~= nil end) > 0
   for first in examples:records(kernel) do
-    first.user, first.site, first.bytes = first.site, sites[first.origin], 1
+    first.user, first.site, first.bytes = first.site, kernel:site(first.origin), 1
     first.offset, count = bit.tobit(first.address), count + (first.launch.lost and 1 or 0)
     if not (is_hidden and first.site.space == "shared") then
       table.insert(rows, { site = first.site, first = first })
@@ -127,7 +125,7 @@ local function report(run, kernel)
   nt.list_finds(kernel, "Uses of unwritten memory", nt.by_line(kernel, rows, { split = "space" }), function(line)
     line.use = nt.where(kernel, line.first.user)
     return ("unwritten memory: what this line reads %s, and is used at %s"):format(line.place, line.use)
-  end, { { key = "use", title = "Used at" } })
+  end, "use as Used at")
   kernel:metric("uninit.uses", is_hidden and #rows or count)
   return kernel.metrics["uninit.uses"]
 end
@@ -137,9 +135,6 @@ nt.on("report", function(run)
     run:check(false, "uninit must see every block's writes; drop --sample-blocks")
     return
   end
-  local count = 0
-  for kernel in run:kernels() do
-    if kernel.probed > 0 then count = count + report(run, kernel) end
-  end
+  local count = nt.total(run:kernels(), function(kernel) return kernel.probed > 0 and report(run, kernel) end)
   gate.check(run, count == 0, ("uses of unwritten memory: %d"):format(count))
 end)

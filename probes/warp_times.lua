@@ -95,22 +95,20 @@ local function trace(ranked)
   return chosen
 end
 
----@param run nt.Run
 ---@param traced table
-local function draw(run, traced)
+local function draw(traced)
   local kernel, steps = traced.launch.kernel, {}
   for _, warp in ipairs(traced) do
     table.move(warp.steps, 1, #warp.steps, #steps + 1, steps)
   end
-  local subject = ("%d of %s, by the branch that comes next"):format(#traced, traced.subject)
-  run:plot(kernel.label .. " by warp", steps, {
-    kernel = kernel,
+  kernel:plot(steps, {
+    title = kernel.label .. " by warp",
     kind = "spans",
     x = "start",
     x_end = "stop",
     y = "warp",
     series = "to",
-    subtitle = subject .. "; time is " .. run:describe_times(),
+    subtitle = ("%d of %s, by the branch that comes next"):format(#traced, traced.subject),
     labels = { x = "time since the warp began" },
     units = { x = "cycles" },
   })
@@ -120,7 +118,7 @@ nt.warn_unless_alone "its cycles"
 
 nt.on("report:kernel", function(run, kernel)
   local ranked = most_uneven(run, kernel)
-  if ranked then draw(run, trace(ranked)) end
+  if ranked then draw(trace(ranked)) end
 end)
 
 return { SLOWEST = SLOWEST, counts = counts, warps = warps, most_uneven = most_uneven, trace = trace, draw = draw }

@@ -5,6 +5,7 @@ local builtins = require "neutrino.compiler.builtins"
 local core = require "neutrino.sys.core"
 local examples = require "neutrino.script.examples"
 local freeze = require "neutrino.compiler.freeze"
+local groups = require "neutrino.script.groups"
 local int64 = require "neutrino.compiler.int64"
 local interpreter = require "neutrino.compiler.interpreter"
 local intervals = require "neutrino.script.intervals"
@@ -316,10 +317,29 @@ function nt.cache_trace()
   return require "neutrino.script.cache_trace"(nt)
 end
 
+--- A counter of the `warps` and `lanes` that enter each basic block, with its probe. See `nt.by_instruction`.
+---@return nt.Counter
+function nt.executions()
+  scripts.declaring "nt.executions"
+  local entered = nt.counter("entered", { "warps:u64", "lanes:u64" }, { per = "site" })
+  nt.probe("basic_block", function()
+    local lanes = nt.popcount(nt.active())
+    if nt.leader() then entered:add { warps = 1, lanes = lanes } end
+  end)
+  return entered
+end
+
 --- Bins points as they come, for `run:plot`.
 ---@param options table?
 ---@return neutrino.Density
 function nt.density(options) return require("neutrino.plot").density(options) end
+
+--- Bins a kernel's records, whose `y` is an address, in a band for each tensor or allocation. A sample is scaled up.
+---@param map nt.Records
+---@param kernel nt.Kernel
+---@param options { x: string?, y: string?, weight: string?, y_step: number? }? The first three name fields.
+---@return neutrino.Density density, fun(): table? bins
+function nt.address_density(map, kernel, options) return require "neutrino.plot.address_density"(map, kernel, options) end
 
 --- Sums rows that have a `site` for each source line, or for each instruction where there is no line information.
 ---@param kernel nt.Kernel
@@ -334,17 +354,23 @@ function nt.by_line(kernel, rows, options) return sums.by_line(kernel, rows, opt
 ---@return table[]
 function nt.by_instruction(rows, options) return sums.by_instruction(rows, options) end
 
---- Sums the numbers of the rows that have one key. Other fields are those of the first.
----@param rows table[]|fun(): table?
----@param key_of fun(row: table): any
----@return table[]
-function nt.by_key(rows, key_of) return sums.by_key(rows, key_of) end
+--- Sums the numbers of the rows that have one key, which may be a fact of their sites. Other fields are the first's.
+---@param rows nt.RowSource
+---@param key nt.Pick
+---@return table[] sums, table<any, table> by_key
+function nt.by_key(rows, key) return groups.by_key(rows, key) end
 
---- The sum of a field, over the rows that have it.
----@param rows table[]|fun(): table?
----@param field string
+--- The rows from the largest amount to the smallest. Equals keep their order.
+---@param rows nt.RowSource
+---@param amount nt.Pick
+---@return table[]
+function nt.rank(rows, amount) return groups.rank(rows, amount) end
+
+--- The sum of an amount over rows. True counts as 1, and false or nil as 0.
+---@param rows nt.RowSource
+---@param amount nt.Pick
 ---@return number
-function nt.total(rows, field) return sums.total(rows, field) end
+function nt.total(rows, amount) return groups.total(rows, amount) end
 
 --- A part over its whole, or 0 if the whole is 0.
 ---@param part number
@@ -361,13 +387,6 @@ end
 ---@param site nt.Site
 ---@return string
 function nt.where(kernel, site) return sums.where(kernel, site) end
-
---- Adds a table under the kernel, unless there are no lines. Its first column is the line, and the terminal shows ten.
----@param kernel nt.Kernel
----@param title string
----@param lines table[] Each has `where`, as those of `nt.by_line` do.
----@param columns (string|nt.Column)[] The others. A title is by default the key with a capital letter.
-function nt.line_table(kernel, title, lines, columns) sums.line_table(kernel, title, lines, columns) end
 
 --- Sets a kernel's metrics, and its source lines', to the sums of rows that have a `site`. With no rows they are 0.
 ---@param kernel nt.Kernel
@@ -397,7 +416,7 @@ function nt.place_of(record) return examples.place_of(record) end
 ---@param title string
 ---@param lines table[]
 ---@param describe fun(line: table): string, string? Gives what a finding says before its thread, and after it.
----@param columns table[]? Further ones.
+---@param columns string? Further ones, as for `kernel:table`.
 function nt.list_finds(kernel, title, lines, describe, columns)
   examples.list_finds(kernel, title, lines, describe, columns)
 end
@@ -412,13 +431,6 @@ function nt.name_of(allocation) return examples.name_of(allocation) end
 ---@param window nt.Window Every interval lies inside it.
 ---@return nt.BusyTimes
 function nt.busy_times(lanes, window) return intervals.busy_times(lanes, window) end
-
---- The same for intervals that are too many to keep. They are added one at a time, in any order.
----@param lane_count integer
----@param window nt.Window
----@return fun(lane: integer, start: number, stop: number) add
----@return fun(): nt.BusyTimes finish
-function nt.busy_meter(lane_count, window) return intervals.busy_meter(lane_count, window) end
 
 --- A device's nominal FLOPs a second, as far as they are known.
 ---@param device nt.Device|table Such as `run.device`.
@@ -435,6 +447,38 @@ function nt.gpu(device)
   mistake.need(device, "table", "the device of nt.gpu")
   if not device.arch then mistake.raise "nt.gpu needs a device on which something ran" end
   return require("neutrino.model.gpus").like(device)
+end
+
+--- The cycles for which L1 is busy with wavefronts of 128 bytes, beyond one turn for each request.
+---@param gpu nt.Gpu
+---@param requests number
+---@param wavefronts number
+---@return number
+function nt.replays(gpu, requests, wavefronts)
+  if type(gpu) ~= "table" or not gpu.mhz then mistake.raise "nt.replays takes what nt.gpu gives first" end
+  mistake.need(requests, "number", "the requests of nt.replays")
+  mistake.need(wavefronts, "number", "the wavefronts of nt.replays")
+  return math.max(wavefronts * 128 / gpu.l1_bytes - requests * 32 / gpu.memory_lanes, 0)
+end
+
+--- The nanoseconds that `work` takes on a GPU, less what a cure `removes`. Then how long each part of the GPU is
+--- busy, how long the warps take if none is, and the work that was left.
+---@param gpu nt.Gpu
+---@param work nt.Work
+---@param removes nt.Work|(fun(work: nt.Work, gpu: nt.Gpu): nt.Work)|nil
+---@return number ns, table<string, number> busy, number waiting, nt.Work rest
+function nt.estimate(gpu, work, removes)
+  local estimate = require "neutrino.model.estimate"
+  if type(gpu) ~= "table" or not gpu.mhz then mistake.raise "nt.estimate takes what nt.gpu gives first" end
+  mistake.need(work, "table", "the work of nt.estimate")
+  for name in estimate.SUMS:gmatch "%S+" do
+    mistake.need(work[name], "number", "the work's " .. name)
+  end
+  if type(removes) == "function" then removes = removes(work, gpu) end
+  mistake.need(removes or {}, "table", "what nt.estimate removes")
+  local rest = removes and estimate.without(work, removes) or work
+  local ns, busy, waiting = estimate.time(gpu, rest)
+  return ns, busy, waiting, rest
 end
 
 --- A number as reports show it, such as "1.5 MiB".
@@ -592,6 +636,10 @@ nt.flops = require "neutrino.script.flops"
 
 --- The size of the first step other than 0 from one lane's `value` to the next's, and whether many lanes take it.
 nt.stride = require "neutrino.script.stride"(nt)
+
+--- The sectors and distinct bytes of a warp's global access; the wavefronts and ideal ones of a shared access. The
+--- third result is true in one lane for each request.
+nt.sectors, nt.wavefronts = require "neutrino.script.requests"(nt)
 
 return setmetatable(nt, {
   __index = function(_, name) mistake.raise("nt has no %s; docs/lua-api.md lists what it has", mistake.show(name)) end,

@@ -108,7 +108,7 @@ end
 ---@type table<any, nt.PublicMembers>
 local PUBLIC = {
   [Run] = { name = "run", fields = Run.FIELDS, methods = Run.METHODS },
-  [Kernel] = { name = "kernel", fields = Kernel.FIELDS, methods = "sites metric" },
+  [Kernel] = { name = "kernel", fields = Kernel.FIELDS, methods = Kernel.METHODS },
   [Launch] = { name = "launch", fields = Launch.FIELDS, methods = Launch.METHODS },
   log = { name = "log", fields = "name", methods = "records batches dropped thinning" },
   array = { name = "array", fields = "name per", methods = "records batches dropped thinning" },

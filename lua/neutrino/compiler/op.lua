@@ -6,7 +6,7 @@ local value = require "neutrino.compiler.value"
 local op = {}
 
 local CONSTANTS = "id kind opcode class space access type flops file line ptx_line instructions position"
-  .. " merged unrolled tiled predicated"
+  .. " merged unrolled tiled bulk predicated"
   .. " callee has_tensor pointer variable needed"
 local FIELDS = "addr, bytes, rows, offset, extent, taken, mbarrier, inputs, outputs, tags, steering, runtime_id, kernel, stack, "
   .. CONSTANTS:gsub(" ", ", ")

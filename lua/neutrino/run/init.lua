@@ -3,6 +3,7 @@ local Kernel = require "neutrino.run.kernel"
 local Launch = require "neutrino.run.journal.launch"
 local Metrics = require "neutrino.run.metrics"
 local checksums = require "neutrino.run.checksums"
+local engines = require "neutrino.run.engines"
 local fs = require "neutrino.sys.fs"
 local gpus = require "neutrino.model.gpus"
 local indexes = require "neutrino.run.journal.index"
@@ -54,7 +55,7 @@ local COLLECTIONS = "metrics partial_metrics rows rows_as_found processes device
 --- What a script may use.
 Run.FIELDS = "command exit_status complete device sample_blocks stopped_after host_operators metrics"
 Run.METHODS = "kernels probed_kernels launches copies graphs ranges waits allocations devices describe_times "
-  .. "launches_with_results metric table plot markdown finding rank_findings verdict source warn check"
+  .. "engine_times launches_with_results metric table plot markdown finding rank_findings verdict source warn check"
 
 ---@param folder string
 ---@param setup nt.Setup
@@ -225,6 +226,11 @@ function Run:allocations() return operations.allocations(self.processes) end
 ---@return nt.Device[]|fun(): nt.Device
 function Run:devices() return list.of(self.device_list) end
 
+--- How long each device's engines were busy, how many operations had no times, and an iterator over the others.
+---@param options nt.EngineChoice?
+---@return nt.DeviceTimes[] devices, integer untimed, fun(): nt.EngineSpan? spans
+function Run:engine_times(options) return engines(self, options) end
+
 --- Where the run's times come from, in words that can follow "times are".
 ---@return string
 function Run:describe_times()
@@ -262,7 +268,7 @@ end
 --- Shows rows, from an array or an iterator, in the terminal and in report.md.
 ---@param title string
 ---@param rows table[]|fun(): table?
----@param options { columns: (string|nt.Column)[]?, limit: integer?, kernel: nt.Kernel?, show: boolean? }?
+---@param options { columns: string|(string|nt.Column)[]?, limit: integer?, kernel: nt.Kernel?, show: boolean? }?
 function Run:table(title, rows, options) table.insert(self.sections, sections.table(title, rows, options)) end
 
 --- Draws a plot into the run's plots/ folder. docs/lua-api.md has the options.
@@ -278,12 +284,12 @@ function Run:markdown(text, options) table.insert(self.sections, sections.markdo
 
 --- Says in plain words what a user should look at. It does not change the exit status.
 ---@param message string
----@param options { kernel: nt.Kernel?, site: nt.Site|integer|nil, file: string?, line: integer?, removes: function? }?
+---@param options { kernel: nt.Kernel?, site: nt.Site|integer|nil, file: string?, line: integer?, removes: any }?
 function Run:finding(message, options) table.insert(self.sections, sections.finding(self, message, options)) end
 
 --- Orders the findings so far that have `removes` by the time they would save, and drops those under 2% of `all_ns`.
 ---@param all_ns number
----@param saving fun(kernel: nt.Kernel, removes: function): number? In nanoseconds. Nil leaves a finding as it is.
+---@param saving fun(kernel: nt.Kernel, removes: any): number? In nanoseconds. Nil leaves a finding as it is.
 function Run:rank_findings(all_ns, saving) self.sections = sections.rank_findings(self.sections, all_ns, saving) end
 
 --- Sums a kernel up. Reports open with this, and the terminal then leaves most details to report.html.

@@ -1,4 +1,5 @@
 --- A row of the report: one kernel's code under one label.
+local groups = require "neutrino.script.groups"
 local list = require "neutrino.sys.list"
 local mistake = require "neutrino.sys.mistake"
 local scripts = require "neutrino.script.scripts"
@@ -52,6 +53,7 @@ local scripts = require "neutrino.script.scripts"
 ---@field partial_metrics table<string, number> Those taken out of `metrics`, because a map was full.
 ---@field maps table[] Those of scripts that have no report callback, as the summary has them.
 ---@field lines { file: string, line: integer, metrics: table<string, number> }[]
+---@field work table<string, number>? What scripts have given to `:note_work`.
 ---@field verdict string?
 ---@field verdict_ns integer?
 ---@field code nt.KernelCode
@@ -64,11 +66,14 @@ local scripts = require "neutrino.script.scripts"
 local Kernel = {}
 Kernel.__index = Kernel
 
---- What a script may read.
+local SHOWN_ROWS, TIME_UNITS = 10, { ns = true, cycles = true }
+
+--- What a script may use.
+Kernel.METHODS = "sites site metric table plot finding note_work"
 Kernel.FIELDS = "id name symbol label launches chosen probed light unprobed_reason dropped lost lost_reason time_ns "
   .. "probed_time_ns untimed untimed_reason in_graphs block range instructions registers spill_bytes shared_bytes "
   .. "blocks_per_sm may_round_differently unreached trials trial_time_ns callers tensors generated_source "
-  .. "metrics covers partial_metrics maps lines"
+  .. "metrics covers partial_metrics maps lines work"
 
 ---@param code nt.KernelCode
 ---@param label string
@@ -111,6 +116,11 @@ function Kernel:sites()
   return list.of(own)
 end
 
+--- The site with that number, as `op.id` gives it on the device.
+---@param id integer
+---@return nt.Site?
+function Kernel:site(id) return self.code:sites()[id] end
+
 --- Sets a metric, or with `site`, adds to it and to that site's source line.
 ---@param name string
 ---@param value number
@@ -148,6 +158,57 @@ function Kernel:metric(name, value, options)
     end
     local metrics = self.lines_by_place[place].metrics
     metrics[name] = (metrics[name] or 0) + value
+  end
+end
+
+--- Adds a table under the kernel, unless there are no rows. The terminal shows ten of them by default.
+---@param title string
+---@param rows nt.RowSource
+---@param columns string Such as "where as Line, requests, efficiency:ratio".
+---@param options { limit: integer?, show: boolean? }?
+function Kernel:table(title, rows, columns, options)
+  local run = self:need_run "kernel:table"
+  rows, options = groups.collect(rows, "kernel:table"), mistake.options(options, "limit show", "kernel:table")
+  mistake.need(columns, "string", "the columns of kernel:table")
+  if #rows == 0 then return end
+  run:table(title, rows, { kernel = self, columns = columns, limit = options.limit or SHOWN_ROWS, show = options.show })
+end
+
+--- Adds a plot under the kernel. If an axis is a time, the subtitle says where that comes from.
+---@param data any
+---@param options table? As those of `run:plot`, and a `title`, which is by default the kernel's label.
+function Kernel:plot(data, options)
+  local run, all = self:need_run "kernel:plot", { kernel = self }
+  mistake.need(options or {}, "table", "the options of kernel:plot")
+  for name, value in pairs(options or {}) do
+    all[name] = value
+  end
+  local title, units = all.title or self.label, type(all.units) == "table" and all.units or {}
+  if TIME_UNITS[units.x] or TIME_UNITS[units.y] then
+    mistake.need(all.subtitle or "", "string", "a plot's subtitle")
+    all.subtitle = (all.subtitle and all.subtitle .. "; time is " or "Time is ") .. run:describe_times()
+  end
+  all.title = nil
+  run:plot(title, data, all)
+end
+
+--- Adds advice about the kernel.
+---@param message string
+---@param site nt.Site|integer|nil
+---@param removes table|function|nil What its cure takes from the kernel's work.
+function Kernel:finding(message, site, removes)
+  self:need_run("kernel:finding"):finding(message, { kernel = self, site = site, removes = removes })
+end
+
+--- Sets amounts in `work`, from which `estimate` makes a time. They are not reported.
+---@param amounts table<string, number>
+function Kernel:note_work(amounts)
+  self:need_run "kernel:note_work"
+  mistake.need(amounts, "table", "the amounts of kernel:note_work")
+  self.work = self.work or {}
+  for name, amount in pairs(amounts) do
+    mistake.need(amount, "number", "each amount of kernel:note_work")
+    self.work[name] = amount
   end
 end
 

@@ -31,7 +31,7 @@ local sections = {}
 ---@field text string?
 ---@field file string? Of a finding, as is `line`.
 ---@field line integer?
----@field cure [nt.Kernel, function]? Of a finding that can be ranked: its kernel, and what its cure removes.
+---@field cure [nt.Kernel, table|function]? Of a finding that can be ranked: its kernel, and what its cure removes.
 ---@field saves number? The share of the run's time, once it is ranked.
 ---@field metrics string[]? Those that annotate the source; by default all that have lines.
 
@@ -119,6 +119,21 @@ local function shared(columns)
   return known_columns[key]
 end
 
+--- Columns from text such as "where as Line, share:ratio".
+---@param text string
+---@return nt.Column[]
+local function parse_columns(text)
+  local columns = {}
+  for column in (text .. ","):gmatch "%s*(.-)%s*," do
+    local spelling, title = column:match "^(%S+)%s+as%s+(.+)$"
+    local key, unit = (spelling or column):match "^([%w_]+):(%S+)$"
+    key = key or (spelling or column):match "^[%w_]+$"
+    if not key then mistake.raise('a column must be written "KEY[:UNIT] [as TITLE]", got %s', mistake.show(column)) end
+    table.insert(columns, { key = key, unit = unit, title = title or key:gsub("^%l", string.upper):gsub("_", " ") })
+  end
+  return columns
+end
+
 ---@param title any
 ---@param rows any
 ---@param options any
@@ -128,13 +143,14 @@ function sections.table(title, rows, options)
   if type(rows) ~= "function" then mistake.need(rows, "table", "a table's rows") end
   options = mistake.options(options, "columns limit kernel show", "run:table")
   mistake.need(options.limit or SHOWN_ROWS, "number", "a table's limit")
-  mistake.need(options.columns or {}, "table", "a table's columns")
+  local listed = type(options.columns) == "string" and parse_columns(options.columns) or options.columns
+  mistake.need(listed or {}, "table", "a table's columns")
   mistake.need(options.show or false, "boolean", "a table's show")
   local section = new_section("table", options.kernel, "a table")
   section.title = title
   section.limit = options.limit or SHOWN_ROWS
   section.shown = options.show ~= false
-  if not options.columns then rows = list.collect(rows) end
+  if not listed then rows = list.collect(rows) end
   if type(rows) == "table" then
     for _, row in ipairs(rows) do
       mistake.need(row, "table", "each row of a table")
@@ -142,7 +158,7 @@ function sections.table(title, rows, options)
   end
 
   local columns, keys, cells = {}, {}, {}
-  for index, given in ipairs(options.columns or keys_of(rows)) do
+  for index, given in ipairs(listed or keys_of(rows)) do
     local column = type(given) == "table" and mistake.options(given, "key title unit", "a column") or { key = given }
     if column.unit ~= nil then mistake.need(column.unit, "string", "a column's unit") end
     keys[index] = column.key or index
@@ -249,7 +265,9 @@ end
 function sections.finding(run, message, options)
   mistake.need(message, "string", "a finding")
   options = mistake.options(options, "kernel site file line removes", "run:finding")
-  if options.removes ~= nil then mistake.need(options.removes, "function", "what a finding removes") end
+  if options.removes ~= nil then
+    mistake.need_one_of(type(options.removes), "table function", "what a finding removes")
+  end
   local section, place = new_section("finding", options.kernel, "a finding"), options
   if options.site ~= nil then
     place = type(options.site) == "table" and options.site

@@ -2,30 +2,43 @@
 --- A long trace keeps every use of some of the lines, and the caches are scaled down to match.
 local ffi = require "ffi"
 local gpus = require "neutrino.model.gpus"
+local groups = require "neutrino.script.groups"
 local library = require "neutrino.model.library"
 local mistake = require "neutrino.sys.mistake"
 
 ---@class nt.CacheTrace
 ---@field save fun(op: nt.Op, line: integer, sectors: integer) On the device. `sectors` is a mask of four bits.
----@field replay fun(launch: nt.Launch, device: table): nt.CacheRow[], number And the thinning.
+---@field replay fun(kernel: nt.Kernel, counts: nt.Counter): nt.CacheRow[], number And the most thinning of a launch.
 
---- What became of the recorded sectors of one site and tensor. The last four are shares of them.
+--- What became of the sectors of one site and tensor. The last five are in bytes.
 ---@class nt.CacheRow
 ---@field site nt.Site
 ---@field tensor string
----@field sectors number An estimate, if the trace was thinned.
+---@field sectors number
+---@field l1_hits number
+---@field l2 number What L1 passed on, which is also `l2_read` or `l2_written`.
+---@field l2_read number?
+---@field l2_written number?
+---@field dram_read number
+---@field dram_written number
+
+--- The same for a launch's records, which may be a sample. The last four are shares of the sectors.
+---@class nt.CacheShares
+---@field site nt.Site
+---@field tensor string
+---@field sectors number
 ---@field l1_hits number
 ---@field passed number On to L2.
 ---@field dram_read number
 ---@field dram_written number
 
-local LINE_BYTES, RESERVED_SHARED_BYTES = 128, 1024
+local SECTOR_BYTES, LINE_BYTES, RESERVED_SHARED_BYTES = 32, 128, 1024
 local GOLDEN = 0x9E3779B9
 --- An L1 is too small to scale down far, so one SM in this many records that many times the lines.
 local FAVOUR = 32
 local TOUCHES, PAST_L1 = { load = 0, store = 1, atomic = 2 }, 4
 local BYPASSES = { "%.cg", "%.cv%.", "%.volatile", "%.relaxed", "%.acquire", "%.release", "%.mmio", "%.bulk" }
-local MOST_OWNERS = 2 ^ 16
+local MOST_OWNERS, MOST_ROWS = 2 ^ 16, 10000
 
 --- As enum touch.
 ---@param op nt.Op
@@ -90,8 +103,8 @@ end
 ---@param log nt.Log
 ---@param launch nt.Launch
 ---@param device table
----@return nt.CacheRow[], number
-local function replay(log, launch, device)
+---@return nt.CacheShares[], number
+local function replay_launch(log, launch, device)
   local model, rows, thinning = library(), {}, log:thinning(launch)
   local requests, count = read_requests(log, launch, rows, 1 / thinning)
   local counts, gpu = ffi.new("struct trace_counts[?]", #rows + 1), gpus.text(gpus.like(device))
@@ -119,6 +132,65 @@ local function replay(log, launch, device)
   return requests and rows, thinning
 end
 
+--- Stands in for a site that the sample missed. Many sectors escape only by being the same few again and again.
+---@param site nt.Site
+---@param sectors number
+---@param thinning number
+---@return nt.CacheShares
+local function unsampled(site, sectors, thinning)
+  local hits, is_load = sectors > 8 * 4 * thinning and 1 or 0, site.access == "load"
+  local shares = { site = site, tensor = "not in the sample", sectors = 1, l1_hits = hits, dram_written = 0 }
+  shares.passed, shares.dram_read = is_load and 1 - hits or 1, is_load and 1 - hits or 0
+  return shares
+end
+
+--- Shares out a site's exact count of sectors as the sample of them went.
+---@param rows nt.CacheRow[]
+---@param exact { site: nt.Site, sectors: number }
+---@param sampled nt.CacheShares[]
+---@param thinning number
+local function add_site(rows, exact, sampled, thinning)
+  local site, seen = exact.site, groups.total(sampled, "sectors")
+  if seen == 0 then
+    sampled, seen = { unsampled(site, exact.sectors, thinning) }, 1
+  end
+  for _, part in ipairs(sampled) do
+    local own = exact.sectors * part.sectors / seen
+    local row = { site = site, tensor = part.tensor, sectors = own, l1_hits = own * part.l1_hits }
+    row.l2 = SECTOR_BYTES * own * part.passed
+    row.dram_read = math.min(SECTOR_BYTES * own * part.dram_read, row.l2)
+    row.dram_written = SECTOR_BYTES * own * part.dram_written
+    row[site.access == "load" and "l2_read" or "l2_written"] = row.l2
+    table.insert(rows, row)
+  end
+end
+
+---@param log nt.Log
+---@param kernel nt.Kernel
+---@param counts nt.Counter
+---@return nt.CacheRow[], number
+local function replay(log, kernel, counts)
+  local is_counter = type(counts) == "table" and counts.kind == "counter" and counts.fields_by_name.sectors
+  if type(kernel) ~= "table" or not rawget(kernel, "symbol") or not is_counter then
+    mistake.raise "a trace's replay takes a kernel, and a counter per site with a field called sectors"
+  end
+  local run, rows, most_thinning = kernel:need_run "a trace's replay", {}, 1
+  for launch in run:launches_with_results(kernel) do
+    local of_site, parts, thinning = {}, replay_launch(log, launch, run.device)
+    for _, part in ipairs(parts) do
+      of_site[part.site.id] = of_site[part.site.id] or {}
+      table.insert(of_site[part.site.id], part)
+    end
+    for exact in counts:totals(launch, "site") do
+      if exact.sectors > 0 then add_site(rows, exact, of_site[exact.site.id] or {}, thinning) end
+    end
+    most_thinning = math.max(most_thinning, thinning)
+    -- A row for each launch would grow with the run.
+    if #rows > MOST_ROWS then rows = groups.by_key(rows, function(row) return row.site.id .. " " .. row.tensor end) end
+  end
+  return rows, most_thinning
+end
+
 ---@param nt table
 ---@return nt.CacheTrace
 return function(nt)
@@ -128,5 +200,5 @@ return function(nt)
     local record = { time = nt.time(), line = line, facts = nt.sm() * 256 + touch_of(op) * 16 + sectors }
     log:save(record, nt.sm() % FAVOUR == 0 and nt.div(rank, FAVOUR) or rank)
   end
-  return { save = save, replay = function(launch, device) return replay(log, launch, device) end }
+  return { save = save, replay = function(kernel, counts) return replay(log, kernel, counts) end }
 end

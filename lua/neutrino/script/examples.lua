@@ -66,32 +66,30 @@ function examples.place_of(record)
   return element and place .. ", at " .. element or place, gap
 end
 
-local MOST_FINDINGS, MOST_ROWS = 3, 10
+local MOST_FINDINGS = 3
 
 ---@param kernel nt.Kernel
 ---@param title string
 ---@param lines table[]
 ---@param describe fun(line: table): string, string?
----@param columns table[]?
+---@param columns string?
 function examples.list_finds(kernel, title, lines, describe, columns)
   mistake.need(kernel, "table", "the kernel of nt.list_finds")
   mistake.need(lines, "table", "the lines of nt.list_finds")
   mistake.need(describe, "function", "what nt.list_finds describes a line with")
-  mistake.need(columns or {}, "table", "the columns of nt.list_finds")
-  local run, all = kernel:need_run "nt.list_finds", { { key = "where", title = "Line" } }
-  for _, column in ipairs(columns or {}) do
-    table.insert(all, column)
-  end
-  table.insert(all, { key = "place", title = "The first" })
-  table.insert(all, { key = "thread", title = "In" })
+  mistake.need(columns or "", "string", "the columns of nt.list_finds")
   for rank, line in ipairs(lines) do
     if line.first then
       local words, remark = describe(line)
       local message = ("%s, in %s%s"):format(words, line.thread, remark and "; " .. remark or "")
-      if rank <= MOST_FINDINGS then run:finding(message, { kernel = kernel, site = line.site }) end
+      if rank <= MOST_FINDINGS then kernel:finding(message, line.site) end
     end
   end
-  if #lines > 0 then run:table(title, lines, { kernel = kernel, columns = all, limit = MOST_ROWS }) end
+  kernel:table(
+    title,
+    lines,
+    ("where as Line, %splace as The first, thread as In"):format(columns and columns .. ", " or "")
+  )
 end
 
 return examples

@@ -23,6 +23,7 @@ local site = {}
 ---@field merged integer? Where ptxas should join shared-memory accesses: the joined bytes on the first, 0 on the rest.
 ---@field unrolled integer? Likewise where it joins its own later iterations. Only those at a multiple of it count.
 ---@field tiled boolean Whether it fires once for each row of a tile.
+---@field bulk true? Of an instruction that has .bulk in its name.
 ---@field predicated boolean Whether it has a guard and is not a branch.
 ---@field has_tensor true? Of a basic block that holds a matrix instruction.
 ---@field position integer In its basic block, from 1.
@@ -121,6 +122,7 @@ local PUBLIC = {
   merged = function(record) return has(record, "SITE_MERGED") and record.merged_bytes or nil end,
   unrolled = function(record) return has(record, "SITE_UNROLLED") and record.merged_bytes or nil end,
   tiled = function(record) return has(record, "SITE_TILED") end,
+  bulk = function(record, strings) return (text "opcode"(record, strings) or ""):find "%.bulk" and true or nil end,
   predicated = function(record) return has(record, "SITE_PREDICATED") end,
   has_tensor = function(record) return has(record, "SITE_HAS_TENSOR") or nil end,
   position = number "position",

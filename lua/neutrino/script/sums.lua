@@ -1,6 +1,6 @@
 --- From figures for each site to figures for each source line and kernel.
 local examples = require "neutrino.script.examples"
-local list = require "neutrino.sys.list"
+local groups = require "neutrino.script.groups"
 local mistake = require "neutrino.sys.mistake"
 local scripts = require "neutrino.script.scripts"
 local site_facts = require("neutrino.script.site").FACTS
@@ -29,16 +29,8 @@ end
 ---@param rows any
 ---@param what string
 ---@return table[]
-local function collected(rows, what)
-  if type(rows) ~= "function" then mistake.need(rows, "table", "the rows of " .. what) end
-  return list.collect(rows)
-end
-
----@param rows any
----@param what string
----@return table[]
 local function with_sites(rows, what)
-  rows = collected(rows, what)
+  rows = groups.collect(rows, what)
   for _, row in ipairs(rows) do
     if type(row) ~= "table" or type(row.site) ~= "table" then mistake.raise("each row of %s needs a site", what) end
   end
@@ -130,7 +122,7 @@ function sums.by_line(kernel, rows, options)
   end
   if rank and #rows > 0 and not seen[rank] then mistake.raise("no row has a number called '%s' to rank by", rank) end
 
-  local lines, by_key, order, has_lines = {}, {}, {}, false
+  local lines, by_key, has_lines = {}, {}, false
   for _, row in ipairs(rows) do
     local site = options.inlined and at_own_line(row.site) or row.site
     local key, where = place_of(site)
@@ -139,7 +131,6 @@ function sums.by_line(kernel, rows, options)
     if not by_key[key] then
       table.insert(lines, line)
       by_key[key] = line
-      order[line] = #lines
     end
     for _, field in ipairs(fields) do
       line[field] = (line[field] or 0) + (row[field] or 0)
@@ -151,9 +142,7 @@ function sums.by_line(kernel, rows, options)
     if split then line[split] = site[split] end
     has_lines = has_lines or site.line ~= nil
   end
-  if rank then
-    table.sort(lines, function(a, b) return a[rank] > b[rank] or a[rank] == b[rank] and order[a] < order[b] end)
-  end
+  if rank then lines = groups.rank(lines, rank) end
   if #lines > 0 and not has_lines and kernel.run and not warned[kernel.run] and not has_any_line(kernel) then
     warned[kernel.run] = true
     kernel.run:warn(NO_LINES:format(kernel.code.lines_option or "-lineinfo"))
@@ -197,57 +186,28 @@ function sums.by_instruction(rows, options)
   return spread
 end
 
----@param rows any
----@param field any
----@return number
-function sums.total(rows, field)
-  mistake.need(field, "string", "the field of nt.total")
-  local total = 0
-  for _, row in ipairs(collected(rows, "nt.total")) do
-    mistake.need(row, "table", "each row of nt.total")
-    mistake.need(row[field] or 0, "number", "what nt.total adds")
-    total = total + (row[field] or 0)
-  end
-  return total
-end
+--- The values of the facts that a metric's name may have in braces.
+local VALUES = {
+  access = "load store atomic",
+  class = "integer float logic compare move convert memory texture tensor warp barrier fence branch call exit other",
+}
 
----@param rows any
----@param key_of any
----@return table[]
-function sums.by_key(rows, key_of)
-  mistake.need(key_of, "function", "what gives the keys of nt.by_key")
-  local groups, by_key = {}, {}
-  for _, row in ipairs(collected(rows, "nt.by_key")) do
-    mistake.need(row, "table", "each row of nt.by_key")
-    local key = tostring(key_of(row))
-    local group = by_key[key] or {}
-    if not by_key[key] then table.insert(groups, group) end
-    by_key[key] = group
-    for field, held in pairs(row) do
-      group[field] = type(held) == "number" and (group[field] or 0) + held or group[field] or held
+--- Adds the metrics that a name stands for, each with what gives a row's part of it.
+---@param parts table<string, fun(row: table): number?>
+---@param name string
+---@param field string
+local function expand(parts, name, field)
+  local before, fact, after = name:match "^(.-){(%a+)}(.*)$"
+  if not VALUES[fact] then
+    parts[name] = function(row) return row[field] end
+    return
+  end
+  for value in VALUES[fact]:gmatch "%S+" do
+    parts[before .. value .. after] = function(row)
+      local own = row.site[fact]
+      return (own == "unknown" and "other" or own) == value and row[field] or nil
     end
   end
-  return groups
-end
-
-local SHOWN_LINES = 10
-
----@param kernel any
----@param title any
----@param lines any
----@param columns any
-function sums.line_table(kernel, title, lines, columns)
-  need_kernel(kernel, "nt.line_table")
-  lines = collected(lines, "nt.line_table")
-  mistake.need(columns, "table", "the columns of nt.line_table")
-  local run, titled = kernel:need_run "nt.line_table", { { key = "where", title = "Line" } }
-  for _, given in ipairs(columns) do
-    local column = type(given) == "table" and mistake.options(given, "key title unit", "a column") or { key = given }
-    mistake.need(column.key, "string", "a column's key")
-    local heading = column.title or column.key:gsub("^%l", string.upper)
-    table.insert(titled, { key = column.key, title = heading, unit = column.unit })
-  end
-  if #lines > 0 then run:table(title, lines, { kernel = kernel, columns = titled, limit = SHOWN_LINES }) end
 end
 
 --- The scripts that an earlier release saved in a run had no `sparse` to give.
@@ -267,12 +227,15 @@ function sums.metrics(kernel, rows, fields, options)
   kernel:need_run "nt.sum_metrics"
   local may_lack = #rows == 0 or options.sparse or is_from_an_earlier_release(kernel)
   mistake.need(fields, "table", "the metrics of nt.sum_metrics")
-  local names = {}
+  local names, parts = {}, {}
   for name, field in pairs(fields) do
     mistake.need(name, "string", "a metric's name")
     if not may_lack and not any(rows, function(row) return row[field] end) then
       mistake.raise("no row has a field %s to sum; if that may be so, give { sparse = true }", mistake.show(field))
     end
+    expand(parts, name, field)
+  end
+  for name in pairs(parts) do
     names[#names + 1] = name
   end
   table.sort(names)
@@ -281,14 +244,11 @@ function sums.metrics(kernel, rows, fields, options)
   for _, name in ipairs(names) do
     kernel:metric(name, kernel.metrics and kernel.metrics[name] or 0, { unit = options.unit, basis = options.basis })
     for _, row in ipairs(rows) do
-      local held = row[fields[name]]
+      local held = parts[name](row)
       if held then kernel:metric(name, held, { site = row.site }) end
     end
   end
 end
-
-local LISTED =
-  { { key = "where", title = "Line" }, { key = "opcode", title = "Opcode" }, { key = "sites", title = "Sites" } }
 
 ---@param kernel nt.Kernel
 ---@param title string
@@ -300,8 +260,7 @@ function sums.list_sites(kernel, title, choose)
     if choose(site) then rows[#rows + 1] = { site = site, sites = 1 } end
   end
   if #rows == 0 then return end
-  local run = kernel:need_run "nt.list_sites"
-  run:table(title, sums.by_line(kernel, rows, { split = "opcode" }), { kernel = kernel, columns = LISTED })
+  kernel:table(title, sums.by_line(kernel, rows, { split = "opcode" }), "where as Line, opcode, sites", { limit = 20 })
 end
 
 return sums

@@ -36,8 +36,8 @@ describe("a report for each kernel", function()
         kernel:metric("predicated", nt.total(all, "lanes") - nt.total(plain, "lanes"))
         kernel:metric("nothing", nt.share(1, nt.total(all, "absent")))
         kernel:metric("quarter", nt.share(1, 4))
-        nt.line_table(kernel, "Floats", nt.by_line(kernel, floats), { "lanes" })
-        nt.line_table(kernel, "Empty", {}, { "lanes" })
+        kernel:table("Floats", nt.by_line(kernel, floats), "where as Line, lanes")
+        kernel:table("Empty", {}, "lanes")
         run:finding("at " .. nt.where(kernel, floats[1].site))
       end)]]
     )
@@ -68,6 +68,70 @@ describe("a report for each kernel", function()
   end)
 end)
 
+describe("rows", function()
+  it("are summed, ranked and grouped by a field or a function", function()
+    local outcome = kernels.probe(
+      neutrino.script [[
+      nt.on("report", function()
+        local site = { class = "float" }
+        local rows = { { n = 2, name = "a", line = 7, site = site }, { n = 5, name = "b", line = 7, site = site } }
+        rows[3], rows[4] = { n = 2, name = "a", site = { class = "move" } }, { name = "c", site = site }
+        local function is_a(row) return row.name == "a" end
+        local names, by_class, by_name = {}, nt.by_key(rows, "class"), select(2, nt.by_key(rows, "name"))
+        for index, row in ipairs(nt.rank(rows, "n")) do names[index] = row.name .. row.site.class end
+        emit { nt.total(rows, "n"), nt.total(rows, is_a), names, by_name.a.n }
+        emit { #by_class, by_class[1].class, by_class[1].n, by_class[1].line, by_class[1].name }
+      end)]],
+      kernels.write(BODY)
+    )
+    assert.same({ { 9, 2, { "bfloat", "afloat", "amove", "cfloat" }, 4 }, { 2, "float", 7, 7, "a" } }, outcome.emitted)
+  end)
+
+  it("give a metric for each kind of access, and titled columns with units", function()
+    local script = shell.write(
+      shell.scratch "script" .. "/split.lua",
+      [[local nt = require "neutrino"
+      local counts = nt.counter("counts", { "bytes:u64" }, { per = "site" })
+      nt.probe("global:load global:store", function(op)
+        local sectors, _, is_counted = nt.sectors(op)
+        if is_counted then counts:add { bytes = 32 * sectors * (op.access == "store" and 16 or 1) } end
+      end)
+      nt.on("report:kernel", function(_, kernel)
+        local rows = counts:totals(kernel, "site")
+        nt.sum_metrics(kernel, rows, { ["moved.{access}"] = "bytes" })
+        kernel:table("Moved", nt.by_key(rows, "access"), "access, bytes:bytes as In whole sectors, not_there")
+        kernel:finding(kernel:site(rows[2].site.id).opcode, rows[1].site)
+      end)]]
+    )
+    local outcome = kernels.probe(script, kernels.write(BODY))
+    local metrics = outcome.kernel.metrics
+    assert.same({ 128, 2048, 0 }, { metrics["moved.load"], metrics["moved.store"], metrics["moved.atomic"] })
+    assert.matches("Access +In whole sectors +Not there\n.*store +2 KiB", outcome.stderr)
+    assert.matches("^ld.global.f32 at PTX line %d+: st.global.f32$", outcome.summary.findings[1].message)
+    assert_same_when_saved(outcome)
+  end)
+
+  for call, message in pairs {
+    ['kernel:table("T", { {} }, "a b")'] = [[a column must be written "KEY[:UNIT] [as TITLE]", got 'a b']],
+    ['kernel:table("T", { {} }, { "a" })'] = "the columns of kernel:table must be a string, got a table",
+    ["nt.rank({ { n = 1 } })"] = "nt.rank needs a field's name or a function after its rows, got nil",
+    ['nt.rank({ { n = "x" } }, "n")'] = "what nt.rank goes by must be a number, got 'x'",
+    ['nt.by_key({ {} }, "n")'] = "each row of nt.by_key needs a key, got nil",
+    ["nt.estimate(nt.gpu(run.device), {})"] = "the work's launches must be a number, got nil",
+    ['nt.address_density(log, kernel, { x = "t", y = "at" })'] = "map 'log' has no field 'at'",
+    ['run:engine_times { engines = { "up" } }'] = "an engine must be kernel, h2d or d2h, got 'up'",
+  } do
+    it("name the mistake in " .. call, function()
+      local script = [[local log = nt.log("log", { "t:u32" })
+        nt.probe("kernel:entry", function() log:save { t = 1 } end)
+        nt.on("report:kernel", function(run, kernel) ]] .. call .. " end)"
+      local outcome = kernels.probe(neutrino.script(script), kernels.write(BODY), { may_fail = true })
+      assert.equal(2, outcome.status)
+      assert.matches(message, outcome.stderr, nil, true)
+    end)
+  end
+end)
+
 describe("the parts of the bundled probes", function()
   local WHOLES = { "metrics", "block_sched", "progress", "engines" }
   local function plots_of(outcome)
@@ -88,7 +152,7 @@ describe("the parts of the bundled probes", function()
     -- Five lanes of each block add, and all 32 load and store 4 bytes.
     assert.equal(5 / (32 * 8), outcome.kernel.metrics["flops.per_byte"])
     assert.equal(0, outcome.kernel.metrics["resources.shared_bytes"])
-    local unprobed = kernels.probe({ "resources", "engine_times" }, kernels.write(BODY))
+    local unprobed = kernels.probe({ "resources", "engines" }, kernels.write(BODY))
     assert.same({ 0, 0 }, { unprobed.kernel.probed, unprobed.kernel.metrics["resources.shared_bytes"] })
     assert.matches("\n *0 +kernel +1 ", unprobed.stderr)
   end)
