@@ -5,7 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { WAYS = 8, MANY_SETS = 4096, RUN_BITS = 5 };
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+/* A set is then one line of the host's cache. Only a tiny cache has another number of ways. */
+enum { WAYS = 8, SET_BYTES = WAYS * sizeof(uint64_t) };
 
 /* An entry is a tag, 16 bits for its last writer, 4 for the sectors that were written, and 4 for those held.
  */
@@ -20,55 +23,61 @@ bool tags_reset(struct tags *tags, uint64_t lines)
         memset(tags->entries, 0, wanted * sizeof *tags->entries);
         return true;
     }
-    free(tags->entries);
-    tags->entries = calloc(wanted, sizeof *tags->entries);
-    tags->room = tags->entries ? wanted : 0;
-    return tags->entries != NULL;
+    free(tags->memory);
+    char *memory = tags->memory = calloc(wanted + WAYS, sizeof *tags->entries);
+    tags->entries = memory ? (uint64_t *)(void *)(memory + -(uintptr_t)memory % SET_BYTES) : NULL;
+    tags->room = memory ? wanted : 0;
+    return memory != NULL;
 }
 
 void tags_free(struct tags *tags)
 {
-    free(tags->entries);
+    free(tags->memory);
     *tags = (struct tags){0};
-}
-
-/* Neighbouring lines spread evenly over the sets. Folding the upper bits in does the same for rows whose
- * length is a power of two. The multiplier is the fraction of the square root of 2. In a large cache, runs of
- * lines take neighbouring sets, which the host reads much faster. */
-static uint64_t *set_of(const struct tags *tags, uint64_t line)
-{
-    uint32_t shift = tags->sets >= MANY_SETS ? RUN_BITS : 0, run = (uint32_t)(line >> shift);
-    uint32_t fraction = (run ^ run >> 5 ^ run >> 10) * UINT32_C(0x6a09e667);
-    uint64_t set = ((uint64_t)fraction * tags->sets >> 32) + (line & ((1u << shift) - 1));
-    return tags->entries + (set < tags->sets ? set : set - tags->sets) * tags->ways;
 }
 
 static bool is_of(uint64_t entry, uint64_t line)
 {
-    return !((entry ^ line << TAG_SHIFT) >> TAG_SHIFT);
+    return entry >> TAG_SHIFT == line << TAG_SHIFT >> TAG_SHIFT;
 }
 
-static uint32_t held_sectors(const struct tags *tags, uint64_t line)
+ALWAYS_INLINE uint32_t held_in(const uint64_t *set, uint32_t ways, uint64_t line)
 {
-    const uint64_t *set = set_of(tags, line);
-    for (uint32_t way = 0; way < tags->ways; way++)
+#pragma GCC unroll 8
+    for (uint32_t way = 0; way < ways; way++)
         if (is_of(set[way], line))
             return set[way] & ALL_SECTORS;
     return 0;
 }
 
-/* Makes the line the most recent of its set. `evicted` gets the entry that had to go, or 0. */
-static inline __attribute__((always_inline)) uint64_t *use(struct tags *tags, uint64_t line,
-                                                           uint64_t *evicted)
+ALWAYS_INLINE uint32_t held_sectors(const struct tags *tags, uint64_t line)
 {
-    uint64_t *set = set_of(tags, line), moving = set[0];
-    for (uint32_t way = 1; way < tags->ways && !is_of(moving, line); way++) {
+    const uint64_t *set = tags_set(tags, line);
+    return tags->ways == WAYS ? held_in(set, WAYS, line) : held_in(set, tags->ways, line);
+}
+
+/* Moves the entries before the line's down by one. Returns the line's, or else the last. */
+ALWAYS_INLINE uint64_t take_out(uint64_t *set, uint32_t ways, uint64_t line)
+{
+    uint64_t moving = set[0];
+#pragma GCC unroll 8
+    for (uint32_t way = 1; way < ways; way++) {
+        if (is_of(moving, line))
+            break;
         uint64_t next = set[way];
         set[way] = moving;
         moving = next;
     }
-    *evicted = is_of(moving, line) ? 0 : moving;
-    set[0] = is_of(moving, line) ? moving : line << TAG_SHIFT;
+    return moving;
+}
+
+/* Makes the line the most recent of its set. `evicted` gets the entry that had to go, or 0. */
+ALWAYS_INLINE uint64_t *use(struct tags *tags, uint64_t line, uint64_t *evicted)
+{
+    uint64_t *set = tags_set(tags, line);
+    uint64_t taken = tags->ways == WAYS ? take_out(set, WAYS, line) : take_out(set, tags->ways, line);
+    *evicted = is_of(taken, line) ? 0 : taken;
+    set[0] = is_of(taken, line) ? taken : line << TAG_SHIFT;
     return set;
 }
 
@@ -118,14 +127,7 @@ void l2_free(struct l2 *l2)
     tags_free(&l2->halves[1]);
 }
 
-/* The half that is joined to the line's DRAM. */
-static uint32_t home_of(const struct l2 *l2, uint64_t line)
-{
-    return (uint32_t)__builtin_parity((uint32_t)line >> 5) & (l2->half_count - 1);
-}
-
-static inline __attribute__((always_inline)) uint64_t *use_in_half(struct tags *half, uint64_t line,
-                                                                   struct l2_outcome *outcome, int index)
+ALWAYS_INLINE uint64_t *use_in_half(struct tags *half, uint64_t line, struct l2_outcome *outcome, int index)
 {
     uint64_t evicted, *entry = use(half, line, &evicted);
     outcome->written[index] = (uint16_t)count_sectors(written_of(evicted));
@@ -137,7 +139,7 @@ struct l2_outcome l2_touch(struct l2 *l2, uint32_t sm, uint64_t line, uint32_t s
                            uint16_t writer)
 {
     struct l2_outcome outcome = {0};
-    uint32_t home = home_of(l2, line), near = sm & (l2->half_count - 1), missing = sectors;
+    uint32_t home = l2_home(l2, line), near = sm & (l2->half_count - 1), missing = sectors;
     touch &= ~TOUCH_PAST_L1;
     if (touch == TOUCH_LOAD && near != home) {
         uint64_t *copy = use_in_half(&l2->halves[near], line, &outcome, 1);
@@ -158,7 +160,7 @@ struct l2_outcome l2_touch(struct l2 *l2, uint32_t sm, uint64_t line, uint32_t s
 
 struct l2_places l2_find(const struct l2 *l2, uint32_t sm, uint64_t line, uint32_t sectors)
 {
-    uint32_t home = home_of(l2, line), near = sm & (l2->half_count - 1);
+    uint32_t home = l2_home(l2, line), near = sm & (l2->half_count - 1);
     uint32_t missing = sectors & ~held_sectors(&l2->halves[near], line);
     uint32_t far = missing && near != home ? missing & held_sectors(&l2->halves[home], line) : 0;
     return (struct l2_places){(uint8_t)far, (uint8_t)(missing & ~far)};

@@ -186,6 +186,14 @@ describe("integer instructions", function()
     end)
   end)
 
+  it("count ones and leading zeros in runs of ones of every length", function()
+    for length = 0, 32 do
+      local runs = harness.list(33 - length, function(shift) return lshift(lshift(1ULL, length) - 1, shift) end)
+      check("popc.b32 $0, $1;", { 32, 32 }, runs, function() return length end)
+      check("clz.b32 $0, $1;", { 32, 32 }, runs, function(a) return 32 - select(2, math.frexp(tonumber(a))) end)
+    end
+  end)
+
   it("funnel shifts and look-up tables", function()
     local widths = { 32, 32, 32, 32 }
     check(
@@ -336,6 +344,34 @@ describe("floating-point instructions", function()
     end)
   end
 
+  it("round .f32 to whole numbers, as floats and as words", function()
+    local f32, values = FLOATS[32], { 0x7fc00000, 0x4effffff, 0x4f000000, 0x4f7fffff, 0x4f800000 }
+    for _, value in ipairs { 1e-40, 0.25, 0.5, 1.5, 2.5, 2.75, 2 ^ 23 - 0.5, 3e9, math.huge } do
+      table.insert(values, f32.bits(value))
+      table.insert(values, f32.bits(-value))
+    end
+    local function truncate(x) return x < 0 and math.ceil(x) or math.floor(x) end
+    local function nearest(x)
+      if math.abs(x - truncate(x)) == 0.5 and truncate(x) % 2 == 0 then return truncate(x) end
+      return truncate(x < 0 and x - 0.5 or x + 0.5)
+    end
+    for name, round in pairs { rni = nearest, rzi = truncate, rmi = math.floor, rpi = math.ceil } do
+      local function each(type, reference)
+        check(("cvt.%s.%s.f32 $0, $1;"):format(name, type), { 32, 32 }, values, function(a)
+          a = f32.value(a)
+          return reference(round(a), a)
+        end)
+      end
+      local function within(least, most)
+        return function(x) return x ~= x and 0 or s64(math.max(least, math.min(x, most))) end
+      end
+      each("f32", f32.bits)
+      each("s32", within(-2 ^ 31, 2 ^ 31 - 1))
+      each("u32", within(0, 2 ^ 32 - 1))
+      each("ftz.sat.f32", function(x, a) return x >= 1 and a >= 2 ^ -126 and f32.bits(1) or 0 end)
+    end
+  end)
+
   it("approximate within 2 units in the last place", function()
     local f32 = FLOATS[32]
     local inputs = harness.list(2000, function(i) return { f32.bits((i + 1) * 0.0617) } end)
@@ -392,6 +428,9 @@ describe("floating-point instructions", function()
   example("cvt.rz.f64.u64 $0, -1;", 64, 0x43efffffffffffffULL)
   example("cvt.rzi.u64.f32 $0, 1e30;", 64, -1LL)
   example("cvt.rna.tf32.f32 $0, 0f3f801000;", 32, 0x3f802000)
+  example("cvt.rna.tf32.f32 $0, 0f7f800001;", 32, 0x7fffe000)
+  example("add.rp.f32 %r1, 1.0, 0f00000001; add.f32 $0, %r1, 0f00000001;", 32, 0x3f800001)
+  example("fma.rm.f64 $0, 1.0, 1.0, 0d8000000000000001;", 64, 0x3fefffffffffffffULL)
   example("cvt.rn.relu.f16x2.f32 $0, -1.0, 1.0;", 32, 0x3c00)
   example("cvt.rn.satfinite.f16.f32 $0, 1e9;", 16, 0x7bff)
   -- 1.5 * (1 + 2^-7) lies halfway between two values, and an addend far too small for a double decides.

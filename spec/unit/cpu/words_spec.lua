@@ -1,4 +1,5 @@
---- Whole rows of words, and array[index], have quick paths of their own. They must decide as the general one does.
+--- Rows of words, one word for all lanes, array[index] and wmma's matrices have quick paths of their own. They must
+--- decide as the general one does.
 local harness = require "spec.unit.cpu.harness"
 
 --- The address of word `index` of an array, in %d1.
@@ -59,6 +60,21 @@ for _, untimed in ipairs { false, true } do
       element("%in", from(0)) .. "setp.lt.u32 %p0, %t, 5; @%p0 st.global.u32 [%d1], 49;" .. LOAD,
       function(lane) return lane < 5 and 7 or lane end
     )
+    reads("an array's last word in all lanes", "ld.global.u32 %r0, [%in+252];", function() return 63 end)
+
+    local POOL = { shared = 128, before = ".extern .shared .b32 pool[];" }
+    fails("read the word after an array in all lanes", "out%-of%-bounds", "ld.global.u32 %r0, [%in+256];")
+    fails("read a misaligned word in all lanes", "misaligned", "ld.global.u32 %r0, [%in+2];")
+    fails("read the word after shared memory in all lanes", "shared read", "ld.shared.u32 %r0, [pool+128];", POOL)
+
+    -- Its 8 rows of 32 bytes fill the array. Lane 4r + c has words 2c and 2c + 1 of row r.
+    local function matrix(space, address, stride)
+      return ("wmma.load.c.sync.aligned.row.m8n8k32.%s.s32 {%%r1, %%r0}, [%s], %s;"):format(space, address, stride)
+    end
+    reads("a matrix that fills an array", matrix("global", "%in", 8), function(lane) return 2 * lane + 1 end)
+    reads("a matrix whose rows coincide", matrix("global", "%in", 0), function(lane) return lane % 4 * 2 + 1 end)
+    fails("read a matrix that ends past an array", "out%-of%-bounds.*thread %(30,0,0%)", matrix("global", "%in+16", 8))
+    fails("read one that ends past shared memory", "shared read.*thread %(16,0,0%)", matrix("shared", "pool", 8), POOL)
 
     fails("read one word past an array", "read of 4 bytes.*thread %(31,0,0%)", element("%in", from(33)) .. LOAD)
     fails("write one word past it", "write of 4 bytes.*thread %(31,0,0%)", "st.global.u32 [%mine+4], 0;")
@@ -72,7 +88,7 @@ for _, untimed in ipairs { false, true } do
       "write one word past shared memory",
       "shared write.*thread %(31,0,0%)",
       "mov.u32 %r0, pool; mad.lo.u32 %r0, %t, 4, %r0; st.shared.u32 [%r0+4], 0;",
-      { shared = 128, before = ".extern .shared .b32 pool[];" }
+      POOL
     )
   end)
 end

@@ -150,6 +150,10 @@ void add_row(struct decoder *d, struct row_list *list, row_id row);
 struct step *emit(struct decoder *d, enum step_kind kind, step_function *run, struct rows to,
                   struct rows from);
 struct step *emit_lanes(struct decoder *d, enum lane_op op, struct rows to, struct rows from);
+
+/* Likewise for an arithmetic `op` on f32 or f64. */
+void emit_rounded(struct decoder *d, enum lane_op op, enum rounding rounding, struct rows to,
+                  struct rows from);
 void emit_move(struct decoder *d, row_id to, row_id from);
 void emit_move_pair(struct decoder *d, struct value to, struct value from);
 void emit_nothing(struct decoder *d);

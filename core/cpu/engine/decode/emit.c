@@ -2,8 +2,6 @@
 
 #include "cpu/engine/state/specials.h"
 
-#include <fenv.h>
-
 enum { MAX_ROWS = 1 << 24, MAX_SCALAR_SOURCES = 4 };
 
 row_id new_rows(struct decoder *d, enum row_use use, uint32_t count)
@@ -157,11 +155,26 @@ static void run_scalar(struct warp *warp, const struct step *step)
 /* The host rounds as the instruction does. */
 static void run_scalar_directed(struct warp *warp, const struct step *step)
 {
-    static const int directions[] = {
-        [ROUND_ZERO] = FE_TOWARDZERO, [ROUND_DOWN] = FE_DOWNWARD, [ROUND_UP] = FE_UPWARD};
-    fesetround(directions[step->mode.rounding]);
+    set_host_rounding(step->mode.rounding);
     run_scalar(warp, step);
-    fesetround(FE_TONEAREST);
+    set_host_rounding(ROUND_NEAREST);
+}
+
+static void run_lanes_directed(struct warp *warp, const struct step *step)
+{
+    set_host_rounding(step->mode.rounding);
+    warp->worker->launch->code->ops[step->mode.op](warp, step);
+    set_host_rounding(ROUND_NEAREST);
+}
+
+void emit_rounded(struct decoder *d, enum lane_op op, enum rounding rounding, struct rows to,
+                  struct rows from)
+{
+    if (rounding == ROUND_NEAREST)
+        emit_lanes(d, op, to, from);
+    else
+        emit(d, STEP_PURE, run_lanes_directed, to, from)->mode =
+            (struct mode){.op = op, .rounding = rounding};
 }
 
 void emit_scalar(struct decoder *d, scalar_function *function, struct mode mode, struct value to,

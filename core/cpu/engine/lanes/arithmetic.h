@@ -70,6 +70,22 @@ ALWAYS_INLINE uint32_t reverse_word(uint32_t value)
     return value >> 16 | value << 16;
 }
 
+ALWAYS_INLINE uint32_t count_ones(uint32_t value)
+{
+    value -= value >> 1 & 0x55555555;
+    value = (value & 0x33333333) + (value >> 2 & 0x33333333);
+    value = (value + (value >> 4)) & 0x0f0f0f0f;
+    value += value >> 8;
+    return (value + (value >> 16)) & 63;
+}
+
+/* From the exponent as an f32. Clearing the bit below the highest keeps that from rounding up. */
+ALWAYS_INLINE uint32_t leading_zeros(uint32_t value)
+{
+    int32_t zeros = 127 + 31 - (int32_t)(f32_bits((float)(int32_t)(value & ~(value >> 1))) >> 23);
+    return (uint32_t)(zeros < 0 ? 0 : zeros < 32 ? zeros : 32);
+}
+
 /* Like sum_for_rounding. The product of two f16 is exact as an f32, so this serves their fma. */
 ALWAYS_INLINE uint32_t sum_to_odd(float a, float b)
 {
@@ -126,6 +142,13 @@ ALWAYS_INLINE uint32_t truncate_to_s32(float x)
     return pick_bits(fits, (uint32_t)(int32_t)as_f32(f32_bits(x) & fits), limit & -(uint32_t)(x == x));
 }
 
+ALWAYS_INLINE uint32_t truncate_to_u32(float x)
+{
+    uint32_t is_large = -(uint32_t)(x >= 0x1p31f),
+             rest = truncate_to_s32(x - as_f32(f32_bits(0x1p31f) & is_large));
+    return (rest | is_large << 31) & -(uint32_t)(x > 0);
+}
+
 ALWAYS_INLINE uint32_t widen_f16(uint32_t half)
 {
     uint32_t code = half & 0x7fff, normal = (code << 13) + (112u << 23);
@@ -148,6 +171,13 @@ ALWAYS_INLINE uint32_t narrow_to_f16(uint32_t bits)
 ALWAYS_INLINE double join_f64(uint32_t low, uint32_t high)
 {
     return as_f64(low | (uint64_t)high << 32);
+}
+
+/* Like extreme, but of two NaNs it gives the second. */
+ALWAYS_INLINE double extreme_double(double x, double y, bool x_wins, uint32_t tie_low, uint32_t tie_high)
+{
+    double winner = x_wins | ((y != y) & (x == x)) ? x : y;
+    return x == y ? join_f64(tie_low, tie_high) : winner;
 }
 
 /* Sources that a step lacks stand for its first, and go unused. */

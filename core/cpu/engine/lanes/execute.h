@@ -30,6 +30,31 @@ static void shuffle(struct warp *warp, const struct step *step)
     }
 }
 
+/* Keeps, of each lane's `peers`, those that have the same word. */
+ALWAYS_INLINE void keep_equals(words peers[VECTORS], const uint32_t *row)
+{
+    if (equal_lanes(row, row[0]) == ALL_LANES)
+        return;
+    words equals[VECTORS] = {0};
+    for (uint32_t other = LANES; other-- > 0;) {
+        EACH_VECTOR (v)
+            equals[v] += equals[v] - (words)(VECTORS_OF(row)[v] == row[other]);
+    }
+    EACH_VECTOR (v)
+        peers[v] &= equals[v];
+}
+
+static void match_any(struct warp *warp, const struct step *step)
+{
+    words peers[VECTORS];
+    EACH_VECTOR (v)
+        peers[v] = VECTORS_OF(input(warp, step, 2))[v] & warp->mask;
+    keep_equals(peers, input(warp, step, 0));
+    keep_equals(peers, input(warp, step, 1));
+    EACH_VECTOR (v)
+        put(warp, operand(warp, step, 0), v, peers[v]);
+}
+
 /* A pure step writes every lane, so the inactive ones are put back afterwards. */
 static NEVER_INLINE void run_in_some_lanes(struct warp *warp, const struct step *step, uint32_t mask)
 {
@@ -114,6 +139,7 @@ static const struct lane_code this_lane_code = {
     .store_ordered = store_ordered,
     .locate_cells = locate_cells,
     .shuffle = shuffle,
+    .match_any = match_any,
     .execute = execute,
     .blend = blend,
     .fill = fill,
@@ -121,6 +147,7 @@ static const struct lane_code this_lane_code = {
     .true_lanes = true_lanes,
     .multiply = multiply,
     .multiply_tiles = multiply_tiles,
+    .multiply_doubles = multiply_doubles,
     .widen_halves = widen_halves,
 };
 #undef X

@@ -1,4 +1,4 @@
-/* Products of 8 by 8 tiles of 16-bit floats, which are most of the work of a tensor-core kernel. */
+/* Products of tiles of 16-bit floats and of doubles, which are most of the work of a tensor-core kernel. */
 #ifndef NEUTRINO_CPU_ENGINE_TILES_H
 #define NEUTRINO_CPU_ENGINE_TILES_H
 
@@ -76,6 +76,34 @@ static void multiply_tiles(struct tile_product *product)
         multiply_tiles_of(product, PTX_BF16);
     else
         multiply_tiles_of(product, PTX_F16);
+}
+
+/* Lane 4r + k holds A's element (r, k) and B's (k, r). Lane 4r + c holds the sums (r, 2c) and (r, 2c + 1). */
+static void multiply_doubles(uint32_t (*sums)[LANES], const uint32_t *const a[2], const uint32_t *const b[2])
+{
+    enum { DEPTH = 4 };
+    double left[LANES], right[LANES], totals[LANES];
+    EVERY_LANE (lane) {
+        left[lane] = join_f64(a[0][lane], a[1][lane]);
+        right[lane] = join_f64(b[0][lane], b[1][lane]);
+    }
+    for (size_t side = 0; side < 2; side++) {
+        uint32_t *low = sums[2 * side], *high = sums[2 * side + 1];
+        doubles across[DEPTH];
+        const double *column = right + side * DEPTH;
+        EACH_VECTOR (k)
+            across[k] = (doubles){column[k], column[8 + k], column[16 + k], column[24 + k]};
+        EVERY_LANE (lane)
+            totals[lane] = join_f64(low[lane], high[lane]);
+        EACH_OF_EIGHT (row) {
+            doubles *four = (doubles *)totals + row;
+            EACH_VECTOR (k)
+                *four = multiply_add_doubles(left[row * DEPTH + k], across[k], *four);
+        }
+        EVERY_LANE (lane) {
+            STORE_DOUBLE(totals[lane]);
+        }
+    }
 }
 
 #endif

@@ -104,6 +104,24 @@ ALWAYS_INLINE bool may_conflict(const struct step *step, const struct spread *sp
     return step->touching.merged != 0 && !(is_narrow && (spread->consecutive || is_shared));
 }
 
+ALWAYS_INLINE bool has_a_bank_each(const struct spread *spread, uint32_t mask)
+{
+    words banks = splat(0);
+    EACH_VECTOR (v)
+        banks |= splat(1) << (VECTORS_OF(spread->offsets)[v] / 4 % LANES);
+    banks |= __builtin_shufflevector(banks, banks, 4, 5, 6, 7, 0, 1, 2, 3);
+    banks |= __builtin_shufflevector(banks, banks, 2, 3, 0, 1, 6, 7, 4, 5);
+    return count_lanes(banks[0] | banks[1]) == count_lanes(mask);
+}
+
+ALWAYS_INLINE void charge_banks(struct warp *warp, const struct step *step, const struct spread *spread)
+{
+    if (step->mode.bytes <= 4 && step->touching.merged <= 4 && has_a_bank_each(spread, warp->mask))
+        charge_one_wavefront(warp, spread->offsets[first_lane(warp->mask)]);
+    else
+        charge_shared(warp, spread->offsets, warp->mask, step->mode.bytes);
+}
+
 /* False if any lane needs the slow path, which is also the one that reports faults. */
 ALWAYS_INLINE bool find_spread(struct warp *warp, const struct step *step, bool writes, struct spread *spread)
 {
@@ -116,7 +134,7 @@ ALWAYS_INLINE bool find_spread(struct warp *warp, const struct step *step, bool 
     if (warp->block->model && reach.global)
         charge_global(warp, reach.start, spread->offsets, warp->mask, step->mode.bytes);
     else if (warp->block->model && step->mode.space != PTX_SPACE_CONST && may_conflict(step, spread))
-        charge_shared(warp, spread->offsets, warp->mask, step->mode.bytes);
+        charge_banks(warp, step, spread);
     return true;
 }
 

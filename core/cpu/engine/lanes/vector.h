@@ -13,6 +13,7 @@ enum { WIDTH = 8, VECTORS = LANES / WIDTH };
 typedef uint32_t words __attribute__((vector_size(32), aligned(4)));
 typedef int32_t signed_words __attribute__((vector_size(32), aligned(4)));
 typedef float floats __attribute__((vector_size(32), aligned(4)));
+typedef double doubles __attribute__((vector_size(32), aligned(8)));
 typedef uint32_t quad __attribute__((vector_size(16), aligned(1)));
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
@@ -110,6 +111,17 @@ ALWAYS_INLINE floats multiply_add(float a, floats b, floats c)
 #else
     for (uint32_t i = 0; i < WIDTH; i++)
         c[i] = __builtin_fmaf(a, b[i], c[i]);
+    return c;
+#endif
+}
+
+ALWAYS_INLINE doubles multiply_add_doubles(double a, doubles b, doubles c)
+{
+#ifdef LANES_USE_AVX2
+    return _mm256_fmadd_pd(_mm256_set1_pd(a), b, c);
+#else
+    for (uint32_t i = 0; i < WIDTH / 2; i++)
+        c[i] = __builtin_fma(a, b[i], c[i]);
     return c;
 #endif
 }

@@ -1,4 +1,5 @@
-/* The commonest loads and stores, in which a whole warp takes successive words. Any other is passed on. */
+/* The commonest loads and stores, in which a whole warp takes successive words, or reads one. Any other is
+ * passed on. */
 #ifndef NEUTRINO_CPU_ENGINE_WORDS_H
 #define NEUTRINO_CPU_ENGINE_WORDS_H
 
@@ -16,15 +17,12 @@ ALWAYS_INLINE bool ascends(const uint32_t *row, uint32_t distance)
     return !any_bits(irregular);
 }
 
-static NEVER_INLINE void charge_row(struct warp *warp, uint64_t address, bool is_global)
+static NEVER_INLINE void charge_merged_row(struct warp *warp, uint32_t address)
 {
-    _Alignas(32) uint32_t offsets[LANES];
+    _Alignas(32) uint32_t addresses[LANES];
     EACH_VECTOR (v)
-        VECTORS_OF(offsets)[v] = lane_numbers(v) * 4 + (is_global ? 0 : (uint32_t)address - SHARED_START);
-    if (is_global)
-        charge_global(warp, address, offsets, ALL_LANES, 4);
-    else
-        charge_shared(warp, offsets, ALL_LANES, 4);
+        VECTORS_OF(addresses)[v] = lane_numbers(v) * 4 + address;
+    charge_shared(warp, addresses, ALL_LANES, 4);
 }
 
 /* These give the host's view of a row of words, and charge for it, or else NULL. */
@@ -34,8 +32,10 @@ ALWAYS_INLINE uint32_t *shared_words(struct warp *warp, uint32_t address)
     if (address % 4 || address < SHARED_START ||
         (uint64_t)address + ROW_BYTES > warp->worker->launch->shared_end)
         return NULL;
-    if (warp->block->model)
-        charge_row(warp, address, false);
+    if (warp->block->model && warp->step->touching.merged <= 4)
+        charge_one_wavefront(warp, address - SHARED_START);
+    else if (warp->block->model)
+        charge_merged_row(warp, address - SHARED_START);
     return (uint32_t *)(warp->block->shared + address);
 }
 
@@ -51,7 +51,7 @@ ALWAYS_INLINE uint32_t *global_words(struct warp *warp, uint64_t address, bool w
     __builtin_prefetch(host + ROW_BYTES);
     __builtin_prefetch(host + ROW_BYTES + ROW_BYTES / 2);
     if (warp->block->model)
-        charge_row(warp, address, true);
+        charge_global_words(warp, address, LANES);
     return (uint32_t *)host;
 }
 
@@ -67,11 +67,39 @@ ALWAYS_INLINE uint32_t *addressed_words(struct warp *warp, const struct step *st
                : NULL;
 }
 
+/* The word that all lanes read, with the checks and charges of `load`, or else NULL. */
+ALWAYS_INLINE const uint32_t *common_word(struct warp *warp, const struct step *step)
+{
+    const uint32_t *low = operand(warp, step, 1), *high = operand(warp, step, 2);
+    bool is_shared = step->mode.space == PTX_SPACE_SHARED, is_timed = warp->block->model;
+    if (warp->mask != ALL_LANES || !ascends(low, 0) || !(is_shared || ascends(high, 0)))
+        return NULL;
+    uint64_t address = ((uint64_t)high[0] << 32 | low[0]) + (uint64_t)step->offset;
+    if (address % 4)
+        return NULL;
+    if (is_shared) {
+        address = (uint32_t)address;
+        bool is_free = !is_timed || (step->touching.merged <= 4 && step->touching.touch == TOUCH_LOAD);
+        return is_free && address >= SHARED_START && address + 4 <= warp->worker->launch->shared_end
+                   ? (const uint32_t *)(warp->block->shared + address)
+                   : NULL;
+    }
+    const struct window *window =
+        (address >> 32) - space_origin < APERTURE_COUNT ? NULL : window_at(warp, address);
+    if (!window || window->size - (address - window->start) < 4)
+        return NULL;
+    if (is_timed)
+        charge_global_words(warp, address, 1);
+    return (const uint32_t *)(window->host + (address - window->start));
+}
+
 static void load_word(struct warp *warp, const struct step *step)
 {
-    const uint32_t *row = addressed_words(warp, step, false);
+    const uint32_t *row = addressed_words(warp, step, false), *word = row ? NULL : common_word(warp, step);
     if (row)
         copy_row(operand(warp, step, 0), row);
+    else if (word)
+        fill(operand(warp, step, 0), *word, ALL_LANES);
     else
         load(warp, step);
 }

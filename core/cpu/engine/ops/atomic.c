@@ -89,16 +89,27 @@ static struct place locate_atomic(struct warp *warp, uint32_t lane, struct acces
     return place;
 }
 
+/* What each lane found, as the rows of the result. */
+struct olds {
+    uint32_t words[2][LANES];
+};
+
+static inline void note_old(struct olds *olds, uint32_t lane, uint64_t value)
+{
+    olds->words[0][lane] = (uint32_t)value;
+    olds->words[1][lane] = (uint32_t)(value >> 32);
+}
+
 /* All of `lanes` update one cell, with a single exchange on the host. True if that changed it. */
 static bool update_cell(struct warp *warp, const struct step *step, struct place place, uint32_t lanes,
-                        uint64_t *olds)
+                        struct olds *olds)
 {
     struct mode mode = step->mode;
     mode.flags = place.space == PTX_SPACE_GLOBAL ? FLUSHES : 0;
     for (;;) {
         uint64_t first = load_cell(place.host, mode.bytes), value = first;
         EACH_LANE (lane, lanes) {
-            olds[lane] = value;
+            note_old(olds, lane, value);
             value =
                 atomic_combine(mode, value, wide_input(warp, step, 2, lane), wide_input(warp, step, 4, lane));
         }
@@ -111,14 +122,11 @@ static bool update_cell(struct warp *warp, const struct step *step, struct place
     }
 }
 
-static void finish_update(struct warp *warp, const struct step *step, const uint64_t *olds, bool changed,
+static void finish_update(struct warp *warp, const struct step *step, const struct olds *olds, bool changed,
                           uint64_t hash)
 {
-    for (uint32_t word = 0; word < step->destination_count; word++) {
-        uint32_t *row = operand(warp, step, word);
-        EACH_LANE (lane, warp->mask)
-            row[lane] = (uint32_t)(olds[lane] >> 32 * word);
-    }
+    for (uint32_t word = 0; word < step->destination_count; word++)
+        warp->worker->launch->code->blend(operand(warp, step, word), olds->words[word], warp->mask);
     warp->changed_memory |= changed;
     if (!changed && step->destination_count)
         note_poll(warp, hash);
@@ -128,7 +136,8 @@ static void update_each_cell(struct warp *warp, const struct step *step)
 {
     const struct lane_code *code = warp->worker->launch->code;
     const uint32_t *low = input(warp, step, 0), *high = input(warp, step, 1);
-    uint64_t olds[LANES], hash = warp->mask;
+    struct olds olds;
+    uint64_t hash = warp->mask;
     struct traffic traffic = {0};
     bool changed = false;
     for (uint32_t left = warp->mask; left;) {
@@ -137,13 +146,14 @@ static void update_each_cell(struct warp *warp, const struct step *step)
         struct access access = access_of(warp, step, lane, true);
         struct place place = locate_atomic(warp, lane, access);
         warp->block->grid_arrivals += is_grid_barrier(warp, access.address);
-        changed |= update_cell(warp, step, place, lanes, olds);
+        changed |= update_cell(warp, step, place, lanes, &olds);
         traffic_add(&traffic, place.space, access.address);
-        hash = mix_poll(hash, access.address + olds[lane] * 3);
+        hash =
+            mix_poll(hash, access.address + (olds.words[0][lane] | (uint64_t)olds.words[1][lane] << 32) * 3);
         left &= ~lanes;
     }
     traffic_charge(warp, &traffic, step->mode.bytes);
-    finish_update(warp, step, olds, changed, hash);
+    finish_update(warp, step, &olds, changed, hash);
 }
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
@@ -158,14 +168,15 @@ ALWAYS_INLINE void update_spread(struct warp *warp, const struct step *step, con
                                  int op, uint32_t bytes)
 {
     const uint32_t *low = input(warp, step, 2), *high = input(warp, step, 3);
-    uint64_t olds[LANES], hash = warp->mask;
+    struct olds olds;
+    uint64_t hash = warp->mask;
     bool changed = false;
     for (uint32_t left = warp->mask; left;) {
         uint32_t offset = spread->offsets[first_lane(left)], rest = left;
         uint64_t first = load_cell(spread->base + offset, bytes), value = first;
         do {
             uint32_t lane = first_lane(rest);
-            olds[lane] = value;
+            note_old(&olds, lane, value);
             value =
                 combine_unsigned(op, value, bytes == 8 ? low[lane] | (uint64_t)high[lane] << 32 : low[lane]);
             rest &= rest - 1;
@@ -180,7 +191,7 @@ ALWAYS_INLINE void update_spread(struct warp *warp, const struct step *step, con
         hash = hash * 5 + first * 3 + offset;
         left = rest;
     }
-    finish_update(warp, step, olds, changed, hash);
+    finish_update(warp, step, &olds, changed, hash);
 }
 
 ALWAYS_INLINE void update_quickly(struct warp *warp, const struct step *step, int op)

@@ -100,20 +100,6 @@ static uint32_t peers_of(const struct warp *warp, const struct step *step, uint3
     return code->equal_lanes(low, low[lane]) & code->equal_lanes(high, high[lane]);
 }
 
-static void match_any(struct warp *warp, const struct step *step)
-{
-    uint32_t *to = operand(warp, step, 0);
-    EACH_GROUP(group, warp, step)
-    {
-        for (uint32_t left = group; left;) {
-            uint32_t peers = left & peers_of(warp, step, first_lane(left));
-            EACH_LANE (lane, peers)
-                to[lane] = peers;
-            left &= ~peers;
-        }
-    }
-}
-
 static void match_all(struct warp *warp, const struct step *step)
 {
     EACH_GROUP(group, warp, step)
@@ -133,20 +119,31 @@ void decode_match(struct decoder *d)
     if (!expect_operands(d, 3, 3))
         return;
     struct value to = word_and_flag(d), a = source(d, 1, type);
-    emit(d, STEP_SYNC, op == MATCH_ANY ? match_any : match_all, ROWS(to.low, to.high),
+    emit(d, STEP_SYNC, op == MATCH_ANY ? lane_code()->match_any : match_all, ROWS(to.low, to.high),
          ROWS(a.low, a.high, word_source(d, 2)));
+}
+
+static uint32_t total_of(struct mode mode, const uint32_t *row, uint32_t lanes)
+{
+    uint32_t total = 0;
+    if (mode.op == ATOMIC_ADD && lanes == ALL_LANES) {
+#pragma omp simd reduction(+ : total)
+        for (uint32_t lane = 0; lane < LANES; lane++)
+            total += row[lane];
+        return total;
+    }
+    total = row[first_lane(lanes)];
+    EACH_LANE (lane, lanes & (lanes - 1))
+        total =
+            mode.op == ATOMIC_ADD ? total + row[lane] : (uint32_t)atomic_combine(mode, total, row[lane], 0);
+    return total;
 }
 
 static void reduce(struct warp *warp, const struct step *step)
 {
-    const uint32_t *a = input(warp, step, 0);
     EACH_GROUP(group, warp, step)
     {
-        uint64_t total = a[first_lane(group)];
-        EACH_LANE (lane, group & (group - 1))
-            total =
-                step->mode.op == ATOMIC_ADD ? total + a[lane] : atomic_combine(step->mode, total, a[lane], 0);
-        write_lanes(warp, step, 0, group, (uint32_t)total);
+        write_lanes(warp, step, 0, group, total_of(step->mode, input(warp, step, 0), group));
     }
 }
 

@@ -181,16 +181,34 @@ static void resize_integer(struct decoder *d, struct mode mode, struct value to,
         emit_move(d, to.high, from.high);
 }
 
+/* From f32 to f32, s32 or u32, with any modifiers but those of narrower types. */
+static void emit_from_f32(struct decoder *d, struct mode mode, row_id to, row_id from)
+{
+    static const enum lane_op rounders[] = {LANE_F32_NEAREST, LANE_F32_TRUNCATE, LANE_F32_FLOOR,
+                                            LANE_F32_CEILING};
+    if (mode.flags & FLUSHES)
+        from = compute(d, LANE_F32_FLUSH, ROWS(from));
+    if (mode.flags & TO_INTEGRAL && (mode.type == PTX_F32 || mode.rounding != ROUND_ZERO))
+        from = compute(d, rounders[mode.rounding], ROWS(from));
+    if (mode.type != PTX_F32)
+        emit_lanes(d, mode.type == PTX_S32 ? LANE_F32_TO_S32 : LANE_F32_TO_U32, ROWS(to), ROWS(from));
+    else if (mode.flags & SATURATES)
+        emit_lanes(d, LANE_F32_SATURATE, ROWS(to), ROWS(from));
+    else
+        emit_move(d, to, from);
+}
+
 /* The conversions that deserve vector code. False if this is none of them. */
 static bool emit_usual(struct decoder *d, struct mode mode, struct value to, const struct value *from)
 {
     enum ptx_type element = element_type(mode.type);
     enum lane_op to_half = element == PTX_F16 ? LANE_F32_TO_F16 : LANE_F32_TO_BF16;
     row_id a = from[0].low;
-    if (mode.type == PTX_S32 && mode.from == PTX_F32 && mode.rounding == ROUND_ZERO)
-        emit_lanes(d, LANE_F32_TO_S32, ROWS(to.low), ROWS(a));
-    else if (mode.type == PTX_F32 && mode.from == PTX_F32 && mode.flags == SATURATES)
-        emit_lanes(d, LANE_F32_SATURATE, ROWS(to.low), ROWS(a));
+    if (mode.from == PTX_F32 && (mode.type == PTX_F32 || mode.type == PTX_S32 || mode.type == PTX_U32) &&
+        mode.flags & (TO_INTEGRAL | SATURATES) && !(mode.flags & (RELU | STAYS_FINITE)))
+        emit_from_f32(d, mode, to.low, a);
+    else if (mode.from == PTX_F32 && mode.rounding == ROUND_AWAY && !mode.flags)
+        emit_lanes(d, LANE_F32_TO_TF32_AWAY, ROWS(to.low), ROWS(a));
     else if (mode.flags || mode.rounding != ROUND_NEAREST)
         return false;
     else if (mode.type == PTX_F32 && !is_float(mode.from) && bits_of(mode.from) <= 32)

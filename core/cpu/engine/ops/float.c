@@ -28,8 +28,8 @@ static const struct form {
     [PTX_OP_SUB] = {WITH_PAIRS, 2, LANE_F32_SUB, LANE_F64_SUB, false},
     [PTX_OP_MUL] = {WITH_PAIRS, 2, LANE_F32_MUL, LANE_F64_MUL, false},
     [PTX_OP_FMA] = {WITH_PAIRS, 3, LANE_F32_FMA, LANE_F64_FMA, false},
-    [PTX_OP_MIN] = {ALL_FLOATS, 2, LANE_F32_MIN, NO_LANES, false},
-    [PTX_OP_MAX] = {ALL_FLOATS, 2, LANE_F32_MAX, NO_LANES, false},
+    [PTX_OP_MIN] = {ALL_FLOATS, 2, LANE_F32_MIN, LANE_F64_MIN, false},
+    [PTX_OP_MAX] = {ALL_FLOATS, 2, LANE_F32_MAX, LANE_F64_MAX, false},
     [PTX_OP_ABS] = {ALL_FLOATS, 1, NO_LANES, NO_LANES, false},
     [PTX_OP_NEG] = {ALL_FLOATS, 1, NO_LANES, NO_LANES, false},
     [PTX_OP_COPYSIGN] = {FLOAT_TYPES, 2, NO_LANES, NO_LANES, false},
@@ -52,7 +52,7 @@ static double extreme(struct mode mode, double a, double b)
     return a_is_less == (mode.op == PTX_OP_MIN) ? a : b;
 }
 
-/* For f32 and f64 the host is rounding as the instruction does, and two roundings the same way are one. */
+/* What has a directed rounding, or is an fma of f32 or f64, has vector code and does not come here. */
 static double evaluate(struct mode mode, double a, double b, double c)
 {
     switch (mode.op) {
@@ -63,8 +63,7 @@ static double evaluate(struct mode mode, double a, double b, double c)
     case PTX_OP_MUL:
         return a * b;
     case PTX_OP_FMA:
-        return mode.type == PTX_F64 || mode.rounding != ROUND_NEAREST ? fma(a, b, c)
-                                                                      : sum_for_rounding(a * b, c);
+        return sum_for_rounding(a * b, c);
     case PTX_OP_DIV:
         return a / b;
     case PTX_OP_SQRT:
@@ -125,7 +124,7 @@ static void emit_f32(struct decoder *d, struct mode mode, row_id to, const struc
     row_id rows[3];
     for (uint32_t i = 0; i < form->sources && i < COUNT_OF(rows); i++)
         rows[i] = mode.flags & FLUSHES ? compute(d, LANE_F32_FLUSH, ROWS(from[i].low)) : from[i].low;
-    emit_lanes(d, form->f32_lanes, ROWS(to), (struct rows){rows, form->sources});
+    emit_rounded(d, form->f32_lanes, mode.rounding, ROWS(to), (struct rows){rows, form->sources});
     if (mode.flags & FLUSHES)
         emit_lanes(d, LANE_F32_FLUSH, ROWS(to), ROWS(to));
     if (mode.flags & SATURATES)
@@ -166,16 +165,16 @@ static void emit_sign_change(struct decoder *d, struct mode mode, struct value t
 static void emit_operation(struct decoder *d, struct mode mode, struct value to, const struct value *from)
 {
     const struct form *form = &forms[mode.op];
-    bool usual = mode.rounding == ROUND_NEAREST && !mode.flags;
     if (!mode.flags && (mode.op == PTX_OP_ABS || mode.op == PTX_OP_NEG || mode.op == PTX_OP_COPYSIGN)) {
         emit_sign_change(d, mode, to, from);
-    } else if (mode.type == PTX_F32 && form->f32_lanes != NO_LANES && mode.rounding == ROUND_NEAREST &&
+    } else if (mode.type == PTX_F32 && form->f32_lanes != NO_LANES &&
                !(mode.flags & ~(FLUSHES | SATURATES))) {
         emit_f32(d, mode, to.low, from);
-    } else if (usual && mode.type == PTX_F64 && form->f64_lanes != NO_LANES) {
+    } else if (!mode.flags && mode.type == PTX_F64 && form->f64_lanes != NO_LANES) {
         row_id rows[] = {from[0].low, from[0].high, from[1].low, from[1].high, from[2].low, from[2].high};
-        emit_lanes(d, form->f64_lanes, ROWS(to.low, to.high), (struct rows){rows, 2 * (size_t)form->sources});
-    } else if (usual && (HALF_TYPES >> mode.type & 1) &&
+        emit_rounded(d, form->f64_lanes, mode.rounding, ROWS(to.low, to.high),
+                     (struct rows){rows, 2 * (size_t)form->sources});
+    } else if (!mode.flags && (HALF_TYPES >> mode.type & 1) &&
                (form->sources == 2 || (form->sources == 3 && element_type(mode.type) == PTX_F16))) {
         emit_halves(d, mode, to.low, from);
     } else {
@@ -187,7 +186,7 @@ static void take_modifiers(struct decoder *d, struct mode *mode)
 {
     const struct form *form = &forms[mode->op];
     bool half = HALF_TYPES >> mode->type & 1, compares = mode->op == PTX_OP_MIN || mode->op == PTX_OP_MAX;
-    bool exact = form->f64_lanes != NO_LANES || mode->op == PTX_OP_RCP;
+    bool exact = (form->f64_lanes != NO_LANES && !compares) || mode->op == PTX_OP_RCP;
     int rounding = exact ? take_choice(d, half ? "rn" : "rn rz rm rp") : -1;
     bool approximate =
         form->slow && rounding < 0 && take_choice(d, mode->op == PTX_OP_DIV ? "approx full" : "approx") >= 0;

@@ -1,7 +1,6 @@
 /* Everything but f64 is multiplied as f32, which holds the sums of the integer types exactly. */
 #include "cpu/engine/ops/product.h"
 
-#include <fenv.h>
 #include <math.h>
 
 uint32_t fragment_rows(enum ptx_type type, uint32_t elements)
@@ -34,8 +33,14 @@ void widen_tile(const struct warp *warp, const struct product *product, enum ptx
     if (bits == 16) {
         warp->worker->launch->code->widen_halves(to, tile, count, type);
     } else if (type == PTX_TF32) {
-        for (uint32_t i = 0; i < count; i++)
+#pragma omp simd
+        for (uint32_t i = 0; i < LANES; i++)
             to[i] = as_f32(words[i] & 0xffffe000);
+    } else if (type == PTX_S8 || type == PTX_U8) {
+        int32_t sign = type == PTX_S8 ? 0x80 : 0;
+#pragma omp simd
+        for (uint32_t i = 0; i < ROW_BYTES; i++)
+            to[i] = (float)((((const uint8_t *)tile)[i] ^ sign) - sign);
     } else {
         for (uint32_t i = 0; i < count; i++) {
             uint64_t element = words[i * bits / 32] >> i * bits % 32;
@@ -56,14 +61,31 @@ void place_in_a(const struct product *product, float *a, const float *tile, uint
             memcpy(a + (line + row) * k + depth + i, tile + row * count + i, 4 * sizeof(float));
 }
 
+typedef float four_floats __attribute__((vector_size(16), aligned(4)));
+
+static void transpose_into(float *to, size_t pitch, const four_floats from[4])
+{
+    four_floats a = __builtin_shufflevector(from[0], from[1], 0, 4, 1, 5);
+    four_floats b = __builtin_shufflevector(from[0], from[1], 2, 6, 3, 7);
+    four_floats c = __builtin_shufflevector(from[2], from[3], 0, 4, 1, 5);
+    four_floats d = __builtin_shufflevector(from[2], from[3], 2, 6, 3, 7);
+    *(four_floats *)to = __builtin_shufflevector(a, c, 0, 1, 4, 5);
+    *(four_floats *)(to + pitch) = __builtin_shufflevector(a, c, 2, 3, 6, 7);
+    *(four_floats *)(to + 2 * pitch) = __builtin_shufflevector(b, d, 0, 1, 4, 5);
+    *(four_floats *)(to + 3 * pitch) = __builtin_shufflevector(b, d, 2, 3, 6, 7);
+}
+
 void place_in_b(const struct product *product, float *b, const float *tile, uint32_t line, uint32_t depth)
 {
     size_t count = tile_depth(product->b), n = product->shape.n;
-    for (size_t i = 0; i < count; i++) {
-#pragma GCC unroll 8
-        for (uint32_t column = 0; column < TILE; column++)
-            memcpy(&b[(depth + i) * n + line + place_of_column(column)], &tile[column * count + i],
-                   sizeof(float));
+    for (size_t i = 0; i < count; i += 4) {
+        for (size_t side = 0; side < 2; side++) {
+            four_floats columns[4];
+#pragma GCC unroll 4
+            for (size_t pair = 0; pair < 4; pair++)
+                columns[pair] = *(const four_floats *)&tile[(2 * pair + side) * count + i];
+            transpose_into(&b[(depth + i) * n + line + 4 * side], n, columns);
+        }
     }
 }
 
@@ -143,6 +165,12 @@ static void store_integers(const struct product *product, uint32_t *to, const ui
 {
     float values[LANES];
     read_strip(strip, values);
+    if (c && !product->counts_differences && !product->saturates) {
+#pragma omp simd
+        for (uint32_t lane = 0; lane < LANES; lane++)
+            to[lane] = c[lane] + (uint32_t)(int32_t)values[lane];
+        return;
+    }
     for (uint32_t lane = 0; lane < LANES; lane++) {
         int64_t sum = (int64_t)values[lane];
         sum = (product->counts_differences ? (product->shape.k - sum) / 2 : sum) + (c ? (int32_t)c[lane] : 0);
@@ -285,27 +313,26 @@ static void multiply_fragments(struct warp *warp, const struct step *step)
 /* A tile of f64 multiplicands is 8 by 4. */
 static void multiply_doubles(struct warp *warp, const struct step *step)
 {
-    static const int directions[] = {FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
+    enum { TILE_SUM_ROWS = 4 };
     const struct product *product = step->detail;
     uint32_t down = product->shape.m / TILE, first_c = product->a_rows + product->b_rows;
-    double sums[4][LANES] = {{0}};
+    _Alignas(32) uint32_t sums[2 * TILE_SUM_ROWS][LANES];
     require_whole_warp(warp);
-    fesetround(directions[product->rounding]);
-    for (uint32_t i = 0; i < 2 * down; i++) {
-        for (uint32_t lane = 0; lane < LANES; lane++) {
-            uint32_t row = lane / 4, column = lane % 4 * 2 + i % 2;
-            sums[i][lane] = as_f64(wide_input(warp, step, first_c + 2 * i, lane));
-            for (uint32_t k = 0; k < product->shape.k; k++)
-                sums[i][lane] =
-                    fma(as_f64(wide_input(warp, step, 2 * (k / 4 * down + i / 2), row * 4 + k % 4)),
-                        as_f64(wide_input(warp, step, product->a_rows + k / 4 * 2, column * 4 + k % 4)),
-                        sums[i][lane]);
-        }
-    }
-    fesetround(FE_TONEAREST);
     for (uint32_t i = 0; i < step->destination_count; i++)
-        for (uint32_t lane = 0; lane < LANES; lane++)
-            operand(warp, step, i)[lane] = (uint32_t)(f64_bits(sums[i / 2][lane]) >> i % 2 * 32);
+        memcpy(sums[i], input(warp, step, first_c + i), ROW_BYTES);
+    if (product->rounding != ROUND_NEAREST)
+        set_host_rounding(product->rounding);
+    for (uint32_t tile = 0; 2 * tile < product->a_rows; tile++) {
+        uint32_t of_b = product->a_rows + 2 * (tile >> (down - 1));
+        const uint32_t *a[] = {input(warp, step, 2 * tile), input(warp, step, 2 * tile + 1)};
+        const uint32_t *b[] = {input(warp, step, of_b), input(warp, step, of_b + 1)};
+        warp->worker->launch->code->multiply_doubles(sums + (size_t)(tile & (down - 1)) * TILE_SUM_ROWS, a,
+                                                     b);
+    }
+    if (product->rounding != ROUND_NEAREST)
+        set_host_rounding(ROUND_NEAREST);
+    for (uint32_t i = 0; i < step->destination_count; i++)
+        memcpy(operand(warp, step, i), sums[i], ROW_BYTES);
 }
 
 static uint64_t accumulators_for(enum ptx_type type)

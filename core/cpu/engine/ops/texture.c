@@ -105,6 +105,10 @@ static void fetch_plain(struct sampler *sampler, const struct step *step)
                    *y = input(warp, step, COORDINATES + 1), *z = input(warp, step, COORDINATES + 2);
     uint32_t *to[4] = {operand(warp, step, 0), operand(warp, step, 1), operand(warp, step, 2),
                        operand(warp, step, 3)};
+    sampler_bind(sampler, step, first_lane(warp->mask), false);
+    if (is_uniform_source(warp, step, 0) && is_uniform_source(warp, step, 1) &&
+        sampler_read_texels(sampler, x, y, to))
+        return;
     EACH_LANE (lane, warp->mask) {
         struct position position = {.at = {as_f32(x[lane]), as_f32(y[lane]), as_f32(z[lane])},
                                     .layer = layers[lane]};

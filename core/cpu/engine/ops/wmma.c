@@ -2,8 +2,14 @@
  * multiplicand always has 8 registers, so it repeats its tiles. */
 #include "cpu/engine/ops/product.h"
 
-enum { F16_FRAGMENT_ROWS = 8 };
+enum { F16_FRAGMENT_ROWS = 8, MOST_FRAGMENT_WORDS = 8, MOST_PIECES = 16 };
 enum role { ROLE_A, ROLE_B, ROLE_C, ROLE_D };
+
+/* Between two elements of a matrix. */
+struct distance {
+    uint16_t stride_bits; /* for each element of the stride */
+    uint16_t bytes;
+};
 
 struct fragment {
     enum ptx_type type;
@@ -12,6 +18,13 @@ struct fragment {
     uint32_t rows;   /* of the engine */
     bool accumulator;
     bool lines_are_contiguous;
+
+    /* A lane's part is made of pieces, which lie at the same distances from its first in every lane. */
+    uint32_t piece_bytes;
+    uint32_t piece_count;
+    struct distance pieces[MOST_PIECES];
+    struct distance next_lane; /* among four that share a line */
+    struct distance next_line;
 };
 
 static bool is_wmma_shape(struct shape shape, enum ptx_type type)
@@ -39,103 +52,192 @@ static uint32_t neighbours_in_lane(const struct fragment *fragment)
     return fragment->accumulator ? 2 : bits < 32 ? 32 / bits : 1;
 }
 
-/* In bytes from the matrix's address. */
-static uint64_t position_of(const struct fragment *fragment, uint64_t line, uint64_t along, uint32_t stride)
+static struct distance distance_of(const struct fragment *fragment, uint32_t lines, uint32_t along)
 {
-    return (fragment->lines_are_contiguous ? line * stride + along : along * stride + line) *
-           bits_of(fragment->type) / 8;
+    uint32_t bits = bits_of(fragment->type);
+    return (struct distance){(uint16_t)((fragment->lines_are_contiguous ? lines : along) * bits),
+                             (uint16_t)((fragment->lines_are_contiguous ? along : lines) * bits / 8)};
 }
 
-static uint64_t position_in_first_lane(const struct fragment *fragment, uint32_t index, uint32_t stride)
+static void find_pieces(struct fragment *fragment)
 {
-    uint32_t per_lane = neighbours_in_lane(fragment), down = fragment->lines / TILE;
-    uint32_t tile = index / per_lane % (down * fragment->length / (4 * per_lane));
-    return position_of(fragment, tile % down * TILE, tile / down * 4 * per_lane + index % per_lane, stride);
+    uint32_t bits = bits_of(fragment->type), per_lane = neighbours_in_lane(fragment);
+    uint32_t down = fragment->lines / TILE, tiles = down * fragment->length / (4 * per_lane);
+    /* Types narrower than a byte are always contiguous, and so is each word of a multiplicand's line. */
+    fragment->piece_bytes = bits < 8 || bits > 32 || fragment->lines_are_contiguous ? 4 : bits / 8;
+    fragment->piece_count = fragment->rows * 4 / fragment->piece_bytes;
+    for (uint32_t i = 0, byte = 0; i < fragment->piece_count; i++, byte += fragment->piece_bytes) {
+        uint32_t element = byte * 8 / bits, tile = element / per_lane % tiles;
+        fragment->pieces[i] =
+            distance_of(fragment, tile % down * TILE, tile / down * 4 * per_lane + element % per_lane);
+        fragment->pieces[i].bytes += bits == 64 ? byte % 8 : 0;
+    }
+    fragment->next_lane = distance_of(fragment, 0, per_lane);
+    fragment->next_line = distance_of(fragment, 1, 0);
 }
 
-enum { MOST_FRAGMENT_WORDS = 32 };
-
-/* Where a lane's pieces lie, in bytes from its first. That is the same in every lane. */
-struct pieces {
-    uint32_t stride;
-    uint32_t size; /* of each */
-    uint32_t count;
-    uint64_t furthest;
-    uint64_t offsets[MOST_FRAGMENT_WORDS * 4];
+/* The distances in bytes, at one stride. */
+struct layout {
+    uint64_t pieces[MOST_PIECES];
+    uint64_t next_lane;
+    uint64_t next_line;
+    uint64_t lane_bytes; /* from a lane's first to the end of its last piece */
 };
 
-static void find_pieces(const struct fragment *fragment, uint32_t stride, struct pieces *pieces)
+static uint64_t bytes_of(struct distance distance, uint64_t stride)
 {
-    /* Types narrower than a byte are always contiguous, and so is each word of a multiplicand's line. */
-    uint32_t bits = bits_of(fragment->type);
-    pieces->stride = stride;
-    pieces->size = bits < 8 || bits > 32 || fragment->lines_are_contiguous ? 4 : bits / 8;
-    pieces->count = fragment->rows * 4 / pieces->size;
-    pieces->furthest = 0;
-    for (uint32_t i = 0, byte = 0; i < pieces->count; i++, byte += pieces->size) {
-        pieces->offsets[i] =
-            position_in_first_lane(fragment, byte * 8 / bits, stride) + (bits == 64 ? byte % 8 : 0);
-        pieces->furthest = larger(pieces->furthest, pieces->offsets[i]);
+    return distance.stride_bits * stride / 8 + distance.bytes;
+}
+
+static void lay_out(const struct fragment *fragment, uint32_t stride, struct layout *layout)
+{
+    layout->next_lane = bytes_of(fragment->next_lane, stride);
+    layout->next_line = bytes_of(fragment->next_line, stride);
+    layout->lane_bytes = 0;
+    for (uint32_t i = 0; i < fragment->piece_count; i++) {
+        layout->pieces[i] = bytes_of(fragment->pieces[i], stride);
+        layout->lane_bytes = larger(layout->lane_bytes, layout->pieces[i] + fragment->piece_bytes);
     }
 }
 
-static inline void move_pieces(const struct pieces *pieces, uint32_t size, char *memory,
-                               uint32_t *const *rows, uint32_t lane, bool writes)
+static uint64_t start_of_lane(const struct layout *layout, uint32_t lane)
 {
-    for (uint32_t i = 0; i < pieces->count; i++) {
-        char *held = (char *)&rows[i * size / 4][lane] + i * size % 4, *kept = memory + pieces->offsets[i];
-        /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): every piece has its row */
-        memcpy(writes ? kept : held, writes ? held : kept, size);
-    }
+    return lane / 4 * layout->next_line + lane % 4 * layout->next_lane;
 }
 
-static void move_lanes(struct warp *warp, const struct step *step, struct traffic *traffic)
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+/* The register's bytes that hold a piece, in the first lane. */
+ALWAYS_INLINE char *holder_of(const struct warp *warp, const struct step *step, uint32_t piece, uint32_t size)
+{
+    return (char *)operand(warp, step, (step->destination_count ? 0 : 3) + piece * size / 4) +
+           piece * size % 4;
+}
+
+ALWAYS_INLINE void move_bytes(char *held, char *kept, size_t size, bool writes)
+{
+    memcpy(writes ? kept : held, writes ? held : kept, size);
+}
+
+/* With constants for `size` and `writes`. Four lanes whose words are neighbours move together. */
+ALWAYS_INLINE void move_pieces(const struct warp *warp, const struct step *step, const struct layout *layout,
+                               char *matrix, uint32_t size, bool writes)
 {
     const struct fragment *fragment = step->detail;
-    const uint32_t *strides = input(warp, step, 2);
+    const uint64_t next_lane = layout->next_lane, next_line = layout->next_line;
+    for (uint32_t i = 0; i < fragment->piece_count; i++) {
+        char *held = holder_of(warp, step, i, size), *kept = matrix + layout->pieces[i];
+        if (size == 4 && next_lane == 4) {
+#pragma GCC unroll 8
+            for (size_t line = 0; line < TILE; line++)
+                move_bytes(held + line * TILE_ROW_BYTES, kept + line * next_line, TILE_ROW_BYTES, writes);
+            continue;
+        }
+        for (size_t line = 0; line < TILE; line++, held += TILE_ROW_BYTES, kept += next_line) {
+#pragma GCC unroll 4
+            for (size_t lane = 0; lane < 4; lane++)
+                move_bytes(held + 4 * lane, kept + lane * next_lane, size, writes);
+        }
+    }
+}
+
+/* How many bytes from there on the warp may touch, as far as is quickly known. */
+static uint64_t room_at(struct warp *warp, struct place place, uint64_t address)
+{
+    if (place.space == PTX_SPACE_SHARED)
+        return (uint64_t)(place.block->shared + warp->worker->launch->shared_end - place.host);
+    const struct window *window = place.space == PTX_SPACE_GLOBAL ? window_at(warp, address) : NULL;
+    return window ? window->size - (address - window->start) : 0;
+}
+
+static void charge_matrix(struct warp *warp, const struct step *step, const struct layout *layout,
+                          enum ptx_space space, uint64_t address)
+{
+    const struct fragment *fragment = step->detail;
+    uint32_t starts[LANES];
+    for (uint32_t lane = 0; lane < LANES; lane++)
+        starts[lane] = (uint32_t)start_of_lane(layout, lane);
+    struct traffic traffic;
+    for (uint32_t i = 0; i < fragment->piece_count; i += 4 / fragment->piece_bytes) {
+        traffic.count = 0;
+        traffic_add(&traffic, space, address + layout->pieces[i]);
+        uint32_t first = traffic.offsets[0];
+#pragma omp simd
+        for (uint32_t lane = 0; lane < LANES; lane++)
+            traffic.offsets[lane] = first + starts[lane];
+        traffic.count = LANES;
+        traffic_charge(warp, &traffic, 4);
+    }
+}
+
+/* False unless the lanes agree on a matrix that lies wholly in the memory at `place`. */
+static bool move_matrix(struct warp *warp, const struct step *step, struct place place)
+{
+    const struct fragment *fragment = step->detail;
+    uint64_t address = wide_input(warp, step, 0, 0);
+    uint32_t stride = input(warp, step, 2)[0];
     bool writes = !step->destination_count;
-    uint32_t *rows[MOST_FRAGMENT_WORDS] = {0}, per_lane = neighbours_in_lane(fragment);
-    for (uint32_t word = 0; word < fragment->rows; word++)
-        rows[word] = operand(warp, step, (writes ? 3 : 0) + word);
-    struct pieces pieces;
+    struct layout layout;
+    lay_out(fragment, stride, &layout);
+    bool overlaps = stride < (fragment->lines_are_contiguous ? fragment->length : fragment->lines);
+    if ((writes && overlaps) || !is_uniform_source(warp, step, 0) || !is_uniform_source(warp, step, 1) ||
+        !is_uniform_source(warp, step, 2) ||
+        start_of_lane(&layout, LANES - 1) + layout.lane_bytes > room_at(warp, place, address))
+        return false;
+    if (writes && fragment->piece_bytes == 4)
+        move_pieces(warp, step, &layout, place.host, 4, true);
+    else if (writes)
+        move_pieces(warp, step, &layout, place.host, 2, true);
+    else if (fragment->piece_bytes == 4)
+        move_pieces(warp, step, &layout, place.host, 4, false);
+    else if (fragment->piece_bytes == 2)
+        move_pieces(warp, step, &layout, place.host, 2, false);
+    else
+        move_pieces(warp, step, &layout, place.host, 1, false);
+    if (warp->block->model)
+        charge_matrix(warp, step, &layout, place.space, address);
+    return true;
+}
+
+/* This is also the path that reports faults. */
+static void move_each_lane(struct warp *warp, const struct step *step)
+{
+    const struct fragment *fragment = step->detail;
+    struct traffic traffic[MOST_FRAGMENT_WORDS] = {0};
+    uint32_t size = fragment->piece_bytes;
+    bool writes = !step->destination_count;
     for (uint32_t lane = 0; lane < LANES; lane++) {
-        if (!lane || strides[lane] != pieces.stride)
-            find_pieces(fragment, strides[lane], &pieces);
-        uint64_t address = wide_input(warp, step, 0, lane) +
-                           position_of(fragment, lane / 4, lane % 4 * per_lane, pieces.stride);
-        struct place place = locate(
-            warp, lane,
-            (struct access){step->mode.space, address, pieces.furthest + pieces.size, pieces.size, writes});
+        struct layout layout;
+        lay_out(fragment, input(warp, step, 2)[lane], &layout);
+        uint64_t address = wide_input(warp, step, 0, lane) + start_of_lane(&layout, lane);
+        struct place place =
+            locate(warp, lane, (struct access){step->mode.space, address, layout.lane_bytes, size, writes});
         if (place.space == PTX_SPACE_LOCAL)
             fault(warp, lane, ENGINE_INVALID_SPACE, "a matrix must lie in global or shared memory");
-        if (pieces.size == 4)
-            move_pieces(&pieces, 4, place.host, rows, lane, writes);
-        else if (pieces.size == 2)
-            move_pieces(&pieces, 2, place.host, rows, lane, writes);
-        else
-            move_pieces(&pieces, 1, place.host, rows, lane, writes);
-        for (uint32_t word = 0; traffic && word < fragment->rows; word++)
-            traffic_add(&traffic[word], place.space, address + pieces.offsets[word * 4 / pieces.size]);
+        for (uint32_t i = 0; i < fragment->piece_count; i++) {
+            move_bytes(holder_of(warp, step, i, size) + 4 * (size_t)lane, place.host + layout.pieces[i], size,
+                       writes);
+            if (i * size % 4 == 0)
+                traffic_add(&traffic[i * size / 4], place.space, address + layout.pieces[i]);
+        }
     }
+    for (uint32_t word = 0; word < fragment->rows; word++)
+        traffic_charge(warp, &traffic[word], 4);
 }
 
 /* The sources are the address, the stride, and what is stored. */
 static void move_fragment(struct warp *warp, const struct step *step)
 {
     const struct fragment *fragment = step->detail;
-    struct traffic traffic[MOST_FRAGMENT_WORDS];
-    uint32_t charged = warp->block->model ? fragment->rows : 0;
-    memset(traffic, 0, charged * sizeof *traffic);
     require_whole_warp(warp);
-    locate(warp, 0,
-           (struct access){step->mode.space, wide_input(warp, step, 0, 0), 1, TILE_ROW_BYTES,
-                           !step->destination_count});
+    struct place place = locate(warp, 0,
+                                (struct access){step->mode.space, wide_input(warp, step, 0, 0), 1,
+                                                TILE_ROW_BYTES, !step->destination_count});
     if ((uint64_t)input(warp, step, 2)[0] * bits_of(fragment->type) / 8 % TILE_ROW_BYTES)
         fault(warp, 0, ENGINE_MISALIGNED_ADDRESS, "a stride of %u elements is no multiple of 16 bytes",
               input(warp, step, 2)[0]);
-    move_lanes(warp, step, charged ? traffic : NULL);
-    for (uint32_t word = 0; word < charged; word++)
-        traffic_charge(warp, &traffic[word], 4);
+    if (!move_matrix(warp, step, place))
+        move_each_lane(warp, step);
 }
 
 static void decode_move_fragment(struct decoder *d, struct shape shape, bool loads)
@@ -158,6 +260,7 @@ static void decode_move_fragment(struct decoder *d, struct shape shape, bool loa
     struct mode mode = {.space = take_space(d, SPACE(GENERIC) | SPACE(GLOBAL) | SPACE(SHARED))};
     if (!expect_operands(d, 2, 3))
         return;
+    find_pieces(&fragment);
 
     struct value address = folded_address(d, loads, mode.space);
     row_id stride = d->statement->operand_count == 3

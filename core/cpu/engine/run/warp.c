@@ -472,7 +472,8 @@ void warp_start(struct warp *warp, uint64_t clock)
     warp->clock = clock;
     warp->executed = (uint32_t)warp->block->cluster->number + warp->index;
     if (warp->block->model) {
-        warp->burst = (struct burst){0};
+        static const struct burst empty; /* which is quicker to copy than zeros are to store */
+        warp->burst = empty;
         charge_spills(warp, TOUCH_STORE);
     }
     if (warp->local_rows)

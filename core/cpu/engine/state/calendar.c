@@ -4,14 +4,29 @@
 
 #define EACH_RESOURCE(r) _Pragma("omp simd") for (int r = 0; r < RESOURCES; r++)
 
-static float least(float a, float b)
+/* Half of a demand, as a vector that any host has. */
+typedef float four __attribute__((vector_size(16), aligned(4)));
+typedef int32_t four_tests __attribute__((vector_size(16)));
+_Static_assert(sizeof(struct demand) == 2 * sizeof(four), "a demand is two vectors");
+
+static inline four each_of(float choose(float, float), four a, four b)
 {
-    return a < b ? a : b;
+#pragma omp simd
+    for (int i = 0; i < 4; i++)
+        a[i] = choose(a[i], b[i]);
+    return a;
 }
 
-static float most(float a, float b)
+static inline float one_of(float choose(float, float), four low, four high)
 {
-    return a > b ? a : b;
+    four kept = each_of(choose, low, high);
+    kept = each_of(choose, kept, __builtin_shufflevector(kept, kept, 2, 3, 0, 1));
+    return choose(kept[0], kept[1]);
+}
+
+static four only_if(four_tests tests, four values)
+{
+    return (four)(tests & (four_tests)values);
 }
 
 /* Opens the periods up to that one. Those that leave the ring are lumped together. */
@@ -50,38 +65,33 @@ static float book_in_the_past(struct calendar *calendar, double *now, float alon
 
 double calendar_book(struct calendar *calendar, double start, float alone, const struct demand *demand)
 {
-    float left = 1, pace[RESOURCES], unneeded[RESOURCES];
-    if (calendar->end > PERIODS && start < (double)(calendar->end - PERIODS) * PERIOD_CYCLES &&
+    float left = 1;
+    if (calendar->end > PERIODS && start < (double)(int64_t)(calendar->end - PERIODS) * PERIOD_CYCLES &&
         (left = book_in_the_past(calendar, &start, alone, demand)) <= 0)
         return start;
-    EACH_RESOURCE(r)
-    {
-        pace[r] = demand->cycles[r] > 0 ? 1 / demand->cycles[r] : 0;
-        unneeded[r] = demand->cycles[r] > 0 ? 0 : 1;
-    }
-    uint64_t period = (uint64_t)start / PERIOD_CYCLES;
-    float from = (float)(start - (double)period * PERIOD_CYCLES), own_pace = 1 / most(alone, 1);
+    const four low = ((const four *)demand->cycles)[0], high = ((const four *)demand->cycles)[1];
+    const four_tests needs_low = low > 0, needs_high = high > 0;
+    const four pace_low = only_if(needs_low, 1 / low), pace_high = only_if(needs_high, 1 / high);
+    const four ones = {1, 1, 1, 1};
+    int64_t period = (int64_t)start / PERIOD_CYCLES;
+    float from = (float)(start - (double)(period * PERIOD_CYCLES)), own_pace = 1 / greater(alone, 1);
     for (;; period++) {
-        if (period >= calendar->end)
-            extend(calendar, period);
-        float *booked = calendar->booked[period % PERIODS].cycles,
-              *earliest = &calendar->earliest[period % PERIODS];
-        float opens = *earliest = least(*earliest, from),
-              share = least(left, (PERIOD_CYCLES - from) * own_pace);
-#pragma omp simd reduction(min : share)
-        for (int r = 0; r < RESOURCES; r++)
-            share = least(share, (PERIOD_CYCLES - opens - booked[r]) * pace[r] + unneeded[r]);
-        float began = from;
+        if ((uint64_t)period >= calendar->end)
+            extend(calendar, (uint64_t)period);
+        four *booked = (four *)calendar->booked[(uint64_t)period % PERIODS].cycles;
+        float *earliest = &calendar->earliest[(uint64_t)period % PERIODS];
+        float opens = *earliest = lesser(*earliest, from), room = PERIOD_CYCLES - opens, began = from;
+        float share = lesser(lesser(left, (PERIOD_CYCLES - from) * own_pace),
+                             one_of(lesser, (room - booked[0]) * pace_low + only_if(~needs_low, ones),
+                                    (room - booked[1]) * pace_high + only_if(~needs_high, ones)));
         from = 0;
         if (share <= 0)
             continue;
-        float busy = 0;
-#pragma omp simd reduction(max : busy)
-        for (int r = 0; r < RESOURCES; r++) {
-            booked[r] += share * demand->cycles[r];
-            busy = most(busy, booked[r] * (1 - unneeded[r]));
-        }
-        if ((left -= share) <= 0)
-            return (double)period * PERIOD_CYCLES + most(began + share * alone, opens + busy);
+        booked[0] += share * low;
+        booked[1] += share * high;
+        if ((left -= share) > 0)
+            continue;
+        float busy = one_of(greater, only_if(needs_low, booked[0]), only_if(needs_high, booked[1]));
+        return (double)(period * PERIOD_CYCLES) + greater(began + share * alone, opens + busy);
     }
 }

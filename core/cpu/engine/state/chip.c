@@ -97,19 +97,23 @@ void chip_return(struct chip *chip, uint32_t ordinal)
 /* The SMs take turns, and each gets through its requests at an even pace. */
 static void serve_requests(struct chip *chip, uint64_t *read, uint64_t *written)
 {
-    uint64_t turns = 0;
+    uint64_t turns = 0, served[MAX_SMS] = {0};
     for (uint32_t i = 0; i < chip->sm_count; i++)
         turns = larger(turns, divide_up(BUFFER_COUNT(chip->sms[i]->passed, uint64_t), REQUESTS_IN_A_TURN));
     for (uint64_t turn = 0; turn < turns; turn++) {
         for (uint32_t i = 0; i < chip->sm_count; i++) {
             const uint64_t *requests = BUFFER_ITEMS(chip->sms[i]->passed, uint64_t);
             uint64_t count = BUFFER_COUNT(chip->sms[i]->passed, uint64_t), end = count * (turn + 1) / turns;
-            for (uint64_t at = count * turn / turns; at < end; at++) {
+            for (uint64_t at = served[i]; at < end; at++) {
+                const uint64_t *next_turn = &requests[smaller(at + (end - served[i]), count - 1)];
+                l2_expect(&chip->l2, *next_turn >> 8);
+                __builtin_prefetch(&requests[smaller(at + UINT64_C(2) * REQUESTS_IN_A_TURN, count - 1)]);
                 struct l2_outcome outcome = l2_touch(&chip->l2, i, requests[at] >> 8,
                                                      requests[at] & ALL_SECTORS, requests[at] >> 4 & 15, 0);
                 *read += outcome.read;
                 *written += outcome.written[0] + outcome.written[1];
             }
+            served[i] = end;
         }
     }
 }

@@ -25,6 +25,17 @@ struct demand {
     float cycles[RESOURCES];
 };
 
+/* Unlike fminf and fmaxf, these are one instruction. */
+static inline float lesser(float a, float b)
+{
+    return a < b ? a : b;
+}
+
+static inline float greater(float a, float b)
+{
+    return a > b ? a : b;
+}
+
 enum { PERIOD_CYCLES = 256, PERIODS = 1024 };
 
 /* The host runs warps out of modelled order, so each books its work in whatever room the earlier ones left.
@@ -41,7 +52,7 @@ struct sm {
     struct tags l1;
     uint64_t last_loads[2];
     uint64_t fills;        /* of lines in L1 */
-    struct buffer passed;  /* uint64_t: the requests to L2 in this round; see sm_pass */
+    struct buffer passed;  /* uint64_t: the requests to L2 in this round; see l2_request */
     uint64_t absent_reads; /* sectors of those that L2 did not have when the round began */
     uint64_t writes;
     float owed; /* sectors of DRAM that its earlier requests paid too little for, or if negative too much */
@@ -75,12 +86,10 @@ void chip_end_round(struct chip *chip, uint32_t busy_sms);
 /* The cycle before which DRAM cannot have served the launch. */
 uint64_t chip_dram_end(const struct chip *chip);
 
-static inline bool sm_pass(struct sm *sm, uint64_t line, uint32_t sectors, enum touch touch)
+/* What `passed` holds. */
+static inline uint64_t l2_request(uint64_t line, uint32_t sectors, enum touch touch)
 {
-    uint64_t *request = buffer_extend(&sm->passed, sizeof *request);
-    if (request)
-        *request = line << 8 | touch << 4 | sectors;
-    return request != NULL;
+    return line << 8 | touch << 4 | sectors;
 }
 
 /* When work that starts then is done, if alone it would take `alone` cycles. */

@@ -1,5 +1,6 @@
 #include "cpu/engine/state/formats.h"
 
+#include <fenv.h>
 #include <math.h>
 
 struct format {
@@ -153,6 +154,12 @@ uint64_t float_bits(enum ptx_type type, double value, enum rounding rounding, bo
         code = largest + (overflows && !finite);
     }
     return (code | (negative ? nan_of(format) + 1 : 0)) << format.padding_bits;
+}
+
+void set_host_rounding(enum rounding rounding)
+{
+    static const int directions[] = {FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
+    fesetround(directions[rounding]);
 }
 
 uint64_t flush_subnormal(enum ptx_type type, uint64_t bits)

@@ -58,6 +58,9 @@ uint64_t float_bits(enum ptx_type type, double value, enum rounding rounding, bo
  * reaches 1. */
 double round_stochastically(enum ptx_type type, double value, double chance);
 
+/* For this thread's f32 and f64. Whoever changes it must return to ROUND_NEAREST. Takes no ROUND_AWAY. */
+void set_host_rounding(enum rounding rounding);
+
 /* A subnormal becomes a zero of the same sign. */
 uint64_t flush_subnormal(enum ptx_type type, uint64_t bits);
 

@@ -35,8 +35,8 @@
     X(SIGN_EXTEND, 2, (int32_t)(a << (b & 31)) >> (b & 31))                                   \
     X(PACK, 2, (a & 0xffff) | b << 16)                                                        \
     X(PERMUTE, 3, permute_bytes(a, b, c))                                                     \
-    X(POPC, 1, __builtin_popcount(a))                                                         \
-    X(CLZ, 1, a ? __builtin_clz(a) : 32)                                                      \
+    X(POPC, 1, count_ones(a))                                                                 \
+    X(CLZ, 1, leading_zeros(a))                                                               \
     X(BREV, 1, reverse_word(a))                                                               \
     X(SELECT, 3, (int32_t)c < 0 ? a : b)                                                      \
     X(EQ, 2, -(a == b))                                                                       \
@@ -66,7 +66,13 @@
     X(F32_FROM_S32, 1, f32_bits((float)(int32_t)a))                                           \
     X(F32_FROM_U32, 1, f32_bits((float)a))                                                    \
     X(F32_TO_S32, 1, truncate_to_s32(as_f32(a)))                                              \
+    X(F32_TO_U32, 1, truncate_to_u32(as_f32(a)))                                              \
+    X(F32_NEAREST, 1, f32_result(rintf(as_f32(a))))                                           \
+    X(F32_TRUNCATE, 1, f32_result(truncf(as_f32(a))))                                         \
+    X(F32_FLOOR, 1, f32_result(floorf(as_f32(a))))                                            \
+    X(F32_CEILING, 1, f32_result(ceilf(as_f32(a))))                                           \
     X(F32_FROM_F16, 1, widen_f16(a))                                                          \
+    X(F32_TO_TF32_AWAY, 1, ((a & F32_NAN) > 0x7f800000 ? F32_NAN : a + 0x1000) & 0xffffe000)  \
     X(F32_TO_F16, 1, narrow_to_f16(a))                                                        \
     X(F32_TO_BF16, 1, (a & F32_NAN) > 0x7f800000 ? 0x7fff : (a + 0x7fff + (a >> 16 & 1)) >> 16)
 
@@ -97,14 +103,16 @@
     X(F64_TO_F32, 2, f32_result((float)join_f64(a, b)))
 
 /* On the doubles x, y and z, of two sources each, or on the word a. */
-#define DOUBLE_OPS(X)              \
-    X(F64_ADD, 4, x + y)           \
-    X(F64_SUB, 4, x - y)           \
-    X(F64_MUL, 4, (x) * (y))       \
-    X(F64_FMA, 6, fma(x, y, z))    \
-    X(F64_DIV, 4, x / y)           \
-    X(F64_SQRT, 2, sqrt(x))        \
-    X(F64_FROM_S32, 1, (int32_t)a) \
+#define DOUBLE_OPS(X)                                                \
+    X(F64_ADD, 4, x + y)                                             \
+    X(F64_SUB, 4, x - y)                                             \
+    X(F64_MUL, 4, (x) * (y))                                         \
+    X(F64_FMA, 6, fma(x, y, z))                                      \
+    X(F64_DIV, 4, x / y)                                             \
+    X(F64_SQRT, 2, sqrt(x))                                          \
+    X(F64_MIN, 4, extreme_double(x, y, x < y, a | c, b | d))         \
+    X(F64_MAX, 4, extreme_double(x, y, x > y, (a) & (c), (b) & (d))) \
+    X(F64_FROM_S32, 1, (int32_t)a)                                   \
     X(F64_FROM_F32, 1, as_f32(a))
 
 enum lane_op {
@@ -163,6 +171,9 @@ struct lane_code {
     /* shfl.sync, with its operands in order and an enum shuffle_mode as `op`. */
     step_function *shuffle;
 
+    /* match.any.sync. The sources are the two words of the value, and the member mask. */
+    step_function *match_any;
+
     /* Runs the warp's path up to a step that the scheduler must handle, and sets `step` and `mask`. */
     void (*execute)(struct warp *warp);
 
@@ -174,6 +185,9 @@ struct lane_code {
     /* c[m][n] += a[m][k] * b[k][n], where m and n are multiples of 8. */
     void (*multiply)(float *c, const float *a, const float *b, size_t m, size_t n, size_t k);
     void (*multiply_tiles)(struct tile_product *product);
+
+    /* Adds an 8 by 4 tile of f64 times a 4 by 8 one to four rows of sums. Each has its low word first. */
+    void (*multiply_doubles)(uint32_t (*sums)[LANES], const uint32_t *const a[2], const uint32_t *const b[2]);
     void (*widen_halves)(float *to, const uint16_t *from, size_t count, enum ptx_type type);
 };
 

@@ -258,6 +258,13 @@ static inline uint32_t first_lane(uint32_t mask)
     return (uint32_t)__builtin_ctz(mask);
 }
 
+/* Whether the executing lanes agree on source `index`. */
+static inline bool is_uniform_source(const struct warp *warp, const struct step *step, uint32_t index)
+{
+    const uint32_t *row = input(warp, step, index);
+    return !(warp->mask & ~warp->worker->launch->code->equal_lanes(row, row[first_lane(warp->mask)]));
+}
+
 static inline uint32_t count_lanes(uint32_t mask)
 {
     return (uint32_t)__builtin_popcount(mask);

@@ -221,6 +221,85 @@ struct colour sampler_filter(struct sampler *sampler, const struct position *pos
     return rounded(sums);
 }
 
+/* As footprint_of, for all lanes. Clears `found` where that is not simply one texel within the image. */
+static void find_on_axis(const struct engine_texture *texture, uint32_t size, const uint32_t *coordinates,
+                         uint32_t *texels, uint32_t *found)
+{
+    bool blends = texture->blends_texels && gives_floats(texture->texel);
+    const double scale = texture->normalized_coordinates ? size : 1, half = blends ? 0.5 : 0;
+    const double end = (double)smaller((uint64_t)size * WHOLE_WEIGHT, INT32_MAX);
+    const uint32_t weights = blends ? WHOLE_WEIGHT - 1 : 0;
+#pragma omp simd
+    for (uint32_t lane = 0; lane < LANES; lane++) {
+        double x = (as_f32(coordinates[lane]) * scale - half) * WHOLE_WEIGHT + half;
+        x = x >= 0 ? x : end;
+        uint32_t fixed = (uint32_t)(int32_t)(x < end ? x : end);
+        texels[lane] = fixed >> WEIGHT_BITS;
+        found[lane] &= -(uint32_t)((fixed != (uint32_t)end) & !(fixed & weights));
+    }
+}
+
+/* As widen_channel, for a row. */
+static void widen_row(const struct engine_texture *texture, uint32_t *row, uint32_t channel)
+{
+    struct engine_texel texel = texture->texel;
+    if (texel.kind == ENGINE_UNSIGNED && texel.normalized && texel.channel_bytes < 4 && !texture->srgb) {
+        const float highest = (float)low_bits(UINT32_MAX, 8u * texel.channel_bytes);
+#pragma omp simd
+        for (uint32_t lane = 0; lane < LANES; lane++)
+            row[lane] = f32_bits((float)(int32_t)row[lane] / highest);
+    } else if (texel.normalized || (texel.channel_bytes < 4 && texel.kind != ENGINE_UNSIGNED)) {
+        for (uint32_t lane = 0; lane < LANES; lane++)
+            row[lane] = widen_channel(texture, row[lane], channel);
+    }
+}
+
+INLINED void read_channel(uint32_t *row, const char *channel, const uint64_t *offsets, size_t bytes)
+{
+    for (uint32_t lane = 0; lane < LANES; lane++) {
+        uint32_t bits = 0;
+        memcpy(&bits, channel + offsets[lane], bytes);
+        row[lane] = bits;
+    }
+}
+
+bool sampler_read_texels(struct sampler *sampler, const uint32_t *x, const uint32_t *y, uint32_t *const to[4])
+{
+    const struct engine_texture *texture = &sampler->texture;
+    const struct engine_image *image = texture->levels;
+    const struct engine_texel texel = texture->texel;
+    const struct warp *warp = sampler->warp;
+    const struct lane_code *code = warp->worker->launch->code;
+    if (texture->axes != 2 || texture->level_count != 1 || texture->layers != 1 || !sampler->first_level)
+        return false;
+    uint32_t columns[LANES], rows[LANES], found[LANES], values[LANES];
+    memset(found, -1, sizeof found);
+    find_on_axis(texture, image->size[0], x, columns, found);
+    find_on_axis(texture, image->size[1], y, rows, found);
+    if (warp->mask & ~code->true_lanes(found))
+        return false;
+    uint64_t offsets[LANES];
+    for (uint32_t lane = 0; lane < LANES; lane++)
+        offsets[lane] = (rows[lane] & found[lane]) * image->row_pitch +
+                        (uint64_t)(columns[lane] & found[lane]) * engine_texel_bytes(texel);
+    EACH_LANE (lane, warp->block->model ? warp->mask : 0)
+        traffic_add(&sampler->traffic, PTX_SPACE_GLOBAL, image->address + offsets[lane]);
+    for (uint32_t i = 0; i < texel.channels; i++) {
+        const char *channel = sampler->first_level + (size_t)i * texel.channel_bytes;
+        if (texel.channel_bytes == 4)
+            read_channel(values, channel, offsets, 4);
+        else if (texel.channel_bytes == 2)
+            read_channel(values, channel, offsets, 2);
+        else
+            read_channel(values, channel, offsets, 1);
+        widen_row(texture, values, i);
+        code->blend(to[i], values, warp->mask);
+    }
+    for (uint32_t i = texel.channels; i < 4; i++)
+        code->fill(to[i], i != ALPHA ? 0 : gives_floats(texel) ? F32_ONE : 1, warp->mask);
+    return true;
+}
+
 struct colour sampler_gather(struct sampler *sampler, const struct position *position, uint32_t channel)
 {
     static const uint32_t corners[] = {2, 3, 1, 0};

@@ -47,6 +47,11 @@ float sampler_level(const struct sampler *sampler, float gradients[2][3]);
 
 struct colour sampler_filter(struct sampler *sampler, const struct position *position, float level);
 
+/* sampler_filter for the warp's lanes at once, if each comes to a single texel of a plain 2D texture. False
+ * otherwise, and then nothing is written. All lanes must have the bound object. */
+bool sampler_read_texels(struct sampler *sampler, const uint32_t *x, const uint32_t *y,
+                         uint32_t *const to[4]);
+
 /* One channel of the four texels that would be blended, anticlockwise from the lower left. */
 struct colour sampler_gather(struct sampler *sampler, const struct position *position, uint32_t channel);
 

@@ -1,7 +1,5 @@
 #include "cpu/engine/state/timing.h"
 
-#include <math.h>
-
 /* A scheduler loses some turns to conflicts between the banks of its registers. */
 static const float ISSUE_CYCLES = 1.2f / SCHEDULERS_PER_SM;
 
@@ -33,44 +31,43 @@ void stretch_add(struct stretch *stretch, const struct gpu *gpu, const struct co
 }
 
 /* A warp has only its own scheduler's part of each pipe. */
-static float cycles_alone(const struct burst *burst)
+static float cycles_alone(const struct burst *burst, float busiest_pipe)
 {
-    float longest = 0;
-    for (int r = 0; r < RESOURCE_L1; r++)
-        longest = burst->demand.cycles[r] > longest ? burst->demand.cycles[r] : longest;
-    return longest * SCHEDULERS_PER_SM > burst->alone ? longest * SCHEDULERS_PER_SM : burst->alone;
+    return greater(busiest_pipe * SCHEDULERS_PER_SM, burst->alone);
 }
 
-static bool is_held_up_by_memory(const struct demand *demand)
+/* Quicker than converting to an unsigned type, for which the host has no instruction. */
+static uint64_t whole_cycles(float cycles)
 {
-    float beyond = fmaxf(demand->cycles[RESOURCE_L2], demand->cycles[RESOURCE_DRAM]);
-    for (int r = 0; r < RESOURCE_L2; r++)
-        if (demand->cycles[r] > beyond)
-            return false;
-    return true;
+    return (uint64_t)(int64_t)cycles;
 }
 
 void settle(struct warp *warp)
 {
     struct burst *burst = &warp->burst;
-    if (!warp->block->model ||
-        (burst->demand.cycles[RESOURCE_ISSUE] == 0 && burst->alone == 0 && !burst->in_flight))
+    const float *cycles = burst->demand.cycles;
+    if (!warp->block->model || (cycles[RESOURCE_ISSUE] == 0 && burst->alone == 0 && !burst->in_flight))
         return;
-    double start = (double)warp->clock;
-    float taken =
-        (float)(calendar_book(&warp->block->model->calendar, start, cycles_alone(burst), &burst->demand) -
-                start);
+    float busiest_pipe = cycles[0];
+#pragma GCC unroll 4
+    for (int r = 1; r < RESOURCE_L1; r++)
+        busiest_pipe = greater(busiest_pipe, cycles[r]);
+    double start = (double)(int64_t)warp->clock;
+    double end = calendar_book(&warp->block->model->calendar, start, cycles_alone(burst, busiest_pipe),
+                               &burst->demand);
+    float taken = (float)(end - start);
     /* A load is issued part of the way through the burst. If memory held that up, it queued for all the
      * delay. */
-    float delay = fmaxf(taken - burst->alone, 0), progress = 1 / fmaxf(burst->alone, 1);
-    bool queued = burst->in_flight && is_held_up_by_memory(&burst->demand);
+    float delay = greater(taken - burst->alone, 0), progress = 1 / greater(burst->alone, 1);
+    bool queued =
+        greater(cycles[RESOURCE_L2], cycles[RESOURCE_DRAM]) >= greater(busiest_pipe, cycles[RESOURCE_L1]);
     EACH_LANE (board, burst->in_flight) {
         float issued = burst->issued[board];
-        float late = queued ? delay : delay * fminf(fmaxf(issued * progress, 0), 1);
-        float arrives = fmaxf(issued + late + burst->latency[board], 0);
-        burst->ready[board] = larger(burst->ready[board], warp->clock + (uint64_t)arrives);
+        float late = queued ? delay : delay * lesser(greater(issued * progress, 0), 1);
+        float arrives = greater(issued + late + burst->latency[board], 0);
+        burst->ready[board] = larger(burst->ready[board], warp->clock + whole_cycles(arrives));
     }
-    warp->clock += (uint64_t)(taken + 0.5f);
+    warp->clock += whole_cycles(taken + 0.5f);
     burst->hoisted_to -= taken;
     burst->in_flight = 0;
     discard_burst(warp);
@@ -96,7 +93,7 @@ static void wait_for_loads(struct warp *warp, uint32_t boards)
     EACH_LANE (board, boards) {
         bool is_late =
             burst->in_flight >> board & 1 && burst->issued[board] + burst->latency[board] > burst->alone;
-        if (!is_late && burst->ready[board] <= warp->clock + (uint64_t)burst->alone)
+        if (!is_late && burst->ready[board] <= warp->clock + whole_cycles(burst->alone))
             continue;
         settle(warp);
         if (burst->ready[board] > warp->clock) {

@@ -63,6 +63,12 @@ static inline uint64_t nanoseconds_of(const struct engine_device *device, uint64
 void charge_global(struct warp *warp, uint64_t base, const uint32_t *offsets, uint32_t lanes, uint32_t width);
 void charge_shared(struct warp *warp, const uint32_t *addresses, uint32_t lanes, uint32_t width);
 
+/* Quicker, if the lanes take `count` successive words between them. */
+void charge_global_words(struct warp *warp, uint64_t address, uint32_t count);
+
+/* Quicker, for words of shared memory that are in a bank each, and merge with no others. */
+void charge_one_wavefront(struct warp *warp, uint32_t first_address);
+
 /* ---- These may be called without it. ---- */
 
 /* Only machine code shows where registers are spilled, so each is stored at the start and loaded at the end.

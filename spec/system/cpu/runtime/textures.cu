@@ -141,6 +141,36 @@ CASE(reads_linear_and_pitched_memory)
     EQUAL(cudaErrorInvalidValue, cudaCreateTextureObject(&rows, &resource, &sampling, nullptr));
 }
 
+__global__ void read_row(cudaTextureObject_t texture, float shift, float2 *row)
+{
+    if (threadIdx.x % 3)
+        row[threadIdx.x] = tex2D<float2>(texture, threadIdx.x + shift, 1.5f);
+}
+
+// A warp whose lanes each need one texel from within the texture has a quick path.
+CASE(gives_each_lane_its_own_texel)
+{
+    std::vector<ushort2> texels;
+    for (unsigned short i = 0; i < 64; i++)
+        texels.push_back({i, (unsigned short)(1000 * i)});
+    cudaTextureDesc sampling = {};
+    sampling.readMode = cudaReadModeNormalizedFloat;
+    float2 *row;
+    OK(cudaMallocManaged(&row, 32 * sizeof *row));
+    for (auto filter : {cudaFilterModePoint, cudaFilterModeLinear}) {
+        auto texture = texture_of(array_of(texels, {32, 2}), cudaAddressModeClamp, filter, sampling);
+        for (int shift : {-2, 0, 1}) {
+            read_row<<<1, 32>>>(texture, shift + 0.5f, row);
+            OK(cudaDeviceSynchronize());
+            for (int lane = 0; lane < 32; lane++) {
+                int texel = 32 + max(0, min(lane + shift, 31));
+                EXPECT(lane % 3 == 0 ||
+                       (row[lane].x == texel / 65535.f && row[lane].y == 1000 * texel / 65535.f));
+            }
+        }
+    }
+}
+
 CASE(chooses_layers_and_faces)
 {
     auto layers = texture_of(array_of(counting(12), {2, 2, 3}, cudaArrayLayered), cudaAddressModeClamp,
