@@ -123,8 +123,21 @@ static void follow_function(struct flow *flow, const struct ptx_function *functi
                          flow->holds[function->results[i]->first_register];
 }
 
+/* GCC makes functions of the bodies of OpenMP constructs, and libgomp has some of its own. No source can name
+ * one, and libgomp keeps their addresses with its teams and tasks, which end with their launch. */
+static bool is_of_openmp(struct text name)
+{
+    static const char *const marks[] = {"$_omp_fn$", "$_omp_cpyfn$"};
+    for (size_t i = 0; i < COUNT_OF(marks); i++)
+        if (memmem(name.at, name.length, marks[i], strlen(marks[i])))
+            return true;
+    return text_starts(name, "gomp_");
+}
+
 bool target_is_confined(const struct target *target)
 {
+    if (is_of_openmp(target->function->name))
+        return true;
     struct flow flow = {.target = target->function, .grew = true};
     EACH_POINTER (const struct ptx_function *, taker, target->takers)
         enter(&flow, taker);

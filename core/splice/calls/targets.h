@@ -20,7 +20,7 @@ struct anchor {
 
 enum target_kind {
     TARGET_ANCHORED,
-    TARGET_CONFINED, /* its address never reaches memory, so any number can stand for it */
+    TARGET_CONFINED, /* its address never outlives a launch, so any number can stand for it */
     TARGET_LOOSE,    /* its address is unknown, so a call can lead to it only by ruling out all others */
 };
 
@@ -66,7 +66,8 @@ bool anchor_is_vtable(const struct anchor *anchor);
 const struct ptx_statement *call_prototype(const struct ptx_function *caller,
                                            const struct ptx_statement *call);
 
-/* confined.c: whether its address is only chosen, compared, passed as an argument and called. */
+/* confined.c: whether its address is only chosen, compared, passed as an argument and called, or is known to
+ * be stored only for the launch's own use. */
 bool target_is_confined(const struct target *target);
 
 #endif
