@@ -126,7 +126,7 @@ void sources_describe_kernel(struct plan *plan);
 /* shared_uses.c: sets the target's `shared_uses`. */
 void shared_uses_list(struct plan *plan);
 
-/* sites.c */
+/* sites/match.c */
 bool sites_match(struct plan *plan, struct routine *routine, struct error *err);
 
 /* pointers.c: by register, as the `pointer` of struct site. The caller frees the result. */

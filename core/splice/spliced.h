@@ -104,7 +104,7 @@ struct site {
     uint32_t type;
     uint32_t inputs; /* a letter a value: p, i, u, f for 32 bits, and I, U, d for 64 */
     uint32_t outputs;
-    uint32_t body; /* as sites.c writes them: a basic block's instructions, or a shared access's variable */
+    uint32_t body; /* as describe.c writes them: a block's instructions, or a shared access's variable */
     uint32_t function_name;
     uint32_t callee;
     uint32_t file;

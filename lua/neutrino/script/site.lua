@@ -87,7 +87,7 @@ local function source_name(symbol)
   return source_names[symbol]
 end
 
---- One word of what core/splice/sites.c writes of a shared variable.
+--- One word of what core/splice/sites/describe.c writes of a shared variable.
 ---@param position integer
 ---@param convert fun(word: string): any
 ---@return nt.SiteFact
@@ -182,7 +182,7 @@ local function items(spliced, array, type)
     bytes + spliced.strings.offset
 end
 
---- A basic block's instructions, from the text that core/splice/sites.c lists them in.
+--- A basic block's instructions, from the text that core/splice/sites/describe.c lists them in.
 ---@param listing string
 ---@param strings any
 ---@param size integer Of the strings.
