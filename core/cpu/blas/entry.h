@@ -132,4 +132,8 @@ static inline cublasStatus_t submit(const struct entry *entry, struct call call)
 cublasStatus_t gemm_choose_precision(const struct entry *entry, cublasComputeType_t compute,
                                      struct call *call);
 
+cublasStatus_t typed_gemm(const struct entry *entry, cublasOperation_t transa, cublasOperation_t transb,
+                          int64_t m, int64_t n, int64_t k, const void *alpha, const void *A, int64_t lda,
+                          const void *B, int64_t ldb, const void *beta, void *C, int64_t ldc);
+
 #endif

@@ -12,7 +12,8 @@
 #define DRIVER_IMPORTS(X) X(cuLaunchKernel) X(neutrinoHostKernel) X(neutrinoHostView) X(neutrinoMultiply)
 #define RUNTIME_IMPORTS(X) \
     X(cudaDeviceGetAttribute) X(cudaGetDevice) X(cudaGetErrorName) X(cudaMemcpy2DAsync) \
-    X(cudaStreamIsCapturing) X(cudaStreamSynchronize)
+    X(cudaStreamIsCapturing) X(cudaStreamSynchronize) X(cudaGetDeviceCount) X(cudaSetDevice) X(cudaMalloc) \
+    X(cudaFree)
 /* clang-format on */
 
 extern struct imports {

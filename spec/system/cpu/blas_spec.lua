@@ -14,6 +14,10 @@ end
 describe("cuBLAS on the CPU device", function()
   cases(it, compile "products", {
     cannot_capture_a_result_for_the_host = { stderr = "^neutrino: cublasSnrm2: cudaErrorStreamCaptureUnsupported\n$" },
+    multiplies_operands_of_the_host_through_xt = {
+      stderr = "^neutrino: cublasXtSgemm: call cublasXtDeviceSelect first\n"
+        .. "neutrino: cublasXtDeviceSelect: there is no device 99\n$",
+    },
     names_a_bad_argument = {
       stderr = "^neutrino: cublasSgemm: expected lda >= [^\n]*\n"
         .. "neutrino: cublasSgemm: alpha is in device memory, but the pointer mode is that of the host\n"

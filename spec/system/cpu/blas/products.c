@@ -1,6 +1,7 @@
 /* The GEMM family, and how a call behaves in streams and graphs. */
 #include "arrays.h"
 
+#include <cublasXt.h>
 #include <dlfcn.h>
 #include <sched.h>
 
@@ -36,6 +37,31 @@ CASE(multiplies_every_type_with_every_operation_and_pointer_mode)
     expect_gemm(CUDA_C_64F, CUDA_C_64F, CUDA_C_64F, CUBLAS_COMPUTE_64F);
     expect_gemm(CUDA_R_8I, CUDA_R_32I, CUDA_R_32I, CUBLAS_COMPUTE_32I);
     expect_gemm(CUDA_R_8I, CUDA_R_32F, CUDA_R_32F, CUBLAS_COMPUTE_32F);
+}
+
+/* A and C are in ordinary memory of the host, and B is not. */
+CASE(multiplies_operands_of_the_host_through_xt)
+{
+    static number on_host[2][LENGTH];
+    cublasXtHandle_t xt;
+    OK(cublasXtCreate(&xt));
+    FAILS(NOT_INITIALIZED, cublasXtSgemm(xt, PLAIN, 0, 0, 0, &one, NULL, 1, NULL, 1, &one, NULL, 1));
+    FAILS(INVALID_VALUE, cublasXtDeviceSelect(xt, 2, (int[]){0, 99}));
+    OK(cublasXtDeviceSelect(xt, 1, (int[]){0}));
+    for (int i = 0; i < 18; i++) {
+        cudaDataType type = i < 9 ? CUDA_R_32F : CUDA_C_64F;
+        struct array a = array_of(type), b = array_of(type), c = array_of(type);
+        cublasOperation_t on_a = i / 3 % 3, on_b = i % 3;
+        a.at = memcpy(on_host[0], a.at, sizeof on_host[0]);
+        c.at = memcpy(on_host[1], c.at, sizeof on_host[1]);
+        if (type == CUDA_R_32F)
+            OK(cublasXtSgemm(xt, on_a, on_b, M, N, K, &two, a.at, LDA, b.at, LDB, &minus_one, c.at, LDC));
+        else
+            OK(cublasXtZgemm(xt, on_a, on_b, M, N, K, &(cuDoubleComplex){2, 0}, a.at, LDA, b.at, LDB,
+                             &(cuDoubleComplex){-1, 0}, c.at, LDC));
+        expect_products(&a, on_a, &b, on_b, &c, 1);
+    }
+    OK(cublasXtDestroy(xt));
 }
 
 CASE(has_typed_listed_grouped_and_wide_forms)
