@@ -52,13 +52,20 @@ bool is_in_device_runtime(struct text name)
     return text_starts(name, "__cudaCDP2") || text_starts(name, "cudaCG");
 }
 
+bool is_in_driver(struct text name)
+{
+    static const char *const names[] = {"vprintf", "__assertfail", "malloc", "free",
+                                        "cudaGraphSetConditional"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (text_is(name, names[i]))
+            return true;
+    return false;
+}
+
 static void check_undefined(struct reach *reach, const struct ptx_function *function)
 {
-    static const char *const provided_by_driver[] = {"vprintf", "__assertfail", "malloc", "free",
-                                                     "cudaGraphSetConditional"};
-    for (size_t i = 0; i < COUNT_OF(provided_by_driver); i++)
-        if (text_is(function->name, provided_by_driver[i]))
-            return;
+    if (is_in_driver(function->name))
+        return;
     if (is_in_device_runtime(function->name))
         reach->calls_runtime = true;
     else if (text_starts(function->name, "cuda") || text_starts(function->name, "__cuda"))

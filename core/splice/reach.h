@@ -26,7 +26,8 @@ bool reach_note(struct reach *reach, struct buffer *list, const void *item);
 void reach_refuse(struct reach *reach, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void reach_free(struct reach *reach);
 
-/* Whether libcudadevrt defines it. */
+/* Whether the driver defines the function, or libcudadevrt does. */
+bool is_in_driver(struct text name);
 bool is_in_device_runtime(struct text name);
 
 bool calls_through_pointer(const struct ptx_statement *statement);

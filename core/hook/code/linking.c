@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/table.h"
 #include "image/ptxas.h"
-#include "ptx/ptx.h"
+#include "splice/reach.h"
 
 #include <ar.h>
 #include <elf.h>
@@ -49,6 +49,8 @@ void linking_end(void *handle)
         buffer_free(&BUFFER_ITEMS(linking->inputs, struct link_input)[i].bytes);
     buffer_free(&linking->inputs);
     buffer_free(&linking->options);
+    buffer_free(&linking->optimised);
+    buffer_free(&linking->with_ptx);
     free(linking);
 }
 
@@ -184,25 +186,32 @@ bool linking_stands_apart(const struct link_input *input)
         is_apart = variable->linkage == PTX_INTERNAL || variable->linkage == PTX_VISIBLE ||
                    (variable->unsized && variable->space == PTX_SPACE_SHARED);
     }
+    for (uint32_t i = 0; is_apart && i < module->function_count; i++) {
+        const struct ptx_function *function = module->functions[i];
+        is_apart = function->body_text.length || function->alias_of || is_in_driver(function->name) ||
+                   is_in_device_runtime(function->name);
+    }
     ptx_free(module);
     return is_apart;
 }
 
-static void trace(const struct linking *linking, const char *optimised, struct tracing *tracing)
+static void trace(const struct linking *linking, struct tracing *tracing)
 {
     struct origin *origin = &tracing->origin;
     for (size_t at = 0; at < linking->options.length; at += strlen(linking->options.data + at) + 1)
         buffer_printf(&origin->options, " %s", linking->options.data + at);
-    if (optimised) {
-        origin_add_unit(origin, text_of(optimised));
+    if (linking->optimised.length) {
+        origin_add_unit(origin, buffer_text(&linking->optimised));
         const struct link_input *inputs = BUFFER_ITEMS(linking->inputs, struct link_input);
         for (size_t i = 0; i < BUFFER_COUNT(linking->inputs, struct link_input); i++)
             if (linking_stands_apart(&inputs[i]))
                 trace_image(tracing, inputs[i].bytes.data, inputs[i].bytes.length);
     } else if (linking->has_lto) {
+        if (linking->with_ptx.length)
+            trace_image(tracing, linking->with_ptx.data, linking->with_ptx.length);
         buffer_add_string(&origin->why,
                           "it was linked from LTO-IR, which the linker would not turn into PTX; "
-                          "link with -lineinfo, or give nvJitLink only LTO-IR");
+                          "link with -lineinfo, or with nvJitLink");
     } else {
         trace_inputs(linking, tracing, false);
         trace_inputs(linking, tracing, true);
@@ -211,7 +220,7 @@ static void trace(const struct linking *linking, const char *optimised, struct t
     }
 }
 
-void linking_complete(const struct linking *linking, const void *cubin, const char *optimised)
+void linking_complete(const struct linking *linking, const void *cubin)
 {
     if (!linking || linking->inputs.failed || linking->options.failed)
         return;
@@ -220,7 +229,7 @@ void linking_complete(const struct linking *linking, const void *cubin, const ch
     const struct image_code *code = image ? image_code_for(image, 0, &err) : NULL;
     if (code && code->cubin) {
         struct tracing tracing = {.sm = code->target.sm};
-        trace(linking, optimised, &tracing);
+        trace(linking, &tracing);
         origin_remember(&tracing.origin, code);
     }
     image_free(image);

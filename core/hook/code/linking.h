@@ -15,6 +15,9 @@ struct linking {
     struct buffer options; /* strings, one after another */
     struct buffer inputs;  /* struct link_input */
     bool has_lto;          /* the linker compiles LTO-IR, and disregards any PTX beside it */
+    /* Under LTO, a second link may give one of these before the link is complete. */
+    struct buffer optimised; /* the PTX of all the inputs but those that stand apart */
+    struct buffer with_ptx;  /* the cubin, with its PTX inside */
 };
 
 /* Starts to follow `handle`. This and linking_find give NULL for a link that is not followed, which the rest
@@ -29,13 +32,12 @@ void linking_add_option(struct linking *linking, const char *option);
 void linking_add_data(struct linking *linking, int type, const void *data, size_t size, const char *name);
 void linking_add_file(struct linking *linking, int type, const char *path);
 
-/* Whether it is PTX that names no variable of another input, so that LTO without it cannot drop or duplicate
- * one. */
+/* Whether it is PTX that names no variable or function of another input, so that LTO without it cannot drop
+ * or duplicate one. */
 bool linking_stands_apart(const struct link_input *input);
 
-/* Remembers the PTX of the inputs as the origin of `cubin`. Under LTO, `optimised` is the PTX of all
- * the other inputs, or NULL if it cannot be had. */
-void linking_complete(const struct linking *linking, const void *cubin, const char *optimised);
+/* Remembers the PTX of the inputs as the origin of `cubin`. */
+void linking_complete(const struct linking *linking, const void *cubin);
 
 /* libcudadevrt.a: the one that the program has linked with, or else that of the toolkit which has ptxas. */
 bool linking_find_device_runtime(char path[PATH_MAX]);

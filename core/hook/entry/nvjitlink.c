@@ -44,7 +44,21 @@ static int wrap_nvJitLinkAddFile(add_file_function *real, void *handle, int type
     return result;
 }
 
-static void *start_link_to_ptx(void *library, const struct linking *linking)
+/* A way to have the optimised PTX of a link, by making it again with one more option. */
+struct second_link {
+    const char *option;
+    const char *get_size, *get;
+    bool leaves_out_apart;
+};
+
+/* In place of a cubin. It keeps lines, and assembles nothing, but takes no input that lacks LTO-IR. */
+static const struct second_link TO_PTX = {"-ptx", "nvJitLinkGetLinkedPtxSize", "nvJitLinkGetLinkedPtx", true};
+
+/* Inside the cubin. */
+static const struct second_link WITH_PTX = {"-Xptxas=-lineinfo", "nvJitLinkGetLinkedCubinSize",
+                                            "nvJitLinkGetLinkedCubin", false};
+
+static void *start_again(void *library, const struct linking *linking, const char *added)
 {
     create_function *create = symbols_beside(library, "nvJitLinkCreate");
     struct buffer options = {0};
@@ -52,7 +66,7 @@ static void *start_link_to_ptx(void *library, const struct linking *linking)
     for (const char *option = linking->options.data; option < text_end(buffer_text(&linking->options));
          option += strlen(option) + 1)
         buffer_append(&options, (const void *)&option, sizeof option);
-    if (!buffer_append(&options, (const void *)&(const char *){"-ptx"}, sizeof(const char *)) || !create ||
+    if (!buffer_append(&options, (const void *)&added, sizeof added) || !create ||
         create(&handle, (uint32_t)BUFFER_COUNT(options, char *), BUFFER_ITEMS(options, const char *)) !=
             NVJITLINK_SUCCESS)
         handle = NULL;
@@ -60,40 +74,42 @@ static void *start_link_to_ptx(void *library, const struct linking *linking)
     return handle;
 }
 
-/* A link gives either a cubin or, with -ptx, the optimised PTX that it would have assembled. So the same link
- * is made again, without the PTX that stands apart. That fails unless every other input has LTO-IR. */
-static bool link_to_ptx(void *library, const struct linking *linking, struct buffer *ptx)
+/* After a failure `output` is empty. */
+static bool link_again(void *library, const struct linking *linking, const struct second_link *how,
+                       struct buffer *output)
 {
     add_data_function *add = symbols_beside(library, "nvJitLinkAddData");
     complete_function *complete = symbols_beside(library, "nvJitLinkComplete");
-    size_function *get_size = symbols_beside(library, "nvJitLinkGetLinkedPtxSize");
-    get_function *get = symbols_beside(library, "nvJitLinkGetLinkedPtx");
+    size_function *get_size = symbols_beside(library, how->get_size);
+    get_function *get = symbols_beside(library, how->get);
     destroy_function *destroy = symbols_beside(library, "nvJitLinkDestroy");
-    void *handle = add && complete && get_size && get && destroy ? start_link_to_ptx(library, linking) : NULL;
+    void *handle =
+        add && complete && get_size && get && destroy ? start_again(library, linking, how->option) : NULL;
     if (!handle)
         return false;
     bool ok = true;
     for (size_t i = 0; ok && i < BUFFER_COUNT(linking->inputs, struct link_input); i++) {
         const struct link_input *input = &BUFFER_ITEMS(linking->inputs, struct link_input)[i];
-        ok = linking_stands_apart(input) ||
+        ok = (how->leaves_out_apart && linking_stands_apart(input)) ||
              add(handle, input->type, input->bytes.data, input->bytes.length, "input") == NVJITLINK_SUCCESS;
     }
     size_t size = 0;
     ok = ok && complete(handle) == NVJITLINK_SUCCESS && get_size(handle, &size) == NVJITLINK_SUCCESS &&
-         size > 1 && buffer_extend(ptx, size) && get(handle, ptx->data) == NVJITLINK_SUCCESS;
+         size > 1 && buffer_extend(output, size) && get(handle, output->data) == NVJITLINK_SUCCESS;
     destroy(&handle);
+    if (!ok)
+        buffer_free(output);
     return ok;
 }
 
 static int wrap_nvJitLinkGetLinkedCubin(get_function *real, void *handle, void *cubin)
 {
     int result = real ? real(handle, cubin) : NVJITLINK_ERROR_INTERNAL, saved_errno = errno;
-    const struct linking *linking = result == NVJITLINK_SUCCESS ? linking_find(handle) : NULL;
-    struct buffer ptx = {0};
-    bool optimised = linking && linking->has_lto && link_to_ptx(real, linking, &ptx);
-    linking_complete(linking, cubin, optimised ? ptx.data : NULL);
+    struct linking *linking = result == NVJITLINK_SUCCESS ? linking_find(handle) : NULL;
+    if (linking && linking->has_lto && !link_again(real, linking, &TO_PTX, &linking->optimised))
+        link_again(real, linking, &WITH_PTX, &linking->with_ptx);
+    linking_complete(linking, cubin);
     linking_end(handle);
-    buffer_free(&ptx);
     errno = saved_errno;
     return result;
 }

@@ -66,7 +66,7 @@ CUresult cuLinkComplete(CUlinkState state, void **cubinOut, size_t *sizeOut)
 {
     CUresult result = FORWARD(cuLinkComplete, state, cubinOut, sizeOut);
     if (result == CUDA_SUCCESS && cubinOut)
-        linking_complete(linking_find(state), *cubinOut, NULL);
+        linking_complete(linking_find(state), *cubinOut);
     return result;
 }
 

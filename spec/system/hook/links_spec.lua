@@ -118,12 +118,10 @@ describe("code that is linked while the program runs", function()
     expect_probed(link("nvJitLink", { KERNELS, DEVICE, apart }, { OPTION = "-lto" }))
   end)
 
-  it(
-    "from LTO-IR mixed with PTX that shares a variable runs unprobed, with the cure",
-    function()
-      assert.matches("LTO%-IR.*%-lineinfo", reason(link("nvJitLink", { KERNELS, ptx(DEVICE) }, { OPTION = "-lto" })))
-    end
-  )
+  it("from LTO-IR and PTX is probed, whichever calls the other", function()
+    expect_probed(link("nvJitLink", { KERNELS, ptx(DEVICE) }, { OPTION = "-lto" }))
+    expect_probed(link("nvJitLink", { ptx(KERNELS), DEVICE }, { OPTION = "-lto" }))
+  end)
 
   it("with machine code alone for its callee runs unprobed, with the cure", function()
     local arch = "-arch=" .. neutrino.arch()
