@@ -337,12 +337,21 @@ static bool decode(struct program *program, struct kernel_code *code, struct eng
     return ok && check_limits(code, err);
 }
 
+/* At most. */
+static size_t length_with_callees(const struct kernel_code *code)
+{
+    size_t length = code->declaration->body_text.length;
+    for (uint32_t i = 0; i < code->unit->function_count; i++)
+        length += code->unit->functions[i]->is_kernel ? 0 : code->unit->functions[i]->body_text.length;
+    return length;
+}
+
 /* Registers decide how many blocks are resident. That changes what a kernel does only if its blocks wait for
  * each other, so no other is worth the time of ptxas. */
 static bool ask_ptxas(const struct program *program, struct kernel_code *code)
 {
     if (settings.estimates || !code->resources.polls_memory || program->unit_count != 1 ||
-        code->declaration->body_text.length > LONGEST_FOR_PTXAS)
+        length_with_callees(code) > LONGEST_FOR_PTXAS)
         return false;
     uint32_t registers =
         registers_by_ptxas(code->unit->text, code->name, settings.device.sm, program->max_registers);
