@@ -93,11 +93,19 @@ static bool compile_flush(void *script, const bool *states32, const bool *states
     return ok;
 }
 
+static bool suits_any_grid(const struct map_info *map)
+{
+    return map->kind == MAP_COUNTER || map->kind == MAP_HASH ||
+           (map->kind == MAP_SHADOW && map->per != PER_BLOCK && map->per != PER_RUN);
+}
+
 struct script *script_start(int depth, struct script_settings *settings, struct error *err)
 {
     struct script *script = script_open(depth, "neutrino.hook", "", err);
     if (script && script_call(script, "start", settings, err)) {
         settings->probes->compiler = (struct probe_compiler){script, compile_site, compile_flush};
+        for (uint32_t i = 0; i < settings->map_count; i++)
+            settings->probes->suits_any_grid[i] = suits_any_grid(&settings->maps[i]);
         return script;
     }
     script_close(script);

@@ -4,20 +4,16 @@
 #include "splice/emit.h"
 
 #include "splice/accesses/tensor_edits.h"
+#include "splice/calls/family.h"
 #include "splice/loops.h"
 #include "splice/tags.h"
-
-static size_t regions_size(const struct plan *plan)
-{
-    return BUFFER_COUNT(plan->regions, uint32_t) * sizeof(struct region);
-}
 
 enum state_action { STATE_DECLARE, STATE_CLEAR, STATE_LOAD, STATE_STORE };
 
 /* Returns the size of the frame. */
 static size_t emit_states(struct emitter *e, enum state_action action)
 {
-    size_t offset = regions_size(e->plan);
+    size_t offset = plan_regions_size(e->plan);
     for (unsigned bits = 64; bits >= 32; bits /= 2) {
         const bool *used = bits == 64 ? e->plan->states64 : e->plan->states32;
         for (unsigned i = 0; i < SPLICE_MAX_STATES; i++) {
@@ -53,7 +49,7 @@ static void emit_prologue(struct emitter *e)
         return;
     emit(e, ".local .align 8 .b8 $nt_frame[%zu];", frame_size ? frame_size : 8);
     emit(e, ".reg .b64 %%nt_frame, %%nt_copied; mov.u64 %%nt_frame, $nt_frame;");
-    for (size_t offset = 0; offset < regions_size(e->plan); offset += 8)
+    for (size_t offset = 0; offset < plan_regions_size(e->plan); offset += 8)
         emit(e, "ld.param.b64 %%nt_copied, [$nt_regions+%zu]; st.local.b64 [%%nt_frame+%zu], %%nt_copied;",
              offset, offset);
 }
@@ -186,11 +182,24 @@ static void emit_probed_body(struct emitter *e)
     }
 }
 
+/* Only the device knows a child's block, so its probes must leave room for the largest. 0 is no limit. */
+static uint32_t register_limit(const struct emitter *e, const struct ptx_function *function)
+{
+    enum { FOR_ANY_BLOCK = 64 };
+    if (!function->is_kernel || !e->plan || e->in_child)
+        return 0;
+    uint32_t limit = function == e->plan->kernel ? e->plan->options->max_registers : 0;
+    bool has_bounds = function->tuning.maxntid[0] || function->tuning.reqntid[0];
+    if (family_is_child(e->plan, function) && !has_bounds && (limit == 0 || limit > FOR_ANY_BLOCK))
+        return FOR_ANY_BLOCK;
+    return limit;
+}
+
 /* The kernel's own limit stays unless ours is lower. */
 static void emit_tuning(struct emitter *e, const struct ptx_function *function)
 {
     struct text tuning = function->tuning_text;
-    uint32_t limit = function->is_kernel && e->plan && !e->in_child ? e->plan->options->max_registers : 0;
+    uint32_t limit = register_limit(e, function);
     if (limit == 0 || (function->tuning.maxnreg && function->tuning.maxnreg <= limit)) {
         buffer_add_text(e->out, tuning);
         return;
@@ -222,6 +231,8 @@ static void emit_signature(struct emitter *e, const struct ptx_function *functio
     }
     bool takes_frame = !function->is_kernel && plan_routine(e->plan, function)->needs_frame;
     struct text params = function->params_text.at ? function->params_text : text_of("");
+    if (function->is_kernel && e->plan->has_family)
+        family_write_suffix(e->out, e->plan, function);
     buffer_printf(e->out, "%s(", function->is_kernel ? "" : e->plan->suffix);
     if (takes_frame && ptx_is_variadic(function)) {
         const char *last = function->params[function->param_count - 1]->text.at;
@@ -233,7 +244,8 @@ static void emit_signature(struct emitter *e, const struct ptx_function *functio
     buffer_add_text(e->out, params);
     const char *comma = function->param_count ? "," : "";
     if (function->is_kernel && e->plan->regions.length)
-        buffer_printf(e->out, "%s\n\t.param .align 8 .b8 $nt_regions[%zu]", comma, regions_size(e->plan));
+        buffer_printf(e->out, "%s\n\t.param .align 8 .b8 $nt_regions[%zu]", comma,
+                      plan_regions_size(e->plan));
     else if (takes_frame)
         buffer_printf(e->out, "%s\n\t.param .b64 $nt_caller_frame", comma);
     buffer_add_string(e->out, "\n)");

@@ -1,6 +1,7 @@
 /* A kernel's id. It must not change with debug information, comments, layout or the kernel's neighbours in
  * the module, so the hash is taken over the parsed code, with labels and registers numbered by first use. */
 #include "base/hash.h"
+#include "base/list.h"
 #include "ptx/effects.h"
 #include "splice/join.h"
 #include "splice/reach.h"
@@ -117,15 +118,22 @@ bool splice_identify(struct ptx_module *module, struct ptx_function *kernel, str
     struct reach reach = {0};
     struct digest digest = {0};
     bool ok = reach_add(&reach, module, kernel, false, err);
+    size_t own_functions = list_count(&reach.functions);
+    uint32_t own_instructions = 0;
+    /* Its sites may be in the kernels that it launches. */
+    for (size_t i = 0; ok && i < list_count(&reach.launched); i++)
+        ok = reach_add(&reach, module, BUFFER_ITEMS(reach.launched, struct ptx_function *)[i], false, err);
     add_number(&digest, (uint64_t)module->target.sm << 8 | (uint8_t)module->target.suffix);
-    for (size_t i = 0; ok && i < BUFFER_COUNT(reach.functions, struct ptx_function *); i++)
+    for (size_t i = 0; ok && i < BUFFER_COUNT(reach.functions, struct ptx_function *); i++) {
         add_function(&digest, BUFFER_ITEMS(reach.functions, struct ptx_function *)[i]);
+        own_instructions = i < own_functions ? digest.instructions : own_instructions;
+    }
     for (size_t i = 0; ok && i < BUFFER_COUNT(reach.variables, struct ptx_variable *); i++)
         add_variable(&digest, BUFFER_ITEMS(reach.variables, struct ptx_variable *)[i]);
     ok = ok && (!digest.bytes.failed || error_set(err, "out of memory"));
     if (ok)
         *identity =
-            (struct kernel_identity){hash_bytes(digest.bytes.data, digest.bytes.length), digest.instructions};
+            (struct kernel_identity){hash_bytes(digest.bytes.data, digest.bytes.length), own_instructions};
     buffer_free(&digest.bytes);
     reach_free(&reach);
     return ok;

@@ -3,6 +3,7 @@
 #include "splice/accesses/tensor_edits.h"
 
 #include "base/list.h"
+#include "splice/calls/family.h"
 #include "splice/join.h"
 #include "splice/loops.h"
 
@@ -67,9 +68,14 @@ const struct redirect *plan_redirect(const struct plan *plan, const struct ptx_o
     return table_get_id(&plan->redirects_by_variable, (uintptr_t)operand->variable);
 }
 
-uint32_t plan_param_offset(const struct plan *plan)
+uint32_t plan_param_offset(const struct ptx_function *kernel)
 {
-    return (plan->kernel->param_bytes + 7u) & ~7u;
+    return (kernel->param_bytes + 7u) & ~7u;
+}
+
+size_t plan_regions_size(const struct plan *plan)
+{
+    return BUFFER_COUNT(plan->regions, uint32_t) * sizeof(struct region);
 }
 
 bool plan_ends_thread(const struct routine *routine, const struct ptx_statement *statement)
@@ -350,8 +356,8 @@ static size_t most_param_padding(const struct ptx_function *kernel)
 static bool check_limits(struct plan *plan, struct error *err)
 {
     enum { OLD_PARAM_LIMIT = 4096, PARAM_LIMIT = 32764, LARGE_PARAM_VERSION = 81, LARGE_PARAM_SM = 70 };
-    size_t needed = plan_param_offset(plan) + most_param_padding(plan->kernel) +
-                    BUFFER_COUNT(plan->regions, uint32_t) * sizeof(struct region);
+    size_t needed =
+        plan_param_offset(plan->kernel) + most_param_padding(plan->kernel) + plan_regions_size(plan);
     size_t limit = plan->target.sm >= LARGE_PARAM_SM ? PARAM_LIMIT : OLD_PARAM_LIMIT;
     if (plan->regions.length && needed > limit)
         return error_set(
@@ -408,7 +414,7 @@ static bool plan_probes(struct plan *plan, struct error *err)
     return !out_of_memory || error_set(err, "out of memory");
 }
 
-enum splice_status plan_kernel(struct plan *plan, struct error *err)
+static enum splice_status try_plan(struct plan *plan, bool with_family, struct error *err)
 {
     uint32_t version = plan->module->version;
     plan->target = (struct code_target){.sm = plan->module->target.sm,
@@ -421,11 +427,25 @@ enum splice_status plan_kernel(struct plan *plan, struct error *err)
         *err = plan->reach.refusal;
         return SPLICE_REFUSED;
     }
+    if (with_family && !family_adopt(plan, err))
+        return SPLICE_FAILED;
     sources_describe_kernel(plan);
     shared_uses_list(plan);
     if (!plan_probes(plan, err))
         return SPLICE_FAILED;
     return check_limits(plan, err) && check_namesakes(plan, err) ? SPLICE_OK : SPLICE_REFUSED;
+}
+
+/* Which maps the probes use is known only once they have been compiled. */
+enum splice_status plan_kernel(struct plan *plan, struct error *err)
+{
+    const struct plan blank = *plan;
+    enum splice_status status = try_plan(plan, true, err);
+    if (!plan->has_family || (status == SPLICE_OK && family_can_share(plan)))
+        return status;
+    plan_free(plan);
+    *plan = blank;
+    return try_plan(plan, false, err);
 }
 
 void plan_free(struct plan *plan)

@@ -79,6 +79,7 @@ struct plan {
     struct buffer gaps;
     struct buffer strings;
     struct table string_offsets;
+    bool has_family; /* its children are among the routines; see calls/family.h */
     bool makes_constants_generic;
     bool needs_bank; /* see constants.c; its address is in the table's slot after the redirects */
     bool may_round_differently;
@@ -95,7 +96,8 @@ void plan_use_region(struct plan *plan, uint32_t region);
 void plan_use_fragment(struct plan *plan, const struct fragment *fragment);
 struct routine *plan_routine(const struct plan *plan, const struct ptx_function *function);
 const struct redirect *plan_redirect(const struct plan *plan, const struct ptx_operand *operand);
-uint32_t plan_param_offset(const struct plan *plan);
+uint32_t plan_param_offset(const struct ptx_function *kernel);
+size_t plan_regions_size(const struct plan *plan);
 bool plan_ends_thread(const struct routine *routine, const struct ptx_statement *statement);
 
 static inline bool plan_inserts_code(const struct plan *plan)

@@ -7,6 +7,8 @@
  *  - with -fmad false, which the driver's compiler does not take, multiplies are rounded explicitly. */
 #include "splice/emit.h"
 
+#include "splice/calls/family.h"
+
 #include <stdio.h>
 
 struct rewrite {
@@ -119,7 +121,9 @@ static void rewrite_call(struct rewrite *r, const struct ptx_statement *call, bo
     const struct ptx_operand *arguments = name < last && name[1].kind == PTX_OPERAND_LIST ? name + 1 : NULL;
     bool is_direct = name->kind == PTX_OPERAND_FUNCTION;
     replace(r, name->text, is_direct ? "" : "%nt_callee");
-    if (is_direct)
+    if (is_direct && family_replaces(r->e->plan, name->function))
+        buffer_printf(r->e->out, SPLICED_GET_BUFFER "%s", r->e->plan->suffix);
+    else if (is_direct)
         buffer_add_text(r->e->out, name->function->name);
     if (is_direct && name->function->body_text.length)
         buffer_printf(r->e->out, "%s%s", r->e->plan->suffix, r->e->in_child ? SPLICED_CHILD : "");

@@ -3,6 +3,7 @@
 
 #include "base/list.h"
 #include "base/numbers.h"
+#include "splice/calls/family.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -110,12 +111,13 @@ static void add_probed(struct output *output, const struct plan *plan)
         write_variable_table(e.out, plan);
     dispatch_write_table(e.out, plan);
     add_children(output, plan);
-    for (size_t i = 1; i < plan->routine_count; i++) {
+    for (size_t i = family_is_child(plan, plan->kernel) ? 0 : 1; i < plan->routine_count; i++) {
         if (plan->routines[i].function->body_text.length)
             emit_prototype(&e, plan->routines[i].function);
         else
             declare(output, &output->declared.functions, plan->routines[i].function);
     }
+    family_write_get_buffer(&e);
     for (size_t i = plan->routine_count; i-- > 0;)
         if (plan->routines[i].function->body_text.length)
             emit_function(&e, plan->routines[i].function);
@@ -254,7 +256,7 @@ static struct spliced *pack(struct plan *plan, struct output *output)
         dispatch_list_anchors(plan, &variables);
     struct spliced header = {
         .cluster_blocks = (uint16_t)(cluster[0] * larger(cluster[1], 1) * larger(cluster[2], 1)),
-        .param_offset = plan_param_offset(plan),
+        .param_offset = plan_param_offset(plan->kernel),
         .may_round_differently = plan->may_round_differently,
         .probes_recursion = plan->probes_recursion,
         .history_slots = plan->history.slots,

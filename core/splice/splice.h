@@ -62,6 +62,9 @@ bool spliced_is_valid(const struct spliced *spliced, size_t size);
 #define SPLICED_NEEDS_RUNTIME "// Link with libcudadevrt.\n"
 #define SPLICED_CHILD_LAUNCH "cudaLaunchDevice"
 
+/* A function that only a kernel whose children are probed has; see calls/family.h. */
+#define SPLICED_GET_BUFFER "$nt_get_buffer"
+
 /* How many of its variables come before the anchors. */
 static inline uint32_t spliced_first_anchor(const struct spliced *spliced)
 {

@@ -1,5 +1,6 @@
 #include "hook/code/instance.h"
 
+#include "base/demangle.h"
 #include "base/list.h"
 #include "hook/code/load.h"
 #include "hook/code/stack.h"
@@ -13,7 +14,7 @@
 /* ptxas raises a lower limit to this, with a warning. */
 enum { FEWEST_REGISTERS = 24 };
 
-enum { MOST_REGISTERS = 255, FORMS = 4 };
+enum { MOST_REGISTERS = 255, FORMS = 4, NAME_BYTES = 200 };
 
 static _Atomic uint64_t attribute_changes = 1;
 
@@ -76,6 +77,16 @@ struct kernel *instance_kernel(struct instance *instance, CUfunction handle, con
     return kernel;
 }
 
+static void note_family(const struct instance *instance)
+{
+    char name[NAME_BYTES];
+    struct error remark;
+    const char *symbol = instance->function->symbol;
+    error_set(&remark, "the counts of %s include those of the kernels that it launches, as its time does",
+              demangle(symbol, name, sizeof name) ? name : symbol);
+    recorder_remark(remark.message);
+}
+
 static bool load_spliced(struct instance *instance, struct replacement *replacement, struct load *load,
                          struct error *err)
 {
@@ -96,6 +107,8 @@ static bool load_spliced(struct instance *instance, struct replacement *replacem
     replacement->module = load->module;
     if (!is_loaded || !variables_share(instance, load->module, replacement->spliced, err))
         return false;
+    if (strstr(load->ptx, SPLICED_GET_BUFFER))
+        note_family(instance);
     replacement->function = load->function;
     replacement->max_threads = attribute_of(load->function, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
     return true;

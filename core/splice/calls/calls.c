@@ -3,6 +3,7 @@
 #include "splice/plan.h"
 
 #include "base/list.h"
+#include "splice/calls/family.h"
 
 struct call {
     struct node *caller;
@@ -73,9 +74,12 @@ static void need_frame(struct node **work, struct node *node)
 static void spread_frames(const struct plan *plan, struct node *nodes)
 {
     struct node *work = NULL;
-    for (struct node *node = nodes + 1; node < nodes + plan->routine_count; node++)
-        if (node->routine->end_firing > node->routine->first_firing || (plan->flush && node->ends_thread))
+    for (struct node *node = nodes + 1; node < nodes + plan->routine_count; node++) {
+        const struct routine *routine = node->routine;
+        bool has_probes = routine->end_firing > routine->first_firing || (plan->flush && node->ends_thread);
+        if ((has_probes && !routine->function->is_kernel) || family_replaces(plan, routine->function))
             need_frame(&work, node);
+    }
     EACH_POINTER (const struct target *, target, plan->targets.all) {
         if (target->is_called)
             need_frame(&work, node_of(plan, nodes, target->function));
@@ -85,7 +89,7 @@ static void spread_frames(const struct plan *plan, struct node *nodes)
             need_frame(&work, call->caller);
 }
 
-static bool reaches_recursion(const struct plan *plan, struct node *nodes)
+static bool probes_recursion(const struct plan *plan, struct node *nodes)
 {
     struct node *work = NULL;
     for (struct node *node = nodes; node <= nodes + plan->routine_count; node++)
@@ -98,7 +102,10 @@ static bool reaches_recursion(const struct plan *plan, struct node *nodes)
                 add_work(&work, call->caller);
         }
     }
-    return nodes[0].open_calls > 0;
+    for (struct node *node = nodes; node < nodes + plan->routine_count; node++)
+        if (node->routine->function->is_kernel && node->routine->needs_frame && node->open_calls > 0)
+            return true;
+    return false;
 }
 
 void calls_follow(struct plan *plan)
@@ -121,7 +128,7 @@ void calls_follow(struct plan *plan)
     struct routine any_target = {0};
     nodes[plan->routine_count].routine = &any_target;
     spread_frames(plan, nodes);
-    plan->probes_recursion = plan->routines[0].needs_frame && reaches_recursion(plan, nodes);
+    plan->probes_recursion = probes_recursion(plan, nodes);
     nodes[plan->routine_count].routine = NULL;
 }
 

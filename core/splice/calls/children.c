@@ -5,13 +5,17 @@
 
 #define LAUNCH "__cudaCDP2LaunchDevice"
 
+bool children_is_runtimes_own(const struct ptx_function *kernel)
+{
+    static const char file[] = "cuda_device_runtime_cu";
+    return memmem(kernel->name.at, kernel->name.length, file, strlen(file)) != NULL;
+}
+
 static bool is_no_kernel(void *context, const struct ptx_initial_value *value, struct error *err)
 {
-    static const char runtimes_own[] = "cuda_device_runtime_cu";
     (void)err;
     bool is_kernel = value->operand.kind == PTX_OPERAND_FUNCTION && value->operand.function->is_kernel &&
-                     !memmem(value->operand.function->name.at, value->operand.function->name.length,
-                             runtimes_own, strlen(runtimes_own));
+                     !children_is_runtimes_own(value->operand.function);
     if (is_kernel)
         reach_refuse(context,
                      "it uses dynamic parallelism, and a variable holds the address of the kernel %.*s",
@@ -60,20 +64,24 @@ bool children_reach(struct reach *parent, struct reach *children, struct ptx_mod
     return true;
 }
 
-const char *children_unseen_call(const struct ptx_statement *instruction, const char **reason,
-                                 bool *is_barrier)
+const char *children_unseen_call(const struct ptx_statement *instruction, bool are_probed,
+                                 const char **reason, bool *is_barrier)
 {
     static const struct {
         const char *start, *name, *reason;
     } calls[] = {
         {"cudaCGSynchronize", "cudaCGSynchronize", "the grid's barrier is inside the device runtime"},
-        {LAUNCH, SPLICED_CHILD_LAUNCH, "the kernels that it launches (dynamic parallelism) run unprobed"},
+        {LAUNCH, SPLICED_CHILD_LAUNCH,
+         "the kernels that it launches (dynamic parallelism) run unprobed, as they cannot share its maps"},
         {"__cudaCDP2Memcpy", "cudaMemcpyAsync", "the device runtime makes the copy"},
         {"__cudaCDP2Memset", "cudaMemsetAsync", "the device runtime fills the memory"},
     };
     const struct ptx_operand *callee =
         instruction->opcode->op == PTX_OP_CALL ? ptx_callee(instruction) : NULL;
-    for (size_t i = 0; callee && callee->kind == PTX_OPERAND_FUNCTION && i < COUNT_OF(calls); i++) {
+    if (!callee || callee->kind != PTX_OPERAND_FUNCTION ||
+        (are_probed && text_starts(callee->function->name, LAUNCH)))
+        return NULL;
+    for (size_t i = 0; i < COUNT_OF(calls); i++) {
         if (text_starts(callee->function->name, calls[i].start)) {
             *reason = calls[i].reason;
             *is_barrier = i == 0;

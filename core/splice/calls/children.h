@@ -1,8 +1,7 @@
 /* Kernels that a probed kernel launches, and its other calls of the device runtime.
  *
- * The driver does not tell a kernel's address, so the probed module has its own copy of each child. Maps are
- * laid out for the parent's grid, so a copy has no probes. It only reaches the original's variables, as its
- * parent does. */
+ * The driver does not tell a kernel's address, so the probed module has its own copy of each child. It
+ * reaches the original's variables, as its parent does, and has probes where family.h allows. */
 #ifndef NEUTRINO_SPLICE_CALLS_CHILDREN_H
 #define NEUTRINO_SPLICE_CALLS_CHILDREN_H
 
@@ -15,7 +14,10 @@ bool children_reach(struct reach *parent, struct reach *children, struct ptx_mod
 
 /* If the instruction calls the device runtime for something that probes cannot see, gives that call's usual
  * name, and sets the reason, and whether it concerns only those who follow barriers. */
-const char *children_unseen_call(const struct ptx_statement *instruction, const char **reason,
-                                 bool *is_barrier);
+const char *children_unseen_call(const struct ptx_statement *instruction, bool are_probed,
+                                 const char **reason, bool *is_barrier);
+
+/* Whether it is one of those with which the device runtime copies and fills memory. */
+bool children_is_runtimes_own(const struct ptx_function *kernel);
 
 #endif

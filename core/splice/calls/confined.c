@@ -77,6 +77,8 @@ static void follow_arguments(struct flow *flow, const struct ptx_statement *call
         if (!holds_address(flow, &arguments->elements[i]))
             continue;
         const struct ptx_function *function = callee->kind == PTX_OPERAND_FUNCTION ? callee->function : NULL;
+        if (function && flow->target->is_kernel && is_in_device_runtime(function->name))
+            continue;
         if (!function || !function->body_text.length || i >= function->param_count) {
             flow->escapes = true;
             return;

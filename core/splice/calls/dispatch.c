@@ -5,6 +5,7 @@
 
 #include "base/list.h"
 #include "ptx/effects.h"
+#include "splice/calls/family.h"
 
 /* Stands for a confined function. No index or address of code is this large. */
 #define FIRST_STAND_IN UINT64_C(0x7FFFFFFF00000000)
@@ -69,11 +70,14 @@ bool dispatch_takes_address(struct emitter *e, const struct ptx_statement *move)
     if (move->guard)
         buffer_add_text(e->out, text_between(move->text.at, text_end(move->guard->text)));
     const struct ptx_function *function = move->operands[1].function;
-    if (function->is_kernel)
-        emit(e, "mov.u64 %.*s, %.*s%s" SPLICED_CHILD ";", TEXT_ARGS(move->operands[0].text),
-             TEXT_ARGS(function->name), e->plan->suffix);
-    else
+    if (function->is_kernel) {
+        buffer_printf(e->out, "\tmov.u64 %.*s, %.*s", TEXT_ARGS(move->operands[0].text),
+                      TEXT_ARGS(function->name));
+        family_write_suffix(e->out, e->plan, function);
+        buffer_add_string(e->out, ";\n");
+    } else {
         load_address(e, move->operands[0].text, targets_find(&e->plan->targets, function));
+    }
     return true;
 }
 

@@ -126,8 +126,9 @@ struct probe_compiler {
 /* A zeroed set is empty. It owns its selectors and fragments. */
 struct probe_set {
     struct arena arena;
-    struct buffer probes;           /* struct probe */
-    uint32_t strides[REGION_COUNT]; /* bytes a slot, in the regions that probes may write */
+    struct buffer probes;                 /* struct probe */
+    uint32_t strides[REGION_COUNT];       /* bytes a slot, in the regions that probes may write */
+    bool suits_any_grid[SPLICE_MAX_MAPS]; /* neither its layout nor its records depend on the launch's */
     struct probe_compiler compiler;
 };
 

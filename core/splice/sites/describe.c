@@ -1,6 +1,7 @@
 #include "splice/sites/describe.h"
 
 #include "model/costs.h"
+#include "splice/calls/family.h"
 #include "splice/loops.h"
 #include "splice/operands.h"
 #include "splice/tags.h"
@@ -57,16 +58,24 @@ static void describe_merge(struct cursor *at, struct site *site)
     }
 }
 
-static void describe_pointer(struct cursor *at, const struct ptx_access *access, struct site *site)
+static const struct ptx_operand *register_of_address(const struct ptx_access *access)
 {
     const struct ptx_operand *address = access->address;
-    if (!at->routine->function->is_kernel || access->shape == PTX_ACCESS_TENSOR || !address ||
-        address->kind != PTX_OPERAND_ADDRESS || address->elements[0].kind != PTX_OPERAND_REGISTER)
+    bool has_register =
+        address && address->kind == PTX_OPERAND_ADDRESS && address->elements[0].kind == PTX_OPERAND_REGISTER;
+    return has_register ? &address->elements[0] : NULL;
+}
+
+static void describe_pointer(struct cursor *at, const struct ptx_access *access, struct site *site)
+{
+    const struct ptx_operand *address = register_of_address(access);
+    if (at->routine->function != at->plan->kernel || family_is_child(at->plan, at->plan->kernel) ||
+        access->shape == PTX_ACCESS_TENSOR || !address)
         return;
     if (!at->pointers)
         at->pointers = pointers_trace(at->routine->function);
     at->plan->out_of_memory |= !at->pointers;
-    site->pointer = at->pointers ? at->pointers[address->elements[0].index] : 0;
+    site->pointer = at->pointers ? at->pointers[address->index] : 0;
 }
 
 const struct ptx_variable *cursor_variable(struct cursor *at, struct place place)
@@ -81,17 +90,48 @@ const struct ptx_variable *cursor_variable(struct cursor *at, struct place place
     return shared_variables_find(&at->variables, at->statement, &at->accesses[place.access]);
 }
 
+/* By register: whether a compare-and-swap of 32 bits has it for an address. */
+static bool *find_swapped_words(const struct ptx_function *function)
+{
+    bool *swapped = calloc((size_t)function->register_count + 1, sizeof *swapped);
+    for (uint32_t i = 0; swapped && i < function->statement_count; i++) {
+        const struct ptx_opcode *opcode = function->statements[i].opcode;
+        struct ptx_access accesses[PTX_MAX_ACCESSES];
+        if (opcode && opcode->op == PTX_OP_ATOM && ptx_has_modifier(opcode, "cas") &&
+            ptx_accesses(&function->statements[i], accesses) && accesses[0].bytes == sizeof(uint32_t) &&
+            register_of_address(accesses) && !accesses[0].address->value)
+            swapped[register_of_address(accesses)->index] = true;
+    }
+    return swapped;
+}
+
+/* An atomic on 8 or 16 bits is written as a load and a compare-and-swap of the word around them, whose other
+ * bytes may lie past the end of the array. */
+static bool is_swapped_word(struct cursor *at, const struct ptx_access *access)
+{
+    const struct ptx_opcode *opcode = at->statement->opcode;
+    const struct ptx_operand *address = register_of_address(access);
+    bool may_be = opcode->op == PTX_OP_LD || (opcode->op == PTX_OP_ATOM && ptx_has_modifier(opcode, "cas"));
+    if (!may_be || !address || access->address->value || access->bytes != sizeof(uint32_t))
+        return false;
+    if (!at->swapped_words)
+        at->swapped_words = find_swapped_words(at->routine->function);
+    at->plan->out_of_memory |= !at->swapped_words;
+    return at->swapped_words && at->swapped_words[address->index];
+}
+
 /* As text, which lua/neutrino/script/site.lua reads. Dynamic shared memory has 0 bytes, and a
  * widened load from no known variable has 0 for a name too. */
-static void describe_variable(struct cursor *at, const struct ptx_variable *variable, struct site *site)
+static void describe_variable(struct cursor *at, const struct ptx_variable *variable, bool is_swapped,
+                              struct site *site)
 {
     struct buffer text = {0};
     if (variable)
         buffer_printf(&text, "%.*s %" PRIu64 " %u", TEXT_ARGS(variable->name),
                       variable->unsized ? 0 : variable->bytes,
-                      shared_variables_needed(&at->variables, at->statement));
+                      is_swapped ? 1 : shared_variables_needed(&at->variables, at->statement));
     else
-        buffer_printf(&text, "0 0 %u", ptx_needed_bytes(at->statement));
+        buffer_printf(&text, "0 0 %u", is_swapped ? 1 : ptx_needed_bytes(at->statement));
     at->plan->out_of_memory |= text.failed;
     site->body = plan_intern(at->plan, buffer_text(&text));
     buffer_free(&text);
@@ -115,8 +155,9 @@ static void describe_access(struct cursor *at, struct place place, struct site *
     if (place.space == PTX_SPACE_GLOBAL)
         describe_pointer(at, access, site);
     const struct ptx_variable *variable = cursor_variable(at, place);
-    if (variable || at->statement->used_bytes)
-        describe_variable(at, variable, site);
+    bool is_swapped = is_swapped_word(at, access);
+    if (variable || at->statement->used_bytes || is_swapped)
+        describe_variable(at, variable, is_swapped, site);
     twins_match(&at->twins, at->statement, access, site);
 }
 
@@ -223,5 +264,6 @@ void cursor_free(struct cursor *at)
 {
     free(at->costs);
     free(at->pointers);
+    free(at->swapped_words);
     free(at->variables.registers);
 }

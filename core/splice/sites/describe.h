@@ -21,6 +21,7 @@ struct cursor {
     /* Of the whole function, and worked out when a site first needs them. */
     struct cost *costs;
     uint16_t *pointers;
+    bool *swapped_words;
     struct shared_variables variables;
 
     struct twins twins;

@@ -112,7 +112,7 @@ static void list_unseen_call(struct matcher *m)
 {
     const char *reason = NULL;
     bool is_barrier = false;
-    const char *name = children_unseen_call(m->at.statement, &reason, &is_barrier);
+    const char *name = children_unseen_call(m->at.statement, m->at.plan->has_family, &reason, &is_barrier);
     uint32_t scripts =
         is_barrier ? scripts_selecting(m, SELECT_BARRIER) | scripts_selecting(m, SELECT_BLOCK_BARRIER) : 0;
     if (name && (scripts || !is_barrier))

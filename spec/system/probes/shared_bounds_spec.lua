@@ -1,5 +1,6 @@
 -- Which shared variable or allocation an address belongs to, and bounds in shared memory.
 local kernels = require "spec.support.kernels"
+local neutrino = require "spec.support.neutrino"
 local shell = require "spec.support.shell"
 
 local function has(text, part) assert(text:find(part, 1, true), ("expected '%s' in:\n%s"):format(part, text)) end
@@ -29,6 +30,26 @@ describe("bounds in shared memory", function()
     local count, stderr = violations(body, { block = 1 })
     assert.equal(1, count)
     has(stderr, "is 8 bytes before right (12 bytes)")
+  end)
+
+  it("passes an atomic on the word around an array's last 16 bits, but no other use of that word", function()
+    local before = ".shared .align 16 .b8 odd[14]; .shared .align 16 .b8 after[16];"
+    local word = "mov.u32 %r2, odd; add.u32 %r2, %r2, %n; st.shared.u32 [after], 1; "
+    local swap = word .. "ld.shared.u32 %r3, [%r2]; atom.shared.cas.b32 %r4, [%r2], %r3, 1;"
+    assert.equal(0, (violations(swap, { block = 1, n = 12 }, before)))
+    assert.equal(2, (violations(swap, { block = 1, n = 16 }, before)))
+    assert.equal(1, (violations(word .. "atom.shared.add.u32 %r4, [%r2], 1;", { block = 1, n = 12 }, before)))
+  end)
+
+  it("needs only the first byte of such a word in global memory too", function()
+    local script = neutrino.script [[
+nt.probe("global:load global:store global:atomic", function() end)
+nt.on("report:kernel", function(_, kernel)
+  for site in kernel:sites() do emit(site.needed or site.bytes) end
+end)]]
+    local body = "ld.global.u32 %r2, [%pa]; ld.global.u32 %r3, [%pb]; atom.global.cas.b32 %r4, [%pa], %r2, %r3; "
+      .. "st.global.u32 [%pa], %r4; ret;"
+    assert.same({ 1, 4, 1, 4 }, kernels.probe(script, kernels.write(body)).emitted)
   end)
 
   it("passes a widened load, unless what lies past the end is used", function()

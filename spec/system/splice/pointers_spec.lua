@@ -126,6 +126,17 @@ describe("a call through a pointer", function()
     assert.same({ 4 * (32 + 32), 2 * 32 }, { stored_bytes(body .. KEEP, before) })
   end)
 
+  it("is followed through memory to one of GCC's OpenMP regions, which no other launch can be given", function()
+    local body = "setp.lt.u32 %p0, %t, 8; mov.u64 %d0, first; @%p0 mov.u64 %d0, second; "
+      .. "mad.wide.u32 %d1, %t, 8, %a; st.global.u64 [%d1], %d0; ld.volatile.global.u64 %d2, [%d1]; "
+      .. "type: .callprototype _ (); @%p0 call %d2, (), type; bar.sync 0;"
+    local names = { first = "gomp_helper", second = "main$_omp_fn$1" }
+    assert.same(
+      { 8 * 32 + 4 * (8 + 32), 2 * 32 },
+      { stored_bytes(body:gsub("%a+", names) .. KEEP, (functions("()"):gsub("%a+", names))) }
+    )
+  end)
+
   it("is left alone if code without PTX was linked in, whose functions it may lead to", function()
     local folder, arch = shell.scratch "linked", "-arch=" .. neutrino.arch()
     local hidden = ".version 8.0 .target sm_75 .address_size 64 .visible .func hidden() { ret; } "
