@@ -15,10 +15,17 @@ local SITES, RANKS, THREADS = 2 ^ 16, 16, 1024
 
 local order = nt.ordering()
 local counts = nt.counter("counts", { "races:u32" })
-local examples = nt.log("examples", { "own:u32", "other:u32", "other_site:u32" }, { limit = 2 ^ 16 })
+local FIELDS = { "own:u32", "other:u32", "other_site:u32" }
+local examples = nt.log("examples", FIELDS, { limit = 2 ^ 16 })
+-- A race may end in a fault, which only a durable log outlives. That is slow, so it has a thread's first race alone.
+local firsts = nt.log("firsts", FIELDS, { durable = true, limit = 1024 })
 local described = nt.reg "u32"
 
-local function save(_, op, site, moment) examples:save { own = order.now(op), other = moment, other_site = site } end
+local function save(_, op, site, moment)
+  local example = { own = order.now(op), other = moment, other_site = site }
+  examples:save(example)
+  if described == 0 then firsts:save(example) end
+end
 
 nt.probe("shared:load shared:store shared:atomic barrier:mbarrier", function(op)
   local site, moment = order.rival(op)
@@ -29,23 +36,25 @@ nt.probe("shared:load shared:store shared:atomic barrier:mbarrier", function(op)
   counts:add { races = 1 }
 end)
 
-local function rank_of(moment) return nt.div(moment, THREADS) % RANKS end
-
 local COLUMNS = "variable, access, thread as In, rival as Races with, rivals_thread as Of"
 local RACE = "a race in %s: nothing orders the %s, in %s, and the %s, in %s"
+
+local function rank_of(moment) return nt.div(moment, THREADS) % RANKS end
 
 local function describe(site)
   local place = site.line and site.file:match "[^/]*$" .. ":" .. site.line or "PTX line " .. site.ptx_line
   return ("%s at %s"):format(site.access or site.opcode:match "^mbarrier%.[%w_]+", place)
 end
 
---- A row for each pair of lines.
-local function report(kernel)
+--- Adds a row for each pair of lines, and returns how many accesses race.
+local function report(run, kernel)
+  local doubt = order.doubt(run, kernel)
+  if doubt then return gate.doubt(run, ("%s was not checked for races, as %s"):format(kernel.label, doubt)) end
   local sites, rows, is_listed = {}, {}, {}
   for site in kernel:sites() do
     if site.access or site.class == "barrier" then sites[site.id % SITES] = site end
   end
-  for example in examples:records(kernel) do
+  for example in (kernel.lost > 0 and firsts or examples):records(kernel) do
     local site, other = example.site, sites[example.other_site] or example.site
     local first, second = describe(site), describe(other)
     if not is_listed[first .. second] then
@@ -58,16 +67,11 @@ local function report(kernel)
     end
   end
   kernel:table("Races in shared memory", rows, COLUMNS)
-  kernel:metric("races.accesses", counts:total(kernel).races)
+  kernel:metric("races.accesses", math.max(counts:total(kernel).races, #rows))
   return kernel.metrics["races.accesses"]
 end
 
 nt.on("report", function(run)
-  local races = 0
-  for kernel in run:probed_kernels() do
-    local doubt = order.doubt(run, kernel)
-    if doubt then gate.doubt(run, ("%s was not checked for races, as %s"):format(kernel.label, doubt)) end
-    races = races + (doubt and 0 or report(kernel))
-  end
+  local races = nt.total(run:kernels(), function(kernel) return kernel.probed > 0 and report(run, kernel) end)
   gate.check(run, races == 0, ("shared-memory accesses that race: %d"):format(races))
 end)

@@ -38,6 +38,21 @@ describe("races", function()
     end)
   end
 
+  it("names a race that ends in a fault", function()
+    local body = TILE
+      .. [[
+      .loc 1 7 0
+      st.shared.u32 [%r3], %t;
+      xor.b32 %r4, %r3, 4;
+      .loc 1 9 0
+      ld.shared.u32 %r4, [%r4];
+      cvt.u64.u32 %pa, %r4; st.global.u32 [%pa], %t;
+      ret;]]
+    local outcome = kernels.probe("races", kernels.write(body, { before = '.file 1 "wild.cu"' }), { may_fail = true })
+    assert.equal(1, outcome.kernel.lost)
+    assert.matches("nothing orders the load at wild.cu:9, .* and the store at wild.cu:7", outcome.stderr)
+  end)
+
   it("names both lines, both threads and the variable, in the one block that has the race", function()
     local body = TILE
       .. [[
