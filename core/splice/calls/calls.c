@@ -80,6 +80,7 @@ static void spread_frames(const struct plan *plan, struct node *nodes)
         if ((has_probes && !routine->function->is_kernel) || family_replaces(plan, routine->function))
             need_frame(&work, node);
     }
+    need_frame(&work, &nodes[plan->routine_count]);
     EACH_POINTER (const struct target *, target, plan->targets.all) {
         if (target->is_called)
             need_frame(&work, node_of(plan, nodes, target->function));
@@ -110,7 +111,7 @@ static bool probes_recursion(const struct plan *plan, struct node *nodes)
 
 void calls_follow(struct plan *plan)
 {
-    if (plan->routine_count == 1)
+    if (plan->routine_count == 1 && !plan->reach.uses_function_addresses)
         return;
     struct node *nodes = arena_alloc(&plan->arena, (plan->routine_count + 1) * sizeof *nodes);
     bool ok = nodes != NULL;

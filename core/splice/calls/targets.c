@@ -175,6 +175,18 @@ static void follow_address(void *context, const struct ptx_operand *operand)
         give_slot(follower->targets, target);
 }
 
+static bool is_compared_with_null(const struct ptx_function *function, const struct ptx_operand *pointer)
+{
+    for (uint32_t i = 0; pointer->kind == PTX_OPERAND_REGISTER && i < function->statement_count; i++) {
+        const struct ptx_statement *test = &function->statements[i];
+        if (test->opcode && test->opcode->op == PTX_OP_SETP && test->operand_count >= 3 &&
+            test->operands[1].kind == PTX_OPERAND_REGISTER && test->operands[1].index == pointer->index &&
+            test->operands[2].kind == PTX_OPERAND_INTEGER && test->operands[2].value == 0)
+            return true;
+    }
+    return false;
+}
+
 static bool follow_call(struct follower *follower, const struct ptx_function *caller, struct error *err)
 {
     const struct target *loose = NULL;
@@ -203,7 +215,9 @@ static bool follow_call(struct follower *follower, const struct ptx_function *ca
             return false;
         target->is_called = true;
     }
-    if (follower->targets->choices == earlier)
+    /* An optional callback that nothing could have set is NULL, as the destructors of numba's arrays are. */
+    if (follower->targets->choices == earlier &&
+        !is_compared_with_null(caller, ptx_callee(follower->statement)))
         reach_refuse(follower->reach,
                      "it calls through a pointer, and no function of its module has that type");
     return true;

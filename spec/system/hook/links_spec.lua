@@ -126,7 +126,9 @@ describe("code that is linked while the program runs", function()
   it("with machine code alone for its callee runs unprobed, with the cure", function()
     local arch = "-arch=" .. neutrino.arch()
     local cubin = cuda.compile(ptx(DEVICE), { "-rdc=true", "-cubin", arch }, "unit.cubin")
-    assert.matches("calls .*store_twice.*%-lineinfo", reason(link("nvJitLink", { ptx(KERNELS), cubin })))
+    local outcome = link("nvJitLink", { ptx(KERNELS), cubin })
+    assert.matches("calls .*store_twice.*%-lineinfo", reason(outcome))
+    if neutrino.device == "cpu" then assert.matches("linked in as machine code, compile its file", outcome.stderr) end
   end)
 
   describe("from files that use one private name", function()

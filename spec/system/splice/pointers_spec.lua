@@ -137,6 +137,11 @@ describe("a call through a pointer", function()
     )
   end)
 
+  it("that is tested for NULL is probed even if no function has its type", function()
+    local body = "cvt.u64.u32 %d0, %n; setp.ne.u64 %p0, %d0, 0; type: .callprototype _ (); @%p0 call %d0, (), type; "
+    assert.same({ 4 * 32, 7 * 32 }, { stored_bytes(body .. "st.global.u32 [%pb], 7;") })
+  end)
+
   it("is left alone if code without PTX was linked in, whose functions it may lead to", function()
     local folder, arch = shell.scratch "linked", "-arch=" .. neutrino.arch()
     local hidden = ".version 8.0 .target sm_75 .address_size 64 .visible .func hidden() { ret; } "

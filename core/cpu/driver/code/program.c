@@ -381,15 +381,27 @@ static void refine_resources(const struct program *program, struct kernel_code *
     }
 }
 
+/* A linker has found whatever a cubin calls. */
+static void explain_undefined(const struct program *program, struct error *err)
+{
+    if (!program->code->cubin || !strstr(err->message, "is not defined"))
+        return;
+    struct error said = *err;
+    error_set(err, "%s; if it was linked in as machine code, compile its file with PTX or -lineinfo",
+              said.message);
+}
+
 bool program_measure(struct program *program, struct kernel_code *code, struct engine_module *loaded,
                      struct error *err)
 {
     if (code->measured)
         return true;
     char readable[400];
-    if (code->declaration && !decode(program, code, loaded, err))
+    if (code->declaration && !decode(program, code, loaded, err)) {
+        explain_undefined(program, err);
         return error_prefix(err, "kernel %.400s",
                             demangle(code->name, readable, sizeof readable) ? readable : code->name);
+    }
     refine_resources(program, code);
     code->measured = true;
     return true;
