@@ -80,6 +80,15 @@ bool image_has_ptx_for(const struct image *image, uint32_t sm)
     return best_entry(image, ENTRY_PTX, sm, true) != NULL;
 }
 
+bool image_links_without_ptx(const struct image *image, const struct image_code *code)
+{
+    EACH_ENTRY (entry, image)
+        if (entry->kind != ENTRY_PTX && entry->kind != ENTRY_CUBIN)
+            return false;
+    return code->cubin &&
+           !memmem(code->cubin, code->cubin_size, CUBIN_PTX_SECTION, strlen(CUBIN_PTX_SECTION));
+}
+
 bool image_fits(const struct image *image, uint32_t sm)
 {
     return best_entry(image, ENTRY_CUBIN, sm, false) || image_has_ptx_for(image, sm);

@@ -75,6 +75,9 @@ bool image_fits(const struct image *image, uint32_t sm);
 /* Whether it has PTX that such a device can compile, other than within a cubin. */
 bool image_has_ptx_for(const struct image *image, uint32_t sm);
 
+/* Whether a link with LTO takes the machine code of `code` as it is, and then holds no PTX of it. */
+bool image_links_without_ptx(const struct image *image, const struct image_code *code);
+
 /* Appends what the image holds, such as "sm_80, sm_90, compute_90". */
 void image_list_targets(const struct image *image, struct buffer *list);
 

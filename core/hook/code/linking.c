@@ -119,6 +119,7 @@ void linking_add_file(struct linking *linking, int type, const char *path)
 
 struct tracing {
     uint32_t sm;
+    bool has_linked_ptx; /* so only inputs that were linked as machine code are still wanted */
     struct origin origin;
 };
 
@@ -129,6 +130,8 @@ static bool trace_image(void *context, const void *data, size_t size)
     struct error err;
     struct image *image = image_from_bytes(data, size, &err);
     const struct image_code *code = image ? image_code_for(image, tracing->sm, &err) : NULL;
+    if (code && tracing->has_linked_ptx && !image_links_without_ptx(image, code))
+        code = NULL;
     struct image_code *recalled = code ? origin_recall(code) : NULL;
     code = recalled ? recalled : code;
     for (size_t i = 0; code && i < code->unit_count; i++)
@@ -206,9 +209,12 @@ static void trace(const struct linking *linking, struct tracing *tracing)
         for (size_t i = 0; i < BUFFER_COUNT(linking->inputs, struct link_input); i++)
             if (linking_stands_apart(&inputs[i]))
                 trace_image(tracing, inputs[i].bytes.data, inputs[i].bytes.length);
+    } else if (linking->with_ptx.length) {
+        trace_image(tracing, linking->with_ptx.data, linking->with_ptx.length);
+        tracing->has_linked_ptx = true;
+        trace_inputs(linking, tracing, false);
+        trace_inputs(linking, tracing, true);
     } else if (linking->has_lto) {
-        if (linking->with_ptx.length)
-            trace_image(tracing, linking->with_ptx.data, linking->with_ptx.length);
         buffer_add_string(&origin->why,
                           "it was linked from LTO-IR, which the linker would not turn into PTX; "
                           "link with -lineinfo, or with nvJitLink");

@@ -123,6 +123,11 @@ describe("code that is linked while the program runs", function()
     expect_probed(link("nvJitLink", { ptx(KERNELS), DEVICE }, { OPTION = "-lto" }))
   end)
 
+  it(
+    "from LTO-IR and an object's machine code is probed, by that object's PTX",
+    function() expect_probed(link("nvJitLink", { KERNELS, object() }, { OPTION = "-lto" })) end
+  )
+
   it("with machine code alone for its callee runs unprobed, with the cure", function()
     local arch = "-arch=" .. neutrino.arch()
     local cubin = cuda.compile(ptx(DEVICE), { "-rdc=true", "-cubin", arch }, "unit.cubin")
