@@ -71,7 +71,8 @@ local function stray_sites(kernel)
     if reached and origin and reached.id ~= origin.id then row.neighbour = row.neighbour or reached end
     if not row.certain then
       local _, gap = nt.place_of(example)
-      row.certain = origin ~= nil or example.site.variable ~= nil or launch.lost or gap < (uses_heap and NEAR or PAGE)
+      local is_near = gap < (uses_heap and NEAR or PAGE)
+      row.certain = origin ~= nil or example.site.variable ~= nil or is_near or launch.lost and not uses_heap
       if row.certain or not row.first then row.first = example end
     end
   end
@@ -93,6 +94,10 @@ local function report(run, kernel)
     table.insert(is_certain and certain or doubtful, row)
     local line = row.site.line or row.site
     neighbours[line] = neighbours[line] or row.neighbour
+  end
+  -- Only if nothing else explains a fault is it put down to what may be the heap.
+  if #certain == 0 and kernel.lost > 0 then
+    certain, doubtful = doubtful, certain
   end
   nt.sum_metrics(kernel, certain, { ["bounds.violations"] = "lanes" })
   nt.sum_metrics(kernel, doubtful, { ["bounds.unknown"] = "lanes" })

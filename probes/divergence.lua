@@ -32,6 +32,7 @@ local PARTIAL = "its blocks fill only %.0f%% of their warps' lanes. Make a block
 --- The share of lanes that hold a thread at all, and whether any launch has several blocks.
 ---@return number, boolean
 local function filling(run, kernel)
+  if kernel.has_children then return 1, false end -- Their blocks are unknown.
   local function total(of) return nt.total(run:launches_with_results(kernel), of) end
   local threads = total(function(launch) return launch.blocks * launch.threads_per_block end)
   local warps = total(function(launch) return launch.blocks * math.ceil(launch.threads_per_block / 32) end)

@@ -28,7 +28,9 @@ end
 
 nt.on("report:kernel", function(run, kernel)
   local metrics = kernel.metrics
-  if run.sample_blocks > 1 or not metrics["l2.read_bytes"] or not kernel.work.slots then return end
+  if run.sample_blocks > 1 or kernel.has_children or not metrics["l2.read_bytes"] or not kernel.work.slots then
+    return
+  end
   note_launches(run, kernel)
   kernel:note_work { l2_read = metrics["l2.read_bytes"], l2_written = metrics["l2.write_bytes"] }
   kernel:note_work { dram_read = metrics["dram.read_bytes"], dram_written = metrics["dram.write_bytes"] }

@@ -46,6 +46,7 @@ local function describe(run, kernel, matters)
   set("resources.shared_bytes", shared, "bytes/block")
   local function no_spills(work) return { memory = kernel.spill_bytes / 2 * work.warps } end
   if kernel.spill_bytes > 0 then find(no_spills, SPILLS, kernel.spill_bytes) end
+  if kernel.has_children then return end -- Its own grid says little of its work.
   if small_blocks > 0 and small_ns >= time_of(kernel) / 2 and matters then
     find(all_sms, SMALL_GRID, small_blocks, sms)
   end

@@ -112,6 +112,15 @@ static void add_function(struct digest *digest, const struct ptx_function *funct
     free(digest->registers);
 }
 
+static uint64_t declared_local_bytes(const struct reach *reach)
+{
+    uint64_t bytes = 0;
+    EACH_POINTER (const struct ptx_function *, function, reach->functions)
+        for (uint32_t i = 0; i < function->variable_count; i++)
+            bytes += function->variables[i]->space == PTX_SPACE_LOCAL ? function->variables[i]->bytes : 0;
+    return bytes;
+}
+
 bool splice_identify(struct ptx_module *module, struct ptx_function *kernel, struct kernel_identity *identity,
                      struct error *err)
 {
@@ -120,6 +129,7 @@ bool splice_identify(struct ptx_module *module, struct ptx_function *kernel, str
     bool ok = reach_add(&reach, module, kernel, false, err);
     size_t own_functions = list_count(&reach.functions);
     uint32_t own_instructions = 0;
+    uint64_t local_bytes = ok ? declared_local_bytes(&reach) : 0;
     /* Its sites may be in the kernels that it launches. */
     for (size_t i = 0; ok && i < list_count(&reach.launched); i++)
         ok = reach_add(&reach, module, BUFFER_ITEMS(reach.launched, struct ptx_function *)[i], false, err);
@@ -132,8 +142,8 @@ bool splice_identify(struct ptx_module *module, struct ptx_function *kernel, str
         add_variable(&digest, BUFFER_ITEMS(reach.variables, struct ptx_variable *)[i]);
     ok = ok && (!digest.bytes.failed || error_set(err, "out of memory"));
     if (ok)
-        *identity =
-            (struct kernel_identity){hash_bytes(digest.bytes.data, digest.bytes.length), own_instructions};
+        *identity = (struct kernel_identity){hash_bytes(digest.bytes.data, digest.bytes.length),
+                                             own_instructions, local_bytes, reach.launched.length > 0};
     buffer_free(&digest.bytes);
     reach_free(&reach);
     return ok;

@@ -344,6 +344,13 @@ static void read_mbarrier(struct emitter *e, const struct ptx_statement *stateme
     emit(e, "cvt.u32.u64 %%nt_mbarrier, %%nt_pointer; }");
 }
 
+static void read_narrow_place(struct emitter *e, const struct ptx_operand *place)
+{
+    emit(e, ".reg .b32 %%nt_narrow; { .reg .b64 %%nt_pointer;");
+    operands_pointer(e, "%nt_pointer", place, 0);
+    emit(e, "cvt.u32.u64 %%nt_narrow, %%nt_pointer; and.b32 %%nt_narrow, %%nt_narrow, 3; }");
+}
+
 void operands_open(struct emitter *e, const struct firing *firing)
 {
     bool at_instruction = firing->kind == AT_INSTRUCTION || firing->kind == AT_EXIT;
@@ -364,6 +371,8 @@ void operands_open(struct emitter *e, const struct firing *firing)
         read_access(e, firing, &access);
     if (firing->variable && operands_imports(firing, IMPORT_VARIABLE))
         read_variable(e, firing, &access);
+    if (firing->narrow_place && operands_imports(firing, IMPORT_NARROW))
+        read_narrow_place(e, firing->narrow_place);
     if (operands_imports(firing, IMPORT_MBARRIER))
         read_mbarrier(e, firing->statement);
     if (at_instruction) {

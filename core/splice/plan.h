@@ -16,6 +16,7 @@ struct firing {
     int access;                             /* which of the instruction's accesses, or -1 */
     enum ptx_space space;                   /* that the access was matched in */
     const struct ptx_variable *variable;    /* that a shared access belongs to, or NULL */
+    const struct ptx_operand *narrow_place; /* see accesses/narrow_atomics.h; or NULL */
     const struct ptx_statement *moved_from; /* the instruction that makes the access, if not `statement` */
     uint32_t first_tally;
 };

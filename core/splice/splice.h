@@ -15,6 +15,8 @@ struct splice_options {
     uint32_t max_registers; /* 0 for the kernel's own limit */
     /* A bit for each script whose probes insert nothing. The sites and the regions stay as they would be. */
     uint32_t idle_scripts;
+    /* These leave a kernel that launches kernels alone, as their maps could keep every probe out of those. */
+    uint32_t costly_scripts;
     bool no_fused_multiply_add; /* the original was assembled with -fmad false */
     /* Source lines for PTX that has lost its .loc directives. May be NULL. */
     bool (*find_line)(void *context, uint32_t ptx_line, const char **file, uint32_t *line);
@@ -82,6 +84,8 @@ static inline const char *spliced_string(const struct spliced *spliced, uint32_t
 struct kernel_identity {
     uint64_t hash; /* of the code that the kernel reaches, less debug information, comments and layout */
     uint32_t instructions;
+    uint64_t local_bytes; /* that it and the functions that it calls declare */
+    bool has_children;    /* it launches kernels */
 };
 
 bool splice_identify(struct ptx_module *module, struct ptx_function *kernel, struct kernel_identity *identity,

@@ -87,6 +87,7 @@ enum site_flag {
     SITE_TAGGED_INPUTS = 512, /* a loaded value can reach its inputs */
     SITE_STEERED = 1024,      /* or its guard or its address */
     SITE_UNROLLED = 2048,     /* as SITE_MERGED, but with its own later iterations */
+    SITE_NARROW = 4096,       /* it is part of an atomic on 8 or 16 bits of its word */
     SITE_REPEATS = 16384,     /* it is in a loop or a device function */
 };
 

@@ -150,7 +150,8 @@ struct frame_kernel {
     uint32_t shared_bytes;
     uint32_t param_count;
     uint32_t local_bytes; /* of a thread, spills included */
-    uint16_t is_unread;   /* it has no instructions, but not for want of PTX */
+    uint8_t is_unread;    /* it has no instructions, but not for want of PTX */
+    uint8_t has_children; /* it launches kernels */
     uint16_t compiler;    /* enum compiler */
 };
 

@@ -55,12 +55,12 @@ static enum param_kind kind_of(const struct ptx_variable *param)
     return type->kind == PTX_KIND_SIGNED ? PARAM_SIGNED : PARAM_UNSIGNED;
 }
 
-static uint64_t declared_local_bytes(const struct ptx_function *function)
+/* The stack of a kernel that launches kernels also holds the device runtime's, whose size is unknown. */
+static uint32_t spill_bytes_of(struct kernel_identity identity, struct resources resources)
 {
-    uint64_t bytes = 0;
-    for (uint32_t i = 0; i < function->variable_count; i++)
-        bytes += function->variables[i]->space == PTX_SPACE_LOCAL ? function->variables[i]->bytes : 0;
-    return bytes;
+    uint64_t used = (uint64_t)resources.local_bytes;
+    return !identity.has_children && used > identity.local_bytes ? (uint32_t)(used - identity.local_bytes)
+                                                                 : 0;
 }
 
 /* Machine code gives no types, so what may be a number or a pointer is taken for one. */
@@ -115,6 +115,7 @@ static struct kernel *add_kernel(const struct function *function, const struct s
     uint32_t param_count = (uint32_t)BUFFER_COUNT(params, struct frame_param);
     kernel->id = identity.hash;
     kernel->chosen = -1;
+    kernel->has_children = identity.has_children;
     kernel->params = BUFFER_ITEMS(params, struct frame_param);
     kernel->param_count = param_count;
     if (param_count)
@@ -126,19 +127,17 @@ static struct kernel *add_kernel(const struct function *function, const struct s
         memcpy(kernel->block, parsed->tuning.reqntid, sizeof kernel->block);
         memcpy(kernel->cluster, parsed->tuning.reqnctapercluster, sizeof kernel->cluster);
     }
-    uint64_t declared = parsed ? declared_local_bytes(parsed) : 0;
     struct frame_kernel frame = {
         .id = kernel->id,
         .symbol = recorder_text(text_of(function->symbol)),
         .instructions = identity.instructions,
         .registers = (uint32_t)resources.registers,
-        .spill_bytes = (uint64_t)resources.local_bytes > declared
-                           ? (uint32_t)((uint64_t)resources.local_bytes - declared)
-                           : 0,
+        .spill_bytes = spill_bytes_of(identity, resources),
         .shared_bytes = (uint32_t)resources.shared_bytes,
         .param_count = param_count,
         .local_bytes = (uint32_t)resources.local_bytes,
         .is_unread = !parsed && !(source && source->code->unit_count == 0),
+        .has_children = identity.has_children,
         .compiler = compiler_of(source),
     };
     kernel->number = (uint32_t)recorder_append(FRAME_KERNEL, &frame, sizeof frame, kernel->params,
@@ -215,6 +214,7 @@ static struct spliced *splice_or_recall(struct source *source, const char *symbo
     struct splice_options options = source_splice_options(source);
     options.max_registers = form.max_registers;
     options.idle_scripts = idle_scripts;
+    options.costly_scripts = session.costly_scripts;
     if (parsed && splice_kernel(module, parsed, session.probes, &options, &spliced, err) == SPLICE_FAILED)
         recorder_notice(true, "%s", err->message);
     if (spliced)

@@ -16,6 +16,7 @@ struct kernel {
     uint32_t param_count;
     uint32_t param_bytes;
     bool is_overaligned;  /* it has a parameter aligned to more than 16 bytes */
+    bool has_children;    /* it launches kernels */
     uint32_t no_ptx;      /* a text that says why, or 0 */
     bool counts_clusters; /* it has .blocksareclusters, and so the next two */
     uint32_t block[3];

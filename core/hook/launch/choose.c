@@ -104,6 +104,7 @@ void launch_choose(struct launch *launch, enum obstacle obstacle)
     bool is_selected = position >= session.first_launch && position <= session.last_launch;
     bool chosen =
         session.wants_launch ? ask_lua(launch, is_selected) : has_chosen_name(launch) && is_selected;
+    launch->frame.is_light |= launch->kernel->has_children && session.costly_scripts;
     launch->frame.chosen = chosen && session.probe_count > 0;
     if (capture_is_wanted && obstacle != OBSTACLE_OTHER_CONTEXT)
         launch->captured = capture_claim(launch, chosen);

@@ -58,6 +58,11 @@ static bool only_aligns(const struct ptx_operand *mask)
     return mask->kind == PTX_OPERAND_INTEGER && (uint32_t)mask->value >> 16 == UINT16_MAX;
 }
 
+static bool only_finds_byte(const struct ptx_operand *mask)
+{
+    return mask->kind == PTX_OPERAND_INTEGER && (uint64_t)mask->value < sizeof(uint32_t);
+}
+
 static origin result_of(const struct shared_variables *trace, const struct ptx_statement *instruction)
 {
     const struct ptx_operand *operands = instruction->operands;
@@ -76,6 +81,8 @@ static origin result_of(const struct shared_variables *trace, const struct ptx_s
     case PTX_OP_SUB:
         return is_offset(second) ? sum(first, second) : &MIXED;
     case PTX_OP_AND:
+        if (count == 3 && only_finds_byte(&operands[2]))
+            return &NUMBER;
         return count == 3 && only_aligns(&operands[2]) ? first : scaled(trace, instruction, count);
     case PTX_OP_SELP:
         return either(first, second);

@@ -72,7 +72,8 @@ const char *children_unseen_call(const struct ptx_statement *instruction, bool a
     } calls[] = {
         {"cudaCGSynchronize", "cudaCGSynchronize", "the grid's barrier is inside the device runtime"},
         {LAUNCH, SPLICED_CHILD_LAUNCH,
-         "the kernels that it launches (dynamic parallelism) run unprobed, as they cannot share its maps"},
+         "the kernels that it launches (dynamic parallelism) run unprobed, as they cannot share its maps, "
+         "such as a log or an array"},
         {"__cudaCDP2Memcpy", "cudaMemcpyAsync", "the device runtime makes the copy"},
         {"__cudaCDP2Memset", "cudaMemsetAsync", "the device runtime fills the memory"},
     };

@@ -54,6 +54,7 @@ enum import_family {
     IMPORT_ADDRESS,
     IMPORT_VARIABLE, /* the address of the shared variable that the access belongs to */
     IMPORT_MBARRIER,
+    IMPORT_NARROW, /* which byte of its word a narrow atomic is for */
     IMPORT_INPUT32,
     IMPORT_INPUT64,
     IMPORT_OUTPUT32,

@@ -31,6 +31,7 @@ const struct import_info import_infos[IMPORT_FAMILY_COUNT] = {
     [IMPORT_ADDRESS] = {"%nt_addr", "b64", 0},
     [IMPORT_VARIABLE] = {"%nt_variable", "b64", 0},
     [IMPORT_MBARRIER] = {"%nt_mbarrier", "b32", 0},
+    [IMPORT_NARROW] = {"%nt_narrow", "b32", 0},
     [IMPORT_INPUT32] = {"%nt_in32_", "b32", PTX_MAX_VALUES},
     [IMPORT_INPUT64] = {"%nt_in64_", "b64", PTX_MAX_VALUES},
     [IMPORT_OUTPUT32] = {"%nt_out32_", "b32", PTX_MAX_VALUES},

@@ -90,48 +90,27 @@ const struct ptx_variable *cursor_variable(struct cursor *at, struct place place
     return shared_variables_find(&at->variables, at->statement, &at->accesses[place.access]);
 }
 
-/* By register: whether a compare-and-swap of 32 bits has it for an address. */
-static bool *find_swapped_words(const struct ptx_function *function)
+const struct ptx_operand *cursor_narrow_place(struct cursor *at, struct place place)
 {
-    bool *swapped = calloc((size_t)function->register_count + 1, sizeof *swapped);
-    for (uint32_t i = 0; swapped && i < function->statement_count; i++) {
-        const struct ptx_opcode *opcode = function->statements[i].opcode;
-        struct ptx_access accesses[PTX_MAX_ACCESSES];
-        if (opcode && opcode->op == PTX_OP_ATOM && ptx_has_modifier(opcode, "cas") &&
-            ptx_accesses(&function->statements[i], accesses) && accesses[0].bytes == sizeof(uint32_t) &&
-            register_of_address(accesses) && !accesses[0].address->value)
-            swapped[register_of_address(accesses)->index] = true;
-    }
-    return swapped;
-}
-
-/* An atomic on 8 or 16 bits is written as a load and a compare-and-swap of the word around them, whose other
- * bytes may lie past the end of the array. */
-static bool is_swapped_word(struct cursor *at, const struct ptx_access *access)
-{
-    const struct ptx_opcode *opcode = at->statement->opcode;
-    const struct ptx_operand *address = register_of_address(access);
-    bool may_be = opcode->op == PTX_OP_LD || (opcode->op == PTX_OP_ATOM && ptx_has_modifier(opcode, "cas"));
-    if (!may_be || !address || access->address->value || access->bytes != sizeof(uint32_t))
-        return false;
-    if (!at->swapped_words)
-        at->swapped_words = find_swapped_words(at->routine->function);
-    at->plan->out_of_memory |= !at->swapped_words;
-    return at->swapped_words && at->swapped_words[address->index];
+    if (place.access < 0 || !narrow_atomics_may_be(at->statement, &at->accesses[place.access]))
+        return NULL;
+    if (!at->register_uses)
+        at->register_uses = narrow_atomics_survey(at->routine->function);
+    at->plan->out_of_memory |= !at->register_uses;
+    return at->register_uses ? narrow_atomics_place(at->register_uses, &at->accesses[place.access]) : NULL;
 }
 
 /* As text, which lua/neutrino/script/site.lua reads. Dynamic shared memory has 0 bytes, and a
  * widened load from no known variable has 0 for a name too. */
-static void describe_variable(struct cursor *at, const struct ptx_variable *variable, bool is_swapped,
-                              struct site *site)
+static void describe_variable(struct cursor *at, const struct ptx_variable *variable, struct site *site)
 {
     struct buffer text = {0};
     if (variable)
         buffer_printf(&text, "%.*s %" PRIu64 " %u", TEXT_ARGS(variable->name),
                       variable->unsized ? 0 : variable->bytes,
-                      is_swapped ? 1 : shared_variables_needed(&at->variables, at->statement));
+                      shared_variables_needed(&at->variables, at->statement));
     else
-        buffer_printf(&text, "0 0 %u", is_swapped ? 1 : ptx_needed_bytes(at->statement));
+        buffer_printf(&text, "0 0 %u", ptx_needed_bytes(at->statement));
     at->plan->out_of_memory |= text.failed;
     site->body = plan_intern(at->plan, buffer_text(&text));
     buffer_free(&text);
@@ -155,9 +134,10 @@ static void describe_access(struct cursor *at, struct place place, struct site *
     if (place.space == PTX_SPACE_GLOBAL)
         describe_pointer(at, access, site);
     const struct ptx_variable *variable = cursor_variable(at, place);
-    bool is_swapped = is_swapped_word(at, access);
-    if (variable || at->statement->used_bytes || is_swapped)
-        describe_variable(at, variable, is_swapped, site);
+    if (variable || at->statement->used_bytes)
+        describe_variable(at, variable, site);
+    if (cursor_narrow_place(at, place))
+        site->flags |= SITE_NARROW;
     twins_match(&at->twins, at->statement, access, site);
 }
 
@@ -264,6 +244,6 @@ void cursor_free(struct cursor *at)
 {
     free(at->costs);
     free(at->pointers);
-    free(at->swapped_words);
+    free(at->register_uses);
     free(at->variables.registers);
 }

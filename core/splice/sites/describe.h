@@ -2,6 +2,7 @@
 #ifndef NEUTRINO_SPLICE_SITES_DESCRIBE_H
 #define NEUTRINO_SPLICE_SITES_DESCRIBE_H
 
+#include "splice/accesses/narrow_atomics.h"
 #include "splice/accesses/shared_variables.h"
 #include "splice/plan.h"
 #include "splice/twins.h"
@@ -21,7 +22,7 @@ struct cursor {
     /* Of the whole function, and worked out when a site first needs them. */
     struct cost *costs;
     uint16_t *pointers;
-    bool *swapped_words;
+    struct register_use *register_uses;
     struct shared_variables variables;
 
     struct twins twins;
@@ -41,6 +42,9 @@ void cursor_free(struct cursor *at);
 
 /* That a shared access belongs to, or NULL. */
 const struct ptx_variable *cursor_variable(struct cursor *at, struct place place);
+
+/* As narrow_atomics_place. */
+const struct ptx_operand *cursor_narrow_place(struct cursor *at, struct place place);
 
 struct site describe_site(struct cursor *at, struct place place, uint32_t id);
 

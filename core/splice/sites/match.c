@@ -45,6 +45,8 @@ static bool fire_at(struct matcher *m, uint32_t probe_index, struct place place,
     struct plan *plan = m->at.plan;
     const struct probe *probe = &BUFFER_ITEMS(plan->probes->probes, struct probe)[probe_index];
     const struct probe_compiler *compiler = &plan->probes->compiler;
+    if (plan->reach.launched.length && plan->options->costly_scripts >> probe->script & 1)
+        return true;
     site->scripts |= UINT32_C(1) << probe->script;
     struct firing firing = {
         .statement = place.kind == AT_ENTRY ? NULL : m->at.statement,
@@ -54,6 +56,7 @@ static bool fire_at(struct matcher *m, uint32_t probe_index, struct place place,
         .access = place.access,
         .space = place.space,
         .variable = cursor_variable(&m->at, place),
+        .narrow_place = cursor_narrow_place(&m->at, place),
     };
     bool is_tensor_copy = place.access >= 0 && m->at.accesses[place.access].shape == PTX_ACCESS_TENSOR;
     struct code_target target = plan->target;

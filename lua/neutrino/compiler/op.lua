@@ -7,8 +7,9 @@ local op = {}
 
 local CONSTANTS = "id kind opcode class space access type flops file line ptx_line instructions position"
   .. " merged unrolled tiled bulk predicated"
-  .. " callee has_tensor pointer variable needed"
-local FIELDS = "addr, bytes, rows, offset, extent, taken, mbarrier, inputs, outputs, tags, steering, runtime_id, kernel, stack, "
+  .. " callee has_tensor pointer variable"
+local FIELDS = "addr, bytes, needed, rows, offset, extent, taken, mbarrier, inputs, outputs, tags, steering, runtime_id, "
+  .. "kernel, stack, "
   .. CONSTANTS:gsub(" ", ", ")
 
 local LETTER_TYPES = { i = "s32", u = "u32", f = "f32", I = "s64", U = "u64", d = "f64" }
@@ -37,6 +38,10 @@ local RUN_TIME = {
     return space and integer.new("%nt_addr", 64)
   end,
   bytes = function(_, read) return read "sized_at_run_time" and integer.word "%nt_bytes" or read "bytes" end,
+  needed = function(context, read)
+    if not read "narrow" then return read "needed" end
+    return integer.add(context.code, integer.new("%nt_narrow", 32, 0, 3), 1)
+  end,
   rows = function(context) return context.rows or 1 end,
   offset = function(context, read)
     if not read "has_variable" then return nil end

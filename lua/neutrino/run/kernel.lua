@@ -25,6 +25,7 @@ local scripts = require "neutrino.script.scripts"
 ---@field blocks_per_sm integer At its first launch.
 ---@field block integer[] Likewise.
 ---@field range string? Likewise.
+---@field has_children boolean It launches kernels, so its launches' shapes say little of its work.
 ---@field may_round_differently boolean
 ---@field unreached nt.Gap[]
 ---@field launches integer
@@ -73,7 +74,7 @@ Kernel.METHODS = "sites site metric table plot finding note_work"
 Kernel.FIELDS = "id name symbol label launches chosen probed light unprobed_reason dropped lost lost_reason time_ns "
   .. "probed_time_ns untimed untimed_reason in_graphs block range instructions registers spill_bytes shared_bytes "
   .. "blocks_per_sm may_round_differently unreached trials trial_time_ns callers tensors generated_source "
-  .. "metrics covers partial_metrics maps lines work"
+  .. "metrics covers partial_metrics maps lines work has_children"
 
 ---@param code nt.KernelCode
 ---@param label string
@@ -81,7 +82,7 @@ Kernel.FIELDS = "id name symbol label launches chosen probed light unprobed_reas
 ---@return nt.Kernel
 function Kernel.new(code, label, run)
   local kernel = setmetatable({ code = code, label = label, run = run }, Kernel) ---@type any
-  for name in ("id name symbol instructions registers spill_bytes shared_bytes"):gmatch "%S+" do
+  for name in ("id name symbol instructions registers spill_bytes shared_bytes has_children"):gmatch "%S+" do
     kernel[name] = code[name]
   end
   if run then

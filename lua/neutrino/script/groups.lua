@@ -86,6 +86,9 @@ end
 function groups.by_key(rows, pick)
   local sums, by_key = {}, {}
   each_picked(rows, pick, "nt.by_key", function(row, key)
+    if getmetatable(row) then
+      mistake.raise "nt.by_key sums plain tables; copy what you need of a launch or a kernel to one"
+    end
     if key == nil and type(row.site) == "table" then key = row.site[pick] end
     if key == nil or key ~= key then mistake.raise("each row of nt.by_key needs a key, got %s", tostring(key)) end
     if not by_key[key] then

@@ -327,6 +327,7 @@ return function(nt)
   end
 
   local function doubt_about(run, kernel)
+    if kernel.code.compiler == "gcc" then return "GCC has the lanes of a warp repeat each other's accesses, in step" end
     for site in kernel:sites() do
       local opcode = site.opcode or ""
       if opcode:find "multicast" then return "it uses " .. opcode end

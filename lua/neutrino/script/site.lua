@@ -164,6 +164,7 @@ site.FACTS = setmetatable({
   tagged_inputs = function(record) return has(record, "SITE_TAGGED_INPUTS") end,
   steered = function(record) return has(record, "SITE_STEERED") end,
   has_variable = function(record, strings) return PUBLIC.variable(record, strings) ~= nil end,
+  narrow = function(record) return has(record, "SITE_NARROW") end,
   has_twin = function(record) return record.twin ~= 0 end,
   guarded = function(record) return has(record, "SITE_GUARDED") end,
   conditional = function(record) return has(record, "SITE_CONDITIONAL") end,

@@ -17,6 +17,14 @@ describe("a kernel that launches kernels", function()
     assert.matches("counts%s+of%s+parent%s+include%s+those%s+of%s+the%s+kernels", outcome.stderr)
   end)
 
+  it("is counted whole by metrics, which does not judge it by its own grid", function()
+    local outcome = neutrino.check({ "metrics" }, { program() })
+    local kernel = outcome.summary.kernels[1]
+    assert.same({ 6 * 8 + 4, 0 }, { kernel.metrics["gmem.read_bytes"], kernel.spill_bytes })
+    assert.same({}, outcome.summary.findings)
+    assert.not_matches("limited by", outcome.stderr)
+  end)
+
   it("shares a hash with them", function()
     local script = neutrino.script [[
 local loads = nt.aggregate("loads", "count", { keys = { "Bytes" } })

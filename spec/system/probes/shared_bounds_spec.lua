@@ -32,24 +32,42 @@ describe("bounds in shared memory", function()
     has(stderr, "is 8 bytes before right (12 bytes)")
   end)
 
-  it("passes an atomic on the word around an array's last 16 bits, but no other use of that word", function()
+  -- %r2 is the address of the 8 or 16 bits, and %r5 becomes that of their word.
+  for form, rounding in pairs {
+    mask = "and.b32 %r5, %r2, -4;",
+    difference = "and.b32 %r4, %r2, 2; sub.u32 %r5, %r2, %r4;",
+    ["sum with a negation"] = "and.b32 %r4, %r2, 3; neg.s32 %r8, %r4; add.u32 %r5, %r8, %r2;",
+  } do
+    it("checks the element of a narrow atomic, whose word is found by a " .. form, function()
+      local before = ".shared .align 16 .b8 odd[14]; .shared .align 16 .b8 after[16];"
+      local swap = "mov.u32 %r3, odd; st.shared.u32 [after], 1; add.u32 %r2, %r3, %n; "
+        .. rounding
+        .. "ld.shared.u32 %r6, [%r5]; atom.shared.cas.b32 %r7, [%r5], %r6, 1;"
+      local count, stderr, status = violations(swap, { block = 1, n = 12 }, before)
+      assert.same({ 0, 0 }, { count, status }, stderr)
+      assert.equal(2, (violations(swap, { block = 1, n = 14 }, before)))
+    end)
+  end
+
+  it("checks all of a word that is swapped, if its address was not rounded", function()
     local before = ".shared .align 16 .b8 odd[14]; .shared .align 16 .b8 after[16];"
-    local word = "mov.u32 %r2, odd; add.u32 %r2, %r2, %n; st.shared.u32 [after], 1; "
-    local swap = word .. "ld.shared.u32 %r3, [%r2]; atom.shared.cas.b32 %r4, [%r2], %r3, 1;"
-    assert.equal(0, (violations(swap, { block = 1, n = 12 }, before)))
-    assert.equal(2, (violations(swap, { block = 1, n = 16 }, before)))
-    assert.equal(1, (violations(word .. "atom.shared.add.u32 %r4, [%r2], 1;", { block = 1, n = 12 }, before)))
+    local swap =
+      "mov.u32 %r3, odd; st.shared.u32 [after], 1; add.u32 %r2, %r3, %n; atom.shared.cas.b32 %r4, [%r2], 0, 1;"
+    assert.equal(1, (violations(swap, { block = 1, n = 12 }, before)))
   end)
 
-  it("needs only the first byte of such a word in global memory too", function()
+  it("needs a narrow atomic's word in global memory only as far as its element", function()
     local script = neutrino.script [[
-nt.probe("global:load global:store global:atomic", function() end)
-nt.on("report:kernel", function(_, kernel)
-  for site in kernel:sites() do emit(site.needed or site.bytes) end
+local needs = nt.log("needs", { "bytes:u32" })
+nt.probe("global:load global:store global:atomic", function(op) needs:save { bytes = op.needed or op.bytes } end)
+nt.on("report", function(run)
+  local bytes = {}
+  for need in needs:records(run) do bytes[need.site.id] = need.bytes end
+  emit(bytes)
 end)]]
-    local body = "ld.global.u32 %r2, [%pa]; ld.global.u32 %r3, [%pb]; atom.global.cas.b32 %r4, [%pa], %r2, %r3; "
-      .. "st.global.u32 [%pa], %r4; ret;"
-    assert.same({ 1, 4, 1, 4 }, kernels.probe(script, kernels.write(body)).emitted)
+    local body = "add.u64 %d0, %a, 6; and.b64 %d1, %d0, 2; sub.u64 %d2, %d0, %d1; ld.global.u32 %r2, [%d2]; "
+      .. "ld.global.u32 %r3, [%pb]; atom.global.cas.b32 %r4, [%d2], %r2, %r3; st.global.u32 [%d2], %r4; ret;"
+    assert.same({ { 3, 4, 3, 4 } }, kernels.probe(script, kernels.write(body), { block = 1 }).emitted)
   end)
 
   it("passes a widened load, unless what lies past the end is used", function()

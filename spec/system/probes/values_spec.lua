@@ -245,6 +245,21 @@ describe("bounds", function()
       outcome.kernels.variables.metrics
     )
   end)
+
+  for address, fault in pairs { ["%a-4"] = "4 bytes before argument 1", ["%d0+0x10000000000"] = "far from every" } do
+    it("names a fault that is " .. fault .. " in a kernel that uses the heap", function()
+      local before = ".extern .func (.param .b64 r) malloc(.param .b64 n);"
+      local body = "{ .param .b64 r; .param .b64 s; st.param.b64 [s], 8; call (r), malloc, (s); ld.param.b64 %d0, [r]; }"
+        .. ("st.u32 [%%d0], 1;\nst.global.u32 [%s], 1; st.global.u32 [%%d0+0x10000000000], 1; ret;"):format(
+          (address:gsub("-", "+-"))
+        )
+      local outcome = kernels.probe("bounds", kernels.write(body, { before = before }), { block = 1, may_fail = true })
+      local is_near, findings = address == "%a-4", outcome.summary.findings
+      assert.equal(1, outcome.kernel.lost)
+      assert.matches(fault, findings[is_near and 1 or 2].message)
+      assert.equal(is_near and 1 or 2, #findings)
+    end)
+  end
 end)
 
 describe("the corpus", function()

@@ -117,6 +117,8 @@ describe("rows", function()
     ["nt.rank({ { n = 1 } })"] = "nt.rank needs a field's name or a function after its rows, got nil",
     ['nt.rank({ { n = "x" } }, "n")'] = "what nt.rank goes by must be a number, got 'x'",
     ['nt.by_key({ {} }, "n")'] = "each row of nt.by_key needs a key, got nil",
+    ['nt.by_key(run:launches(), "kernel")'] = "nt.by_key sums plain tables",
+    ['nt.sum_metrics(kernel, {}, { ["x.{space}"] = "n" })'] = "may have one {access} or {class} in it, got 'x.{space}'",
     ["nt.estimate(nt.gpu(run.device), {})"] = "the work's launches must be a number, got nil",
     ['nt.address_density(log, kernel, { x = "t", y = "at" })'] = "map 'log' has no field 'at'",
     ['run:engine_times { engines = { "up" } }'] = "an engine must be kernel, h2d or d2h, got 'up'",

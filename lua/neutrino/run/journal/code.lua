@@ -9,6 +9,8 @@ local site = require "neutrino.script.site"
 ---@field name string
 ---@field instructions integer
 ---@field has_ptx boolean False only if it is known to have none.
+---@field has_children boolean
+---@field compiler "nvidia"|"clang"|"gcc"
 ---@field registers integer
 ---@field spill_bytes integer
 ---@field local_bytes integer
@@ -23,7 +25,7 @@ local Code = {}
 Code.__index = Code
 
 --- By enum compiler. numba is told by its symbols.
-local LINES_OPTIONS = { "-gline-tables-only", "-g" }
+local COMPILERS, LINES_OPTIONS = { "clang", "gcc" }, { "-gline-tables-only", "-g" }
 
 ---@param frame any A `struct frame_kernel`.
 ---@param packed_params string
@@ -42,6 +44,8 @@ function Code.new(frame, packed_params, symbol)
     instructions = frame.instructions,
     has_ptx = frame.instructions > 0 or frame.is_unread ~= 0,
     lines_option = symbol:find "B%d+v%d+B%d+" and "lineinfo=True" or LINES_OPTIONS[frame.compiler] or "-lineinfo",
+    has_children = frame.has_children ~= 0,
+    compiler = COMPILERS[frame.compiler] or "nvidia",
     registers = frame.registers,
     spill_bytes = frame.spill_bytes,
     local_bytes = frame.local_bytes,
