@@ -308,3 +308,16 @@ describe("the probes of metrics", function()
     assert.equal(4 * (64 * 48 + 48 * 128 + 64 * 128), probed.kernels.sgemm.metrics["gmem.distinct_bytes"])
   end)
 end)
+
+describe("resources", function()
+  it("does not take the local array of a called function for spills", function()
+    local source = shell.write(
+      shell.scratch "callee" .. "/callee.cu",
+      [[__device__ __noinline__ int pick(int n) { volatile int t[64]; t[n % 64] = n; return t[n * 7 % 64]; }
+      __global__ void outer(int *out, int n) { *out = pick(n); }
+      int main() { int *out; cudaMalloc(&out, 4); outer<<<1, 1>>>(out, 0); return cudaDeviceSynchronize(); }]]
+    )
+    local outcome = neutrino.check({ "resources" }, { cuda.compile(source, { "-arch=" .. neutrino.arch() }) })
+    assert.equal(0, outcome.kernels.outer.metrics["resources.spill_bytes"])
+  end)
+end)

@@ -38,6 +38,14 @@ describe("races", function()
     end)
   end
 
+  it("says that it cannot check GCC's kernels, whose lanes store to one place in step", function()
+    local file = kernels.write(TILE .. "st.shared.u32 [tile], %t; ret;")
+    shell.write(file, "// BEGIN PREAMBLE\n" .. shell.read(file))
+    local outcome = kernels.probe("races", file, { may_fail = true })
+    assert.same({ 1, {} }, { outcome.status, outcome.summary.findings })
+    assert.matches("not checked for races, as GCC", outcome.stderr)
+  end)
+
   it("names a race that ends in a fault", function()
     local body = TILE
       .. [[
