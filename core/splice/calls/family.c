@@ -28,20 +28,21 @@ static void note_kernel(void *context, const struct ptx_operand *operand)
 
 /* A stored address could lead an unprobed kernel to a copy, which would get no maps; or a probed one to an
  * original, which would go uncounted. So all of the module counts. */
-static bool check_addresses(struct ptx_module *module, bool *are_confined, struct error *err)
+static bool are_addresses_confined(struct ptx_module *module)
 {
+    struct error err;
     struct survey survey = {0};
     bool ok = true;
     for (uint32_t i = 0; ok && i < module->function_count; i++) {
         survey.function = module->functions[i];
-        ok = ptx_parse_body(module, module->functions[i], err);
+        ok = ptx_parse_body(module, module->functions[i], &err);
         for (uint32_t at = 0; ok && at < survey.function->statement_count; at++)
             if (survey.function->statements[at].kind == PTX_INSTRUCTION)
                 ptx_walk_operands(&survey.function->statements[at], note_kernel, &survey);
     }
-    *are_confined = !survey.kernels.failed && !survey.takers.failed;
+    ok = ok && !survey.kernels.failed && !survey.takers.failed;
     EACH_POINTER (struct ptx_function *, kernel, survey.kernels)
-        *are_confined &= target_is_confined(&(struct target){.function = kernel, .takers = survey.takers});
+        ok = ok && target_is_confined(&(struct target){.function = kernel, .takers = survey.takers});
     buffer_free(&survey.kernels);
     buffer_free(&survey.takers);
     return ok;
@@ -60,11 +61,8 @@ static bool names_kernels_of_buffers(const struct reach *reach)
 bool family_adopt(struct plan *plan, struct error *err)
 {
     struct reach *children = &plan->targets.children;
-    if (!children->launched.length || !names_kernels_of_buffers(&plan->reach) ||
-        !names_kernels_of_buffers(children))
-        return true;
-    if (!check_addresses(plan->module, &plan->has_family, err))
-        return false;
+    plan->has_family = children->launched.length && names_kernels_of_buffers(&plan->reach) &&
+                       names_kernels_of_buffers(children) && are_addresses_confined(plan->module);
     if (!plan->has_family)
         return true;
     EACH_POINTER (const struct ptx_function *, function, children->functions)
