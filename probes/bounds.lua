@@ -116,7 +116,8 @@ nt.on("report", function(run)
   local function mallocs(kernel)
     return nt.total(kernel:sites(), function(site) return site.callee == "malloc" end)
   end
-  uses_heap = nt.total(run:kernels(), mallocs) > 0
+  -- The device runtime has memory of its own too, for the arguments of the kernels that it launches.
+  uses_heap = nt.total(run:kernels(), mallocs) + nt.total(run:kernels(), "has_children") > 0
   -- A kernel that faulted has lost its counters, but its durable log is still there.
   local violations = nt.total(run:kernels(), function(kernel) return kernel.probed > 0 and report(run, kernel) end)
   gate.check(run, violations == 0, ("accesses out of bounds: %d"):format(violations))

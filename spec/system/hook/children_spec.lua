@@ -47,7 +47,7 @@ end)]]
 
   it("does not pass a check that could not see them", function()
     local outcome = neutrino.run({ "bounds" }, { program() })
-    assert.same({ PRINTED, 1 }, { outcome.stdout, outcome.status })
+    assert.same({ PRINTED, 1, {} }, { outcome.stdout, outcome.status, outcome.summary.findings })
     assert.matches("parent%s+%(cudaLaunchDevice%)", outcome.stderr)
   end)
 end)
