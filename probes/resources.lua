@@ -42,11 +42,11 @@ local function describe(run, kernel, matters)
   if not largest then return end
   local shared = kernel.shared_bytes + largest.shared
   set("resources.registers", kernel.registers, "registers/thread", "measured")
-  set("resources.spill_bytes", kernel.spill_bytes, "bytes/thread", "measured")
+  if not kernel.has_children then set("resources.spill_bytes", kernel.spill_bytes, "bytes/thread", "measured") end
   set("resources.shared_bytes", shared, "bytes/block")
   local function no_spills(work) return { memory = kernel.spill_bytes / 2 * work.warps } end
   if kernel.spill_bytes > 0 then find(no_spills, SPILLS, kernel.spill_bytes) end
-  if kernel.has_children then return end -- Its own grid says little of its work.
+  if kernel.has_children then return end -- Its spills are unknown, and its own grid says little of its work.
   if small_blocks > 0 and small_ns >= time_of(kernel) / 2 and matters then
     find(all_sms, SMALL_GRID, small_blocks, sms)
   end

@@ -3,6 +3,7 @@ local Context = require "neutrino.compiler.context"
 local aggregates = require "neutrino.script.aggregates"
 local builtins = require "neutrino.compiler.builtins"
 local core = require "neutrino.sys.core"
+local estimate = require "neutrino.model.estimate"
 local examples = require "neutrino.script.examples"
 local freeze = require "neutrino.compiler.freeze"
 local groups = require "neutrino.script.groups"
@@ -11,6 +12,8 @@ local interpreter = require "neutrino.compiler.interpreter"
 local intervals = require "neutrino.script.intervals"
 local maps = require "neutrino.script.maps"
 local mistake = require "neutrino.sys.mistake"
+local others = require "neutrino.script.others"
+local parameters = require "neutrino.script.parameters"
 local scripts = require "neutrino.script.scripts"
 local sums = require "neutrino.script.sums"
 local value = require "neutrino.compiler.value"
@@ -35,68 +38,18 @@ local nt = {}
 ---@field inputs any[] As they were before the instruction.
 ---@field outputs any[] Only in a probe that fires after it.
 
-local BOOLEANS =
-  { ["true"] = true, yes = true, on = true, ["1"] = true, ["false"] = false, no = false, off = false, ["0"] = false }
-
----@param setting nt.Setting
----@param default any
----@return any
-local function typed_as(setting, default)
-  local typed = setting.value ---@type any
-  if type(default) == "number" then typed = tonumber(typed) end
-  if type(default) == "boolean" then typed = BOOLEANS[typed:lower()] end
-  if typed == nil or typed ~= typed then
-    local expected = type(default) == "number" and "a number" or "true or false"
-    error(("--set %s: expected %s, got '%s'"):format(setting.name, expected, setting.value), 0)
-  end
-  return typed
-end
-
 --- A value that `--set NAME=VALUE` can change. It has the type of its default.
 ---@generic T: number|string|boolean
 ---@param name string
 ---@param default T
 ---@param description string?
 ---@return T
-function nt.param(name, default, description)
-  local script = scripts.declaring "nt.param"
-  mistake.need(name, "string", "a parameter's name")
-  if not name:match "^[%a_][%w_-]*$" then mistake.raise("a parameter's name must be one word, got '%s'", name) end
-  mistake.need_one_of(type(default), "number string boolean", "the type of a parameter's default")
-  if description ~= nil then mistake.need(description, "string", "a parameter's description") end
-  table.insert(scripts.parameters, script.name .. "." .. name)
-  local chosen, specific = default, false
-  for _, setting in ipairs(scripts.settings) do
-    if setting.name == name and (setting.script or script.name) == script.name then
-      setting.used = true
-      if setting.script or not specific then chosen = typed_as(setting, default) end
-      specific = specific or setting.script ~= nil
-    end
-  end
-  return chosen
-end
-
----@class nt.Gate
----@field fail "any"|"nan"|"none"
----@field check fun(run: nt.Run, condition: any, message: string) As `run:check`, unless `fail` is none.
----@field doubt fun(run: nt.Run, message: string) For what could not be checked. It fails the run, or else warns.
+function nt.param(name, default, description) return parameters.declare(name, default, description) end
 
 --- For a script that looks for mistakes. It declares the parameter `fail`, which such scripts share.
 ---@param choices string Words for what its values mean.
 ---@return nt.Gate
-function nt.gate(choices)
-  mistake.need(choices, "string", "the choices of nt.gate")
-  local fail = nt.param("fail", "any", "what makes the run exit with 1: " .. choices)
-  if fail ~= "any" and fail ~= "nan" and fail ~= "none" then error("fail must be " .. choices, 0) end
-  local function check(run, condition, message)
-    if fail ~= "none" then run:check(condition, message) end
-  end
-  local function doubt(run, message)
-    if fail == "none" then run:warn(message) end
-    check(run, false, message)
-  end
-  return { fail = fail, check = check, doubt = doubt }
-end
+function nt.gate(choices) return parameters.gate(choices) end
 
 --- A variable of each thread that probes share. It is zero when the kernel starts.
 ---@param type nt.TypeName
@@ -190,43 +143,14 @@ end
 --- The names of the run's scripts that have probes, but for this one and those that it uses. One that it uses as
 --- costly counts if it sees every launch all the same. For callbacks.
 ---@return string[]
-function nt.other_scripts()
-  if scripts.loading or not scripts.current then mistake.raise "nt.other_scripts works only inside a callback" end
-  local by_path, skipped, has_probes, names = {}, {}, {}, {}
-  for _, script in ipairs(scripts.loaded) do
-    by_path[script.source.path] = script
-  end
-  local function skip(script)
-    if skipped[script] then return end
-    skipped[script] = true
-    for _, path in pairs(script.source.uses) do
-      if by_path[path] and by_path[path].costly then skip(by_path[path]) end
-    end
-    for _, needed in ipairs(script.needs) do
-      skip(needed)
-    end
-  end
-  skip(scripts.current)
-  for _, probe in ipairs(scripts.probes) do
-    has_probes[probe.script] = true
-  end
-  for _, script in ipairs(scripts.loaded) do
-    if has_probes[script.index] and not skipped[script] then names[#names + 1] = script.name end
-  end
-  return names
-end
+function nt.other_scripts() return others.names() end
 
 --- For a script that reads a clock: has the report warn if other scripts have probes, since those take time too.
 ---@param what string What they distort, such as "its cycles".
 function nt.warn_unless_alone(what)
-  local script = scripts.declaring "nt.warn_unless_alone"
+  scripts.declaring "nt.warn_unless_alone"
   mistake.need(what, "string", "what other probes distort")
-  nt.on("report", function(run)
-    local others = table.concat(nt.other_scripts(), ", ")
-    if others ~= "" then
-      run:warn(("%s: %s include the probes of %s; run it alone"):format(script.name, what, others))
-    end
-  end)
+  nt.on("report", function(run) others.warn(run, what) end)
 end
 
 --- Gives a function for a `launch` callback, which tells whether a launch is the first with its shape and sizes.
@@ -454,12 +378,7 @@ end
 ---@param requests number
 ---@param wavefronts number
 ---@return number
-function nt.replays(gpu, requests, wavefronts)
-  if type(gpu) ~= "table" or not gpu.mhz then mistake.raise "nt.replays takes what nt.gpu gives first" end
-  mistake.need(requests, "number", "the requests of nt.replays")
-  mistake.need(wavefronts, "number", "the wavefronts of nt.replays")
-  return math.max(wavefronts * 128 / gpu.l1_bytes - requests * 32 / gpu.memory_lanes, 0)
-end
+function nt.replays(gpu, requests, wavefronts) return estimate.replays(gpu, requests, wavefronts) end
 
 --- The nanoseconds that `work` takes on a GPU, less what a cure `removes`. Then how long each part of the GPU is
 --- busy, how long the warps take if none is, and the work that was left.
@@ -467,19 +386,7 @@ end
 ---@param work nt.Work
 ---@param removes nt.Work|(fun(work: nt.Work, gpu: nt.Gpu): nt.Work)|nil
 ---@return number ns, table<string, number> busy, number waiting, nt.Work rest
-function nt.estimate(gpu, work, removes)
-  local estimate = require "neutrino.model.estimate"
-  if type(gpu) ~= "table" or not gpu.mhz then mistake.raise "nt.estimate takes what nt.gpu gives first" end
-  mistake.need(work, "table", "the work of nt.estimate")
-  for name in estimate.SUMS:gmatch "%S+" do
-    mistake.need(work[name], "number", "the work's " .. name)
-  end
-  if type(removes) == "function" then removes = removes(work, gpu) end
-  mistake.need(removes or {}, "table", "what nt.estimate removes")
-  local rest = removes and estimate.without(work, removes) or work
-  local ns, busy, waiting = estimate.time(gpu, rest)
-  return ns, busy, waiting, rest
-end
+function nt.estimate(gpu, work, removes) return estimate.of(gpu, work, removes) end
 
 --- A number as reports show it, such as "1.5 MiB".
 ---@param number number

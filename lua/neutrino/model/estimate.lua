@@ -1,9 +1,11 @@
 --- A kernel's time from sums of its work. docs/internals/model.md has the method, the sums and the error.
+local mistake = require "neutrino.sys.mistake"
+
 local estimate = {}
 
 ---@alias nt.Work table<string, number>
 
-estimate.SUMS = "launches warps sms resident share slots delay stalls memory fp16 fp32 fp64 integer special convert "
+local SUMS = "launches warps sms resident share slots delay stalls memory fp16 fp32 fp64 integer special convert "
   .. "tensor shared_replays global_replays sectors loaded_sectors excess l2_read l2_written dram_read dram_written"
 
 local LAUNCH_NS, BLOCK_START_CYCLES, ISSUE_CYCLES = 2000, 280, 1.2 / 4
@@ -17,7 +19,7 @@ local function share(part, whole) return whole ~= 0 and part / whole or 0 end
 ---@param gpu nt.Gpu
 ---@param work nt.Work
 ---@return number ns, table<string, number> busy, number waiting
-function estimate.time(gpu, work)
+local function time_of(gpu, work)
   local per_sm, busy = 1000 / gpu.mhz / work.sms, {}
   for _, pipe in ipairs { "fp16", "fp32", "fp64", "integer", "special", "convert", "tensor" } do
     local lanes = pipe == "tensor" and gpu.tensor_fmas or gpu[pipe .. "_lanes"] / (pipe == "fp16" and 2 or 1)
@@ -46,7 +48,7 @@ end
 ---@param work nt.Work
 ---@param removes nt.Work
 ---@return nt.Work
-function estimate.without(work, removes)
+local function without(work, removes)
   local rest = {}
   for name, amount in pairs(work) do
     rest[name] = math.max(amount - (removes[name] or 0), 0)
@@ -58,6 +60,34 @@ function estimate.without(work, removes)
   rest.dram_read, rest.dram_written =
     math.min(rest.dram_read, rest.l2_read), math.min(rest.dram_written, rest.l2_written)
   return rest
+end
+
+---@param gpu any
+---@param work any
+---@param removes any
+---@return number ns, table<string, number> busy, number waiting, nt.Work rest
+function estimate.of(gpu, work, removes)
+  if type(gpu) ~= "table" or not gpu.mhz then mistake.raise "nt.estimate takes what nt.gpu gives first" end
+  mistake.need(work, "table", "the work of nt.estimate")
+  for name in SUMS:gmatch "%S+" do
+    mistake.need(work[name], "number", "the work's " .. name)
+  end
+  if type(removes) == "function" then removes = removes(work, gpu) end
+  mistake.need(removes or {}, "table", "what nt.estimate removes")
+  local rest = removes and without(work, removes) or work
+  local ns, busy, waiting = time_of(gpu, rest)
+  return ns, busy, waiting, rest
+end
+
+---@param gpu any
+---@param requests any
+---@param wavefronts any
+---@return number
+function estimate.replays(gpu, requests, wavefronts)
+  if type(gpu) ~= "table" or not gpu.mhz then mistake.raise "nt.replays takes what nt.gpu gives first" end
+  mistake.need(requests, "number", "the requests of nt.replays")
+  mistake.need(wavefronts, "number", "the wavefronts of nt.replays")
+  return math.max(wavefronts * 128 / gpu.l1_bytes - requests * 32 / gpu.memory_lanes, 0)
 end
 
 return estimate

@@ -198,10 +198,7 @@ local VALUES = {
 ---@param field string
 local function expand(parts, name, field)
   local before, fact, after = name:match "^(.-){(%a+)}(.*)$"
-  if fact and not VALUES[fact] or fact and after:find "{%a+}" then
-    mistake.raise("a metric's name may have one {access} or {class} in it, got '%s'", name)
-  end
-  if not fact then
+  if not VALUES[fact] then
     parts[name] = function(row) return row[field] end
     return
   end

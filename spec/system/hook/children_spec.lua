@@ -21,6 +21,7 @@ describe("a kernel that launches kernels", function()
     local outcome = neutrino.check({ "metrics" }, { program() })
     local kernel = outcome.summary.kernels[1]
     assert.same({ 6 * 8 + 4, 0 }, { kernel.metrics["gmem.read_bytes"], kernel.spill_bytes })
+    assert.is_nil(kernel.metrics["resources.spill_bytes"])
     assert.same({}, outcome.summary.findings)
     assert.not_matches("limited by", outcome.stderr)
   end)

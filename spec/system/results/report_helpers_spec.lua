@@ -98,7 +98,7 @@ describe("rows", function()
       end)
       nt.on("report:kernel", function(_, kernel)
         local rows = counts:totals(kernel, "site")
-        nt.sum_metrics(kernel, rows, { ["moved.{access}"] = "bytes" })
+        nt.sum_metrics(kernel, rows, { ["moved.{access}"] = "bytes", ["moved{all}"] = "bytes" })
         kernel:table("Moved", nt.by_key(rows, "access"), "access, bytes:bytes as In whole sectors, not_there")
         kernel:finding(kernel:site(rows[2].site.id).opcode, rows[1].site)
       end)]]
@@ -106,6 +106,7 @@ describe("rows", function()
     local outcome = kernels.probe(script, kernels.write(BODY))
     local metrics = outcome.kernel.metrics
     assert.same({ 128, 2048, 0 }, { metrics["moved.load"], metrics["moved.store"], metrics["moved.atomic"] })
+    assert.equal(128 + 2048, metrics["moved{all}"])
     assert.matches("Access +In whole sectors +Not there\n.*store +2 KiB", outcome.stderr)
     assert.matches("^ld.global.f32 at PTX line %d+: st.global.f32$", outcome.summary.findings[1].message)
     assert_same_when_saved(outcome)
@@ -118,7 +119,6 @@ describe("rows", function()
     ['nt.rank({ { n = "x" } }, "n")'] = "what nt.rank goes by must be a number, got 'x'",
     ['nt.by_key({ {} }, "n")'] = "each row of nt.by_key needs a key, got nil",
     ['nt.by_key(run:launches(), "kernel")'] = "nt.by_key sums plain tables",
-    ['nt.sum_metrics(kernel, {}, { ["x.{space}"] = "n" })'] = "may have one {access} or {class} in it, got 'x.{space}'",
     ["nt.estimate(nt.gpu(run.device), {})"] = "the work's launches must be a number, got nil",
     ['nt.address_density(log, kernel, { x = "t", y = "at" })'] = "map 'log' has no field 'at'",
     ['run:engine_times { engines = { "up" } }'] = "an engine must be kernel, h2d or d2h, got 'up'",
